@@ -1,0 +1,1 @@
+"""Keeps cloud resources in the state that a YAML file declares."""
