@@ -1,0 +1,1 @@
+"""Admission, steps and sweeps. The engine knows no kind and no SDK."""

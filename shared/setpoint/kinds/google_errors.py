@@ -1,0 +1,83 @@
+"""What Google's REST APIs have in common when they fail."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import requests
+from google.api_core.exceptions import GoogleAPICallError
+from google.auth.exceptions import GoogleAuthError, TransportError
+
+from setpoint.model.errors import CloudError, Fault
+
+_THROTTLED = {
+    "rateLimitExceeded",
+    "userRateLimitExceeded",
+    "RATE_LIMIT_EXCEEDED",
+    "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED",
+}
+_DISABLED = {"accessNotConfigured", "SERVICE_DISABLED"}
+_LOGIN = "Run `gcloud auth application-default login`, or check GOOGLE_APPLICATION_CREDENTIALS."
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An error reply."""
+
+    status: int
+    reasons: frozenset[str]
+    message: str
+
+
+@dataclass(frozen=True)
+class Service:
+    """One Google API."""
+
+    host: str
+    role: str
+    """The role to suggest when a permission is denied."""
+    classify: Callable[[Reply], CloudError | None]
+    """The family's own rules, which come before the common ones."""
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """Turns whatever a call raises into a `CloudError`."""
+        try:
+            yield
+        except GoogleAPICallError as error:
+            reply = _reply(error)
+            raise self.classify(reply) or self._common(reply) from error
+        except (requests.RequestException, TransportError) as error:
+            reason = f"no answer from {self.host} ({type(error).__name__}). Check the network and any proxy."
+            raise CloudError(Fault.TRANSIENT, reason) from error
+        except GoogleAuthError as error:
+            fault = Fault.TRANSIENT if error.retryable else Fault.PERMANENT
+            raise CloudError(fault, f"Google refused the credentials: {error.args[0]}. {_LOGIN}") from error
+
+    def _common(self, reply: Reply) -> CloudError:
+        if reply.status == 429 or reply.reasons & _THROTTLED:
+            return CloudError(Fault.THROTTLED, reply.message)
+        if reply.status >= 500 or reply.status == 408:
+            return CloudError(Fault.TRANSIENT, reply.message)
+        if reply.reasons & _DISABLED:
+            cause = reply.message.partition(" Enable it by")[0]
+            return CloudError(Fault.PERMANENT, f"{cause} Run `gcloud services enable {self.host}` there.")
+        if reply.status == 401:
+            return CloudError(Fault.PERMANENT, f"{reply.message} {_LOGIN}")
+        if reply.status == 403 and reply.reasons & {"forbidden", "IAM_PERMISSION_DENIED", "PERMISSION_DENIED"}:
+            role = "roles/iam.serviceAccountUser" if "service account" in reply.message else self.role
+            cause = reply.message.rstrip(".")
+            return CloudError(Fault.PERMANENT, f"{cause}. Grant {role} to the account that Setpoint runs as.")
+        return CloudError(Fault.PERMANENT, reply.message)
+
+
+def _reply(error: GoogleAPICallError) -> Reply:
+    status = int(error.code or 500)
+    try:
+        body = error.response.json()["error"]
+        entries = [*body.get("errors", ()), *body.get("details", ())]
+        reasons = {entry.get("reason") for entry in entries} | {body.get("status")}
+        return Reply(status, frozenset(filter(None, reasons)), body["message"])
+    except (AttributeError, KeyError, TypeError, ValueError):
+        # Gateways and proxies answer in HTML.
+        return Reply(status, frozenset(), f"HTTP {status}, with no explanation")

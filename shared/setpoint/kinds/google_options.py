@@ -1,0 +1,70 @@
+"""Options that the Google families share."""
+
+from collections.abc import Mapping
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator
+
+from setpoint.model.kind import MARK_LABEL
+from setpoint.model.options import TextMap, matching
+
+_USE_ADC = (
+    "a manifest holds no credentials. Remove this; Setpoint uses Application Default Credentials "
+    "(`gcloud auth application-default login`, or GOOGLE_APPLICATION_CREDENTIALS)"
+)
+CREDENTIAL_OPTIONS = dict.fromkeys(
+    (
+        "access_token",
+        "auth_kind",
+        "credentials_file",
+        "env_type",
+        "pem_file",
+        "scopes",
+        "service_account_contents",
+        "service_account_email",
+        "service_account_file",
+    ),
+    _USE_ADC,
+)
+
+
+def _label_text(text: str) -> bool:
+    return len(text) <= 63 and all(c in "_-" or (c.isalnum() and not c.isupper()) for c in text)
+
+
+def _check_labels(labels: dict[str, str]) -> dict[str, str]:
+    if MARK_LABEL in labels:
+        raise ValueError(f"`{MARK_LABEL}` is Setpoint's own label")
+    if len(labels) > 63:
+        raise ValueError(f"at most 63 labels: Google allows 64, and one is `{MARK_LABEL}`")
+    for key, value in labels.items():
+        if not (key[:1].isalpha() and _label_text(key) and _label_text(value)):
+            raise ValueError(
+                f"the label {key[:80]!r} is not valid: keys and values take at most 63 lowercase letters, "
+                "digits, `_` and `-`, and a key starts with a letter"
+            )
+    return labels
+
+
+Labels = Annotated[TextMap, AfterValidator(_check_labels)]
+Project = Annotated[
+    str,
+    matching(
+        r"([a-z0-9][a-z0-9.-]*:)?[a-z]([-a-z0-9]{0,61}[a-z0-9])?",
+        "a project id has lowercase letters, digits and hyphens, and starts with a letter",
+    ),
+]
+Name = Annotated[
+    str,
+    matching(
+        r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?",
+        "use at most 63 lowercase letters, digits and hyphens, with a letter first and no hyphen last",
+    ),
+]
+
+V = TypeVar("V")
+
+
+def merged(live: Mapping[str, V], declared: Mapping[str, V] | None, earlier: list[str]) -> dict[str, V]:
+    """What a shared map should hold: others' keys stay, and keys that the file declared earlier go."""
+    return {key: value for key, value in live.items() if key not in earlier} | dict(declared or {})

@@ -1,0 +1,40 @@
+"""The list of kinds. Each is imported when first asked for, and its SDK only with its `Api`."""
+
+import threading
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from setpoint.kinds.connection import Connection
+from setpoint.model.kind import Api, Kind
+
+_KINDS = {
+    "gce_instance": ("compute.instance:Instance", "compute.api:InstanceApi"),
+    "dns_managed_zone": ("dns.zone:ManagedZone", "dns.api:ManagedZoneApi"),
+    "dns_record_set": ("dns.record_set:RecordSet", "dns.api:RecordSetApi"),
+}
+
+
+class Registry:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._apis: dict[str, Api] = {}
+
+    def names(self) -> Sequence[str]:
+        return list(_KINDS)
+
+    def kind(self, name: str) -> Kind[Any]:
+        kind: Kind[Any] = _load(_KINDS[name][0])()
+        return kind
+
+    def api(self, name: str) -> Api:
+        with self._lock:
+            if name not in self._apis:
+                self._apis[name] = _load(_KINDS[name][1])(self._connection)
+            return self._apis[name]
+
+
+def _load(path: str) -> Any:
+    module, _, attribute = path.partition(":")
+    return getattr(import_module(f"setpoint.kinds.{module}"), attribute)

@@ -1,0 +1,1 @@
+"""The manifest, records, messages and the contract of a kind. Nothing here does I/O."""

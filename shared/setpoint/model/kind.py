@@ -1,0 +1,209 @@
+"""The contract between the engine and a kind of resource.
+
+A `Kind` is pure: it reads specs, interprets what the cloud returned and proposes actions. Its `Api` does the
+calls. Ownership, adoption, permission to restart or replace, order, retries and timeouts are the engine's.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+
+from setpoint.model.options import Options
+
+Json = dict[str, Any]
+Power = Literal["on", "off"]
+Verb = Literal["create", "update", "start", "stop", "delete", "withdraw"]
+Allowance = Literal["restart", "replace"]
+
+MARK_LABEL = "setpoint-id"
+CALL_TIMEOUT = 30.0
+"""Seconds that an `Api` gives one call. A claim on a write outlasts the few calls that `send` makes."""
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a resource is. With the kind's name, this is its cloud identity."""
+
+    scope: str
+    """What one listing covers, such as `project/zone`."""
+    name: str
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A resource as it is now."""
+
+    raw: Json
+    """What the `Api` read. It is never stored or shown."""
+    outputs: Json
+    """Stored and shown, so secrets are masked."""
+    uid: str | None = None
+    """Tells this resource from a later namesake."""
+    mark: str | None = None
+    """Proof of authorship: the `setpoint-id` label, or a digest of the data where there are no labels."""
+    power: Power | None = None
+    busy: str | None = None
+    """The transition that it is in. Nothing is sent until it ends."""
+    broken: str | None = None
+    """Why the cloud considers it failed."""
+    ephemeral: tuple[str, ...] = ()
+    """Outputs that hold an address which the cloud may later hand to a stranger."""
+
+
+@dataclass(frozen=True)
+class Action:
+    """One cloud write."""
+
+    verb: Verb
+    summary: str
+    """Shown to people, and how a write that keeps coming back is recognised. No secrets."""
+    call: str = ""
+    args: Json = field(default_factory=dict)
+    """`call` and `args` are for the kind's own `Api`. They are never stored or shown."""
+    mark: str | None = None
+    """The `Observed.mark` that the write leaves, if it sets one."""
+    memo: Json | None = None
+    """Replaces the record's memo, which is saved before the write."""
+    drops: tuple[str, ...] = ()
+    """Outputs whose present value does not survive the write."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """One declared setting that differs, and what mending it takes."""
+
+    field: str
+    """The option as the user spells it, with dots for what is inside: `labels.team`."""
+    old: Any
+    new: Any
+    """Both are shown, so secrets are masked. `None` means not set."""
+    action: Action | None = None
+    """The next write towards it; several changes may share one. `None` for `recreate` and `never`."""
+    how: Literal["live", "stopped", "recreate", "never"] = "live"
+    """For `stopped` the engine stops the resource first and restores its power afterwards."""
+    needs: Allowance | None = None
+    """What a `live` change must be allowed. `stopped` implies `restart`, and `recreate` implies `replace`."""
+    advice: str | None = None
+    """For `never`: why, and what to do instead."""
+
+
+SpecT = TypeVar("SpecT", bound=Options)
+
+
+@dataclass(frozen=True)
+class Subject(Generic[SpecT]):
+    """What the engine knows of a resource apart from its observation."""
+
+    spec: SpecT
+    stack: str
+    mark: str
+    """The saved random value that a create carries as `setpoint-id`."""
+    applied: Json
+    """What `Kind.remember` kept of earlier specs."""
+    memo: Json
+    """What earlier actions saved. It stays with the cloud identity when the resource leaves its stack."""
+    adopt: bool
+    held: bool
+    """Whether the stack has created or adopted it."""
+    ours: bool
+    """Whether its mark is one that the stack wrote or adopted."""
+
+
+class Kind(ABC, Generic[SpecT]):
+    """The pure half of a kind. Methods that return actions may raise `Refusal`.
+
+    Only the first action of a list is sent; the engine then observes and asks again. The rest is for `plan`.
+    Any option outside `identity` may be missing from a spec, because it refers to an output not yet known.
+    """
+
+    name: ClassVar[str]
+    family: ClassVar[str]
+    spec: type[SpecT]
+    identity: ClassVar[tuple[str, ...]]
+    """The options that `locate` reads."""
+    outputs: ClassVar[tuple[str, ...]]
+    """The outputs that a reference may name. Masked ones are left out."""
+    aliases: ClassVar[Mapping[str, str]] = {}
+    """Other spellings of top-level options."""
+    inherits: ClassVar[tuple[str, ...]] = ("project",)
+    """Stack-level defaults that apply, before aliases."""
+    plural: ClassVar[str | None] = None
+    """The option that makes one resource per name."""
+    timeout: ClassVar[float] = 15 * 60
+    powered: ClassVar[bool] = False
+    follows: ClassVar[bool] = False
+    """Whether it publishes referenced addresses: it then drops list items with no value, and `withdraw`s."""
+    scope_options: ClassVar[tuple[str, ...]]
+    """The `setpoint list` options that make a scope, joined by slashes in this order."""
+    columns: ClassVar[tuple[str, ...]]
+    """The outputs that `setpoint list` prints."""
+
+    @abstractmethod
+    def locate(self, spec: SpecT) -> Location: ...
+
+    @abstractmethod
+    def observe(self, raw: Json, memo: Json) -> Observed: ...
+
+    @abstractmethod
+    def create(self, subject: Subject[SpecT]) -> list[Action]:
+        """Empty if the spec amounts to nothing, as a record set with no value left does."""
+
+    @abstractmethod
+    def compare(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
+        """Every declared setting that differs, in the order in which to mend them. Power is not one."""
+
+    @abstractmethod
+    def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]: ...
+
+    def power(self, subject: Subject[SpecT], observed: Observed, want: Power) -> list[Action]:
+        """For `powered` kinds. Empty once it is there."""
+        return []
+
+    def withdraw(self, observed: Observed, addresses: Sequence[str]) -> list[Action]:
+        """For kinds that follow: takes out the values that hold these addresses, and touches nothing else."""
+        return []
+
+    def remember(self, spec: SpecT, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
+        """What to keep of a spec, before a write and once it is reached, to see later what the file dropped."""
+        return applied
+
+    def parents(self, spec: SpecT) -> list[tuple[str, Location]]:
+        """Kind and location of what it lives in. If the file declares that too, it is a dependency."""
+        return []
+
+    def uses(self, spec: SpecT) -> list[tuple[str, str, bool]]:
+        """Option, description and exclusiveness of things that it takes up, such as a writable disk."""
+        return []
+
+
+class Api(Protocol):
+    """The calls of one kind, safe to use from several threads. Every error is a `CloudError`.
+
+    Nothing here waits or retries: the engine does both.
+    """
+
+    def read(self, location: Location) -> Json | None: ...
+
+    def read_all(self, scope: str) -> dict[str, Json]:
+        """Every page, keyed by `Location.name`. Raises rather than return an incomplete answer."""
+
+    def send(self, location: Location, action: Action, request_id: str) -> str | None:
+        """Makes the write. Returns the operation to poll, or `None` if there is nothing to wait for."""
+
+    def poll(self, location: Location, operation: str) -> bool:
+        """Whether it has ended, or been forgotten by the cloud. Raises `OperationFailed` if it ended badly."""
+
+    def poll_all(self, scope: str) -> dict[str, bool]:
+        """`poll`'s answer for as many operations as a listing gives cheaply. The rest are polled singly."""
+
+    def recover(self, location: Location, request_id: str) -> str | None:
+        """The operation of a write whose reply was lost, if one can be found."""
+
+
+class Kinds(Protocol):
+    """The registry, which imports a kind only when it is asked for."""
+
+    def names(self) -> Sequence[str]: ...
+
+    def kind(self, name: str) -> Kind[Any]: ...

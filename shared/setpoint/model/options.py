@@ -1,0 +1,122 @@
+"""What every spec is built from: a strict base model and the field types that people type loosely.
+
+A manifest's scalars all arrive as text, so a value takes its field's type and never YAML's guess.
+"""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from setpoint.model.errors import BadInput, Problem
+
+MASK = "***"
+
+
+class Options(BaseModel):
+    """A block of options. An omitted option is `None`, which means unmanaged."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    refused: ClassVar[Mapping[str, str]] = {}
+    """Options that people will paste in and that cannot work, each with the cause and what to write."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty(cls, values: object) -> object:
+        if not isinstance(values, dict):
+            return values
+        return {name: v for name, v in values.items() if v is not None or name not in cls.model_fields}
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Raises `BadInput` with every problem. No message repeats a value, which may be a secret."""
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            raise BadInput(_problem(cls, details) for details in error.errors()) from None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), list(choices), n=1)
+    return f"; did you mean `{close[0]}`?" if close else ""
+
+
+_MESSAGES = {
+    "missing": "this is required",
+    "string_type": "expected text",
+    "bool_parsing": "expected true or false",
+    "bool_type": "expected true or false",
+    "int_parsing": "expected a whole number",
+    "int_type": "expected a whole number",
+    "list_type": "expected a list",
+    "dict_type": "expected a mapping",
+    "model_type": "expected a mapping",
+}
+
+
+def _problem(model: type[Options], details: ErrorDetails) -> Problem:
+    path = tuple(part for part in details["loc"] if part != "[key]")
+    if details["type"] == "extra_forbidden":
+        for part in path[:-1]:
+            if part in model.model_fields:
+                model = next(_blocks(model.model_fields[str(part)].annotation), model)
+        name = str(path[-1])
+        return Problem(model.refused.get(name, f"unknown option{suggestion(name, model.model_fields)}"), path)
+    message = details["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+    return Problem(_MESSAGES.get(details["type"], message), path)
+
+
+def _blocks(annotation: object) -> Iterator[type[Options]]:
+    if isinstance(annotation, type) and issubclass(annotation, Options):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _blocks(argument)
+
+
+def matching(pattern: str, rule: str) -> AfterValidator:
+    """For `Annotated`: the whole text matches, or the message gives the rule in words."""
+    compiled = re.compile(pattern)
+
+    def check(value: str) -> str:
+        if not compiled.fullmatch(value):
+            raise ValueError(f"{value[:80]!r} is not valid: {rule}")
+        return value
+
+    return AfterValidator(check)
+
+
+def split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+def _blank_values(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: "" if text is None else text for key, text in value.items()}
+    return value
+
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_AMOUNT = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw]) *")
+
+
+def seconds(value: object) -> float:
+    """Reads `90`, `90s`, `15m` or `1h30m`."""
+    text = str(value).strip().lower()
+    text += "s" if re.fullmatch(r"[\d.]+", text) else ""
+    total = sum(float(amount) * _UNITS[unit] for amount, unit in _AMOUNT.findall(text))
+    if _AMOUNT.sub("", text) or total <= 0:
+        raise ValueError("expected a duration above zero, such as 90s, 15m, 1h30m or 2d")
+    return total
+
+
+CommaList = BeforeValidator(split_commas)
+"""For `Annotated`: a list may also be written `a, b`."""
+
+TextMap = Annotated[dict[str, str], BeforeValidator(_blank_values)]
+Duration = Annotated[float, BeforeValidator(seconds)]

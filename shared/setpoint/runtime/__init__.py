@@ -1,0 +1,1 @@
+"""The engine's ports, filled in for the embedded and the hosted runtime."""
