@@ -1,0 +1,147 @@
+"""What the values of a record set mean, however they are spelled.
+
+`normalise` reads what people write and is strict. The rest reads what Cloud DNS holds and never raises.
+"""
+
+import hashlib
+import ipaddress
+import json
+import re
+from collections.abc import Iterable, Sequence
+
+import dns.exception
+import dns.name
+import dns.rdata
+import dns.tokenizer
+from dns.rdtypes.ANY.CAA import CAA
+from dns.rdtypes.txtbase import TXTBase
+
+from setpoint.kinds.dns.names import IDNA
+
+EXAMPLES = {
+    "A": "192.0.2.1",
+    "AAAA": "2001:db8::1",
+    "CAA": '0 issue "letsencrypt.org"',
+    "CNAME": "www.example.com.",
+    "MX": "10 mail.example.com.",
+    "NAPTR": '100 10 "s" "SIP+D2U" "" _sip._udp.example.com.',
+    "NS": "ns1.example.com.",
+    "PTR": "www.example.com.",
+    "SOA": "ns1.example.com. admin.example.com. 1 21600 3600 259200 300",
+    "SPF": "v=spf1 mx -all",
+    "SRV": "10 5 5060 sip.example.com.",
+    "TLSA": "3 1 1 0123456789abcdef",
+    "TXT": "any text",
+}
+"""The types that can be declared, each with a value to show in a message."""
+
+_TEXT_TYPES = ("TXT", "SPF")
+_HOST_FIELDS = ("target", "exchange", "replacement", "mname", "rname")
+_PIECE_BYTES = 255
+_PIECE = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
+_PIECES = re.compile(rf"\s*(?:{_PIECE.pattern}\s*)+", re.DOTALL)
+_IPV4 = re.compile(r"(?<!\d)(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)")
+_IPV6 = re.compile(r"(?:ip6:|(?<![\w:]))([0-9a-f]*:[0-9a-f:]+(?:\.\d+)*)", re.IGNORECASE)
+_UNREADABLE = (dns.exception.DNSException, ValueError)
+
+
+def normalise(record_type: str, values: Iterable[str]) -> list[str]:
+    """The values as they are sent, in their order and without duplicates. Raises `ValueError`."""
+    distinct: dict[str, str] = {}
+    for value in values:
+        text = _quoted(value) if record_type in _TEXT_TYPES else _checked(record_type, value.strip())
+        distinct.setdefault(_meaning(record_type, text), text)
+    return list(distinct.values())
+
+
+def digest(record_type: str, values: Iterable[str]) -> str:
+    """Equal for two lists exactly when they mean the same set."""
+    meanings = sorted({_meaning(record_type, value) for value in values})
+    return hashlib.sha256(json.dumps(meanings).encode()).hexdigest()[:32]
+
+
+def holds(record_type: str, value: str, addresses: Sequence[str]) -> bool:
+    """Whether one of the addresses is the value, or stands whole inside it."""
+    record = _read(record_type, value)
+    text = b"".join(record.strings).decode("latin-1") if isinstance(record, TXTBase) else value
+    found = {_address(match) for match in (*_IPV4.findall(text), *_IPV6.findall(text))}
+    return not found.isdisjoint(map(_address, addresses))
+
+
+def _address(text: str) -> str:
+    try:
+        return str(ipaddress.ip_address(text))
+    except ValueError:
+        return text
+
+
+def _parse(record_type: str, text: str, origin: dns.name.Name | None) -> dns.rdata.Rdata:
+    return dns.rdata.from_text("IN", record_type, text, origin, relativize=False, idna_codec=IDNA)
+
+
+def _read(record_type: str, text: str) -> dns.rdata.Rdata | None:
+    try:
+        record = _parse(record_type, text, dns.name.root)
+    except _UNREADABLE:
+        return None
+    # The zone-file reader stops at a semicolon or a line break, and would lose the rest in silence.
+    return record if record.rdcomment is None and "\n" not in text else None
+
+
+def _meaning(record_type: str, text: str) -> str:
+    record = _read(record_type, text)
+    if record is None:
+        return f"unreadable {text}"
+    if isinstance(record, TXTBase):
+        return b"".join(record.strings).hex()
+    if isinstance(record, CAA):
+        record = record.replace(tag=record.tag.lower())
+    return record.to_digestable().hex()
+
+
+def _checked(record_type: str, text: str) -> str:
+    record = _read(record_type, text)
+    if record is None:
+        example = EXAMPLES[record_type]
+        raise ValueError(f"{text[:80]!r} is not valid for type {record_type}: write it like `{example}`")
+    as_written = _parse(record_type, text, None)
+    for field in _HOST_FIELDS:
+        host = getattr(as_written, field, None)
+        if host is None:
+            continue
+        if not host.is_absolute() and len(host) < 2:
+            raise ValueError(f"host names are not relative to the zone: write `{host}` in full")
+        if re.fullmatch(r"[\d.]+\d\.?", str(host)):
+            raise ValueError(f"type {record_type} takes a host name, and {host} is an address: use type A")
+        record = record.replace(**{field: getattr(record, field).canonicalize()})
+    return record.to_text(chunksize=0) if record_type == "TLSA" else record.to_text()
+
+
+def _quoted(text: str) -> str:
+    """Pieces that were quoted keep their bounds, which some protocols read (RFC 6763)."""
+    try:
+        if _PIECES.fullmatch(text):
+            pieces = [_unescaped(piece) for piece in _PIECE.findall(text)]
+        else:
+            pieces = [text.encode()]
+    except _UNREADABLE:
+        raise ValueError(
+            f"{text[:80]!r} has a broken escape: inside quotes a backslash takes one character or three "
+            "digits up to 255. Text without the outer quotes is taken as it stands"
+        ) from None
+    return " ".join(
+        f'"{"".join(map(_escaped, piece[start : start + _PIECE_BYTES]))}"'
+        for piece in pieces
+        for start in range(0, len(piece) or 1, _PIECE_BYTES)
+    )
+
+
+def _unescaped(piece: str) -> bytes:
+    token = dns.tokenizer.Token(dns.tokenizer.QUOTED_STRING, piece, has_escape=True)
+    return bytes(token.unescape_to_bytes().value)
+
+
+def _escaped(byte: int) -> str:
+    if byte in b'"\\':
+        return f"\\{chr(byte)}"
+    return chr(byte) if 0x20 <= byte < 0x7F else f"\\{byte:03d}"

@@ -1,0 +1,173 @@
+"""The `dns_record_set` kind.
+
+Every write is one atomic change that deletes exactly what was read, so it fails if anyone wrote in between.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from setpoint.kinds.dns import rdata
+from setpoint.kinds.dns.record_set_spec import RecordSetSpec
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Action, Change, Json, Kind, Location, Observed, Subject, Verb
+
+DEFAULT_TTL = 900
+
+
+def location_name(name: str, record_type: str) -> str:
+    return f"{name.lower()}/{record_type}"
+
+
+class RecordSet(Kind[RecordSetSpec]):
+    """Its `Api` reads the `rrset` untouched, its `zone`, and whether every zone has it (`required`)."""
+
+    name = "dns_record_set"
+    family = "dns"
+    spec = RecordSetSpec
+    identity = ("project", "managed_zone", "name", "type")
+    outputs = ("name", "type", "ttl", "target", "managed_zone")
+    aliases: ClassVar[Mapping[str, str]] = {"rrdatas": "target"}
+    follows = True
+    scope_options = ("project", "managed_zone")
+    columns = ("name", "type", "ttl", "target")
+
+    def locate(self, spec: RecordSetSpec) -> Location:
+        return Location(f"{spec.project}/{spec.managed_zone}", location_name(spec.name, spec.type))
+
+    def parents(self, spec: RecordSetSpec) -> list[tuple[str, Location]]:
+        return [("dns_managed_zone", Location(spec.project, spec.managed_zone))]
+
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        live = raw["rrset"]
+        outputs = {
+            "name": live["name"],
+            "type": live["type"],
+            "ttl": live.get("ttl", 0),
+            "target": _values(live),
+            "managed_zone": raw["zone"],
+        }
+        return Observed(raw, outputs, mark=_mark(live))
+
+    def create(self, subject: Subject[RecordSetSpec]) -> list[Action]:
+        spec = subject.spec
+        if spec.target is None:
+            raise Refusal(f"{spec.name} {spec.type} does not exist, and creating it needs `target`")
+        if not spec.target:
+            return []
+        ttl = DEFAULT_TTL if spec.ttl is None else spec.ttl
+        new = {"name": spec.name, "type": spec.type, "ttl": ttl, "rrdatas": spec.target}
+        return [_write("create", None, new)]
+
+    def compare(self, subject: Subject[RecordSetSpec], observed: Observed) -> list[Change]:
+        spec, live = subject.spec, observed.raw["rrset"]
+        if spec.target == []:
+            return [_emptied(subject, observed)]
+        new = _contents(live)
+        differences: list[tuple[str, object, object]] = []
+        if spec.target is not None and not _declares(spec, observed):
+            if policy := new.pop("routingPolicy", None):
+                differences.append(("routing_policy", _policy_name(policy), None))
+            differences.append(("target", _values(live) or None, spec.target))
+            new["rrdatas"] = spec.target
+        writes_data = bool(differences)
+        if spec.ttl is not None and spec.ttl != new["ttl"]:
+            differences.append(("ttl", new["ttl"], spec.ttl))
+            new["ttl"] = spec.ttl
+        if not differences:
+            return []
+        action = _write("update", live, new)
+        if not (writes_data or subject.ours):
+            # Changing the ttl of someone else's data does not make the data ours to delete.
+            action = replace(action, mark=None)
+        return [Change(field, old, wanted, action) for field, old, wanted in differences]
+
+    def delete(self, subject: Subject[RecordSetSpec], observed: Observed) -> list[Action]:
+        spec, live = subject.spec, observed.raw["rrset"]
+        if observed.raw["required"]:
+            raise Refusal(_required(live))
+        named_only = spec.target is None and not subject.held
+        if not (subject.ours or subject.adopt or named_only or _declares(spec, observed)):
+            raise Refusal(
+                f"{_title(live)} holds {_data(live)}, which this stack did not write. "
+                "`adopt: true` would delete it all the same"
+            )
+        return [_write("delete", live, None)]
+
+    def withdraw(self, observed: Observed, addresses: Sequence[str]) -> list[Action]:
+        live = observed.raw["rrset"]
+        kept = [value for value in _values(live) if not rdata.holds(live["type"], value, addresses)]
+        if kept == _values(live):
+            return []
+        if not kept and observed.raw["required"]:
+            raise Refusal(_required(live))
+        return [_write("withdraw", live, _contents(live) | {"rrdatas": kept} if kept else None)]
+
+
+def _emptied(subject: Subject[RecordSetSpec], observed: Observed) -> Change:
+    live = observed.raw["rrset"]
+    old = _values(live) or _data(live)
+    if observed.raw["required"]:
+        return Change("target", old, None, how="never", advice=_required(live))
+    if not subject.ours:
+        advice = (
+            "`target` has no value now, and this stack did not write the live data, so it stays. "
+            "Give `target` a value, or delete the set with `state: absent` and `adopt: true`"
+        )
+        return Change("target", old, None, how="never", advice=advice)
+    return Change("target", old, None, _write("withdraw", live, None))
+
+
+def _write(verb: Verb, live: Json | None, new: Json | None) -> Action:
+    args = {"deletions": [live] if live else [], "additions": [new] if new else []}
+    if new is None:
+        return Action(verb, f"{verb} {_title(args['deletions'][0])}", "change", args)
+    data, mark = _data(new), _mark(new)
+    if len(data) > 100:
+        # The digest keeps two long writes apart, which the engine recognises by their summaries.
+        data = f"{data[:80]}... ({mark[:8]})"
+    lead = f"withdraw from {_title(new)}, leaving" if verb == "withdraw" else f"{verb} {_title(new)}:"
+    return Action(verb, f"{lead} {data} (ttl {new['ttl']})", "change", args, mark)
+
+
+def _values(rrset: Json) -> list[str]:
+    return list(rrset.get("rrdatas", ()))
+
+
+def _contents(rrset: Json) -> Json:
+    """The part that can be written back: signatures, for one, are the server's."""
+    return {"ttl": 0} | {
+        key: rrset[key] for key in ("name", "type", "ttl", "rrdatas", "routingPolicy") if rrset.get(key)
+    }
+
+
+def _mark(rrset: Json) -> str:
+    if policy := rrset.get("routingPolicy"):
+        return rdata.digest("routingPolicy", [json.dumps(policy, sort_keys=True)])
+    return rdata.digest(rrset["type"], _values(rrset))
+
+
+def _declares(spec: RecordSetSpec, observed: Observed) -> bool:
+    return spec.target is not None and rdata.digest(spec.type, spec.target) == observed.mark
+
+
+def _title(rrset: Json) -> str:
+    return f"{rrset['name']} {rrset['type']}"
+
+
+def _data(rrset: Json) -> str:
+    if policy := rrset.get("routingPolicy"):
+        return f"a routing policy ({_policy_name(policy)})"
+    return ", ".join(_values(rrset))
+
+
+def _policy_name(policy: Json) -> str:
+    return next((name for name in ("geo", "wrr", "primaryBackup") if name in policy), "unknown")
+
+
+def _required(rrset: Json) -> str:
+    return (
+        f"{_title(rrset)} can be changed but not removed: a zone always has its own NS and SOA. "
+        "Take it out of the file, or delete the zone"
+    )

@@ -1,0 +1,81 @@
+"""The options of a `dns_record_set`."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from setpoint.kinds.dns import names, rdata
+from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
+from setpoint.model.options import Options, split_commas
+
+_WITHOUT_COMMAS = ("A", "AAAA", "CNAME", "MX", "NS", "PTR", "SRV")
+_SINGLE_VALUED = ("CNAME", "SOA")
+
+
+def _zone_name(value: object) -> object:
+    if isinstance(value, dict):
+        if value.get("name") is None:
+            raise ValueError("the mapping needs `name`, the managed zone's name, such as `dev-zone`")
+        value = value["name"]
+    if isinstance(value, str) and "." in value:
+        raise ValueError("expected the managed zone's name, such as `dev-zone`, and not its DNS name")
+    return value
+
+
+def _known_type(text: str) -> str:
+    if text.upper() not in rdata.EXAMPLES:
+        raise ValueError(f"{text[:80]!r} is not supported: use one of {', '.join(rdata.EXAMPLES)}")
+    return text.upper()
+
+
+class RecordSetSpec(Options):
+    refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS
+
+    project: Project
+    managed_zone: Annotated[Name, BeforeValidator(_zone_name)]
+    name: names.RecordName
+    type: Annotated[str, AfterValidator(_known_type)]
+    ttl: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    target: list[str] | None = None
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _as_list(cls, value: object, info: ValidationInfo) -> object:
+        if not isinstance(value, str):
+            return value
+        # Blank text must fail as a value: as an empty list it would remove the set.
+        return (info.data.get("type") in _WITHOUT_COMMAS and split_commas(value)) or [value]
+
+    @field_validator("target")
+    @classmethod
+    def _normalise(cls, values: list[str], info: ValidationInfo) -> list[str]:
+        record_type = info.data.get("type")
+        if record_type is None:
+            return values
+        values = rdata.normalise(record_type, values)
+        if record_type in _SINGLE_VALUED and len(values) > 1:
+            raise ValueError(f"type {record_type} takes one value, and there are {len(values)}")
+        return values
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _lies_in_zone(cls, values: object, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        spec = handler(values)
+        zone = values.get("managed_zone") if isinstance(values, dict) else None
+        if not isinstance(zone, dict) or not (written := zone.get("dnsName") or zone.get("dns_name")):
+            return spec
+        dns_name = names.absolute(str(written))
+        if not names.within(spec.name, dns_name):
+            raise ValueError(f"{spec.name} is outside the managed zone: `name` must end in {dns_name}")
+        if spec.type == "CNAME" and spec.name == dns_name:
+            raise ValueError(f"a CNAME cannot be at the zone's own name, {dns_name}: use type A or AAAA")
+        return spec

@@ -1,0 +1,104 @@
+"""The `dns_managed_zone` kind."""
+
+from dataclasses import replace
+from typing import Literal
+
+from setpoint.kinds.dns import settings
+from setpoint.kinds.dns.zone_spec import ZoneSpec
+from setpoint.kinds.google_options import merged
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import MARK_LABEL, Action, Change, Json, Kind, Location, Observed, Subject
+
+DEFAULT_DESCRIPTION = "Managed by Setpoint"
+
+_FIXED = ("dns_name", "visibility", "name_server_set")
+_BLOCKS = ("private_visibility_config", "dnssec_config", "forwarding_config", "peering_config")
+
+
+class ManagedZone(Kind[ZoneSpec]):
+    name = "dns_managed_zone"
+    family = "dns"
+    spec = ZoneSpec
+    identity = ("project", "name")
+    outputs = ("name", "id", "name_servers", "creation_time", "description", "labels", *_FIXED, *_BLOCKS)
+    scope_options = ("project",)
+    columns = ("name", "dns_name", "visibility", "description")
+
+    def locate(self, spec: ZoneSpec) -> Location:
+        return Location(spec.project, spec.name)
+
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        live = settings.from_api(raw)
+        labels = raw.get("labels", {})
+        outputs = {name: live.get(name) for name in self.outputs} | {
+            "id": str(raw["id"]),
+            "dns_name": raw["dnsName"].lower(),
+            "description": raw.get("description", ""),
+            "labels": labels,
+            "name_servers": raw.get("nameServers", []),
+            "visibility": raw.get("visibility", "public"),
+        }
+        return Observed(raw, outputs, uid=outputs["id"], mark=labels.get(MARK_LABEL))
+
+    def create(self, subject: Subject[ZoneSpec]) -> list[Action]:
+        spec = subject.spec
+        if spec.dns_name is None:
+            raise Refusal(f"the managed zone {spec.name} does not exist, and creating it needs `dns_name`")
+        if spec.visibility is None and (option := spec.private_option()):
+            raise Refusal(
+                f"a new zone is public, and `{option}` is for private ones: add `visibility: private`"
+            )
+        body = {
+            "name": spec.name,
+            "description": DEFAULT_DESCRIPTION,
+            **settings.to_api(_declared(spec)),
+            "labels": (spec.labels or {}) | {MARK_LABEL: subject.mark},
+        }
+        summary = f"create {spec.visibility or 'public'} zone {spec.name} for {spec.dns_name}"
+        return [Action("create", summary, "create", body, subject.mark)]
+
+    def compare(self, subject: Subject[ZoneSpec], observed: Observed) -> list[Change]:
+        live, body = observed.outputs, dict(observed.raw)
+        fixed: list[Change] = []
+        changes: list[Change] = []
+        for option, declared in _declared(subject.spec).items():
+            if option in _FIXED:
+                if declared != (live[option] or ""):
+                    fixed.append(Change(option, live[option], declared, how="recreate"))
+            elif not settings.matches(declared, live[option]):
+                changes += _differences(option, declared, live[option])
+                body |= settings.to_api({option: settings.overlaid(declared, live[option])})
+        old = live["labels"]
+        body["labels"] = new = merged(old, subject.spec.labels, subject.applied.get("labels", []))
+        changes += [
+            Change(f"labels.{key}", old.get(key), new.get(key))
+            for key in sorted(old | new)
+            if old.get(key) != new.get(key)
+        ]
+        action = Action("update", f"update {', '.join(change.field for change in changes)}", "update", body)
+        return fixed + [replace(change, action=action) for change in changes]
+
+    def delete(self, subject: Subject[ZoneSpec], observed: Observed) -> list[Action]:
+        return [Action("delete", f"delete zone {subject.spec.name}", "delete")]
+
+    def remember(self, spec: ZoneSpec, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
+        earlier = applied.get("labels", []) if moment == "update" else []
+        return {"labels": sorted({*earlier, *(spec.labels or {})})}
+
+
+def _declared(spec: ZoneSpec) -> Json:
+    # `from_api` drops the constant `kind` keys that Ansible's options allow.
+    declared: Json = settings.from_api(
+        spec.model_dump(include={"description", *_FIXED, *_BLOCKS}, exclude_none=True)
+    )
+    return declared
+
+
+def _differences(option: str, declared: object, live: Json | None) -> list[Change]:
+    if not isinstance(declared, dict):
+        return [Change(option, live, declared)]
+    return [
+        Change(f"{option}.{key}", (live or {}).get(key), inner)
+        for key, inner in declared.items()
+        if not settings.matches({key: inner}, live)
+    ]

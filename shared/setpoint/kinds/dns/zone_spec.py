@@ -1,0 +1,106 @@
+"""The options of a `dns_managed_zone`."""
+
+import re
+from collections.abc import Mapping
+from ipaddress import IPv4Address
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from setpoint.kinds.dns.names import DomainName
+from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
+from setpoint.model.options import Options
+
+_NETWORK = re.compile(r"(?:https://[\w.]+/compute/\w+/)?(projects/[^/\s]+/global/networks/[^/\s]+)")
+
+
+def network_url(text: str) -> str:
+    """One spelling for a network's path and its several URLs. Other text is returned as it is."""
+    match = _NETWORK.fullmatch(text)
+    return f"https://www.googleapis.com/compute/v1/{match[1]}" if match else text
+
+
+def _checked_network(text: str) -> str:
+    if not _NETWORK.fullmatch(text):
+        raise ValueError("expected a network's URL, or `projects/PROJECT/global/networks/NAME`")
+    return network_url(text)
+
+
+def _checked_address(text: str) -> str:
+    try:
+        return str(IPv4Address(text))
+    except ValueError:
+        raise ValueError(f"{text[:80]!r} is not an IPv4 address, such as 192.0.2.1") from None
+
+
+def _on_or_off(value: object) -> object:
+    """A YAML 1.1 tool that wrote the file will have turned `on` and `off` into booleans."""
+    return {"true": "on", "false": "off"}.get(str(value).lower(), value)
+
+
+class Network(Options):
+    network_url: Annotated[str, AfterValidator(_checked_network)]
+
+
+class PrivateVisibility(Options):
+    networks: list[Network] | None = None
+
+
+class KeySpec(Options):
+    kind: Literal["dns#dnsKeySpec"] | None = None
+    algorithm: Literal["ecdsap256sha256", "ecdsap384sha384", "rsasha1", "rsasha256", "rsasha512"] | None = (
+        None
+    )
+    key_length: Annotated[int, Field(ge=0)] | None = None
+    key_type: Literal["keySigning", "zoneSigning"] | None = None
+
+
+class Dnssec(Options):
+    kind: Literal["dns#managedZoneDnsSecConfig"] | None = None
+    state: Annotated[Literal["off", "on", "transfer"], BeforeValidator(_on_or_off)] | None = None
+    non_existence: Literal["nsec", "nsec3"] | None = None
+    default_key_specs: list[KeySpec] | None = None
+
+
+class NameServer(Options):
+    ipv4_address: Annotated[str, AfterValidator(_checked_address)]
+    forwarding_path: Literal["default", "private"] | None = None
+
+
+class Forwarding(Options):
+    target_name_servers: list[NameServer] | None = None
+
+
+class Peering(Options):
+    target_network: Network | None = None
+
+
+class ZoneSpec(Options):
+    refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS
+
+    project: Project
+    name: Name
+    dns_name: DomainName | None = None
+    description: Annotated[str, Field(max_length=1024)] | None = None
+    labels: Labels | None = None
+    visibility: Literal["public", "private"] | None = None
+    name_server_set: str | None = None
+    private_visibility_config: PrivateVisibility | None = None
+    dnssec_config: Dnssec | None = None
+    forwarding_config: Forwarding | None = None
+    peering_config: Peering | None = None
+
+    def private_option(self) -> str | None:
+        """A declared option that only a private zone can have."""
+        options = ("private_visibility_config", "forwarding_config", "peering_config")
+        return next((option for option in options if getattr(self, option)), None)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.dns_name and self.dns_name.startswith("*"):
+            raise ValueError("`dns_name` cannot be a wildcard: put the `*` in a record set's name")
+        if self.visibility == "public" and (option := self.private_option()):
+            raise ValueError(f"`{option}` is for private zones: remove it, or set `visibility: private`")
+        if self.forwarding_config and self.peering_config:
+            raise ValueError("a zone forwards or peers: remove `forwarding_config` or `peering_config`")
+        return self
