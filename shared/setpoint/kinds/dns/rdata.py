@@ -30,7 +30,7 @@ EXAMPLES = {
     "SOA": "ns1.example.com. admin.example.com. 1 21600 3600 259200 300",
     "SPF": "v=spf1 mx -all",
     "SRV": "10 5 5060 sip.example.com.",
-    "TLSA": "3 1 1 0123456789abcdef",
+    "TLSA": "3 1 1 " + "0123456789abcdef" * 4,
     "TXT": "any text",
 }
 """The types that can be declared, each with a value to show in a message."""
@@ -113,6 +113,9 @@ def _checked(record_type: str, text: str) -> str:
             raise ValueError(f"host names are not relative to the zone: write `{host}` in full")
         if re.fullmatch(r"[\d.]+\d\.?", str(host)):
             raise ValueError(f"type {record_type} takes a host name, and {host} is an address: use type A")
+        # An SOA's `rname` is a mailbox, which may hold anything.
+        if field != "rname" and not re.fullmatch(r"[\w./-]+", str(host)):
+            raise ValueError(f"{str(host)[:80]!r} is not a host name: write it like `www.example.com.`")
         record = record.replace(**{field: getattr(record, field).canonicalize()})
     return record.to_text(chunksize=0) if record_type == "TLSA" else record.to_text()
 
