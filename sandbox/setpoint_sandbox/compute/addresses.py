@@ -1,0 +1,136 @@
+"""IP addresses: reserved ones, ephemeral ones, and which instance holds each."""
+
+import itertools
+from ipaddress import IPv4Network
+
+from setpoint_sandbox.compute import names, networks, shapes
+from setpoint_sandbox.compute.collection import Collection
+from setpoint_sandbox.compute.networks import Subnetworks
+from setpoint_sandbox.compute.operations import Operations
+from setpoint_sandbox.core.errors import ApiError, Json, invalid
+from setpoint_sandbox.core.labels import check_labels
+from setpoint_sandbox.core.routing import Request, Route
+from setpoint_sandbox.core.shapes import conform, present
+from setpoint_sandbox.core.world import World
+
+# Set aside for benchmarks, so no address that the sandbox hands out belongs to anyone.
+_EXTERNAL_POOL = IPv4Network("198.18.0.0/15")
+_EXTERNAL = "external"
+
+# Where an address is unique (a subnetwork's URL, or everywhere), and the address.
+Slot = tuple[str, str]
+
+
+class Addresses(Collection):
+    singular, plural, level = "address", "addresses", names.REGIONAL
+    filter_fields = (*Collection.filter_fields, "address", "addressType")
+
+    def __init__(self, world: World, operations: Operations, subnetworks: Subnetworks) -> None:
+        super().__init__(world, operations)
+        self._subnetworks = subnetworks
+        self._reserved: dict[Slot, str] = {}
+        self._holders: dict[Slot, str] = {}
+        self._counter = itertools.count()
+
+    def routes(self) -> list[Route]:
+        writes = [self.write_route("insert", self._insert), self.write_route("delete", self.delete)]
+        return [*self.read_routes(), *writes]
+
+    def is_reserved(self, external: str) -> bool:
+        return (_EXTERNAL, external) in self._reserved
+
+    def new_external(self) -> str:
+        while True:
+            address = str(_EXTERNAL_POOL[1 + next(self._counter) % (_EXTERNAL_POOL.num_addresses - 2)])
+            if self._is_free((_EXTERNAL, address)):
+                return address
+
+    def new_internal(self, subnetwork: Json) -> str:
+        for _ in range(networks.capacity(subnetwork)):
+            address = self._subnetworks.next_address(subnetwork)
+            if self._is_free((subnetwork["selfLink"], address)):
+                return address
+        message = f"IP space of '{names.path_of(subnetwork['selfLink'])}' is exhausted."
+        raise ApiError(400, "ipSpaceExhausted", message)
+
+    def check_external(self, address: str, region: str, field: str) -> Json:
+        """The reservation of an address that an instance in this region may take."""
+        path = self._reserved.get((_EXTERNAL, address))
+        if path is None or names.parent(path) != region:
+            why = f"The specified external IP address '{address}' was not found in region"
+            raise invalid(field, address, f"{why} '{names.leaf(region)}'.")
+        if (_EXTERNAL, address) in self._holders:
+            raise invalid(field, address, "The specified external IP address is already in use.")
+        return self.ready(path)
+
+    def check_internal(self, address: str, subnetwork: Json, field: str) -> None:
+        networks.check_within(subnetwork, address, field)
+        if (subnetwork["selfLink"], address) in self._holders:
+            raise invalid(field, address, f"IP '{address}' is already being used by another resource.")
+
+    def rebind(self, instance: str, before: list[Json], after: list[Json]) -> None:
+        """Follow a change to an instance's network interfaces."""
+        old, new = _slots(before), _slots(after)
+        for slot in old - new:
+            del self._holders[slot]
+        for slot in new - old:
+            self._holders[slot] = instance
+        for slot in old ^ new:
+            if path := self._reserved.get(slot):
+                self.amend(path, **self._usage(slot))
+
+    def remove(self, path: str) -> None:
+        address = self.table[path]
+        del self._reserved[address.get("subnetwork", _EXTERNAL), address["address"]]
+        super().remove(path)
+
+    def _is_free(self, slot: Slot) -> bool:
+        return slot not in self._holders and slot not in self._reserved
+
+    def _usage(self, slot: Slot) -> Json:
+        holder = self._holders.get(slot)
+        return {"status": "IN_USE" if holder else "RESERVED", "users": [holder] if holder else None}
+
+    def _insert(self, request: Request) -> Json:
+        body, region = conform(request.body, shapes.ADDRESS), names.scope_of(request)
+        path, header = self.new(region, body.get("name"))
+        check_labels(body.get("labels", {}))
+        internal = body.get("addressType") == "INTERNAL"
+        slot = self._internal_slot(body, region) if internal else self._external_slot(body, region)
+        if slot in self._reserved:
+            raise invalid("resource.address", slot[1], "The address is already reserved.")
+        self._reserved[slot] = path
+        defaults = {"addressType": "EXTERNAL", "networkTier": "PREMIUM"}
+        placed = {"address": slot[1], "subnetwork": slot[0] if internal else None, "status": "RESERVING"}
+        self.table[path] = present(defaults | body | header | placed)
+        return self.occupy(
+            request, path, lambda: self.amend(path, **self._usage(slot)), lambda: self.remove(path)
+        )
+
+    def _external_slot(self, body: Json, region: str) -> Slot:
+        if "address" not in body:
+            return _EXTERNAL, self.new_external()
+        # Naming an address promotes an ephemeral one; nobody can choose a new one.
+        slot = (_EXTERNAL, body["address"])
+        holder = self._holders.get(slot)
+        if holder is None or names.region_of(names.parent(names.path_of(holder))) != region:
+            raise invalid(
+                "resource.address", slot[1], "Specified IP address is not allocated to the project."
+            )
+        return slot
+
+    def _internal_slot(self, body: Json, region: str) -> Slot:
+        reference = body.get("subnetwork", f"{region}/subnetworks/default")
+        path = names.resolve(reference, "resource.subnetwork", region, names.REGIONAL, "subnetworks")
+        if names.leaf(names.parent(path)) != names.leaf(region):
+            raise invalid("resource.subnetwork", reference, "The subnetwork must be in the address's region.")
+        subnetwork = self._subnetworks.ready(path)
+        address = body.get("address") or self.new_internal(subnetwork)
+        networks.check_within(subnetwork, address, "resource.address")
+        return subnetwork["selfLink"], address
+
+
+def _slots(interfaces: list[Json]) -> set[Slot]:
+    internal = {(interface["subnetwork"], interface["networkIP"]) for interface in interfaces}
+    configs = (config for interface in interfaces for config in interface.get("accessConfigs", []))
+    return internal | {(_EXTERNAL, config["natIP"]) for config in configs if "natIP" in config}

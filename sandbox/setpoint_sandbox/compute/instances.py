@@ -1,0 +1,101 @@
+"""The stored instances. Every change passes through here, which keeps their disks and addresses in step."""
+
+from setpoint_sandbox.compute import names
+from setpoint_sandbox.compute.addresses import Addresses
+from setpoint_sandbox.compute.collection import Collection
+from setpoint_sandbox.compute.disks import Disks
+from setpoint_sandbox.compute.interfaces import Interfaces
+from setpoint_sandbox.compute.listing import LIST_QUERY, Listing
+from setpoint_sandbox.compute.networks import Subnetworks
+from setpoint_sandbox.compute.operations import Operations
+from setpoint_sandbox.core.errors import Json
+from setpoint_sandbox.core.routing import Request, Route
+from setpoint_sandbox.core.shapes import present
+from setpoint_sandbox.core.world import World
+
+_POWERED = ("STAGING", "RUNNING")
+_UNPOWERED = ("TERMINATED", "SUSPENDED")
+# Listed as empty in an aggregated list, where the real service lists every zone that it has.
+_WELL_KNOWN_ZONES = ("zones/asia-east1-a", "zones/europe-west1-b", "zones/us-central1-a")
+
+
+class Instances(Collection):
+    singular, plural, level = "instance", "instances", names.ZONAL
+    filter_fields = (*Collection.filter_fields, "deletionProtection", "canIpForward", "machineType", "zone")
+
+    def __init__(
+        self,
+        world: World,
+        operations: Operations,
+        disks: Disks,
+        addresses: Addresses,
+        subnetworks: Subnetworks,
+    ) -> None:
+        super().__init__(world, operations)
+        self.disks = disks
+        self.interfaces = Interfaces(addresses, subnetworks)
+        self._addresses = addresses
+        disks.on_resize = self._follow_resize
+
+    def routes(self) -> list[Route]:
+        path, query = names.PROJECT + "/aggregated/instances", (*LIST_QUERY, "includeAllScopes")
+        return [*self.read_routes(), Route("compute.instances.aggregatedList", "GET", path, self._all, query)]
+
+    def amend(self, path: str, **changes: object) -> None:
+        self.save(path, self.table[path] | changes)
+
+    def save(self, path: str, instance: Json) -> None:
+        after = present(instance)
+        if after["status"] in _POWERED + _UNPOWERED:
+            powered = after["status"] in _POWERED
+            after["networkInterfaces"] = [
+                self.interfaces.addressed(n, powered) for n in after["networkInterfaces"]
+            ]
+        self._rebind(path, self.table.get(path) or {}, after)
+        after.pop("fingerprint", None)
+        self.table[path] = after | {"fingerprint": names.fingerprint(after)}
+
+    def remove(self, path: str) -> None:
+        """Remove the instance, and the disks that go with it."""
+        instance = self.table[path]
+        self._rebind(path, instance, {})
+        super().remove(path)
+        for attached in instance.get("disks", []):
+            if attached["autoDelete"] and "source" in attached:
+                disk = names.path_of(attached["source"])
+                if "users" not in self.disks.get(disk):
+                    self.disks.remove(disk)
+
+    def _rebind(self, path: str, before: Json, after: Json) -> None:
+        url = names.link(path)
+        self.disks.rebind(url, before.get("disks", []), after.get("disks", []))
+        self._addresses.rebind(url, before.get("networkInterfaces", []), after.get("networkInterfaces", []))
+
+    def _follow_resize(self, disk: Json) -> None:
+        for path in map(names.path_of, disk.get("users", [])):
+            attached = [
+                entry | {"diskSizeGb": disk["sizeGb"]} if entry.get("source") == disk["selfLink"] else entry
+                for entry in self.table[path]["disks"]
+            ]
+            self.amend(path, disks=attached)
+
+    def _all(self, request: Request) -> Json:
+        listing = Listing(request, self.filter_fields, self.world.page_size)
+        found: dict[str, list[Json]] = {}
+        for instance in listing.select(self.table.scan(f"projects/{request.project}/", listing.page.after)):
+            found.setdefault(f"zones/{names.leaf(instance['zone'])}", []).append(instance)
+        items = {zone: _no_results(zone) for zone in _WELL_KNOWN_ZONES}
+        items |= {zone: {"instances": instances} for zone, instances in found.items()}
+        path = f"projects/{request.project}/aggregated/instances"
+        return listing.reply("compute#instanceAggregatedList", path, items)
+
+
+def _no_results(zone: str) -> Json:
+    message = f"There are no results for scope '{zone}' on this page."
+    return {
+        "warning": {
+            "code": "NO_RESULTS_ON_PAGE",
+            "message": message,
+            "data": [{"key": "scope", "value": zone}],
+        }
+    }

@@ -1,0 +1,61 @@
+"""Compute Engine's routes, and the things that happen to a project without anyone calling the API."""
+
+from setpoint_sandbox.compute import catalog
+from setpoint_sandbox.compute.addresses import Addresses
+from setpoint_sandbox.compute.creation import Creation
+from setpoint_sandbox.compute.disks import Disks
+from setpoint_sandbox.compute.edits import Edits
+from setpoint_sandbox.compute.images import Images
+from setpoint_sandbox.compute.instances import Instances
+from setpoint_sandbox.compute.networks import Networks, Subnetworks
+from setpoint_sandbox.compute.operations import Operations
+from setpoint_sandbox.compute.power import Power
+from setpoint_sandbox.core.routing import Route
+from setpoint_sandbox.core.world import World
+
+
+class Compute:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._operations = operations = Operations(world)
+        self._images = Images(world, operations)
+        self._networks = Networks(world, operations)
+        subnetworks = Subnetworks(world, operations, self._networks)
+        addresses = Addresses(world, operations, subnetworks)
+        disks = Disks(world, operations, self._images)
+        instances = Instances(world, operations, disks, addresses, subnetworks)
+        self._power = Power(instances)
+        self._routes = [
+            *catalog.routes(),
+            *operations.routes(),
+            *self._images.routes(),
+            *self._networks.routes(),
+            *subnetworks.routes(),
+            *addresses.routes(),
+            *disks.routes(),
+            *instances.routes(),
+            *Creation(instances, self._power).routes(),
+            *self._power.routes(),
+            *Edits(instances).routes(),
+        ]
+
+    def routes(self) -> list[Route]:
+        return self._routes
+
+    def has_network(self, path: str) -> bool:
+        return self._networks.find(path) is not None
+
+    def preempt(self, project: str, zone: str, name: str) -> None:
+        """Stop a running VM at once, or delete it if that is its termination action."""
+        with self._world.now_frozen():
+            self._power.preempt(f"projects/{project}/zones/{zone}/instances/{name}")
+
+    def publish_image(self, project: str, family: str) -> str:
+        """Move the family on to a new image, and return that image's name."""
+        with self._world.now_frozen():
+            return self._images.publish(project, family)
+
+    def forget_operations(self) -> None:
+        """End the retention of every finished operation, and with it the replay of its request id."""
+        with self._world.now_frozen():
+            self._operations.forget_finished()

@@ -1,0 +1,1 @@
+"""What every simulated service shares: the server, time, errors, paging and faults."""

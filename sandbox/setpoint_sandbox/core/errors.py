@@ -1,0 +1,63 @@
+"""Refusals, in the form that Google's APIs send them."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+_RPC_STATUS = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    409: "ALREADY_EXISTS",
+    412: "FAILED_PRECONDITION",
+    429: "RESOURCE_EXHAUSTED",
+    500: "INTERNAL",
+    501: "UNIMPLEMENTED",
+    502: "UNAVAILABLE",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
+
+
+class ApiError(Exception):
+    """An error reply. A service with another error format overrides `body`."""
+
+    def __init__(
+        self,
+        status: int,
+        reason: str,
+        message: str,
+        *,
+        domain: str = "global",
+        details: list[Json] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+        self.message = message
+        self.domain = domain
+        self.details = details
+
+    def body(self) -> Json:
+        error = {
+            "code": self.status,
+            "message": self.message,
+            "errors": [{"message": self.message, "domain": self.domain, "reason": self.reason}],
+            "status": _RPC_STATUS.get(self.status, "UNKNOWN"),
+        }
+        if self.details:
+            error["details"] = self.details
+        return {"error": error}
+
+
+def invalid(field: str, value: object, why: str = "") -> ApiError:
+    return ApiError(400, "invalid", f"Invalid value for field '{field}': '{value}'. {why}".rstrip())
+
+
+def required(field: str) -> ApiError:
+    return ApiError(400, "required", f"Required field '{field}' not specified")
+
+
+def bad_request(message: str) -> ApiError:
+    return ApiError(400, "badRequest", message)

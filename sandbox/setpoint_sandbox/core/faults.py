@@ -1,0 +1,136 @@
+"""Everything that a test can put between a call and its service."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal, get_args
+
+from setpoint_sandbox.core.errors import ApiError, Json
+from setpoint_sandbox.core.routing import Request
+
+When = Literal["before", "after", "operation"]
+
+_TITLES = {"compute": "Compute Engine API", "dns": "Cloud DNS API", "cloudtasks": "Cloud Tasks API"}
+_PERMISSION_VERBS = {"insert": "create", "patch": "update", "aggregatedList": "list", "wait": "get"}
+
+
+@dataclass(eq=False)
+class Fault:
+    """An error for the calls whose name matches `call` and whose path or body contains `target`.
+
+    before: the error is the reply, and nothing happens.
+    after: the call takes effect, but the error is the reply.
+    operation: the call is accepted, and its operation ends with the error and without effect.
+
+    The last two pass over a call that the service refuses. `times=None` never runs out.
+    """
+
+    call: str = "*"
+    target: str | None = None
+    times: int | None = 1
+    status: int = 503
+    reason: str = "backendError"
+    message: str = "The service is unavailable at the moment. Try again."
+    when: When = "before"
+    hits: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        if self.when not in get_args(When):
+            raise ValueError(f"when must be one of {get_args(When)}, not {self.when!r}")
+
+    def applies_to(self, request: Request) -> bool:
+        if (self.times is not None and self.hits >= self.times) or not fnmatchcase(request.name, self.call):
+            return False
+        return self.target is None or self.target in request.path or self.target in json.dumps(request.body)
+
+
+class Obstacles:
+    def __init__(self) -> None:
+        self.faults: list[Fault] = []
+        self.disabled: set[tuple[str, str]] = set()
+        self.denied: list[str] = []
+        self._per_minute: int | None = None
+        self._minute = 0
+        self._used: Counter[tuple[str, str, bool]] = Counter()
+
+    def clear(self) -> None:
+        self.faults.clear()
+        self.disabled.clear()
+        self.denied.clear()
+        self.limit_rate(None)
+
+    def limit_rate(self, per_minute: int | None) -> None:
+        self._per_minute = per_minute
+        self._used.clear()
+
+    def admit(self, request: Request, write: bool, now: float) -> None:
+        if (request.api, request.project) in self.disabled:
+            raise _api_disabled(request)
+        if any(fnmatchcase(request.name, pattern) for pattern in self.denied):
+            raise _forbidden(request)
+        self._spend_quota(request, write, now)
+        if error := self.take(request, "before"):
+            raise error
+
+    def take(self, request: Request, when: When) -> ApiError | None:
+        for fault in self.faults:
+            if fault.when == when and fault.applies_to(request):
+                fault.hits += 1
+                return ApiError(fault.status, fault.reason, fault.message)
+        return None
+
+    def _spend_quota(self, request: Request, write: bool, now: float) -> None:
+        if self._per_minute is None:
+            return
+        if (minute := int(now // 60)) != self._minute:
+            self._minute = minute
+            self._used.clear()
+        bucket = (request.project, request.api, write)
+        self._used[bucket] += 1
+        if self._used[bucket] > self._per_minute:
+            raise _rate_limited(request, write)
+
+
+def _error_info(request: Request, reason: str, **metadata: str) -> Json:
+    return {
+        "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+        "reason": reason,
+        "domain": "googleapis.com",
+        "metadata": {
+            "consumer": f"projects/{request.project}",
+            "service": f"{request.api}.googleapis.com",
+            **metadata,
+        },
+    }
+
+
+def _api_disabled(request: Request) -> ApiError:
+    title = _TITLES.get(request.api, f"{request.api} API")
+    console = "https://console.developers.google.com/apis/api"
+    url = f"{console}/{request.api}.googleapis.com/overview?project={request.project}"
+    message = (
+        f"{title} has not been used in project {request.project} before or it is disabled. "
+        f"Enable it by visiting {url} then retry."
+    )
+    info = _error_info(request, "SERVICE_DISABLED", serviceTitle=title, activationUrl=url)
+    return ApiError(403, "accessNotConfigured", message, domain="usageLimits", details=[info])
+
+
+def _forbidden(request: Request) -> ApiError:
+    *_, collection, verb = request.name.split(".")
+    permission = f"{request.api}.{collection}.{_PERMISSION_VERBS.get(verb, verb)}"
+    resource = request.path[max(request.path.find("projects/"), 0) :].removesuffix(f"/{verb}")
+    if verb == "insert":
+        resource += f"/{request.body.get('name', '')}"
+    return ApiError(403, "forbidden", f"Required '{permission}' permission for '{resource}'")
+
+
+def _rate_limited(request: Request, write: bool) -> ApiError:
+    metric = "Write requests" if write else "Read requests"
+    message = (
+        f"Quota exceeded for quota metric '{metric}' and limit '{metric} per minute' "
+        f"of service '{request.api}.googleapis.com' for consumer 'projects/{request.project}'."
+    )
+    info = _error_info(request, "RATE_LIMIT_EXCEEDED")
+    return ApiError(403, "rateLimitExceeded", message, domain="usageLimits", details=[info])

@@ -1,0 +1,131 @@
+"""Takes one HTTP request past the obstacles to its route, and records the call."""
+
+import json
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, unquote
+
+from setpoint_sandbox.core.errors import ApiError, Json
+from setpoint_sandbox.core.faults import Obstacles
+from setpoint_sandbox.core.routing import Request, Route, Router
+from setpoint_sandbox.core.world import World
+
+_COMMON_QUERY = ("alt", "$alt", "prettyPrint", "$prettyPrint", "quotaUser")
+_LONGEST_POLL = 120.0
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One call, named by its discovery method id. `reply` shares the sandbox's state: do not change it."""
+
+    name: str
+    project: str
+    path: str
+    query: dict[str, str]
+    body: Json
+    status: int
+    reply: Json
+    write: bool
+    at: float
+
+
+class Gateway:
+    def __init__(self, world: World, obstacles: Obstacles, routes: Iterable[Route], latency: float) -> None:
+        self.calls: list[Call] = []
+        self._world = world
+        self._obstacles = obstacles
+        self._router = Router(routes)
+        self._latency = latency
+
+    def handle(self, method: str, target: str, headers: Mapping[str, str], data: bytes) -> tuple[int, bytes]:
+        path, _, query = target.partition("?")
+        if (method, path) == ("GET", "/_sandbox/calls"):
+            return 200, _encode(self._tally())
+        if self._latency:
+            time.sleep(self._latency)
+        route, params = self._router.match(method, path) or (Route("unknown", method, path, _no_route), {})
+        arguments = dict(parse_qsl(query, keep_blank_values=True))
+        request = Request(route.name, unquote(path), params, arguments, headers, {})
+        status, reply = self._answer(route, request, data)
+        self.calls.append(
+            Call(
+                name=route.name,
+                project=request.project,
+                path=request.path,
+                query=request.query,
+                body=request.body,
+                status=status,
+                reply=reply,
+                write=route.write,
+                at=self._world.clock(),
+            )
+        )
+        return status, b"" if status == 204 else _encode(reply)
+
+    def _answer(self, route: Route, request: Request, data: bytes) -> tuple[int, Json]:
+        try:
+            request.body = _decode(data)
+            reply = self._run(route, request)
+            if reply is None:
+                return 204, {}
+            return 200, self._hold(route, request, reply)
+        except ApiError as error:
+            return error.status, error.body()
+        except Exception as error:
+            # Not 500, which a client would retry until the sandbox's own defect went unseen.
+            _log.exception("The sandbox failed on %s", request.name)
+            return 501, ApiError(501, "sandboxDefect", f"The sandbox failed: {error!r}").body()
+
+    def _run(self, route: Route, request: Request) -> Json | None:
+        request.doom = lambda: self._obstacles.take(request, "operation")
+        with self._world.now_frozen():
+            self._obstacles.admit(request, route.write, self._world.now)
+            _check_query(route, request)
+            reply = route.handler(request)
+            if error := self._obstacles.take(request, "after"):
+                raise error
+            return reply
+
+    def _hold(self, route: Route, request: Request, reply: Json) -> Json:
+        deadline = time.monotonic() + _LONGEST_POLL
+        while route.until and not route.until(reply) and time.monotonic() < deadline:
+            before = self._world.clock()
+            time.sleep(0.02)
+            with self._world.now_frozen():
+                reply = route.handler(request) or reply
+            # A virtual clock will not move while its owner waits for this reply.
+            if self._world.clock() == before:
+                break
+        return reply
+
+    def _tally(self) -> Json:
+        calls = list(self.calls)
+        return {"counts": Counter(call.name for call in calls), "writes": sum(call.write for call in calls)}
+
+
+def _no_route(request: Request) -> Json:
+    raise ApiError(404, "notFound", f"The sandbox has no such method at {request.path}")
+
+
+def _check_query(route: Route, request: Request) -> None:
+    for name in request.query:
+        if name not in route.query and name not in _COMMON_QUERY and route.handler is not _no_route:
+            raise ApiError(400, "invalid", f'Unknown name "{name}": Cannot bind query parameter.')
+
+
+def _decode(data: bytes) -> Json:
+    try:
+        body = json.loads(data) if data else {}
+    except ValueError:
+        body = None
+    if not isinstance(body, dict):
+        raise ApiError(400, "parseError", "Invalid JSON payload received. Expected an object.")
+    return body
+
+
+def _encode(reply: Json) -> bytes:
+    return json.dumps(reply, separators=(",", ":")).encode()

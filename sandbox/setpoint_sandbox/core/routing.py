@@ -1,0 +1,77 @@
+"""What a service offers (routes) and what it is handed (requests)."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from setpoint_sandbox.core.errors import ApiError, Json, invalid, required
+
+
+@dataclass(slots=True)
+class Request:
+    name: str
+    path: str
+    params: dict[str, str]
+    query: dict[str, str]
+    headers: Mapping[str, str]
+    body: Json
+    # Asked once by a service that has accepted an operation: the error it is to end with, if any.
+    doom: Callable[[], ApiError | None] = lambda: None
+
+    @property
+    def project(self) -> str:
+        return self.params.get("project", "")
+
+    @property
+    def api(self) -> str:
+        return self.name.partition(".")[0]
+
+    def need(self, parameter: str) -> str:
+        if not self.query.get(parameter):
+            raise required(parameter)
+        return self.query[parameter]
+
+    def flag(self, parameter: str) -> bool | None:
+        text = self.query.get(parameter)
+        if text is None:
+            return None
+        if text.lower() not in ("true", "false"):
+            raise invalid(parameter, text, "Expected true or false.")
+        return text.lower() == "true"
+
+
+# A handler that returns None answers 204.
+Handler = Callable[[Request], Json | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    name: str
+    method: str
+    template: str
+    handler: Handler
+    query: tuple[str, ...] = ()
+    # For a call that only reads although it is no GET.
+    read_only: bool = False
+    # For a long poll: the reply is held back until this is true of it.
+    until: Callable[[Json], bool] | None = None
+
+    @property
+    def write(self) -> bool:
+        return self.method != "GET" and not self.read_only
+
+
+class Router:
+    def __init__(self, routes: Iterable[Route]) -> None:
+        self._routes: dict[tuple[str, int], list[tuple[re.Pattern[str], Route]]] = defaultdict(list)
+        for route in routes:
+            pattern = re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", route.template))
+            self._routes[route.method, route.template.count("/")].append((pattern, route))
+
+    def match(self, method: str, path: str) -> tuple[Route, dict[str, str]] | None:
+        for pattern, route in self._routes.get((method, path.count("/")), ()):
+            if found := pattern.fullmatch(path):
+                return route, {key: unquote(value) for key, value in found.groupdict().items()}
+        return None

@@ -1,0 +1,50 @@
+"""Time, ids and the one lock.
+
+Nothing here runs by itself: what is due happens when the next request reads the clock, so a virtual clock
+works. Services never change a stored document; they replace it. A reply can therefore be kept in the call
+log, and serialised outside the lock, without a copy.
+"""
+
+import heapq
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+
+class World:
+    def __init__(self, clock: Callable[[], float], op_seconds: float, page_size: int | None) -> None:
+        self.clock = clock
+        self.op_seconds = op_seconds
+        self.page_size = page_size
+        self.now = clock()
+        self._lock = threading.RLock()
+        self._agenda: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+        self._ids = itertools.count(4_000_000_000_000_000_001)
+
+    @contextmanager
+    def now_frozen(self) -> Iterator[None]:
+        """Catch up with the clock, then hold time and every other thread still."""
+        with self._lock:
+            present = self.clock()
+            while self._agenda and self._agenda[0][0] <= present:
+                self.now, _, event = heapq.heappop(self._agenda)
+                event()
+            self.now = present
+            yield
+
+    def after(self, seconds: float, event: Callable[[], None]) -> None:
+        heapq.heappush(self._agenda, (self.now + seconds, next(self._order), event))
+
+    def new_id(self) -> str:
+        # Beyond 2**53, like the real ones, so a client that reads ids as floats is caught.
+        return str(next(self._ids))
+
+    def timestamp(self) -> str:
+        return rfc3339(self.now)
+
+
+def rfc3339(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

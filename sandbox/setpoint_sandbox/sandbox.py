@@ -1,0 +1,96 @@
+"""Puts the services behind one server, and gives tests their controls."""
+
+import time
+from collections.abc import Callable
+from typing import Self
+
+from setpoint_sandbox.compute import Compute
+from setpoint_sandbox.core.faults import Fault, Obstacles
+from setpoint_sandbox.core.gateway import Call, Gateway
+from setpoint_sandbox.core.server import Server
+from setpoint_sandbox.core.world import World
+from setpoint_sandbox.dns import Dns
+from setpoint_sandbox.tasks import Tasks
+
+
+class Sandbox:
+    """One simulated cloud. To add a service, build it here and hand its routes to the gateway."""
+
+    def __init__(
+        self,
+        port: int = 0,
+        op_seconds: float = 0.2,
+        clock: Callable[[], float] = time.time,
+        latency: float = 0.0,
+        page_size: int | None = None,
+        pubsub_emulator: str | None = None,
+    ) -> None:
+        self._world = World(clock, op_seconds, page_size)
+        self._obstacles = Obstacles()
+        self.compute = Compute(self._world)
+        self.dns = Dns(self._world, self.compute.has_network)
+        self.tasks = Tasks(self._world, pubsub_emulator)
+        routes = [*self.compute.routes(), *self.dns.routes(), *self.tasks.routes()]
+        self._gateway = Gateway(self._world, self._obstacles, routes, latency)
+        self._server = Server(port, self._gateway.handle)
+
+    def start(self) -> Self:
+        self._server.start()
+        self.tasks.start()
+        return self
+
+    def stop(self) -> None:
+        self.tasks.stop()
+        self._server.stop()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._server.port}"
+
+    @property
+    def op_seconds(self) -> float:
+        """How long an operation takes. A change leaves those in flight alone."""
+        return self._world.op_seconds
+
+    @op_seconds.setter
+    def op_seconds(self, seconds: float) -> None:
+        self._world.op_seconds = seconds
+
+    @property
+    def calls(self) -> list[Call]:
+        """Every call so far, refused ones included. This is the live list, so it can be cleared."""
+        return self._gateway.calls
+
+    def writes(self) -> list[Call]:
+        return [call for call in self.calls if call.write]
+
+    def inject(self, fault: Fault) -> Fault:
+        with self._world.now_frozen():
+            self._obstacles.faults.append(fault)
+        return fault
+
+    def disable_api(self, api: str, project: str) -> None:
+        """`api` is the first part of a call's name: compute, dns or cloudtasks."""
+        with self._world.now_frozen():
+            self._obstacles.disabled.add((api, project))
+
+    def deny(self, call: str) -> None:
+        """Withdraw the permission for the calls that match this fnmatch pattern."""
+        with self._world.now_frozen():
+            self._obstacles.denied.append(call)
+
+    def rate_quota(self, per_minute: int | None) -> None:
+        """Limit reads and writes, separately, per project and API. None lifts the limit."""
+        with self._world.now_frozen():
+            self._obstacles.limit_rate(per_minute)
+
+    def clear_faults(self) -> None:
+        """Undo `inject`, `disable_api`, `deny` and `rate_quota`."""
+        with self._world.now_frozen():
+            self._obstacles.clear()
