@@ -1,0 +1,60 @@
+import pytest
+
+DATA = "zones/europe-west1-b/disks/data"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shared"),
+    [
+        ("READ_ONLY", "READ_ONLY", True),
+        ("READ_ONLY", "READ_WRITE", False),
+        ("READ_WRITE", "READ_ONLY", False),
+    ],
+)
+def test_a_disk_has_one_writer_or_many_readers(zone, web, vm_body, first, second, shared):
+    zone.do("POST", "disks", {"name": "data", "sizeGb": "20"})
+    zone.do("POST", "instances", vm_body("other"))
+    zone.do("POST", "instances/web/attachDisk", {"source": DATA, "mode": first})
+    assert zone.send("POST", "instances/other/attachDisk", {"source": DATA, "mode": second}).ok == shared
+    zone.wait()
+    assert len(zone.get("disks/data")["users"]) == 1 + shared
+
+
+def test_a_disk_is_deleted_only_once_detached(zone, web):
+    zone.do("POST", "disks", {"name": "data"})
+    zone.do("POST", "instances/web/attachDisk", {"source": DATA, "deviceName": "store"})
+    assert "resourceInUse" in zone.refusal("DELETE", "disks/data")
+    assert "must be stopped" in zone.refusal(
+        "POST", "instances/web/detachDisk", deviceName="persistent-disk-0"
+    )
+    zone.do("POST", "instances/web/detachDisk", deviceName="store")
+    zone.do("DELETE", "disks/data")
+
+
+@pytest.mark.parametrize(("auto_delete", "second_insert"), [("true", 200), ("false", 409)])
+def test_a_kept_boot_disk_blocks_a_namesake(zone, web, vm_body, auto_delete, second_insert):
+    zone.do("POST", "instances/web/setDiskAutoDelete", autoDelete=auto_delete, deviceName="persistent-disk-0")
+    zone.do("DELETE", "instances/web")
+    assert zone.send("POST", "instances", vm_body()).status_code == second_insert
+
+
+def test_a_disk_only_grows_and_its_instance_sees_that(zone, web):
+    assert "must be larger" in zone.refusal("POST", "disks/web/resize", {"sizeGb": "10"})
+    zone.do("POST", "disks/web/resize", {"sizeGb": "30"})
+    assert zone.get("instances/web")["disks"][0]["diskSizeGb"] == "30"
+
+
+def test_a_family_moves_on_while_a_disk_keeps_its_image(sandbox, zone, web):
+    images = zone.at("compute/v1/projects/debian-cloud/global/images")
+    old = images.get("family/debian-13")
+    new = sandbox.compute.publish_image("debian-cloud", "debian-13")
+    assert images.get("family/debian-13")["name"] == new != old["name"]
+    assert zone.get("disks/web")["sourceImage"] == images.get(old["name"])["selfLink"]
+
+
+def test_a_project_can_have_its_own_family(zone, project, vm_body):
+    project.do("POST", "global/images", {"name": "base-1", "family": "base"})
+    params = {"sourceImage": "global/images/family/base", "diskName": "root", "labels": {"a": "b"}}
+    zone.do("POST", "instances", vm_body(disks=[{"boot": True, "initializeParams": params}]))
+    disk = zone.get("disks/root")
+    assert (disk["sourceImage"].rpartition("/")[2], disk["labels"]) == ("base-1", {"a": "b"})
