@@ -1,0 +1,111 @@
+"""The calls of `gce_instance`."""
+
+import re
+
+from setpoint.kinds.compute.clients import Clients, find, get, list_all
+from setpoint.kinds.compute.faults import NotFound, has_ended, masked
+from setpoint.kinds.compute.lookups import Lookups, is_external
+from setpoint.kinds.compute.paths import PROJECT, ZONE, region_of
+from setpoint.kinds.compute.vm import Vm
+from setpoint.kinds.connection import Connection
+from setpoint.model.errors import CloudError, Fault
+from setpoint.model.kind import Action, Json, Location
+
+
+class InstanceApi:
+    def __init__(self, connection: Connection) -> None:
+        self._clients = Clients(connection)
+        self._lookups = Lookups(self._clients)
+
+    def read(self, location: Location) -> Json | None:
+        project, zone = _split(location.scope)
+        try:
+            instance = get(self._clients.instances.get, project=project, zone=zone, instance=location.name)
+        except NotFound as error:
+            # A missing project is a 404 too, and must not pass for a VM that is gone.
+            if error.fault is Fault.STALE:
+                return None
+            raise
+        vm = Vm(instance, None, None)
+        boot = _zonal_boot_name(vm)
+        disk = find(self._clients.disks.get, project=project, zone=zone, disk=boot) if boot else None
+        address = self._lookups.reservation(project, zone, vm.public_ip) if vm.public_ip else None
+        return vars(Vm(instance, disk, address["name"] if address else None))
+
+    def read_all(self, scope: str) -> dict[str, Json]:
+        project, zone = _split(scope)
+        vms = [Vm(each, None, None) for each in list_all(self._clients.instances, project=project, zone=zone)]
+        if not vms:
+            return {}
+        disks = {disk["name"]: disk for disk in list_all(self._clients.disks, project=project, zone=zone)}
+        names = {}
+        if any(vm.public_ip for vm in vms):
+            addresses = list_all(self._clients.addresses, project=project, region=region_of(zone))
+            names = {each.get("address", ""): each["name"] for each in addresses if is_external(each)}
+        return {
+            vm.instance["name"]: vars(
+                Vm(vm.instance, disks.get(_zonal_boot_name(vm)), names.get(vm.public_ip))
+            )
+            for vm in vms
+        }
+
+    def send(self, location: Location, action: Action, request_id: str) -> str | None:
+        project, zone = _split(location.scope)
+        fields = {"project": project, "zone": zone, "instance": location.name, "requestId": request_id}
+        body = self._body(project, zone, location.name, action)
+        try:
+            operation = self._clients.write(action.call, fields | action.args.get("parameters", {}), body)
+            return None if has_ended(operation) else str(operation["name"])
+        except CloudError as error:
+            # Google quotes what it refuses, and the cause that is cut off here quotes it too.
+            items = (body or {}).get("metadata", body or {}).get("items", ())
+            values = [item.get("value", "") for item in items if isinstance(item, dict)]
+            raise type(error)(error.fault, masked(str(error), values)) from None
+
+    def poll(self, location: Location, operation: str) -> bool:
+        project, zone = _split(location.scope)
+        found = find(self._clients.operations.get, project=project, zone=zone, operation=operation)
+        return found is None or has_ended(found)
+
+    def poll_all(self, scope: str) -> dict[str, bool]:
+        """Only the unfinished: Google keeps finished operations for up to two weeks."""
+        return {each["name"]: False for each in self._operations(scope, "status != DONE")}
+
+    def recover(self, location: Location, request_id: str) -> str | None:
+        found = self._operations(location.scope, f'clientOperationId = "{request_id}"')
+        return next((each["name"] for each in found), None)
+
+    def _operations(self, scope: str, condition: str) -> list[Json]:
+        project, zone = _split(scope)
+        return list_all(self._clients.operations, project=project, zone=zone, filter=condition)
+
+    def _body(self, project: str, zone: str, name: str, action: Action) -> Json | None:
+        """The action's body, completed with what only the cloud knows."""
+        args = action.args
+        body: Json | None = args.get("body")
+        address = (
+            self._lookups.free_address(project, zone, name, args["address"]) if args.get("address") else {}
+        )
+        if body is None:
+            return None
+        if action.call != "insert":
+            return body | address
+        if "images" in args:
+            body = body | {"disks": [self._lookups.boot_disk(project, zone, name, args)]}
+        interface = body["networkInterfaces"][0]
+        configs = [config | address for config in interface["accessConfigs"]]
+        return body | {"networkInterfaces": [interface | {"accessConfigs": configs}]}
+
+
+def _split(scope: str) -> tuple[str, str]:
+    # `setpoint list` makes a scope from its arguments, which no spec has checked.
+    if not re.fullmatch(f"{PROJECT}/{ZONE}", scope):
+        reason = f"{scope!r} is not a project id and a zone, such as acme-dev/europe-west1-b"
+        raise CloudError(Fault.PERMANENT, reason)
+    project, _, zone = scope.partition("/")
+    return project, zone
+
+
+def _zonal_boot_name(vm: Vm) -> str | None:
+    name = vm.boot_name
+    return name if name and "/zones/" in vm.attachments[name]["source"] else None

@@ -1,0 +1,92 @@
+"""What Compute's errors mean, whether a call returns them or an operation ends with them."""
+
+import re
+from collections.abc import Iterable
+
+from setpoint.kinds.google_errors import Reply, Service
+from setpoint.model.errors import CloudError, Fault, OperationFailed
+from setpoint.model.kind import Json
+from setpoint.model.options import MASK
+
+_ADVICE = {
+    "/images/": "Check `image`, `image_family` and `image_project`.",
+    "/subnetworks/": "Check `subnetwork`: it must exist in the zone's region.",
+    "/networks/": "Check `network`, or create that network.",
+    "/disks/": "A disk listed under `disks` must exist in the VM's zone.",
+    "/machineTypes/": "Check `machine_type`: not every zone has every type.",
+    "/acceleratorTypes/": "Check `accelerators`: not every zone has every type.",
+    "/diskTypes/": "Check `disk_type`.",
+    "/zones/": "Check `zone`.",
+    "projects/": "Check `project`: it takes the project's id, not its name.",
+}
+_OPERATION_FAULTS = {
+    "ZONE_RESOURCE_POOL_EXHAUSTED": Fault.STOCKOUT,
+    "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS": Fault.STOCKOUT,
+    "CONDITION_NOT_MET": Fault.STALE,
+    "RESOURCE_NOT_READY": Fault.BUSY,
+    "INTERNAL_ERROR": Fault.TRANSIENT,
+    "SERVICE_UNAVAILABLE": Fault.TRANSIENT,
+    "RATE_LIMIT_EXCEEDED": Fault.THROTTLED,
+    "RESOURCE_OPERATION_RATE_EXCEEDED": Fault.THROTTLED,
+    "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED": Fault.THROTTLED,
+}
+_ECHOED_METADATA = re.compile(r"(field '[^']*metadata[^']*': )'.*'", re.DOTALL | re.IGNORECASE)
+_TELLING_LENGTH = 8
+
+
+class NotFound(CloudError):
+    """A 404. It is `STALE` only if what is missing is the instance."""
+
+
+def _about_instance(message: str) -> bool:
+    return "/instances/" in message
+
+
+def _explained(message: str) -> str:
+    message = _ECHOED_METADATA.sub(rf"\1'{MASK}'", message)
+    if not re.search(r"not found|cannot be found|does not exist", message) or _about_instance(message):
+        return message
+    advice = next((advice for part, advice in _ADVICE.items() if part in message), None)
+    return f"{message.rstrip('.')}. {advice}" if advice else message
+
+
+def _classify(reply: Reply) -> CloudError | None:
+    if reply.status == 404:
+        return NotFound(
+            Fault.STALE if _about_instance(reply.message) else Fault.PERMANENT, _explained(reply.message)
+        )
+    if "resourceNotReady" in reply.reasons:
+        return CloudError(Fault.BUSY, reply.message)
+    if reply.status == 412 or (reply.status == 409 and _about_instance(reply.message)):
+        return CloudError(Fault.STALE, reply.message)
+    if reply.status == 400 and (explained := _explained(reply.message)) != reply.message:
+        return CloudError(Fault.PERMANENT, explained)
+    return None
+
+
+COMPUTE = Service("compute.googleapis.com", "roles/compute.instanceAdmin.v1", _classify)
+
+
+def has_ended(operation: Json) -> bool:
+    """Raises `OperationFailed` if it ended badly: DONE does not mean that it worked."""
+    if operation.get("status") != "DONE":
+        return False
+    errors = operation.get("error", {}).get("errors", ())
+    if not errors and operation.get("httpErrorStatusCode", 0) < 400:
+        return True
+    code = errors[0].get("code", "") if errors else ""
+    message = " ".join(error.get("message", "") for error in errors) or operation.get("httpErrorMessage", "")
+    fault = _OPERATION_FAULTS.get(code, Fault.PERMANENT)
+    if code in ("RESOURCE_ALREADY_EXISTS", "RESOURCE_NOT_FOUND") and _about_instance(message):
+        fault = Fault.STALE
+    raise OperationFailed(fault, f"{code or 'the operation failed'}: {_explained(message)}")
+
+
+def masked(message: str, metadata_values: Iterable[str]) -> str:
+    """A short value such as `web` is masked only where it is quoted, or it would garble the message."""
+    for value in sorted(filter(None, metadata_values), key=len, reverse=True):
+        if len(value) >= _TELLING_LENGTH:
+            message = message.replace(value, MASK)
+        elif "metadata" in message.lower():
+            message = re.sub(rf"""(['"]){re.escape(value)}\1""", rf"\1{MASK}\1", message)
+    return message

@@ -1,0 +1,94 @@
+"""What a write needs to know from the cloud just before it is sent."""
+
+import threading
+import time
+
+from setpoint.kinds.compute.clients import Clients, find, list_all
+from setpoint.kinds.compute.creation import STACK_LABEL
+from setpoint.kinds.compute.paths import name_of, project_of, refers_to, region_of
+from setpoint.model.errors import CloudError, Fault
+from setpoint.model.kind import Json
+
+_IMAGE_CACHE_SECONDS = 60.0
+
+
+class Lookups:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+        self._lock = threading.Lock()
+        self._images: dict[tuple[str, ...], tuple[str, float]] = {}
+
+    def boot_disk(self, project: str, zone: str, name: str, args: Json) -> Json:
+        """Google may attach a namesake disk in place of a new one, and then delete it with the VM."""
+        disk: Json = dict(args["body"]["disks"][0])
+        parameters = disk.pop("initializeParams")
+        leftover = find(self._clients.disks.get, project=project, zone=zone, disk=name)
+        if leftover is None:
+            return disk | {"initializeParams": parameters | {"sourceImage": self._image(args["images"])}}
+        if _used_by(leftover, zone, name):
+            raise CloudError(Fault.STALE, f"the VM {name} exists already")
+        reuse, stack = args.get("reuse"), leftover.get("labels", {}).get(STACK_LABEL)
+        if reuse and (reuse["adopt"] or reuse["stack"] == stack):
+            return disk | {"source": f"projects/{project}/zones/{zone}/disks/{name}"}
+        raise CloudError(
+            Fault.PERMANENT,
+            f"a disk named {name} already exists in {zone}, and it is not this stack's persistent boot disk. "
+            "List it under `disks` to boot from it, or delete it.",
+        )
+
+    def reservation(self, project: str, zone: str, address: str) -> Json | None:
+        """By IP address or by name."""
+        place = {"project": project, "region": region_of(zone)}
+        if address[0].isalpha():
+            return find(self._clients.addresses.get, **place, address=address)
+        found = list_all(self._clients.addresses, **place, filter=f'address = "{address}"')
+        return next((each for each in found if each.get("address") == address and is_external(each)), None)
+
+    def free_address(self, project: str, zone: str, name: str, address: str) -> Json:
+        """The fields of an access config that give the VM `name` this reserved address."""
+        found = self.reservation(project, zone, address)
+        if found is None or not is_external(found):
+            raise CloudError(
+                Fault.PERMANENT,
+                f"no external address {address} is reserved in {region_of(zone)} of {project}. "
+                "Reserve it with `gcloud compute addresses create`, or write `external_ip: ephemeral`.",
+            )
+        if found.get("users") and not _used_by(found, zone, name):
+            raise CloudError(
+                Fault.PERMANENT,
+                f"the address {address} is in use by {name_of(found['users'][0])}. Free it, or name another.",
+            )
+        return {"natIP": found["address"], "networkTier": found.get("networkTier")}
+
+    def _image(self, candidates: list[str]) -> str:
+        if len(candidates) == 1:
+            return candidates[0]
+        key = tuple(candidates)
+        # Held during the calls, so that many creates at once share one lookup.
+        with self._lock:
+            if key not in self._images or self._images[key][1] < time.monotonic():
+                self._images[key] = self._first_image(candidates), time.monotonic() + _IMAGE_CACHE_SECONDS
+            return self._images[key][0]
+
+    def _first_image(self, candidates: list[str]) -> str:
+        images = self._clients.images
+        for path in candidates:
+            method, field = (
+                (images.get_from_family, "family") if "/family/" in path else (images.get, "image")
+            )
+            if find(method, project=project_of(path) or "", **{field: name_of(path)}):
+                return path
+        projects = " or ".join(dict.fromkeys(project_of(path) or "" for path in candidates))
+        raise CloudError(
+            Fault.PERMANENT,
+            f"no image or family named {name_of(candidates[0])} was found in {projects}. "
+            "Check the name with `gcloud compute images list`, or set `image_project`.",
+        )
+
+
+def is_external(address: Json) -> bool:
+    return address.get("addressType") != "INTERNAL"
+
+
+def _used_by(resource: Json, zone: str, name: str) -> bool:
+    return any(refers_to(f"zones/{zone}/instances/{name}", user) for user in resource.get("users", ()))

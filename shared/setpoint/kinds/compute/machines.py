@@ -1,0 +1,46 @@
+"""What follows from a machine type's name."""
+
+import re
+
+from setpoint.model.kind import Json
+
+DEFAULT_MACHINE_TYPE = "e2-medium"
+
+_WITH_GPUS = ("a2-", "a3-", "a4-", "a4x-", "g2-", "g4-")
+_MB_PER_CPU = {"standard": 4096.0, "highmem": 8192.0, "highcpu": 1024.0}
+_MB_PER_CPU_BY_SERIES = {
+    "n1": {"standard": 3840.0, "highmem": 6656.0, "highcpu": 921.6},
+    "n4": _MB_PER_CPU | {"highcpu": 2048.0},
+}
+_SHARED_CORE = {
+    "e2-micro": "e2-custom-micro-1024",
+    "e2-small": "e2-custom-small-2048",
+    "e2-medium": "e2-custom-medium-4096",
+}
+
+
+def same_machine(declared: str, live: str) -> bool:
+    """A custom machine type may read back as the standard one of the same shape."""
+    custom = f"n1-{declared}" if declared.startswith("custom-") else declared
+    return declared == live or custom in (_as_custom(live), f"n1-{live}", live)
+
+
+def _as_custom(machine_type: str) -> str | None:
+    match = re.fullmatch(r"(\w+)-(standard|highmem|highcpu)-(\d+)", machine_type)
+    if not match:
+        return _SHARED_CORE.get(machine_type)
+    series, shape, cpus = match.groups()
+    memory = _MB_PER_CPU_BY_SERIES.get(series, _MB_PER_CPU)[shape] * int(cpus)
+    return f"{series}-custom-{cpus}-{round(memory)}"
+
+
+def scheduling(machine_type: str, *, spot: bool, preemptible: bool, accelerated: bool) -> Json:
+    """Google refuses live migration for what is preemptible or has GPUs, and demands it of other E2s."""
+    preemptible = preemptible or spot
+    migrates = not (preemptible or accelerated or machine_type.startswith(_WITH_GPUS))
+    return {
+        "provisioningModel": "SPOT" if spot else "STANDARD",
+        "preemptible": preemptible,
+        "automaticRestart": not preemptible,
+        "onHostMaintenance": "MIGRATE" if migrates else "TERMINATE",
+    } | ({"instanceTerminationAction": "STOP"} if spot else {})

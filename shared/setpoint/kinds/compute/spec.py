@@ -1,0 +1,203 @@
+"""The options of `gce_instance`."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from setpoint.kinds.compute import values
+from setpoint.kinds.compute.paths import region_of
+from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
+from setpoint.model.options import CommaList, Options
+
+Mode = Literal["READ_ONLY", "READ_WRITE"]
+
+
+class Disk(Options):
+    """An existing disk."""
+
+    name: Name
+    mode: Annotated[Mode, BeforeValidator(lambda mode: str(mode).upper())] | None = None
+
+
+class Accelerator(Options):
+    refused: ClassVar[Mapping[str, str]] = {
+        "accelerator_type": "write `type`",
+        "accelerator_count": "write `count`",
+    }
+
+    type: Name
+    count: Annotated[int, Field(ge=1, le=64)] = 1
+
+
+class Shielded(Options):
+    secure_boot: bool | None = None
+    vtpm: bool | None = None
+    integrity_monitoring: bool | None = None
+
+    @model_validator(mode="after")
+    def _monitoring_needs_vtpm(self) -> Self:
+        if self.integrity_monitoring and self.vtpm is False:
+            raise ValueError("`integrity_monitoring` needs `vtpm`; turn both on or both off")
+        return self
+
+
+def _named(disk: object) -> object:
+    return {"name": disk} if isinstance(disk, str) else disk
+
+
+def _all_or_none(value: object) -> object:
+    if isinstance(value, dict):
+        return value
+    if str(value).lower() not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError("expected true, false, or a mapping of secure_boot, vtpm and integrity_monitoring")
+    return dict.fromkeys(Shielded.model_fields, value)
+
+
+class InstanceSpec(Options):
+    """A check on two options sits on the later one, so that its message has a line."""
+
+    refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS | {
+        "base_name": "list the names under `instance_names`",
+        "num_instances": "list the names under `instance_names`",
+        "external_projects": "name the image's project with `image_project`",
+    }
+
+    name: Name
+    project: Project
+    zone: values.Zone
+    machine_type: values.MachineType | None = None
+    description: Annotated[str, Field(max_length=2048)] | None = None
+    labels: Labels | None = None
+    metadata: values.Metadata | None = None
+    tags: values.Tags | None = None
+
+    disks: Annotated[list[Annotated[Disk, BeforeValidator(_named)]], CommaList] | None = None
+    image: values.ImageName | None = None
+    image_family: Name | None = None
+    image_project: Project | None = None
+    disk_size: Annotated[int, Field(ge=1, le=65536)] | None = None
+    disk_type: Name | None = None
+    persistent_boot_disk: bool | None = None
+    disk_auto_delete: bool | None = None
+    discard_local_ssd: bool | None = None
+
+    network: values.Network | None = None
+    subnetwork: values.Subnetwork | None = None
+    external_ip: values.ExternalIp | None = None
+    ip_forward: bool | None = None
+
+    service_account: values.Account | None = None
+    service_account_permissions: values.Scopes | None = None
+    service_account_email: values.Account | None = None
+
+    preemptible: bool | None = None
+    spot: bool | None = None
+    accelerators: list[Accelerator] | None = None
+    shielded_vm: Annotated[Shielded, BeforeValidator(_all_or_none)] | None = None
+    deletion_protection: bool | None = None
+
+    @property
+    def account(self) -> str | None:
+        return self.service_account or self.service_account_email
+
+    @property
+    def disk_modes(self) -> dict[str, Mode]:
+        """The listed disks, the boot disk first."""
+        return {
+            disk.name: disk.mode or ("READ_ONLY" if index else "READ_WRITE")
+            for index, disk in enumerate(self.disks or ())
+        }
+
+    @property
+    def boot_auto_delete(self) -> bool | None:
+        """Whether the file says that the boot disk goes with the VM."""
+        if self.disk_auto_delete is not None or self.persistent_boot_disk is None:
+            return self.disk_auto_delete
+        if self.persistent_boot_disk:
+            return False
+        return None if self.disks else True
+
+    def zonal(self, collection: str, name: str) -> str:
+        return f"projects/{self.project}/zones/{self.zone}/{collection}/{name}"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_empty_external_ip(cls, options: object) -> object:
+        # Taken as omitted, `external_ip: null` would give a public address to a VM meant to have none.
+        if isinstance(options, dict) and options.get("external_ip", "") is None:
+            return options | {"external_ip": ""}
+        return options
+
+    @field_validator("disks")
+    @classmethod
+    def _check_disks(cls, disks: list[Disk]) -> list[Disk]:
+        if disks and disks[0].mode == "READ_ONLY":
+            raise ValueError("the first disk boots the VM, so it must be READ_WRITE")
+        if len({disk.name for disk in disks}) < len(disks):
+            raise ValueError("a disk is listed twice")
+        return disks
+
+    @field_validator("image", "image_family", "image_project", "disk_type")
+    @classmethod
+    def _needs_new_boot_disk(cls, value: str, info: ValidationInfo) -> str:
+        if info.data.get("disks"):
+            raise ValueError(
+                "this is for a new boot disk, but the VM boots from the first of `disks`; remove it"
+            )
+        return value
+
+    @field_validator("image_family")
+    @classmethod
+    def _one_image(cls, family: str, info: ValidationInfo) -> str:
+        if info.data.get("image"):
+            raise ValueError("write `image` or `image_family`, not both")
+        return family
+
+    @field_validator("image_project")
+    @classmethod
+    def _project_of_an_image(cls, project: str, info: ValidationInfo) -> str:
+        if (info.data.get("image") or "").startswith("projects/"):
+            raise ValueError("the URL in `image` already names a project; remove this")
+        return project
+
+    @field_validator("subnetwork")
+    @classmethod
+    def _in_the_region(cls, subnetwork: str, info: ValidationInfo) -> str:
+        region = region_of(info.data.get("zone", ""))
+        if region and "/" in subnetwork and f"regions/{region}/" not in subnetwork:
+            raise ValueError(f"the subnetwork must be in the zone's region, {region}")
+        return subnetwork
+
+    @field_validator("service_account_permissions")
+    @classmethod
+    def _scopes_need_an_account(cls, scopes: list[str], info: ValidationInfo) -> list[str]:
+        if scopes and info.data.get("service_account") == values.NONE:
+            raise ValueError("`service_account: none` takes no permissions; remove one of the two")
+        return sorted(set(scopes))
+
+    @field_validator("service_account_email")
+    @classmethod
+    def _not_the_caller(cls, email: str, info: ValidationInfo) -> str:
+        if not info.data.get("service_account_permissions", True):
+            raise ValueError(
+                "without `service_account_permissions` this names the caller, and Setpoint calls with "
+                "Application Default Credentials. Remove it, or write `service_account` for the VM's account"
+            )
+        if info.data.get("service_account") not in (None, email):
+            raise ValueError("this and `service_account` name different accounts; keep `service_account`")
+        return email
+
+    @field_validator("spot")
+    @classmethod
+    def _spot_is_preemptible(cls, spot: bool, info: ValidationInfo) -> bool:
+        if spot and info.data.get("preemptible") is False:
+            raise ValueError("a Spot VM is always preemptible; remove `preemptible: false`")
+        return spot
+
+    @field_validator("accelerators")
+    @classmethod
+    def _not_on_e2(cls, accelerators: list[Accelerator], info: ValidationInfo) -> list[Accelerator]:
+        if accelerators and (info.data.get("machine_type") or "").startswith("e2-"):
+            raise ValueError("E2 machines take no accelerators; use a `machine_type` such as n1-standard-4")
+        return accelerators

@@ -1,0 +1,119 @@
+"""The field types of `gce_instance` that take more than one form, or have limits."""
+
+import ast
+import ipaddress
+import json
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator
+
+from setpoint.kinds.compute.paths import NAME, PROJECT, ZONE, path_of
+from setpoint.kinds.compute.scopes import scope_url
+from setpoint.kinds.google_options import Name
+from setpoint.model.options import CommaList, TextMap, matching
+
+NONE = "none"
+EPHEMERAL = "ephemeral"
+DEFAULT_ACCOUNT = "default"
+
+_MAX_TAGS = 64
+_MAX_METADATA_VALUE = 256 * 1024
+_MAX_METADATA = 512 * 1024
+
+
+def _read_mapping(text: str) -> object:
+    try:
+        return json.loads(text, parse_float=str)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _read_metadata(value: object) -> object:
+    mapping = _read_mapping(value) if isinstance(value, str) else value
+    if not isinstance(mapping, dict):
+        raise ValueError('expected a mapping, or text that holds one, such as \'{"role": "web"}\'')
+    return {key: str(item).lower() if isinstance(item, bool) else item for key, item in mapping.items()}
+
+
+def _check_metadata(metadata: dict[str, str]) -> dict[str, str]:
+    for key, value in metadata.items():
+        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,127}", key):
+            raise ValueError(
+                f"the key {key[:40]!r} is not valid: use at most 127 letters, digits, `_` and `-`"
+            )
+        if len(value.encode()) > _MAX_METADATA_VALUE:
+            raise ValueError(f"the value of `{key}` is over Google's limit of 256 KiB; put it in a bucket")
+    if sum(len(key) + len(value.encode()) for key, value in metadata.items()) > _MAX_METADATA:
+        raise ValueError("the whole is over Google's limit of 512 KiB; put large values in a bucket")
+    return metadata
+
+
+def _check_tags(tags: list[str]) -> list[str]:
+    if len(set(tags)) > _MAX_TAGS:
+        raise ValueError(f"Google allows at most {_MAX_TAGS} tags")
+    return list(dict.fromkeys(tags))
+
+
+def _read_external_ip(value: object) -> str:
+    text = str(value).strip()
+    if not text:
+        raise ValueError("an empty value could mean either; write `none` or `ephemeral`")
+    if text.lower() in (NONE, "no", "false"):
+        return NONE
+    if text.lower() in (EPHEMERAL, "yes", "true"):
+        return EPHEMERAL
+    if re.fullmatch(NAME, text):
+        return text
+    try:
+        return str(ipaddress.IPv4Address(text))
+    except ValueError:
+        raise ValueError(
+            f"{text[:80]!r} is not valid: write `ephemeral`, `none`, or a reserved IPv4 address or its name"
+        ) from None
+
+
+_AS_PATH = AfterValidator(path_of)
+_IN_PROJECT = rf"(projects/{PROJECT}/)?"
+
+Zone = Annotated[str, matching(ZONE, "a zone is a region and a letter, such as europe-west1-b")]
+MachineType = Annotated[str, matching(NAME, "write a machine type's name, such as e2-small")]
+ImageName = Annotated[
+    str,
+    _AS_PATH,
+    matching(
+        rf"({_IN_PROJECT}global/images/(family/)?)?{NAME}",
+        "write the name of an image or a family, such as debian-13, or projects/PROJECT/global/images/NAME",
+    ),
+]
+Network = Annotated[
+    str,
+    _AS_PATH,
+    matching(
+        rf"({_IN_PROJECT}global/networks/)?{NAME}",
+        "write a network's name, or projects/PROJECT/global/networks/NAME",
+    ),
+]
+Subnetwork = Annotated[
+    str,
+    _AS_PATH,
+    matching(
+        rf"({_IN_PROJECT}regions/{NAME}/subnetworks/)?{NAME}",
+        "write a subnetwork's name, or projects/PROJECT/regions/REGION/subnetworks/NAME",
+    ),
+]
+Account = Annotated[
+    str,
+    matching(
+        rf"{DEFAULT_ACCOUNT}|{NONE}|[\w.+-]+@[\w.-]+",
+        "write a service account's email address, `default` or `none`",
+    ),
+]
+Scopes = Annotated[list[Annotated[str, AfterValidator(scope_url)]], CommaList]
+Tags = Annotated[list[Name], CommaList, AfterValidator(_check_tags)]
+Metadata = Annotated[TextMap, BeforeValidator(_read_metadata), AfterValidator(_check_metadata)]
+ExternalIp = Annotated[str, BeforeValidator(_read_external_ip)]

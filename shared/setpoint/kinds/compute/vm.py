@@ -1,0 +1,157 @@
+"""A VM as the API described it, and the outputs that come from that."""
+
+from dataclasses import dataclass
+
+from setpoint.kinds.compute.paths import name_of, project_of
+from setpoint.model.kind import MARK_LABEL, Json, Observed, Power
+from setpoint.model.options import MASK
+
+SHIELDED_FIELDS = {
+    "secure_boot": "enableSecureBoot",
+    "vtpm": "enableVtpm",
+    "integrity_monitoring": "enableIntegrityMonitoring",
+}
+OUTPUTS = (
+    "name",
+    "id",
+    "self_link",
+    "project",
+    "zone",
+    "status",
+    "machine_type",
+    "image",
+    "disks",
+    "disk_size",
+    "disk_type",
+    "network",
+    "subnetwork",
+    "private_ip",
+    "public_ip",
+    "tags",
+    "labels",
+    "description",
+    "service_account",
+    "preemptible",
+    "spot",
+    "deletion_protection",
+)
+
+_POWER: dict[str, Power] = {"RUNNING": "on", "TERMINATED": "off", "STOPPED": "off", "SUSPENDED": "off"}
+
+
+@dataclass(frozen=True)
+class Vm:
+    """Its fields are the keys of `Observed.raw`."""
+
+    instance: Json
+    boot_disk: Json | None
+    """`None` if it is not there yet, or is regional."""
+    address_name: str | None
+    """The name under which its public address is reserved."""
+
+    @property
+    def status(self) -> str:
+        return str(self.instance.get("status", "PENDING"))
+
+    @property
+    def machine_type(self) -> str:
+        return name_of(self.instance.get("machineType", ""))
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return dict(self.instance.get("labels", {}))
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        items = self.instance.get("metadata", {}).get("items", ())
+        return {item["key"]: item.get("value", "") for item in items}
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self.instance.get("tags", {}).get("items", ()))
+
+    @property
+    def interface(self) -> Json:
+        return _first(self.instance, "networkInterfaces")
+
+    @property
+    def access_config(self) -> Json:
+        return _first(self.interface, "accessConfigs")
+
+    @property
+    def public_ip(self) -> str | None:
+        return self.access_config.get("natIP") or None
+
+    @property
+    def account(self) -> Json:
+        return _first(self.instance, "serviceAccounts")
+
+    @property
+    def scheduling(self) -> Json:
+        return dict(self.instance.get("scheduling", {}))
+
+    @property
+    def spot(self) -> bool:
+        return self.scheduling.get("provisioningModel") == "SPOT"
+
+    @property
+    def preemptible(self) -> bool:
+        return self.spot or bool(self.scheduling.get("preemptible"))
+
+    @property
+    def attachments(self) -> dict[str, Json]:
+        """Its persistent disks by name, in the order of their index."""
+        disks = sorted(self.instance.get("disks", ()), key=lambda disk: disk.get("index", 0))
+        return {name_of(disk["source"]): disk for disk in disks if disk.get("source")}
+
+    @property
+    def boot_name(self) -> str | None:
+        return next((name for name, disk in self.attachments.items() if disk.get("boot")), None)
+
+    @property
+    def has_local_ssd(self) -> bool:
+        return any(disk.get("type") == "SCRATCH" for disk in self.instance.get("disks", ()))
+
+    def observed(self) -> Observed:
+        power = _POWER.get(self.status)
+        return Observed(
+            raw=vars(self),
+            outputs=self._outputs(),
+            uid=self.instance.get("id"),
+            mark=self.labels.get(MARK_LABEL),
+            power=power,
+            busy=None if power else self.status,
+            ephemeral=("private_ip",) if self.address_name else ("private_ip", "public_ip"),
+        )
+
+    def _outputs(self) -> Json:
+        instance, disk = self.instance, self.boot_disk or {}
+        return {
+            "name": instance["name"],
+            "id": instance.get("id"),
+            "self_link": instance.get("selfLink"),
+            "project": project_of(instance.get("zone", "")),
+            "zone": name_of(instance.get("zone", "")),
+            "status": self.status,
+            "machine_type": self.machine_type,
+            "image": name_of(disk.get("sourceImage", "")) or None,
+            "disks": list(self.attachments),
+            "disk_size": int(disk.get("sizeGb", 0)) or None,
+            "disk_type": name_of(disk.get("type", "")) or None,
+            "network": name_of(self.interface.get("network", "")) or None,
+            "subnetwork": name_of(self.interface.get("subnetwork", "")) or None,
+            "private_ip": self.interface.get("networkIP"),
+            "public_ip": self.public_ip,
+            "tags": self.tags,
+            "labels": self.labels,
+            "metadata": dict.fromkeys(self.metadata, MASK),
+            "description": instance.get("description", ""),
+            "service_account": self.account.get("email"),
+            "preemptible": self.preemptible,
+            "spot": self.spot,
+            "deletion_protection": bool(instance.get("deletionProtection")),
+        }
+
+
+def _first(parent: Json, key: str) -> Json:
+    return next(iter(parent.get(key, ())), {})
