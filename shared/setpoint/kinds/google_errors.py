@@ -64,7 +64,11 @@ class Service:
             return CloudError(Fault.PERMANENT, f"{cause} Run `gcloud services enable {self.host}` there.")
         if reply.status == 401:
             return CloudError(Fault.PERMANENT, f"{reply.message} {_LOGIN}")
-        if reply.status == 403 and reply.reasons & {"forbidden", "IAM_PERMISSION_DENIED", "PERMISSION_DENIED"}:
+        if reply.status == 403 and reply.reasons & {
+            "forbidden",
+            "IAM_PERMISSION_DENIED",
+            "PERMISSION_DENIED",
+        }:
             role = "roles/iam.serviceAccountUser" if "service account" in reply.message else self.role
             cause = reply.message.rstrip(".")
             return CloudError(Fault.PERMANENT, f"{cause}. Grant {role} to the account that Setpoint runs as.")

@@ -122,6 +122,8 @@ class Kind(ABC, Generic[SpecT]):
     spec: type[SpecT]
     identity: ClassVar[tuple[str, ...]]
     """The options that `locate` reads."""
+    switches: ClassVar[tuple[str, ...]] = ()
+    """Options that say how to start or stop it. They are no settings, so they do not make it `manage: all`."""
     outputs: ClassVar[tuple[str, ...]]
     """The outputs that a reference may name. Masked ones are left out."""
     aliases: ClassVar[Mapping[str, str]] = {}

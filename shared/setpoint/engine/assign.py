@@ -1,0 +1,167 @@
+"""What a run asks of each resource record. Pure, so `plan` and the stack's step share it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from setpoint.engine.goals import PowerRules
+from setpoint.engine.links import linked
+from setpoint.model.manifest import Entry, Manifest
+from setpoint.model.records import Fate, Record, Stack, digest
+
+
+@dataclass(frozen=True)
+class Assignment:
+    records: list[Record]
+    """Every record of the run. Dependencies come before their dependants."""
+    dropped: list[Record]
+    """Records that an earlier run let go of."""
+
+
+def identity_id(entry: Entry) -> str:
+    """The id of the one record for a cloud identity."""
+    return digest(entry.kind, entry.location.scope, entry.location.name)
+
+
+def assign(
+    stack: Stack, manifest: Manifest, existing: Mapping[str, Record], new_mark: Callable[[], str], now: float
+) -> Assignment:
+    """`existing` holds the stack's records, and those of the identities that the manifest names."""
+    run = _Run(stack, existing, new_mark, now)
+    entries = () if stack.destroyed else manifest.entries
+    staying = {entry.key: run.stay(entry, rank) for rank, entry in enumerate(entries)}
+    ids = {record.id for record in staying.values()}
+    leaving, dropped, replaces = [], [], defaultdict(list)
+    for old in existing.values():
+        if old.stack != stack.name or old.id in ids:
+            continue
+        if old.gone and not old.busy and old.run < stack.run:
+            dropped.append(old)
+            continue
+        record = run.leave(old, staying.get(old.entry.key))
+        leaving.append(record)
+        if record.superseded:
+            replaces[record.entry.key].append(record)
+    for key, record in staying.items():
+        needs = tuple(staying[other].id for other in manifest.needs.get(key, ()))
+        links = replace(record.links, needs=needs, replaces=tuple(old.id for old in replaces.get(key, ())))
+        kept = next((old for old in replaces.get(key, ()) if old.fate == "keep"), None)
+        refusal = record.refusal or (_needs_replace(kept, record.entry) if kept else None)
+        staying[key] = replace(record, links=links, refusal=refusal)
+    leaving.sort(key=lambda record: (-record.revision, record.rank))
+    return Assignment(linked([*staying.values(), *leaving], existing), dropped)
+
+
+class _Run:
+    def __init__(self, stack: Stack, existing: Mapping[str, Record], new_mark: Callable[[], str], now: float) -> None:
+        self._stack = stack
+        self._existing = existing
+        self._new_mark = new_mark
+        self._now = now
+        self._power = PowerRules(stack)
+
+    def stay(self, entry: Entry, rank: int) -> Record:
+        stack = self._stack
+        id, refusal = self._place(entry)
+        old = self._existing.get(id)
+        if old is None or old.stack != stack.name or (old.phase == "released" and not old.busy):
+            old = self._blank(id, entry, old)
+        if old.run == stack.run:
+            return old
+        applying = stack.applied > (old.run or stack.spread)
+        state_run = stack.applied if entry.state != old.entry.state else old.state_run
+        record = replace(
+            self._restarted(old),
+            entry=entry,
+            revision=stack.revision.number,
+            rank=rank,
+            fate="delete" if entry.state == "absent" else "keep",
+            power=self._power.goal(entry, state_run),
+            editing=old.editing or applying or not old.run,
+            state_run=state_run,
+            refusal=refusal,
+        )
+        if entry.state == "absent" and not applying and (old.gone or not old.run):
+            return replace(record, phase="deleted", down=True, refusal=None, due=None)
+        return record
+
+    def leave(self, old: Record, successor: Record | None) -> Record:
+        if old.run == self._stack.run:
+            return old
+        record = replace(self._restarted(old), power=None, links=replace(old.links, replaces=()))
+        if self._stack.destroyed:
+            return replace(record, fate=self._fate_at_destroy(old))
+        if not _is_replaced(old, successor) or successor is None:
+            return replace(record, fate="release")
+        allow = successor.entry.allow_adopted if old.tenure == "adopted" else successor.entry.allow
+        if "replace" in allow and not successor.refusal:
+            return replace(record, superseded=True, fate="delete" if old.tenure == "adopted" else "discard")
+        # It stands in for its key until the replacement is allowed, so it keeps following the stack's power.
+        entry = replace(old.entry, manage="power")
+        return replace(record, superseded=True, fate="keep", entry=entry, power=successor.power)
+
+    def _fate_at_destroy(self, old: Record) -> Fate:
+        # What had left the file before the destroy is no longer the stack's, even if its release is pending.
+        return "discard" if old.entry.deletable and old.fate != "release" else "release"
+
+    def _place(self, entry: Entry) -> tuple[str, str | None]:
+        """Its record's id. An observer, or a stack that came second, gets a record of its own."""
+        shared = identity_id(entry)
+        private = digest(self._stack.name, shared)
+        if entry.manage == "observe":
+            return private, None
+        holder = self._existing.get(shared)
+        if holder and holder.stack not in (None, self._stack.name) and (holder.busy or not holder.gone):
+            return private, (
+                f"the stack `{holder.stack}` holds it, as `{holder.entry.key}`. Take it out of that stack, "
+                "or say `manage: observe` here."
+            )
+        return shared, None
+
+    def _blank(self, id: str, entry: Entry, old: Record | None) -> Record:
+        record = Record(id, self._stack.name, entry, self._new_mark())
+        return replace(record, memo=old.memo, uid=old.uid, version=old.version) if old else record
+
+    def _restarted(self, old: Record) -> Record:
+        """Clears the progress of the run before. An open intent stays, to be settled first."""
+        failure = old.failure
+        retry = self._stack.applied > old.run or (failure and failure.verb in ("start", "stop", "withdraw"))
+        return replace(
+            old,
+            run=self._stack.run,
+            refusal=None,
+            superseded=False,
+            recalled=(),
+            phase="waiting",
+            reason=None,
+            cause=None,
+            waiting_for=None,
+            differences=(),
+            actions=() if old.settled else old.actions,
+            writes={},
+            failure=None if retry else failure,
+            tries=0,
+            deleted=False,
+            down=False,
+            serving=False,
+            since=self._now,
+            fresh=max(old.fresh, self._stack.asked),
+            due=self._now,
+        )
+
+
+def _is_replaced(old: Record, successor: Record | None) -> bool:
+    if successor is None or successor.entry.manage != "all" or successor.fate != "keep":
+        return False
+    owned = (old.tenure or old.born) and old.entry.deletable and old.fate != "release"
+    return bool(owned) and identity_id(old.entry) != identity_id(successor.entry)
+
+
+def _needs_replace(old: Record, entry: Entry) -> str:
+    before, after = {"kind": old.entry.kind, **old.entry.identity}, {"kind": entry.kind, **entry.identity}
+    name = next((name for name in after if before.get(name) != after[name]), "name")
+    where = "on the resource itself, since it was adopted" if old.tenure == "adopted" else "to let it"
+    return (
+        f"{name} changes from {before.get(name)} to {after.get(name)}, which deletes it and makes another. "
+        f"Add `allow: [replace]` {where}, or use a new key to keep both."
+    )

@@ -1,0 +1,138 @@
+"""The engine's way to the cloud: reads that steps share, and throttling that holds back a whole scope."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from setpoint.engine import timing
+from setpoint.engine.ports import Ports
+from setpoint.model.errors import CloudError, Fault
+from setpoint.model.kind import Action, Api, Json
+from setpoint.model.records import Record
+
+_CROWD = 5
+"""More resources than this asking about one scope within `_CROWD_WINDOW` seconds share a listing."""
+_CROWD_WINDOW = 3.0
+_MAX_AGE = 60.0
+_MIN_GAP = 0.5
+
+
+class NotYet(Exception):
+    """The call should be made later."""
+
+    def __init__(self, at: float, reason: str | None = None) -> None:
+        self.at = at
+        self.reason = reason
+
+
+@dataclass
+class _Listing:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    askers: OrderedDict[str, float] = field(default_factory=OrderedDict)
+    items: dict[str, Any] | None = None
+    """`None` if the scope could not be listed, so that each resource gets an answer of its own."""
+    began: float = float("-inf")
+    ended: float = float("-inf")
+
+    def crowded(self, asker: str, now: float) -> bool:
+        self.askers[asker] = now
+        self.askers.move_to_end(asker)
+        while len(self.askers) > _CROWD + 1 or next(iter(self.askers.values())) < now - _CROWD_WINDOW:
+            self.askers.popitem(last=False)
+        return len(self.askers) > _CROWD
+
+
+@dataclass(frozen=True)
+class _Throttle:
+    until: float
+    tries: int
+    reason: str
+
+
+class Cloud:
+    """Shared by every step in the process."""
+
+    def __init__(self, ports: Ports) -> None:
+        self._ports = ports
+        self._listings: dict[tuple[str, str, str], _Listing] = {}
+        self._throttles: dict[tuple[str, str, bool], _Throttle] = {}
+
+    def read(self, record: Record, alone: bool) -> Json | None:
+        location = record.entry.location
+        if not alone:
+            items = self._shared(record, "resources", record.fresh, lambda api: api.read_all(location.scope))
+            if items is not None:
+                return items.get(location.name)
+        with self._calling(record) as api:
+            return api.read(location)
+
+    def poll(self, record: Record, operation: str) -> bool:
+        location = record.entry.location
+        fresh = max(record.since, (record.due or 0) - 1)
+        items = self._shared(record, "operations", fresh, lambda api: api.poll_all(location.scope))
+        if items and operation in items:
+            return bool(items[operation])
+        with self._calling(record) as api:
+            return api.poll(location, operation)
+
+    def recover(self, record: Record, request_id: str) -> str | None:
+        with self._calling(record) as api:
+            return api.recover(record.entry.location, request_id)
+
+    def send(self, record: Record, action: Action, request_id: str) -> str | None:
+        with self._calling(record, write=True, admitted=True) as api:
+            return api.send(record.entry.location, action, request_id)
+
+    def check_throttle(self, record: Record, write: bool) -> None:
+        throttle = self._throttles.get((record.entry.family, record.entry.location.scope, write))
+        if throttle and self._ports.clock() < throttle.until:
+            # Coming back spread out lets the first few find out whether the limit has lifted.
+            spread = self._ports.random.random() * timing.backoff(throttle.tries, 0)
+            raise NotYet(throttle.until + spread, throttle.reason)
+
+    @contextmanager
+    def _calling(self, record: Record, write: bool = False, admitted: bool = False) -> Iterator[Api]:
+        key = (record.entry.family, record.entry.location.scope, write)
+        if not admitted:
+            self.check_throttle(record, write)
+        before = self._throttles.get(key)
+        try:
+            yield self._ports.registry.api(record.entry.kind)
+        except CloudError as error:
+            # Calls that were under way together count as one try.
+            if error.fault is Fault.THROTTLED and self._throttles.get(key) is before:
+                tries = before.tries + 1 if before else 1
+                until = self._ports.clock() + timing.backoff(tries, 1)
+                self._throttles[key] = _Throttle(until, tries, f"throttled: {error}")
+            raise
+        if before and self._throttles.get(key) is before and self._ports.clock() >= before.until:
+            self._throttles.pop(key, None)
+
+    def _shared(
+        self, record: Record, subject: str, fresh: float, fetch: Callable[[Api], dict[str, Any]]
+    ) -> dict[str, Any] | None:
+        """A listing that began after `fresh`, or `None` if the resource should ask for itself."""
+        listing = self._listings.setdefault((record.entry.kind, record.entry.location.scope, subject), _Listing())
+        with listing.lock:
+            now = self._ports.clock()
+            crowded = listing.crowded(record.id, now)
+            if listing.began > fresh and now - listing.ended < _MAX_AGE:
+                return listing.items
+            if not crowded:
+                return None
+            # The pause lets askers gather, so the number of listings depends on time and not on their number.
+            next_listing = listing.ended + max(_MIN_GAP, listing.ended - listing.began if listing.items else 0)
+            if now < next_listing:
+                raise NotYet(next_listing)
+            try:
+                with self._calling(record) as api:
+                    listing.items = fetch(api)
+            except CloudError as error:
+                if error.fault is Fault.THROTTLED:
+                    raise
+                listing.items = None
+            listing.began, listing.ended = now, self._ports.clock()
+            return listing.items

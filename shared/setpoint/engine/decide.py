@@ -1,0 +1,222 @@
+"""What to do next about one resource, whatever its kind. Pure; `plan` shows what a step carries out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Action, Allowance, Change, Kind, Observed, Power, Subject
+from setpoint.model.options import Options
+from setpoint.model.records import Record
+
+MAX_REPEATS = 3
+
+
+@dataclass(frozen=True)
+class Act:
+    """The first action is sent. The rest are what is likely to follow."""
+
+    actions: list[Action]
+    changes: tuple[Change, ...] = ()
+    restore: Power | None = None
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Rest:
+    """Nothing more to do in this run."""
+
+    phase: Literal["ready", "blocked", "failed", "deleted", "released"]
+    reason: str | None = None
+    changes: tuple[Change, ...] = ()
+
+
+Decision = Act | Wait | Rest
+
+
+@dataclass(frozen=True)
+class Situation:
+    kind: Kind[Any]
+    record: Record
+    spec: Options
+    observed: Observed | None
+
+    @property
+    def subject(self) -> Subject[Any]:
+        record = self.record
+        return Subject(
+            spec=self.spec,
+            stack=record.stack or "",
+            mark=record.mark,
+            applied=record.applied,
+            memo=record.memo,
+            adopt=record.entry.adopt and record.fate != "discard",
+            held=record.tenure is not None,
+            ours=self.observed is not None and self.observed.mark in record.marks,
+        )
+
+    @property
+    def want(self) -> Power | None:
+        return self.record.power or self.record.restore
+
+    def power_actions(self) -> list[Action]:
+        if self.observed is None or self.want is None:
+            return []
+        return self.kind.power(self.subject, self.observed, self.want)
+
+    def at_power(self) -> bool:
+        try:
+            return not (self.observed and self.observed.busy) and not self.power_actions()
+        except Refusal:
+            return False
+
+
+def decide(situation: Situation, settings: bool = True) -> Decision:
+    """Without `settings` only power is considered, and `ready` says no more than that power is right."""
+    try:
+        if situation.record.fate != "keep":
+            decision = _remove(situation)
+        elif situation.observed is None:
+            decision = _create(situation) if settings else Rest("ready")
+        else:
+            decision = _converge(situation, situation.observed, settings)
+    except Refusal as refusal:
+        return Rest("blocked", str(refusal))
+    return _unless_futile(situation, decision)
+
+
+def withdrawal(situation: Situation) -> Decision | None:
+    """The write that takes recalled addresses out, if it still publishes any."""
+    if situation.observed is None:
+        return None
+    actions = situation.kind.withdraw(situation.observed, situation.record.recall)
+    return _unless_futile(situation, Act(actions)) if actions else None
+
+
+def _unless_futile(situation: Situation, decision: Decision) -> Decision:
+    if not isinstance(decision, Act):
+        return decision
+    record, observed, action = situation.record, situation.observed, decision.actions[0]
+    if record.failure and record.failure.verb == action.verb:
+        return Rest("failed", record.failure.reason, decision.changes)
+    made = record.writes.get(action.summary, 0)
+    if made and observed and observed.broken:
+        return Rest("failed", observed.broken)
+    if made >= MAX_REPEATS:
+        reason = f"gave up on `{action.summary}` after {made} times: it does not hold, or something undoes it"
+        return Rest("failed", reason, decision.changes)
+    return decision
+
+
+def _remove(situation: Situation) -> Decision:
+    record, observed = situation.record, situation.observed
+    if record.fate == "release":
+        return Rest("released", record.reason if record.gone else None)
+    if observed is None:
+        return Rest("deleted")
+    if record.fate == "discard" and record.tenure != "created":
+        return Rest("released", "left in place: the stack did not create it")
+    if record.fate == "discard" and not situation.subject.ours:
+        return Rest("released", "left in place: someone else has made it theirs")
+    if observed.busy:
+        return Wait(observed.busy)
+    return Act(situation.kind.delete(situation.subject, observed))
+
+
+def _create(situation: Situation) -> Decision:
+    record = situation.record
+    if record.entry.manage != "all":
+        how = f"`manage: {record.entry.manage}`" if not record.entry.deletable else "a name and a `state` alone"
+        return Rest("failed", f"it does not exist in {record.entry.location.scope}, and {how} never creates")
+    actions = situation.kind.create(situation.subject)
+    if not actions:
+        return Rest("ready", "withdrawn: it has no value to publish")
+    if not record.editing and record.tenure != "created" and not record.entry.follows:
+        return Rest("failed", "someone deleted it. The stack did not create it, so only an apply makes it anew")
+    return Act(actions + _then("off" if situation.want == "off" else None))
+
+
+def _converge(situation: Situation, observed: Observed, settings: bool) -> Decision:
+    record = situation.record
+    if observed.busy:
+        return Wait(observed.busy)
+    compare = record.entry.manage == "all" and (settings or record.tenure is None)
+    changes = tuple(situation.kind.compare(situation.subject, observed)) if compare else ()
+    if changes and record.tenure is None and not record.entry.adopt:
+        reason = f"it exists already and differs: {_listed(changes)}. Add `adopt: true` to take it over."
+        return Rest("blocked", reason, changes)
+    obstacle = _obstacle(situation, observed, changes)
+    if changes and settings and obstacle is None:
+        return _mend(situation, observed, changes)
+    # Trouble with its settings does not keep it from being started or stopped.
+    if actions := situation.power_actions():
+        return Act(actions, changes if settings else ())
+    return obstacle if obstacle and settings else Rest("ready")
+
+
+def _obstacle(situation: Situation, observed: Observed, changes: tuple[Change, ...]) -> Rest | None:
+    record = situation.record
+    if record.failure and (changes or observed.broken):
+        return Rest("failed", record.failure.reason, changes)
+    if observed.broken:
+        return Rest("failed", observed.broken)
+    for change in changes:
+        if change.how == "never":
+            return Rest("blocked", f"{_listed((change,))} cannot be changed: {change.advice}", changes)
+    allowed = record.entry.allow if record.tenure == "created" else record.entry.allow_adopted
+    recreating = any(change.how == "recreate" for change in changes)
+    for need, effect in (("replace", "deletes and recreates"), ("restart", "restarts")):
+        lacking = tuple(change for change in changes if _needs(change, situation.want) == need)
+        if not lacking or (recreating and need == "restart"):
+            continue
+        if not record.editing:
+            return Rest("blocked", f"{_listed(lacking)} drifted, and mending that {effect} it; apply again", changes)
+        if need not in allowed:
+            where = "" if record.tenure == "created" else " on the resource itself, since it is adopted"
+            reason = f"changing {_listed(lacking)} {effect} it. Add `allow: [{need}]`{where}."
+            return Rest("blocked", reason, changes)
+    return None
+
+
+def _needs(change: Change, want: Power | None) -> Allowance | None:
+    if change.how == "stopped":
+        return None if want == "off" else "restart"
+    return "replace" if change.how == "recreate" else change.needs
+
+
+def _mend(situation: Situation, observed: Observed, changes: tuple[Change, ...]) -> Act:
+    kind, subject = situation.kind, situation.subject
+    final = situation.want or observed.power
+    if any(change.how == "recreate" for change in changes):
+        # Asking for the creation first means that a refusal of it comes before anything is deleted.
+        creation = kind.create(replace(subject, memo={}))
+        actions = kind.delete(subject, observed) + creation + _then("off" if final == "off" else None)
+        return Act(actions, changes, restore=final)
+    live, stopped = (_actions(change for change in changes if change.how == how) for how in ("live", "stopped"))
+    if stopped:
+        actions = live + kind.power(subject, observed, "off") + stopped + _then("on" if final == "on" else None)
+        # Power is only owed once the stop is the write at hand.
+        return Act(actions, changes, restore=None if live else final)
+    return Act(live + _then(None if situation.at_power() else situation.want), changes)
+
+
+def _actions(changes: Iterable[Change]) -> list[Action]:
+    return list({change.action.summary: change.action for change in changes if change.action}.values())
+
+
+def _then(power: Power | None) -> list[Action]:
+    """A start or stop that comes later, and so is only ever shown."""
+    return [] if power is None else [Action("start", "start") if power == "on" else Action("stop", "stop")]
+
+
+def _listed(changes: tuple[Change, ...]) -> str:
+    def short(value: Any) -> str:
+        text = "none" if value is None else ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        return text if len(text) <= 120 else f"{text[:119]}…"
+
+    shown = [f"{change.field} ({short(change.old)} → {short(change.new)})" for change in changes[:4]]
+    return ", ".join(shown) + (f" and {len(changes) - 4} more" if len(changes) > 4 else "")

@@ -1,0 +1,76 @@
+"""What the engine needs of a runtime."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any, Literal, Protocol
+
+from setpoint.model.errors import SetpointError
+from setpoint.model.kind import Api, Kinds
+from setpoint.model.messages import Wake
+
+Collection = Literal["stacks", "resources", "revisions"]
+Scalar = str | float | bool | None
+
+
+class Conflict(Exception):
+    """A document is not at the version that was read."""
+
+
+class PortError(SetpointError):
+    """The store or the queue failed. What was saved before is intact, and the step can be run again."""
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    fields: Mapping[str, Scalar]
+    """What can be searched by."""
+    body: str
+    version: Any = None
+    """What the stored document must still have for a write to succeed. `None`: there must be none."""
+
+
+class Store(Protocol):
+    def get(self, collection: Collection, ids: Sequence[str]) -> list[Document]:
+        """Those that exist, in any order."""
+
+    def put(self, collection: Collection, documents: Sequence[Document]) -> list[Any]:
+        """Returns the new versions. Raises `Conflict`, perhaps after writing some of the documents."""
+
+    def delete(self, collection: Collection, documents: Sequence[Document]) -> None:
+        """Raises `Conflict` as `put` does."""
+
+    def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
+        """Those whose fields equal these, as of one moment."""
+
+    def due(self, collection: Collection, before: float) -> list[Document]:
+        """Those whose `due` field is at most that, without their bodies."""
+
+
+class Waker(Protocol):
+    def wake(self, wakes: Sequence[Wake], at: float | None = None) -> None:
+        """Has each stepped, now or later. A wake may be lost, late or repeated."""
+
+
+class Presence(Protocol):
+    @property
+    def me(self) -> str:
+        """This process's name in a claim."""
+
+    def alive(self, owner: str) -> bool:
+        """False only if that process is known to have ended."""
+
+
+class Registry(Kinds, Protocol):
+    def api(self, name: str) -> Api: ...
+
+
+@dataclass(frozen=True)
+class Ports:
+    store: Store
+    waker: Waker
+    presence: Presence
+    registry: Registry
+    clock: Callable[[], float]
+    random: Random

@@ -1,0 +1,196 @@
+"""How a record moves on after each thing that can happen in a step. Pure."""
+
+from dataclasses import replace
+
+from setpoint.engine import ownership, timing
+from setpoint.engine.decide import Act, Decision, Rest, Situation
+from setpoint.engine.order import Hold
+from setpoint.model.errors import CloudError, Fault, OperationFailed
+from setpoint.model.kind import Change
+from setpoint.model.records import Difference, Failure, Intent, Owed, Record
+
+_MAX_DIFFERENCES = 100
+
+
+def begun(record: Record, now: float) -> Record:
+    failure = record.failure
+    if failure and (failure.verb is None or timing.is_due(failure.retry_at, now)):
+        record = replace(record, failure=None, since=now)
+    return replace(record, since=now) if record.phase == "waiting" and not record.intent else record
+
+
+def differences(changes: tuple[Change, ...]) -> tuple[Difference, ...]:
+    return tuple(Difference(change.field, change.old, change.new) for change in changes[:_MAX_DIFFERENCES])
+
+
+def working(record: Record, reason: str | None, due: float) -> Record:
+    return replace(record, phase="working", reason=reason, cause=None, waiting_for=None, due=due)
+
+
+def waited(record: Record, reason: str, now: float, due: float | None = None) -> Record:
+    """Looks again later. Past the timeout it has failed, but goes on looking."""
+    elapsed, entry = now - record.since, record.entry
+    due = due or now + (entry.delay or timing.poll_interval(elapsed))
+    record = replace(record, fresh=now)
+    if elapsed < entry.timeout:
+        return working(record, reason, min(due, max(record.since + entry.timeout, now + 1)))
+    reason = f"not done after {entry.timeout:g} s: {reason}. Setpoint goes on following it; `timeout` sets the limit."
+    return replace(working(record, reason, due), phase="failed")
+
+
+def held(record: Record, hold: Hold, now: float) -> Record:
+    return replace(
+        record,
+        phase="waiting",
+        reason=hold.reason,
+        cause=hold.cause,
+        waiting_for=hold.blocker.id,
+        due=now + timing.WAITER_BACKSTOP,
+    )
+
+
+def at_rest(record: Record, rest: Rest) -> Record:
+    record = replace(
+        record,
+        phase=rest.phase,
+        reason=rest.reason,
+        differences=differences(rest.changes),
+        cause=None,
+        waiting_for=None,
+        recalled=(),
+        due=record.failure.retry_at if record.failure and rest.phase == "failed" else None,
+    )
+    if rest.phase in ("blocked", "failed"):
+        return record
+    record = replace(record, failure=None, tries=0, writes={}, editing=False, restore=None)
+    if rest.phase == "ready":
+        return record
+    record = replace(record, down=True, tenure=None, born=None, marks=(), applied={})
+    return replace(record, outputs={}, ephemeral=(), memo={}, uid=None) if rest.phase == "deleted" else record
+
+
+def converged(situation: Situation) -> Record:
+    """What is learnt from finding the resource as the file declares it."""
+    record = situation.record
+    if record.entry.manage != "all":
+        return record
+    situation = replace(situation, record=ownership.adopted(situation))
+    applied = situation.kind.remember(situation.spec, record.applied, "ready")
+    return replace(situation.record, marks=ownership.marks_when_ready(situation), applied=applied, recall=())
+
+
+def looked(situation: Situation, decision: Decision | None, power: bool, now: float) -> Record:
+    """What an observation settles, whatever comes of the decision."""
+    record, observed = situation.record, situation.observed
+    doubted = record.intent
+    if doubted and not (isinstance(decision, Act) and decision.actions[0].summary == doubted.summary):
+        # The write with the lost reply is no longer called for, which is the sign that it got through.
+        record = written(record, doubted, now) if observed or doubted.verb != "create" else replace(record, intent=None)
+    if not power or record.fate != "keep":
+        return record
+    at_power = situation.at_power()
+    usable = record.tenure is not None or record.entry.manage != "all"
+    return replace(
+        record,
+        down=record.down or (record.sinking and at_power),
+        serving=at_power and usable and observed is not None and not observed.broken,
+        restore=None if at_power and isinstance(decision, Rest) and observed else record.restore,
+    )
+
+
+def intending(situation: Situation, act: Act, intent: Intent) -> Record:
+    """Everything that must be known afterwards, however the write ends."""
+    record, action = situation.record, act.actions[0]
+    if action.verb == "create":
+        applied = situation.kind.remember(situation.spec, {}, "create")
+        record = replace(record, born=action.mark, applied=applied, memo={}, uid=None)
+    elif action.verb == "update":
+        record = replace(record, applied=situation.kind.remember(situation.spec, record.applied, "update"))
+    # Taking one address out of someone else's data does not make the rest the stack's.
+    if action.mark and action.mark not in record.marks and (action.verb != "withdraw" or situation.subject.ours):
+        record = replace(record, marks=(*record.marks[-8:], action.mark))
+    return replace(
+        working(record, action.summary, intent.at),
+        intent=intent,
+        memo=record.memo if action.memo is None else action.memo,
+        restore=record.restore or act.restore,
+        differences=differences(act.changes),
+        serving=False,
+    )
+
+
+def sent(record: Record, intent: Intent, outcome: str | CloudError | None, now: float, jitter: float) -> Record:
+    """`outcome` is the operation, the error, or `None` if the write is complete."""
+    if outcome is None:
+        return written(record, intent, now)
+    if isinstance(outcome, str):
+        record = replace(record, intent=replace(intent, owner=None, operation=outcome), since=now, tries=0)
+        return waited(record, intent.summary, now)
+    if isinstance(outcome, OperationFailed):
+        return refused(record, intent, outcome, now, jitter)
+    if outcome.fault is Fault.TRANSIENT or (intent.resent and outcome.fault in (Fault.THROTTLED, Fault.BUSY)):
+        return faulted(replace(record, intent=replace(intent, owner=None, at=now)), outcome, now, jitter)
+    # A create that was turned away made nothing, so a twin that appears later is someone else's.
+    return refused(record if intent.resent else replace(record, born=None), intent, outcome, now, jitter)
+
+
+def written(record: Record, intent: Intent, now: float) -> Record:
+    return replace(
+        working(_counted(record, intent), intent.summary, now),
+        intent=None,
+        actions=record.actions if record.actions[-1:] == (intent.verb,) else (*record.actions[-20:], intent.verb),
+        deleted=intent.verb == "delete" or (record.deleted and intent.verb != "create"),
+        tries=0,
+        since=now,
+        fresh=now,
+    )
+
+
+def refused(record: Record, intent: Intent, error: CloudError, now: float, jitter: float) -> Record:
+    """After a write that is known to be over, and to have failed."""
+    record = replace(record, intent=None, fresh=now)
+    if error.fault is Fault.STALE:
+        return faulted(_counted(record, intent), error, now, jitter)
+    if error.fault in (Fault.PERMANENT, Fault.STOCKOUT):
+        again = now + timing.retry_interval(now - record.since, jitter)
+        failure = Failure(f"{intent.summary}: {error}", intent.verb, again if error.fault is Fault.STOCKOUT else None)
+        # One more look: there may be power to restore, or a half-made resource to own.
+        return working(replace(record, failure=failure), intent.summary, now)
+    return faulted(record, error, now, jitter)
+
+
+def faulted(record: Record, error: CloudError, now: float, jitter: float) -> Record:
+    """After an error that leaves open what state the resource is in."""
+    record = replace(record, tries=record.tries + 1)
+    if error.fault in (Fault.PERMANENT, Fault.STOCKOUT):
+        failure = record.failure or Failure(str(error))
+        return at_rest(replace(record, failure=failure), Rest("failed", failure.reason))
+    if error.fault is Fault.TRANSIENT and record.tries >= timing.MAX_TRIES:
+        again = now + timing.retry_interval(now - record.since, jitter)
+        return replace(working(record, f"{error} ({record.tries} tries so far)", again), phase="failed")
+    return waited(record, str(error), now, now + timing.backoff(record.tries, jitter))
+
+
+def _counted(record: Record, intent: Intent) -> Record:
+    return replace(record, writes=record.writes | {intent.summary: record.writes.get(intent.summary, 0) + 1})
+
+
+def owing(before: Record, after: Record, now: float) -> Record:
+    """Notes what others must hear of the change, to be saved along with it."""
+    lost = [
+        before.outputs.get(name) for name in before.ephemeral if before.outputs.get(name) != after.outputs.get(name)
+    ]
+    recall = (
+        *(after.owed.recall if after.owed else ()),
+        *(address for address in lost if address and address not in (*before.recalled, *after.recalled)),
+    )
+    readers = bool(after.links.readers) and (before.outputs != after.outputs or bool(after.owed))
+    moved = after.down > before.down or bool(set(before.recall) - set(after.recall))
+    rested = after.settled and (after.phase, after.cause, after.serving) != (
+        before.phase,
+        before.cause,
+        before.serving,
+    )
+    if readers or moved or rested:
+        return replace(after, owed=Owed(now, readers, tuple(dict.fromkeys(recall)) if readers else ()))
+    return after

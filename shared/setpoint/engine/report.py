@@ -1,0 +1,109 @@
+"""Where a stack stands, in the one shape that the CLI and events show. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+from setpoint.model.kind import Json, Verb
+from setpoint.model.records import Difference, Phase, Record, Stack
+
+
+@dataclass(frozen=True)
+class Row:
+    key: str
+    kind: str
+    phase: Phase
+    actions: tuple[Verb, ...]
+    reason: str | None
+    outputs: Json
+    changes: tuple[Difference, ...]
+    settled: bool
+    awaited: bool
+    """Whether `apply` still waits for it."""
+    steps: tuple[str, ...] = ()
+    """In a plan, the actions in words."""
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.actions)
+
+    @property
+    def troubled(self) -> bool:
+        return self.phase in ("failed", "blocked")
+
+    def as_json(self) -> Json:
+        return {
+            "key": self.key,
+            "kind": self.kind,
+            "phase": self.phase,
+            "changed": self.changed,
+            "actions": list(self.actions),
+            "reason": self.reason,
+            "outputs": self.outputs,
+            "changes": [asdict(change) for change in self.changes],
+            **({"steps": list(self.steps)} if self.steps else {}),
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    stack: Stack
+    rows: tuple[Row, ...]
+
+    def __getitem__(self, key: str) -> Row:
+        return {row.key: row for row in self.rows}[key]
+
+    @property
+    def changed(self) -> bool:
+        return any(row.changed for row in self.rows)
+
+    @property
+    def ok(self) -> bool:
+        return not any(row.troubled for row in self.rows)
+
+    def as_json(self) -> Json:
+        return {
+            "stack": self.stack.name,
+            "changed": self.changed,
+            "resources": [r.as_json() for r in self.rows],
+        }
+
+
+def row_of(record: Record) -> Row:
+    intent, actions = record.intent, record.actions
+    if intent and intent.operation and actions[-1:] != (intent.verb,):
+        actions = (*actions, intent.verb)
+    under_way = record.phase == "working" and bool(actions) and (intent is None or bool(intent.operation))
+    return Row(
+        key=record.entry.key,
+        kind=record.entry.kind,
+        phase=record.phase,
+        actions=actions,
+        reason=record.reason,
+        outputs=record.outputs,
+        changes=record.differences,
+        settled=not record.busy,
+        awaited=record.busy and (record.entry.wait or not under_way),
+    )
+
+
+def report_of(stack: Stack, rows: Sequence[tuple[Record, Row]]) -> Report:
+    """One row per key: what happens to an identity that is being replaced is told on its successor's."""
+    merged: dict[str, Row] = {}
+    for record, row in sorted(rows, key=lambda pair: (-pair[0].revision, pair[0].rank)):
+        if record.run < stack.run:
+            row = replace(row, phase="waiting", reason=None, actions=(), settled=False, awaited=True)
+        successor = merged.get(row.key)
+        if successor and (record.superseded or record.fate == "release"):
+            if row.troubled and not successor.troubled:
+                successor = replace(successor, phase=row.phase, reason=row.reason)
+            merged[row.key] = replace(
+                successor,
+                actions=row.actions + successor.actions,
+                steps=row.steps + successor.steps,
+                settled=row.settled and successor.settled,
+                awaited=row.awaited or successor.awaited,
+            )
+        else:
+            key = f"{row.key} ({record.entry.location.name})" if successor else row.key
+            merged[key] = replace(row, key=key)
+    return Report(stack, tuple(merged.values()))

@@ -1,0 +1,51 @@
+"""Fills a resource's references in from its dependencies' outputs. Pure."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from setpoint.model import references
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Json
+from setpoint.model.records import Record
+from setpoint.model.references import Reference
+
+
+@dataclass(frozen=True)
+class Resolved:
+    options: Json
+    inputs: Json
+    """Each reference's value."""
+
+
+def sources(dependencies: Sequence[Record]) -> dict[str, list[Record]]:
+    """The records that each key in a reference stands for."""
+    by_key = defaultdict(list)
+    for other in dependencies:
+        for key in {other.entry.key, other.entry.group}:
+            by_key[key].append(other)
+    return by_key
+
+
+def resolve(record: Record, dependencies: Sequence[Record], options: Json) -> Resolved:
+    """Raises `Refusal` if a value is needed and there has never been one."""
+    by_key, inputs = sources(dependencies), {}
+
+    def lookup(reference: Reference) -> Any:
+        members = by_key.get(reference.key)
+        if not members:
+            raise Refusal(f"`{reference.key}` has passed to another stack; apply this one again")
+        values = [references.dig(other.outputs, reference.output) for other in members]
+        value = values[0] if members[0].entry.key == reference.key else values
+        if None in values and not record.entry.follows:
+            # Stopping a VM must not rewrite the settings of others, so they keep what it last had.
+            value = record.inputs.get(str(reference))
+            if value is None:
+                raise Refusal(f"{reference} has no value, as `{reference.key}` is stopped, absent or has none")
+        inputs[str(reference)] = value
+        return value
+
+    filled = {name: references.fill(value, lookup) for name, value in options.items()}
+    # An option whose reference has no value is empty, which is not the same as omitted.
+    return Resolved({n: [] if v is None and options[n] is not None else v for n, v in filled.items()}, inputs)

@@ -1,0 +1,33 @@
+"""Every interval that the engine uses, in seconds."""
+
+from setpoint.model.kind import CALL_TIMEOUT
+
+CLAIM = 5 * CALL_TIMEOUT
+"""How long a write is left to the process that claimed it."""
+DOUBT = 5.0
+"""How long a request that got no reply is given to land before anyone looks."""
+WAITER_BACKSTOP = 600.0
+STACK_BACKSTOP = 120.0
+MAX_TRIES = 6
+"""Errors in a row before a resource is reported as failed. It is still tried again."""
+
+_SKEW = 0.05
+
+
+def is_due(due: float | None, now: float) -> bool:
+    """A timer that fires by another machine's clock may be a little early."""
+    return due is not None and due <= now + _SKEW
+
+
+def poll_interval(elapsed: float) -> float:
+    return min(max(elapsed / 4, 1.0), 90.0)
+
+
+def backoff(tries: int, jitter: float) -> float:
+    """`jitter` is between 0 and 1."""
+    return min(2.0 ** min(tries - 1, 6), 60.0) * (0.5 + jitter / 2)
+
+
+def retry_interval(elapsed: float, jitter: float) -> float:
+    """Between unasked attempts at something that failed."""
+    return min(max(elapsed / 4, 60.0), 900.0) * (0.75 + jitter / 4)

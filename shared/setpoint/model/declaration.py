@@ -1,0 +1,185 @@
+"""One item under `resources:`, from the text in the file to the entries that it stands for."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from setpoint.model import references
+from setpoint.model.errors import BadInput, Path, Problem
+from setpoint.model.kind import Json, Kind, Kinds
+from setpoint.model.manifest import Entry, Manage, ResourceKeys, StackKeys
+from setpoint.model.options import Options, split_commas, suggestion
+from setpoint.model.references import Reference
+
+_KEY = re.compile(r"[\w-]{1,100}")
+
+
+@dataclass
+class Declaration:
+    key: str
+    kind: Kind[Any]
+    keys: ResourceKeys
+    options: Json
+    spelling: dict[str, Path]
+    """Where each option was written, which an alias or a stack-level default makes differ from its name."""
+    names: list[str] | None
+    """The names, if it makes one resource for each."""
+    problems: list[Problem] = field(default_factory=list)
+
+    def complain(self, path: Path, message: str) -> None:
+        start = self.spelling.get(str(path[0]), ("resources", self.key, path[0]))
+        self.problems.append(Problem(message, (*start, *path[1:])))
+
+    def entry_keys(self) -> list[str]:
+        return [self.key] if self.names is None else [f"{self.key}[{name}]" for name in self.names]
+
+    def entries(
+        self, stack: StackKeys, known: Callable[[Reference, bool], str | None]
+    ) -> Iterator[tuple[Entry, Options]]:
+        """`known` gives the declared value of a reference, told whether an identity field is asking."""
+        options = {
+            name: references.inline(value, lambda ref, name=name: known(ref, name in self.kind.identity))  # type: ignore[misc]
+            for name, value in self.options.items()
+        }
+        waiting = [use for use in references.uses(options) if use.reference]
+        for use in waiting:
+            if use.path[0] in self.kind.identity:
+                message = f"this names the resource, so it may refer only to declared values, not {use.reference}"
+                self.complain(use.path, message)
+                return
+        reads = tuple(dict.fromkeys(use.reference.key for use in waiting if use.reference))
+        variants = [options] if self.names is None else [options | {"name": name} for name in self.names]
+        for key, own in zip(self.entry_keys(), variants, strict=True):
+            if spec := self._parse(own, [use.path for use in waiting]):
+                yield self._entry(stack, key, own, spec, reads), spec
+
+    def _parse(self, options: Json, waiting: list[Path]) -> Options | None:
+        """The spec without the options that wait for outputs, once all that can be checked of them has been."""
+        if waiting:
+            try:
+                self.kind.spec.parse(options)
+            except BadInput as error:
+                for problem in error.problems:
+                    if problem.path and not _may_be_caused_by(problem, waiting, self.kind):
+                        self.complain(problem.path, problem.message)
+        try:
+            spec: Options = self.kind.spec.parse(references.without_references(options))
+        except BadInput as error:
+            for problem in error.problems:
+                if problem.path:
+                    self.complain(problem.path, problem.message)
+                else:
+                    self.problems.append(replace(problem, path=("resources", self.key)))
+            return None
+        return spec
+
+    def _entry(self, stack: StackKeys, key: str, options: Json, spec: Options, reads: tuple[str, ...]) -> Entry:
+        kind, keys = self.kind, self.keys
+        manage = keys.manage or stack.manage
+        return Entry(
+            key=key,
+            group=self.key,
+            kind=kind.name,
+            family=kind.family,
+            location=kind.locate(spec),
+            identity={name: str(getattr(spec, name)) for name in kind.identity},
+            options=options,
+            reads=reads,
+            state=keys.state,
+            manage=manage or self._implied_manage(),
+            deletable=manage in (None, "all"),
+            allow=tuple(keys.allow if keys.allow is not None else stack.allow or ()),
+            allow_adopted=tuple(keys.allow or ()),
+            adopt=bool(stack.adopt if keys.adopt is None else keys.adopt),
+            timeout=keys.timeout or kind.timeout,
+            delay=keys.delay,
+            wait=keys.wait,
+            powered=kind.powered,
+            follows=kind.follows,
+        )
+
+    def _implied_manage(self) -> Manage:
+        settings = self.options.keys() - {*self.kind.identity, *self.kind.switches}
+        return "power" if self.keys.state in ("started", "stopped") and not settings else "all"
+
+
+def _may_be_caused_by(problem: Problem, waiting: list[Path], kind: Kind[Any]) -> bool:
+    if problem.path[0] not in kind.spec.model_fields:
+        return False
+    return any(path[: len(problem.path)] == problem.path[: len(path)] for path in waiting)
+
+
+def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declaration:
+    """Raises `BadInput` if not even the kind is clear. Lesser problems are collected in the result."""
+    here = ("resources", key)
+    if not _KEY.fullmatch(key):
+        raise BadInput([Problem("a key has at most 100 letters, digits, `-` and `_`", here)])
+    if not isinstance(body, dict) or not isinstance(body.get("kind"), str):
+        raise BadInput([Problem(f"a resource is a mapping with a `kind`: {', '.join(kinds.names())}", here)])
+    if body["kind"] not in kinds.names():
+        hint = suggestion(body["kind"], kinds.names()) or f"; use one of {', '.join(kinds.names())}"
+        raise BadInput([Problem(f"unknown kind{hint}", (*here, "kind"))])
+    kind = kinds.kind(body["kind"])
+    declaration = Declaration(key, kind, ResourceKeys(kind=kind.name), {}, {}, None)
+    _gather(declaration, body, stack)
+    _split_keys(declaration)
+    _check_state(declaration, stack)
+    _take_names(declaration)
+    return declaration
+
+
+def _gather(declaration: Declaration, body: Json, stack: StackKeys) -> None:
+    kind, options, spelling = declaration.kind, declaration.options, declaration.spelling
+    for written, value in body.items():
+        name, path = kind.aliases.get(written, written), ("resources", declaration.key, written)
+        if name in options:
+            declaration.problems.append(Problem(f"this is another name for `{spelling[name][-1]}`; keep one", path))
+        else:
+            options[name], spelling[name] = value, path
+    for written in kind.inherits:
+        name = kind.aliases.get(written, written)
+        if options.get(name) is None and getattr(stack, written) is not None:
+            options[name], spelling[name] = getattr(stack, written), (written,)
+
+
+def _split_keys(declaration: Declaration) -> None:
+    options, kind = declaration.options, declaration.kind
+    known = [*kind.spec.model_fields, *kind.aliases, *ResourceKeys.model_fields, *filter(None, [kind.plural])]
+    for name in [name for name in options if name not in known and name not in kind.spec.refused]:
+        del options[name]
+        declaration.complain((name,), ResourceKeys.refused.get(name, f"unknown option{suggestion(name, known)}"))
+    try:
+        declaration.keys = ResourceKeys.parse(
+            {name: options.pop(name) for name in ResourceKeys.model_fields if name in options}
+        )
+    except BadInput as error:
+        for problem in error.problems:
+            declaration.complain(problem.path, problem.message)
+
+
+def _check_state(declaration: Declaration, stack: StackKeys) -> None:
+    state, manage = declaration.keys.state, declaration.keys.manage or stack.manage
+    if state in ("started", "stopped") and not declaration.kind.powered:
+        declaration.complain(("state",), f"a {declaration.kind.name} has no power; use `present` or `absent`")
+    elif (manage == "observe" and state != "present") or (manage == "power" and state == "absent"):
+        declaration.complain(("state",), f"`{state}` needs a write that `manage: {manage}` forbids")
+
+
+def _take_names(declaration: Declaration) -> None:
+    options, plural = declaration.options, declaration.kind.plural
+    names = split_commas(options.pop(plural, None)) if plural else None
+    if not plural or names is None:
+        if options.get("name") is None and "name" in declaration.kind.identity:
+            options["name"], declaration.spelling["name"] = declaration.key, ("resources", declaration.key)
+        return
+    if isinstance(names, list) and (name := options.pop("name", None)) is not None:
+        names = [*names, name]
+    declaration.spelling["name"] = declaration.spelling[plural]
+    if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
+        raise BadInput([Problem("expected one name or more", declaration.spelling[plural])])
+    if any(references.uses(names)):
+        raise BadInput(
+            [Problem("these names become keys, so they cannot hold references", declaration.spelling[plural])]
+        )
+    declaration.names = list(dict.fromkeys(name.strip() for name in names))

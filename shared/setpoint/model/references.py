@@ -1,0 +1,116 @@
+"""`${{ key.output }}`: finding references in declared values, and filling them in."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from setpoint.model.errors import Path
+
+_TOKEN = re.compile(r"\$\$\{\{|\$\{\{(?:\s*([\w-]+(?:\[[^\]\s]+\])?)\.([\w.-]+)\s*\}\})?")
+_LITERAL, _OPEN = "$${{", "${{"
+MALFORMED = "write a reference as `${{ key.output }}`, or `$${{` for the text itself"
+
+
+@dataclass(frozen=True)
+class Reference:
+    key: str
+    output: str
+    """May go on into a mapping: `labels.team`."""
+
+    def __str__(self) -> str:
+        return f"{self.key}.{self.output}"
+
+
+@dataclass(frozen=True)
+class Use:
+    """One `${{` in a value."""
+
+    path: Path
+    reference: Reference | None
+    """`None` if it is malformed."""
+    alone: bool
+    """Whether it is the whole value, rather than part of a text."""
+
+
+def uses(value: Any, path: Path = ()) -> Iterator[Use]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from uses(item, (*path, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from uses(item, (*path, index))
+    elif isinstance(value, str) and _OPEN in value:
+        for token in _TOKEN.finditer(value):
+            if token[0] != _LITERAL:
+                reference = Reference(token[1], token[2]) if token[1] else None
+                yield Use(path, reference, token[0] == value.strip())
+
+
+def fill(value: Any, lookup: Callable[[Reference], Any]) -> Any:
+    """Replaces every reference. A list is spliced into a list that holds it.
+
+    Text that needs a reference with no value has no value itself, and such items leave their list.
+    """
+    if isinstance(value, dict):
+        return {key: fill(item, lookup) for key, item in value.items()}
+    if isinstance(value, list):
+        items = []
+        for item in value:
+            filled = fill(item, lookup)
+            if not isinstance(item, str):
+                items.append(filled)
+            elif filled is not None:
+                items += filled if isinstance(filled, list) else [filled]
+        return items
+    if isinstance(value, str) and _OPEN in value:
+        return _fill_text(value, lookup)
+    return value
+
+
+def _fill_text(text: str, lookup: Callable[[Reference], Any]) -> Any:
+    if (token := _TOKEN.fullmatch(text.strip())) and token[1]:
+        value = lookup(Reference(token[1], token[2]))
+        if isinstance(value, list):
+            return [_text(item) for item in value if item is not None]
+        return value if value is None or isinstance(value, dict) else _text(value)
+    values = [lookup(Reference(t[1], t[2])) if t[1] else _OPEN for t in _TOKEN.finditer(text)]
+    if None in values:
+        return None
+    remaining = iter(values)
+    return _TOKEN.sub(lambda _: _text(next(remaining)), text)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(_text(item) for item in value if item is not None)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def inline(value: Any, known: Callable[[Reference], str | None]) -> Any:
+    """Replaces the references that have a value already. The result is still a declared value."""
+
+    def replace(token: re.Match[str]) -> str:
+        text = known(Reference(token[1], token[2])) if token[1] else None
+        return token[0] if text is None else text.replace(_OPEN, _LITERAL)
+
+    if isinstance(value, dict):
+        return {key: inline(item, known) for key, item in value.items()}
+    if isinstance(value, list):
+        return [inline(item, known) for item in value]
+    return _TOKEN.sub(replace, value) if isinstance(value, str) and _OPEN in value else value
+
+
+def without_references(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that hold no reference, ready to parse."""
+    return {name: fill(value, str) for name, value in options.items() if not any(uses(value))}
+
+
+def dig(outputs: Any, path: str) -> Any:
+    """The value at a dotted path of mapping keys and list positions, or `None`."""
+    for part in path.split("."):
+        if isinstance(outputs, list) and part.isdecimal() and int(part) < len(outputs):
+            outputs = outputs[int(part)]
+        else:
+            outputs = outputs.get(part) if isinstance(outputs, dict) else None
+    return outputs

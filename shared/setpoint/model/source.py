@@ -1,0 +1,176 @@
+"""Reads YAML or JSON into mappings, lists and text, and remembers the line of each.
+
+The tree is built from the parser's events, because PyYAML's own loaders guess types, let a duplicate key win in
+silence, and put no bound on nesting or on what aliases expand to.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from setpoint.model.errors import BadInput, Path, Problem
+
+MAX_BYTES = 8 * 1024 * 1024
+MAX_DEPTH = 32
+MAX_EXPANDED = 64 * 1024 * 1024
+"""Characters once aliases are expanded, with every value counted as at least `_NODE_SIZE`."""
+_NODE_SIZE = 32
+_NULLS = {"", "~", "null", "Null", "NULL"}
+
+
+class Mapping(dict[str, Any]):
+    def __init__(self) -> None:
+        self.lines: dict[str | int, int] = {}
+
+
+class Sequence(list[Any]):
+    def __init__(self) -> None:
+        self.lines: dict[str | int, int] = {}
+
+
+def read(data: bytes) -> Any:
+    """Every scalar is text, or `None`. The parser itself handles byte-order marks, UTF-16 and CRLF."""
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"a manifest may be at most {MAX_BYTES >> 20} MiB; split it into several stacks")
+    try:
+        documents = _Builder(yaml.parse(data, Loader=yaml.CBaseLoader)).documents()
+    except yaml.MarkedYAMLError as error:
+        raise BadInput([_syntax_problem(error, data)]) from None
+    except yaml.reader.ReaderError as error:
+        line = data[: error.position].count(b"\n") + 1
+        raise _bad(f"this is not text ({error.reason}); save the file as UTF-8", line) from None
+    if len(documents) > 1:
+        raise _bad("a second document starts here; one file is one stack", documents[1][1])
+    return documents[0][0] if documents else None
+
+
+def as_text(value: object, depth: int = 0) -> Any:
+    """Gives parsed JSON the shape that `read` returns."""
+    if depth > MAX_DEPTH:
+        raise BadInput(f"nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, dict):
+        return {str(key): as_text(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_text(item, depth + 1) for item in value]
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return None if value is None else str(value)
+
+
+def line_of(tree: Any, path: Path) -> int | None:
+    """The line of the deepest part of the path that exists."""
+    line = None
+    for part in path:
+        if not isinstance(tree, Mapping | Sequence) or part not in tree.lines:
+            break
+        line, tree = tree.lines[part], tree[part]  # type: ignore[index]
+    return line
+
+
+@dataclass(frozen=True)
+class _Node:
+    value: Any
+    size: int
+    height: int
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._anchors: dict[str, _Node] = {}
+        self._size = 0
+        self._deepest = 0
+        self._duplicates: list[Problem] = []
+
+    def documents(self) -> list[tuple[Any, int]]:
+        found = []
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent) and (value := self._node(event, 0)) is not None:
+                found.append((value, _line(event)))
+        if self._duplicates:
+            raise BadInput(self._duplicates)
+        return found
+
+    def _node(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                message = f"no anchor `&{event.anchor}` ends before this alias; quote text that starts with `*`"
+                raise _bad(message, _line(event))
+            node = self._anchors[event.anchor]
+            self._grow(node.size, depth + node.height, event)
+            return node.value
+        if event.tag and not event.tag.startswith("tag:yaml.org,2002:") and event.tag != "!unsafe":
+            raise _bad(f"the tag `{event.tag}` is not supported; write the value itself", _line(event))
+        size, deepest, self._deepest = self._size, self._deepest, depth
+        self._grow(_NODE_SIZE + len(getattr(event, "value", "")), depth, event)
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = None if event.implicit[0] and event.value in _NULLS else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._sequence(depth + 1)
+        else:
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = _Node(value, self._size - size, self._deepest - depth)
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _grow(self, size: int, depth: int, event: Any) -> None:
+        self._size += size
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise _bad(f"nested more than {MAX_DEPTH} levels deep", _line(event))
+        if self._size > MAX_EXPANDED:
+            raise _bad(f"with its aliases expanded, this is over {MAX_EXPANDED >> 20} MiB", _line(event))
+
+    def _sequence(self, depth: int) -> Sequence:
+        items = Sequence()
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            items.lines[len(items)] = _line(event)
+            items.append(self._node(event, depth))
+        return items
+
+    def _mapping(self, depth: int) -> Mapping:
+        own, merges = Mapping(), []
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            key, line = self._node(event, depth), _line(event)
+            key = event.value if isinstance(event, yaml.ScalarEvent) else key
+            if not isinstance(key, str):
+                raise _bad("a key must be text. `{{ x }}` is not expanded; a reference is `${{ key.output }}`", line)
+            value = self._node(next(self._events), depth)
+            if key == "<<" and getattr(event, "implicit", (False,))[0]:
+                merges += [(item, line) for item in (value if isinstance(value, list) else [value])]
+            elif key in own:
+                self._duplicates.append(Problem(f"`{key}` is already on line {own.lines[key]}", line=line))
+            else:
+                own[key], own.lines[key] = value, line
+        for merged, line in merges:
+            if not isinstance(merged, Mapping):
+                raise _bad("`<<` takes a mapping, or a list of them", line)
+            for key in (key for key in merged if key not in own):
+                own[key], own.lines[key] = merged[key], merged.lines[key]
+        return own
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _bad(message: str, line: int) -> BadInput:
+    return BadInput([Problem(message, line=line)])
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, data: bytes) -> Problem:
+    index = error.problem_mark.line if error.problem_mark else 0
+    # Only ASCII is looked for, so dropping NULs is enough to see it in UTF-16 too.
+    text = b"".join(data.replace(b"\0", b"").splitlines()[index : index + 1])
+    message = f"not valid YAML: {error.problem}"
+    if error.context_mark and error.context_mark.line != index:
+        message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    if b"\t" in text[: len(text) - len(text.lstrip())]:
+        message = "a tab indents this line, and YAML indents with spaces only"
+    elif b"${{" in text:
+        message += ". Inside [ ] or { }, put a reference in quotes"
+    return Problem(message, line=index + 1)

@@ -1,0 +1,129 @@
+"""The embedded store: one SQLite file, which several processes may use at once."""
+
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar
+
+_APPLICATION_ID = int.from_bytes(b"stpt")
+_SEARCHABLE = ("stack", "busy", "waiting_for", "due")
+_SCHEMA = f"""
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS documents (
+        collection TEXT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL,
+        stack TEXT, busy INTEGER, waiting_for TEXT, due REAL, fields TEXT NOT NULL, body TEXT NOT NULL,
+        PRIMARY KEY (collection, id)
+    );
+    CREATE INDEX IF NOT EXISTS by_stack ON documents (collection, stack, busy);
+    CREATE INDEX IF NOT EXISTS by_waiting_for ON documents (collection, waiting_for) WHERE waiting_for IS NOT NULL;
+    CREATE INDEX IF NOT EXISTS by_due ON documents (collection, due) WHERE due IS NOT NULL;
+    PRAGMA application_id = {_APPLICATION_ID};
+    COMMIT;
+"""
+
+
+class SqliteStore:
+    def __init__(self, path: Path | None, busy_timeout: float = 20) -> None:
+        """Without a path, nothing is kept."""
+        self._path = path
+        self._lock = threading.Lock()
+        with self._errors():
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                # Declared values may be secrets. SQLite gives its journal files the same mode.
+                if not path.exists():
+                    path.touch(mode=0o600)
+            self._db = sqlite3.connect(path or ":memory:", busy_timeout, isolation_level=None, check_same_thread=False)
+            self._prepare()
+
+    def _prepare(self) -> None:
+        query = "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
+        application, objects = self._db.execute(query).fetchone()
+        if application == _APPLICATION_ID:
+            return
+        if objects:
+            raise PortError(f"{self._path} is some other program's database; point SETPOINT_STATE elsewhere")
+        if self._path:
+            self._path.chmod(0o600)
+        self._db.executescript(_SCHEMA)
+        self._db.execute("PRAGMA journal_mode = WAL")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def get(self, collection: Collection, ids: Sequence[str]) -> list[Document]:
+        return self._select("body", "id IN (SELECT value FROM json_each(?))", collection, json.dumps(list(ids)))
+
+    def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
+        terms = " AND ".join(f"{_SEARCHABLE[_SEARCHABLE.index(name)]} = ?" for name in where) or "true"
+        return self._select("body", f"{terms} LIMIT ?", collection, *where.values(), limit or -1)
+
+    def due(self, collection: Collection, before: float) -> list[Document]:
+        return self._select("''", "due <= ? ORDER BY due", collection, before)
+
+    def put(self, collection: Collection, documents: Sequence[Document]) -> list[Any]:
+        # Random, so that a document that is deleted and made again never repeats a version.
+        versions = [int.from_bytes(os.urandom(7)) for _ in documents]
+        with self._transaction():
+            for document, version in zip(documents, versions, strict=True):
+                searchable = map(document.fields.get, _SEARCHABLE)
+                row = (
+                    version,
+                    *searchable,
+                    json.dumps(dict(document.fields)),
+                    document.body,
+                    collection,
+                    document.id,
+                )
+                if document.version is None:
+                    self._change(
+                        "INSERT OR IGNORE INTO documents (version, stack, busy, waiting_for, due, fields, body,"
+                        " collection, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        row,
+                    )
+                else:
+                    self._change(
+                        "UPDATE documents SET version = ?, stack = ?, busy = ?, waiting_for = ?, due = ?,"
+                        " fields = ?, body = ? WHERE collection = ? AND id = ? AND version = ?",
+                        (*row, document.version),
+                    )
+        return versions
+
+    def delete(self, collection: Collection, documents: Sequence[Document]) -> None:
+        with self._transaction():
+            for document in documents:
+                key = (collection, document.id, document.version)
+                self._change("DELETE FROM documents WHERE collection = ? AND id = ? AND version = ?", key)
+
+    def _select(self, body: str, condition: str, *values: object) -> list[Document]:
+        query = f"SELECT id, fields, {body}, version FROM documents WHERE collection = ? AND {condition}"
+        with self._lock, self._errors():
+            rows = self._db.execute(query, values).fetchall()
+        return [Document(id, json.loads(fields), text, version) for id, fields, text, version in rows]
+
+    def _change(self, statement: str, values: Sequence[object]) -> None:
+        if self._db.execute(statement, values).rowcount != 1:
+            raise Conflict
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._lock, self._errors(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise PortError(
+                f"cannot use the state file {self._path}: {error}. What it held is intact; "
+                "mend that and run the command again."
+            ) from error

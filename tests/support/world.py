@@ -1,0 +1,181 @@
+"""The real engine, kinds, clients and store against the sandbox, on a virtual clock and in one thread."""
+
+import heapq
+import itertools
+import json
+import textwrap
+from functools import cached_property
+from random import Random
+
+import requests
+from google.api_core.exceptions import NotFound
+from google.auth.credentials import AnonymousCredentials
+
+from setpoint.engine.engine import Engine
+from setpoint.engine.ports import Ports
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.registry import Registry
+from setpoint.model import loader
+from setpoint.runtime.reading import make_plan
+from setpoint.runtime.sqlite_store import SqliteStore
+from setpoint_sandbox import Sandbox
+
+PROJECT = "acme-dev"
+ZONE = "europe-west1-b"
+MANAGED_ZONE = "dev-zone"
+
+
+class Clock:
+    def __init__(self, now=1_799_020_800.0):  # Monday 4 January 2027, 00:00 UTC
+        self.now = now
+
+    def __call__(self):
+        # As on a real clock, no two readings are the same.
+        self.now += 1e-5
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+class Queue:
+    def __init__(self, clock):
+        self.clock = clock
+        self.heap = []
+        self.serial = itertools.count()
+
+    def wake(self, wakes, at=None):
+        for wake in wakes:
+            heapq.heappush(self.heap, (at or self.clock.now, next(self.serial), wake))
+
+
+class Process:
+    """One life of the controller. Only the latest is alive."""
+
+    def __init__(self, number):
+        self.me = f"process-{number}"
+
+    def alive(self, owner):
+        return owner == self.me
+
+
+class World:
+    def __init__(self, store=None, op_seconds=10, seed=0):
+        self.clock = Clock()
+        self.sandbox = Sandbox(op_seconds=op_seconds, clock=self.clock)
+        self.store = store or SqliteStore(None)
+        self.random = Random(seed)
+        self.lives = itertools.count()
+
+    def __enter__(self):
+        self.sandbox.start()
+        self.registry = Registry(Connection(self.sandbox.url))
+        self.restart()
+        return self
+
+    def __exit__(self, *error):
+        self.sandbox.stop()
+
+    def restart(self):
+        """The process dies, with its timers and caches, and another takes over the store."""
+        self.queue = Queue(self.clock)
+        process = Process(next(self.lives))
+        self.engine = Engine(Ports(self.store, self.queue, process, self.registry, self.clock, self.random))
+
+    def load(self, manifest):
+        """YAML text as it is; a dict gets a stack name, project and zone unless it has them."""
+        if isinstance(manifest, dict):
+            manifest = json.dumps({"stack": "shop", "project": PROJECT, "zone": ZONE} | manifest, ensure_ascii=False)
+        return loader.load(textwrap.dedent(manifest).encode(), self.registry, "stack.yaml")
+
+    def plan(self, manifest):
+        return make_plan(self.engine, self.load(manifest), self.clock.sleep)
+
+    def submit(self, manifest):
+        """Admits it without running a step."""
+        return self.engine.admit.apply(self.load(manifest)).name
+
+    def apply(self, manifest):
+        return self.settle(self.submit(manifest))
+
+    def start(self, stack="shop", only=()):
+        return self.settle(self.engine.admit.set_power(stack, "on", only).name)
+
+    def stop(self, stack="shop", only=()):
+        return self.settle(self.engine.admit.set_power(stack, "off", only).name)
+
+    def destroy(self, stack="shop"):
+        return self.settle(self.engine.admit.destroy(stack).name)
+
+    def status(self, stack="shop"):
+        return self.engine.report(stack)
+
+    def settle(self, stack="shop"):
+        def at_rest():
+            record = self.engine.state.stacks.get(stack)
+            return record.settled == record.run and not self.engine.state.records.find(1, stack=stack, busy=True)
+
+        self.run_until(at_rest)
+        return self.status(stack)
+
+    def run_until(self, condition, limit=6 * 3600):
+        """There is no sweep here, so a wake that the engine forgets to ask for fails the test."""
+        deadline = self.clock.now + limit
+        while not condition():
+            assert self.step(deadline), f"nothing more happens: {self.engine.state.records.find()}"
+
+    def run_for(self, seconds):
+        """Lets time pass, with a tick every minute."""
+        end = self.clock.now + seconds
+        while self.clock.now < end:
+            self.engine.sweep()
+            tick = min(self.clock.now + 60, end)
+            while self.step(tick):
+                pass
+            self.clock.now = max(self.clock.now, tick)
+
+    def step(self, deadline):
+        if not self.queue.heap or self.queue.heap[0][0] > deadline or self.clock.now > deadline + 60:
+            return False
+        at, _, wake = heapq.heappop(self.queue.heap)
+        self.clock.now = max(self.clock.now, at)
+        self.engine.step(wake)
+        return True
+
+    def finish_operations(self):
+        """For what a test itself started."""
+        self.clock.sleep(self.sandbox.op_seconds + 1)
+
+    def writes(self):
+        """The names of the writes since this was last called."""
+        names = [call.name for call in self.sandbox.writes()]
+        self.sandbox.calls.clear()
+        return names
+
+    def client(self, client_class, **options):
+        return client_class(
+            credentials=AnonymousCredentials(), client_options={"api_endpoint": self.sandbox.url}, **options
+        )
+
+    @cached_property
+    def instances(self):
+        from google.cloud.compute_v1 import InstancesClient
+
+        return self.client(InstancesClient)
+
+    def vm(self, name, zone=ZONE, project=PROJECT):
+        try:
+            return self.instances.get(project=project, zone=zone, instance=name)
+        except NotFound:
+            return None
+
+    def vms(self, zone=ZONE, project=PROJECT):
+        return {vm.name: vm.status for vm in self.instances.list(project=project, zone=zone)}
+
+    def dns(self, method, path, json=None, project=PROJECT):
+        """`path` is below the project, such as `managedZones/dev-zone/rrsets`. Returns the response."""
+        return requests.request(method, f"{self.sandbox.url}/dns/v1/projects/{project}/{path}", json=json, timeout=10)
+
+    def record_set(self, name, type="A", managed_zone=MANAGED_ZONE):
+        reply = self.dns("GET", f"managedZones/{managed_zone}/rrsets/{name}/{type}")
+        return reply.json() if reply.ok else None
