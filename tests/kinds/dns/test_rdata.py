@@ -11,9 +11,9 @@ seeded = settings(derandomize=True, max_examples=100, deadline=None, database=No
 
 hosts = st.lists(st.text("abcxyz", min_size=1, max_size=8), min_size=2, max_size=4).map(".".join)
 characters = st.one_of(st.sampled_from(' ";\\()\n0é€'), st.characters(codec="utf-8"))
-unquoted = st.builds(
-    lambda text, times: text * times, st.text(characters, max_size=30), st.integers(1, 30)
-).filter(lambda text: not text.lstrip().startswith('"'))
+unquoted = st.builds(lambda text, times: text * times, st.text(characters, max_size=30), st.integers(1, 30)).filter(
+    lambda text: not text.lstrip().startswith('"')
+)
 
 
 def pieces(value):

@@ -116,8 +116,7 @@ class RecordSetApi:
             raise _no_zone(scope) from None
         apex = next((rrset["name"] for rrset in rrsets if rrset["type"] == "SOA"), None)
         return {
-            location_name(rrset["name"], rrset["type"]): _raw(scope, rrset, rrset["name"] == apex)
-            for rrset in rrsets
+            location_name(rrset["name"], rrset["type"]): _raw(scope, rrset, rrset["name"] == apex) for rrset in rrsets
         }
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
@@ -135,9 +134,7 @@ class RecordSetApi:
         ended: dict[str, bool] = {}
         newest_first = {"sortBy": "changeSequence", "sortOrder": "descending"}
         try:
-            for page in self._rest.pages(
-                _zone_path(scope, "changes"), maxResults=_CHANGES_PER_PAGE, **newest_first
-            ):
+            for page in self._rest.pages(_zone_path(scope, "changes"), maxResults=_CHANGES_PER_PAGE, **newest_first):
                 ended |= {str(change["id"]): _pending(change) is None for change in page}
                 if not any(map(_pending, page)):
                     break

@@ -123,10 +123,7 @@ def _checked(record_type: str, text: str) -> str:
 def _quoted(text: str) -> str:
     """Pieces that were quoted keep their bounds, which some protocols read (RFC 6763)."""
     try:
-        if _PIECES.fullmatch(text):
-            pieces = [_unescaped(piece) for piece in _PIECE.findall(text)]
-        else:
-            pieces = [text.encode()]
+        pieces = list(map(_unescaped, _PIECE.findall(text))) if _PIECES.fullmatch(text) else [text.encode()]
     except _UNREADABLE:
         raise ValueError(
             f"{text[:80]!r} has a broken escape: inside quotes a backslash takes one character or three "

@@ -98,10 +98,8 @@ class RecordSet(Kind[RecordSetSpec]):
     def withdraw(self, observed: Observed, addresses: Sequence[str]) -> list[Action]:
         live = observed.raw["rrset"]
         kept = [value for value in _values(live) if not rdata.holds(live["type"], value, addresses)]
-        if kept == _values(live):
+        if kept == _values(live) or (not kept and observed.raw["required"]):
             return []
-        if not kept and observed.raw["required"]:
-            raise Refusal(_required(live))
         return [_write("withdraw", live, _contents(live) | {"rrdatas": kept} if kept else None)]
 
 

@@ -45,9 +45,7 @@ class ManagedZone(Kind[ZoneSpec]):
         if spec.dns_name is None:
             raise Refusal(f"the managed zone {spec.name} does not exist, and creating it needs `dns_name`")
         if spec.visibility is None and (option := spec.private_option()):
-            raise Refusal(
-                f"a new zone is public, and `{option}` is for private ones: add `visibility: private`"
-            )
+            raise Refusal(f"a new zone is public, and `{option}` is for private ones: add `visibility: private`")
         body = {
             "name": spec.name,
             "description": DEFAULT_DESCRIPTION,
@@ -88,9 +86,7 @@ class ManagedZone(Kind[ZoneSpec]):
 
 def _declared(spec: ZoneSpec) -> Json:
     # `from_api` drops the constant `kind` keys that Ansible's options allow.
-    declared: Json = settings.from_api(
-        spec.model_dump(include={"description", *_FIXED, *_BLOCKS}, exclude_none=True)
-    )
+    declared: Json = settings.from_api(spec.model_dump(include={"description", *_FIXED, *_BLOCKS}, exclude_none=True))
     return declared
 
 

@@ -48,9 +48,7 @@ class PrivateVisibility(Options):
 
 class KeySpec(Options):
     kind: Literal["dns#dnsKeySpec"] | None = None
-    algorithm: Literal["ecdsap256sha256", "ecdsap384sha384", "rsasha1", "rsasha256", "rsasha512"] | None = (
-        None
-    )
+    algorithm: Literal["ecdsap256sha256", "ecdsap384sha384", "rsasha1", "rsasha256", "rsasha512"] | None = None
     key_length: Annotated[int, Field(ge=0)] | None = None
     key_type: Literal["keySigning", "zoneSigning"] | None = None
 
