@@ -134,7 +134,7 @@ def _create(situation: Situation) -> Decision:
         return Rest("failed", f"it does not exist in {record.entry.location.scope}, and {how} never creates")
     actions = situation.kind.create(situation.subject)
     if not actions:
-        return Rest("ready", "withdrawn: it has no value to publish")
+        return Rest("ready", "not published, as it has no value")
     if not record.editing and record.tenure != "created" and not record.entry.follows:
         return Rest("failed", "someone deleted it. The stack did not create it, so only an apply makes it anew")
     return Act(actions + _then("off" if situation.want == "off" else None))

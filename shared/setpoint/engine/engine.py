@@ -24,6 +24,13 @@ class Engine:
         else:
             step_resource(self.ports, self.state, self.cloud, wake.id)
 
+    def catch_up(self, stack: str) -> None:
+        """Looks at what the cloud was working on, and writes nothing to it. For when no process is running."""
+        for record in self.state.records.find(stack=stack, busy=True):
+            if record.phase == "working":
+                step_resource(self.ports, self.state, self.cloud, record.id, watching=True)
+        step_stack(self.ports, self.state, stack)
+
     def sweep(self, overdue_by: float = 0, stack: str | None = None) -> int:
         """Wakes what is due and has not been seen to, and returns how many those were."""
         before = self.ports.clock() - overdue_by

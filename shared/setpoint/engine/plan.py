@@ -61,7 +61,8 @@ class _Forecast:
             return self._rest(record, Rest("blocked" if isinstance(error, Refusal) else "failed", str(error)))
         record = progress.looked(situation, decision, True, 0)
         if isinstance(decision, Rest):
-            return self._rest(record, decision)
+            adopting = decision.phase == "ready" and ownership.adopted(situation).tenure != record.tenure
+            return replace(self._rest(record, decision), steps=("adopt as it is",) if adopting else ())
         return self._pending(situation, record, decision)
 
     def _decide(self, record: Record, needs: Sequence[Record], raw: Json | None) -> tuple[Situation, Decision]:

@@ -81,7 +81,8 @@ def converged(situation: Situation) -> Record:
 
 def looked(situation: Situation, decision: Decision | None, power: bool, now: float) -> Record:
     """What an observation settles, whatever comes of the decision."""
-    record, observed = situation.record, situation.observed
+    observed = situation.observed
+    record = replace(situation.record, in_transition=bool(observed and observed.busy))
     doubted = record.intent
     if doubted and not (isinstance(decision, Act) and decision.actions[0].summary == doubted.summary):
         # The write with the lost reply is no longer called for, which is the sign that it got through.
@@ -116,6 +117,7 @@ def intending(situation: Situation, act: Act, intent: Intent) -> Record:
         restore=record.restore or act.restore,
         differences=differences(act.changes),
         serving=False,
+        in_transition=False,
     )
 
 

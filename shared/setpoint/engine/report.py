@@ -17,8 +17,11 @@ class Row:
     outputs: Json
     changes: tuple[Difference, ...]
     settled: bool
-    awaited: bool
-    """Whether `apply` still waits for it."""
+    wait: bool
+    under_way: bool
+    """The cloud is at work on what was sent."""
+    parked: bool
+    """It waits for another resource."""
     steps: tuple[str, ...] = ()
     """In a plan, the actions in words."""
 
@@ -72,7 +75,6 @@ def row_of(record: Record) -> Row:
     intent, actions = record.intent, record.actions
     if intent and intent.operation and actions[-1:] != (intent.verb,):
         actions = (*actions, intent.verb)
-    under_way = record.phase == "working" and bool(actions) and (intent is None or bool(intent.operation))
     return Row(
         key=record.entry.key,
         kind=record.entry.kind,
@@ -82,7 +84,9 @@ def row_of(record: Record) -> Row:
         outputs=record.outputs,
         changes=record.differences,
         settled=not record.busy,
-        awaited=record.busy and (record.entry.wait or not under_way),
+        wait=record.entry.wait,
+        under_way=record.phase == "working" and (bool(intent.operation) if intent else record.in_transition),
+        parked=record.waiting_for is not None,
     )
 
 
@@ -91,7 +95,7 @@ def report_of(stack: Stack, rows: Sequence[tuple[Record, Row]]) -> Report:
     merged: dict[str, Row] = {}
     for record, row in sorted(rows, key=lambda pair: (-pair[0].revision, pair[0].rank)):
         if record.run < stack.run:
-            row = replace(row, phase="waiting", reason=None, actions=(), settled=False, awaited=True)
+            row = replace(row, phase="waiting", reason=None, actions=(), settled=False, under_way=False, parked=False)
         successor = merged.get(row.key)
         if successor and (record.superseded or record.fate == "release"):
             if row.troubled and not successor.troubled:
@@ -101,7 +105,7 @@ def report_of(stack: Stack, rows: Sequence[tuple[Record, Row]]) -> Report:
                 actions=row.actions + successor.actions,
                 steps=row.steps + successor.steps,
                 settled=row.settled and successor.settled,
-                awaited=row.awaited or successor.awaited,
+                under_way=row.under_way or successor.under_way,
             )
         else:
             key = f"{row.key} ({record.entry.location.name})" if successor else row.key

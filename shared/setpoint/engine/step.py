@@ -22,17 +22,19 @@ from setpoint.model.records import Intent, Owed, Record
 _log = logging.getLogger(__name__)
 
 
-def step_resource(ports: Ports, state: State, cloud: Cloud, id: str) -> None:
+def step_resource(ports: Ports, state: State, cloud: Cloud, id: str, watching: bool = False) -> None:
+    """While `watching`, it stops short of a cloud write."""
     record = state.records.get(id)
     if record is None or not (record.owed or timing.is_due(record.due, ports.clock())):
         return
     # Whoever changed the record meanwhile has also seen to its next wake.
     with suppress(Conflict):
-        _Step(ports, state, cloud, record).run()
+        _Step(ports, state, cloud, record, watching).run()
 
 
 class _Step:
-    def __init__(self, ports: Ports, state: State, cloud: Cloud, record: Record) -> None:
+    def __init__(self, ports: Ports, state: State, cloud: Cloud, record: Record, watching: bool) -> None:
+        self._watching = watching
         self._ports = ports
         self._state = state
         self._cloud = cloud
@@ -159,7 +161,7 @@ class _Step:
         kind = self._ports.registry.kind(record.entry.kind)
         spec = kind.spec.parse(options)
         # A listing's pages are no snapshot, so nothing that cannot be taken back rests on one.
-        for alone in (record.fate != "keep" or record.tries > 0 or record.intent is not None, True):
+        for alone in (record.fate != "keep" or record.tries > 0 or bool(record.intent) or self._watching, True):
             situation = ownership.situation_of(kind, record, spec, self._cloud.read(record, alone))
             decision = decide(situation, settings) if power or settings else None
             if alone or not _is_grave(situation, decision):
@@ -174,6 +176,8 @@ class _Step:
         return replace(situation, record=self._record), decision
 
     def _act(self, situation: Situation, act: Act, settings: bool) -> Record:
+        if self._watching:
+            return replace(self._record, phase="waiting", reason=f"next: {act.actions[0].summary}")
         record, action = ownership.adopted(situation) if settings else situation.record, act.actions[0]
         addresses = [
             record.outputs[name] for name in action.drops if name in record.ephemeral and record.outputs.get(name)

@@ -17,7 +17,7 @@ _KINDS = {
 
 class Registry:
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self.connection = connection
         self._lock = threading.Lock()
         self._apis: dict[str, Api] = {}
 
@@ -31,7 +31,7 @@ class Registry:
     def api(self, name: str) -> Api:
         with self._lock:
             if name not in self._apis:
-                self._apis[name] = _load(_KINDS[name][1])(self._connection)
+                self._apis[name] = _load(_KINDS[name][1])(self.connection)
             return self._apis[name]
 
 

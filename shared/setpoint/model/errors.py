@@ -20,10 +20,16 @@ class Problem:
     file: str | None = None
     line: int | None = None
 
+    @property
+    def option(self) -> str:
+        return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).removeprefix(".")
+
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path)
-        return ": ".join(part for part in (place, path.removeprefix("."), self.message) if part)
+        return ": ".join(part for part in (place, self.option, self.message) if part)
+
+    def as_json(self) -> dict[str, object]:
+        return {"file": self.file, "line": self.line, "option": self.option or None, "message": self.message}
 
 
 class BadInput(SetpointError):

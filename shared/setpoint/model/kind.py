@@ -140,6 +140,8 @@ class Kind(ABC, Generic[SpecT]):
     """The `setpoint list` options that make a scope, joined by slashes in this order."""
     columns: ClassVar[tuple[str, ...]]
     """The outputs that `setpoint list` prints."""
+    highlights: ClassVar[tuple[str, ...]] = ()
+    """The outputs that `status` prints."""
 
     @abstractmethod
     def locate(self, spec: SpecT) -> Location: ...

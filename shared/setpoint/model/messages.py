@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError
 
 from setpoint.model import source
 from setpoint.model.errors import BadInput
@@ -20,7 +20,10 @@ class Wake:
     """Identity only: what to do is in the record."""
 
     family: str
-    id: str
+    id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
+
+
+_WAKE = TypeAdapter(Wake)
 
 
 class _Command(Options):
@@ -63,3 +66,10 @@ def read_command(data: bytes) -> Command:
         hint = suggestion(str(action), _COMMANDS)
         raise BadInput(f"a command is an object whose `action` is one of {', '.join(_COMMANDS)}{hint}")
     return _COMMANDS[action].parse(body)
+
+
+def read_wake(data: bytes) -> Wake:
+    try:
+        return _WAKE.validate_json(data)
+    except ValidationError:
+        raise BadInput("this is not one of Setpoint's own messages; commands go to setpoint-commands") from None

@@ -175,6 +175,8 @@ class Record:
     failure: Failure | None = None
     tries: int = 0
     """Errors in a row."""
+    in_transition: bool = False
+    """When last observed, the cloud was at work on it."""
     deleted: bool = False
     """A delete of it has been carried out."""
     down: bool = False

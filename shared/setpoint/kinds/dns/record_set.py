@@ -31,6 +31,7 @@ class RecordSet(Kind[RecordSetSpec]):
     aliases: ClassVar[Mapping[str, str]] = {"rrdatas": "target"}
     follows = True
     scope_options = ("project", "managed_zone")
+    highlights = ("name", "target")
     columns = ("name", "type", "ttl", "target")
 
     def locate(self, spec: RecordSetSpec) -> Location:

@@ -22,6 +22,7 @@ class ManagedZone(Kind[ZoneSpec]):
     identity = ("project", "name")
     outputs = ("name", "id", "name_servers", "creation_time", "description", "labels", *_FIXED, *_BLOCKS)
     scope_options = ("project",)
+    highlights = ("dns_name",)
     columns = ("name", "dns_name", "visibility", "description")
 
     def locate(self, spec: ZoneSpec) -> Location:

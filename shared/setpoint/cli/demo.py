@@ -1,0 +1,78 @@
+"""`setpoint demo`: a stack's whole life on the sandbox. Every claim that it prints is read back from there."""
+
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from setpoint.cli.listing import existing
+from setpoint.cli.output import count, say
+from setpoint.cli.session import Session
+from setpoint.model import loader
+from setpoint.model.errors import SetpointError
+from setpoint.model.kind import Json
+from setpoint.runtime.settings import Settings
+from setpoint_sandbox import Sandbox
+
+_SCOPE = {"project": "acme-dev", "location": "europe-west1-b", "managed_zone": "dev-zone"}
+
+
+def run_demo() -> None:
+    with Sandbox(op_seconds=0.8) as sandbox, TemporaryDirectory() as folder:
+        _Demo(sandbox, Session(Settings(str(Path(folder, "state.db")), sandbox.url))).run()
+
+
+class _Demo:
+    def __init__(self, sandbox: Sandbox, session: Session) -> None:
+        self._sandbox = sandbox
+        self._session = session
+
+    def run(self) -> None:
+        session, data = self._session, files("setpoint.cli").joinpath("demo.yaml").read_bytes()
+        manifest = loader.load(data, session.registry)
+        stack = manifest.stack
+        say("This runs on a simulated cloud on this machine. It needs no account and keeps nothing.")
+        _command("cat shop.yaml")
+        say(data.decode().rstrip())
+        _command("setpoint plan shop.yaml")
+        session.plan(manifest)
+        _command("setpoint apply shop.yaml")
+        session.apply(manifest)
+        first = self._check_name("www points at the VMs")
+        _command("setpoint apply shop.yaml")
+        before = len(self._sandbox.writes())
+        session.apply(manifest)
+        writes = len(self._sandbox.writes()) - before
+        _confirm(writes == 0, f"the second apply made {count(writes, 'write')}")
+        _command(f"setpoint stop {stack}")
+        session.command(stack, lambda runtime: runtime.engine.admit.set_power(stack, "off"))
+        _confirm(not self._published(), "www was withdrawn, so it points at no address that a stranger may get")
+        _command(f"setpoint start {stack}")
+        session.command(stack, lambda runtime: runtime.engine.admit.set_power(stack, "on"))
+        self._check_name("www follows the new addresses", unlike=first)
+        _command(f"setpoint destroy {stack} --yes")
+        session.command(stack, lambda runtime: runtime.engine.admit.destroy(stack))
+        kinds = {entry.kind for entry in manifest.entries} - {"dns_record_set"}
+        left = sum(len(self._existing(kind)) for kind in kinds)
+        _confirm(left == 0, f"{count(left, 'resource')} left in the cloud")
+
+    def _check_name(self, claim: str, unlike: list[str] | None = None) -> list[str]:
+        addresses = sorted(vm["public_ip"] for vm in self._existing("gce_instance") if vm["public_ip"])
+        _confirm(bool(addresses) and self._published() == addresses != unlike, f"{claim}: {', '.join(addresses)}")
+        return addresses
+
+    def _published(self) -> list[str]:
+        return sorted(a for r in self._existing("dns_record_set") if r["name"].startswith("www.") for a in r["target"])
+
+    def _existing(self, kind: str) -> list[Json]:
+        registry = self._session.registry
+        return existing(registry, kind, {option: _SCOPE[option] for option in registry.kind(kind).scope_options})
+
+
+def _command(line: str) -> None:
+    say("\n", (f"$ {line}", "bold cyan"))
+
+
+def _confirm(holds: bool, claim: str) -> None:
+    if not holds:
+        raise SetpointError(f"the demo went wrong at: {claim}")
+    say(("✓ ", "green"), claim)

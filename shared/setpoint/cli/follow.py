@@ -1,0 +1,96 @@
+"""Watches a stack until it comes to rest: a live view on a terminal, and a line per change elsewhere."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from setpoint.cli import render
+from setpoint.cli.output import Part, text
+from setpoint.engine.engine import Engine
+from setpoint.engine.report import Report, Row
+
+_INTEREST = {"failed": 0, "blocked": 0, "working": 1, "waiting": 2}
+_LOOK_EVERY = 0.1
+
+
+def follow(engine: Engine, stack: str, check: Callable[[], None], out: Console, wait: bool) -> Report:
+    reports = _reports(engine, stack, check, wait)
+    show = _live if out.is_terminal else _lines
+    return show(reports, engine, out)
+
+
+def _reports(engine: Engine, name: str, check: Callable[[], None], wait: bool) -> Iterator[Report]:
+    while True:
+        check()
+        began = time.monotonic()
+        report = engine.report(name)
+        yield report
+        if _is_over(report, wait):
+            return
+        # A large stack is read less often, so that watching never takes much from working.
+        pause = time.monotonic() + max(_LOOK_EVERY, 10 * (time.monotonic() - began))
+        while time.monotonic() < pause and (stack := engine.state.stacks.get(name)) and stack.settled < stack.run:
+            time.sleep(_LOOK_EVERY)
+
+
+def _is_over(report: Report, wait: bool) -> bool:
+    stack, pending = report.stack, [row for row in report.rows if not row.settled]
+    if stack.spread < stack.run:
+        return False
+    if not pending:
+        return stack.settled == stack.run
+    if wait:
+        return all(row.under_way and not row.wait for row in pending)
+    return any(row.under_way for row in pending) and all(row.under_way or row.parked for row in pending)
+
+
+def _lines(reports: Iterator[Report], engine: Engine, out: Console) -> Report:
+    began, said = time.monotonic(), dict[str, tuple[str, str]]()
+    for report in reports:
+        width = max((len(row.key) for row in report.rows), default=0)
+        lines = []
+        for row in filter(_is_news, report.rows):
+            now = (row.phase, render.detail(row, engine.ports.registry))
+            if said.get(row.key) != now:
+                said[row.key] = now
+                lines.append(
+                    text(f"{time.monotonic() - began:6.1f}s  {row.key:<{width}}  {now[0]:<8}  {now[1]}".rstrip())
+                )
+        if lines:
+            out.print(Text("\n").join(lines))
+    return report
+
+
+def _is_news(row: Row) -> bool:
+    """Troubles are left to the summary, and a resource that needs nothing gets no line."""
+    if not row.settled:
+        return row.phase == "working"
+    return not row.troubled and (row.changed or row.phase in ("released", "waiting"))
+
+
+def _live(reports: Iterator[Report], engine: Engine, out: Console) -> Report:
+    began, spinner = time.monotonic(), Spinner("dots", style="cyan")
+    with Live(console=out, transient=True) as live:
+        for report in reports:
+            spinner.update(text=text(f"{render.tally(report.rows)}  ", (f"{time.monotonic() - began:.0f}s", "dim")))
+            live.update(Group(_glance(report, engine, out.height - 3), spinner))
+    out.print(_glance(report, engine, 50), soft_wrap=False)
+    return report
+
+
+def _glance(report: Report, engine: Engine, room: int) -> RenderableType:
+    rows = list(report.rows)
+    if len(rows) > room:
+        rows = sorted(rows, key=lambda row: (_INTEREST.get(row.phase, 3), not row.changed))[: max(room - 1, 1)]
+    cells: list[list[Part]] = [
+        [row.key, (row.phase, render.STYLES[row.phase]), render.detail(row, engine.ports.registry)] for row in rows
+    ]
+    lines = render.table(cells)
+    if len(rows) < len(report.rows):
+        lines.append(f"\n… and {len(report.rows) - len(rows):,} more", "dim")
+    lines.no_wrap, lines.overflow = True, "ellipsis"
+    return lines

@@ -1,0 +1,48 @@
+"""`setpoint list`: what exists in the cloud, whoever made it."""
+
+import re
+from collections.abc import Mapping
+
+from setpoint.cli import render
+from setpoint.cli.output import Part, console, print_json, say
+from setpoint.kinds.registry import Registry
+from setpoint.model.errors import BadInput
+from setpoint.model.kind import Json
+from setpoint.model.options import suggestion
+from setpoint.runtime.reading import patiently
+
+
+def existing(registry: Registry, name: str, options: Mapping[str, str | None]) -> list[Json]:
+    """The outputs of each resource in the scope that the options name."""
+    if name not in registry.names():
+        hint = suggestion(name, registry.names()) or f"; use one of {', '.join(registry.names())}"
+        raise BadInput(f"unknown kind `{name}`{hint}")
+    kind = registry.kind(name)
+    for option, given in options.items():
+        flag = f"--{option.replace('_', '-')}"
+        if (option in kind.scope_options) != (given is not None):
+            raise BadInput(f"{flag} {'is needed for' if given is None else 'does not apply to'} {name}")
+        if given is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", given):
+            raise BadInput(f"{flag} {given!r} is not a valid name: use lowercase letters, digits and hyphens")
+    scope = "/".join(str(options[option]) for option in kind.scope_options)
+    found = patiently(lambda: registry.api(name).read_all(scope))
+    return [kind.observe(found[key], {}).outputs for key in sorted(found)]
+
+
+def narrowed(resources: list[Json], filters: Mapping[str, str | None]) -> list[Json]:
+    def plain(value: object) -> str:
+        return str(value).lower().rstrip(".")
+
+    wanted = {output: plain(value) for output, value in filters.items() if value is not None}
+    return [r for r in resources if all(plain(r.get(output)) == value for output, value in wanted.items())]
+
+
+def show(registry: Registry, name: str, resources: list[Json], as_json: bool) -> None:
+    if as_json:
+        print_json({"kind": name, "resources": resources})
+    elif resources:
+        columns = registry.kind(name).columns
+        header: list[Part] = [(column.upper(), "bold") for column in columns]
+        console().print(render.table([header, *([render.value(r.get(c)) for c in columns] for r in resources)]))
+    else:
+        say(f"No {name} there.")

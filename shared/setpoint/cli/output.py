@@ -1,0 +1,34 @@
+"""The two output streams. Users' text is only ever printed as text: no markup, and no control characters."""
+
+import json
+import re
+import sys
+
+from rich.console import Console
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+Part = str | tuple[str, str]
+"""Text, or text and a style."""
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def text(*parts: Part) -> Text:
+    styled = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Text.assemble(*((_CONTROL.sub(lambda c: ascii(c[0])[1:-1], words), style) for words, style in styled))
+
+
+def say(*parts: Part, stderr: bool = False) -> None:
+    console(stderr).print(text(*parts))
+
+
+def print_json(document: object) -> None:
+    sys.stdout.write(json.dumps(document, indent=2) + "\n")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,102 @@
+"""The hosted store. Writes carry preconditions, because transactions on a busy document mostly abort."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from google.api_core import exceptions
+from google.auth.exceptions import GoogleAuthError
+from google.cloud import firestore
+
+from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar
+
+_TIMEOUT = 20.0
+_BATCH_DOCUMENTS = 250
+_BATCH_BYTES = 8_000_000
+
+
+class FirestoreStore:
+    def __init__(self, client: firestore.Client) -> None:
+        self._client = client
+
+    def get(self, collection: Collection, ids: Sequence[str]) -> list[Document]:
+        references = [self._collection(collection).document(id) for id in ids]
+        with self._errors():
+            return [_document(s) for s in self._client.get_all(references, timeout=_TIMEOUT) if s.exists]
+
+    def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
+        # Firestore serves any number of equalities from its single-field indexes.
+        query = self._collection(collection)
+        for name, value in where.items():
+            query = query.where(filter=firestore.FieldFilter(name, "==", value))
+        return self._run(query.limit(limit) if limit else query)
+
+    def due(self, collection: Collection, before: float) -> list[Document]:
+        query = self._collection(collection).where(filter=firestore.FieldFilter("due", "<=", before))
+        return self._run(query.select(["stack", "family", "due"]))
+
+    def put(self, collection: Collection, documents: Sequence[Document]) -> list[Any]:
+        def add(batch: firestore.WriteBatch, document: Document) -> None:
+            reference = self._collection(collection).document(document.id)
+            data = {**document.fields, "body": document.body}
+            if document.version is None:
+                batch.create(reference, data)
+            else:
+                batch.update(reference, data, self._client.write_option(last_update_time=document.version))
+
+        return [result.update_time for result in self._commit(documents, add)]
+
+    def delete(self, collection: Collection, documents: Sequence[Document]) -> None:
+        def add(batch: firestore.WriteBatch, document: Document) -> None:
+            reference = self._collection(collection).document(document.id)
+            batch.delete(reference, self._client.write_option(last_update_time=document.version))
+
+        self._commit(documents, add)
+
+    def _collection(self, collection: Collection) -> Any:
+        return self._client.collection(f"setpoint-{collection}")
+
+    def _run(self, query: Any) -> list[Document]:
+        with self._errors():
+            return [_document(snapshot) for snapshot in query.stream(timeout=_TIMEOUT)]
+
+    def _commit(
+        self, documents: Sequence[Document], add: Callable[[firestore.WriteBatch, Document], None]
+    ) -> list[Any]:
+        results: list[Any] = []
+        for documents_of_batch in _batches(documents):
+            batch = self._client.batch()
+            for document in documents_of_batch:
+                add(batch, document)
+            with self._errors():
+                try:
+                    results += batch.commit(retry=None, timeout=_TIMEOUT)
+                except (exceptions.FailedPrecondition, exceptions.AlreadyExists, exceptions.NotFound) as error:
+                    raise Conflict from error
+        return results
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (exceptions.GoogleAPIError, GoogleAuthError) as error:
+            raise PortError(f"cannot use Firestore in project {self._client.project}: {error}") from error
+
+
+def _batches(documents: Sequence[Document]) -> Iterator[list[Document]]:
+    batch: list[Document] = []
+    size = 0
+    for document in documents:
+        length = len(document.body.encode())
+        if len(batch) == _BATCH_DOCUMENTS or size + length > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(document)
+        size += length
+    if batch:
+        yield batch
+
+
+def _document(snapshot: Any) -> Document:
+    fields = snapshot.to_dict()
+    return Document(snapshot.id, fields, fields.pop("body", ""), snapshot.update_time)

@@ -1,0 +1,93 @@
+"""Hosted wakes: a message on the family's topic, now or from a Cloud Tasks task, since Pub/Sub cannot delay."""
+
+import base64
+import json
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from google.api_core.exceptions import GoogleAPIError
+from google.auth.exceptions import GoogleAuthError
+from google.cloud.pubsub_v1 import PublisherClient
+from requests import RequestException
+
+from setpoint.engine import timing
+from setpoint.engine.ports import PortError
+from setpoint.kinds.connection import Connection
+from setpoint.model.messages import Wake
+
+_TIMEOUT = 20.0
+
+
+class Publisher:
+    def __init__(self, project: str, connection: Connection) -> None:
+        self._project = project
+        self._client = PublisherClient(credentials=connection.google_credentials())
+
+    def path(self, topic: str) -> str:
+        return f"projects/{self._project}/topics/setpoint-{topic}"
+
+    def publish(self, messages: Iterable[tuple[str, bytes, Mapping[str, str]]]) -> None:
+        """Takes topic, data and attributes. Returns once all are sent, as a function loses its CPU afterwards."""
+        futures = [self._client.publish(self.path(topic), data, **extra) for topic, data, extra in messages]
+        try:
+            for future in futures:
+                future.result(_TIMEOUT)
+        except (GoogleAPIError, GoogleAuthError, TimeoutError) as error:
+            cause = str(error) or "no answer"
+            raise PortError(f"cannot publish to Setpoint's topics in project {self._project}: {cause}") from error
+
+
+class PubSubWaker:
+    def __init__(self, publisher: Publisher, connection: Connection) -> None:
+        self._publisher = publisher
+        self._connection = connection
+
+    def wake(self, wakes: Sequence[Wake], at: float | None = None) -> None:
+        if at is None or timing.is_due(at, time.time()):
+            self._publisher.publish((wake.family, _encode(wake), {}) for wake in wakes)
+            return
+        for wake in wakes:
+            try:
+                self._tasks.create_task(parent=_setting("SETPOINT_QUEUE"), task=self._task(wake, at), timeout=_TIMEOUT)
+            except (GoogleAPIError, GoogleAuthError, RequestException) as error:
+                raise PortError(f"cannot queue a polling message in Cloud Tasks: {error}") from error
+
+    def _task(self, wake: Wake, at: float) -> dict[str, Any]:
+        # No name: a name stays taken for a day, and a repeated wake is harmless.
+        body = {"messages": [{"data": base64.b64encode(_encode(wake)).decode()}]}
+        return {
+            "schedule_time": datetime.fromtimestamp(at, UTC),
+            "http_request": {
+                "http_method": "POST",
+                "url": f"https://pubsub.googleapis.com/v1/{self._publisher.path(wake.family)}:publish",
+                "headers": {"Content-Type": "application/json"},
+                "body": json.dumps(body).encode(),
+                "oauth_token": {"service_account_email": _setting("SETPOINT_QUEUE_ACCOUNT")},
+            },
+        }
+
+    @cached_property
+    def _tasks(self) -> Any:
+        # Admission never waits for anything, so it need not import this.
+        from google.cloud import tasks_v2
+
+        return tasks_v2.CloudTasksClient(
+            credentials=self._connection.google_credentials(),
+            transport="rest",
+            client_options={"api_endpoint": self._connection.endpoint},
+        )
+
+
+def _encode(wake: Wake) -> bytes:
+    return json.dumps(asdict(wake)).encode()
+
+
+def _setting(name: str) -> str:
+    if not os.environ.get(name):
+        raise PortError(f"{name} is not set, and a function needs it to poll")
+    return os.environ[name]
