@@ -25,9 +25,7 @@ def stop(spec: InstanceSpec, vm: Vm) -> Action:
     if not vm.has_local_ssd:
         return Action("stop", "stop", "stop", drops=PUBLIC_IP)
     if not spec.discard_local_ssd:
-        raise Refusal(
-            "stopping it would lose the data on its local SSD; set `discard_local_ssd: true` to accept that"
-        )
+        raise Refusal("stopping it would lose the data on its local SSD; set `discard_local_ssd: true` to accept that")
     args = {"parameters": {"discardLocalSsd": True}}
     return Action("stop", "stop, and discard the local SSD's data", "stop", args, drops=PUBLIC_IP)
 
@@ -52,17 +50,20 @@ def delete(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
         raise Refusal("deletion protection is on; set `deletion_protection: false` and apply that first")
     doomed = [name for name, disk in vm.attachments.items() if disk.get("autoDelete")]
     return [
-        *(set_auto_delete(vm, name, False) for name in doomed if _is_kept(subject.spec, vm, name)),
+        *(set_auto_delete(vm, name, False) for name in doomed if _is_kept(subject, vm, name)),
         *_label_boot_disk(subject, vm),
         Action("delete", "delete", "delete", drops=BOTH_IPS),
     ]
 
 
-def _is_kept(spec: InstanceSpec, vm: Vm, disk: str) -> bool:
-    listed = list(spec.disk_modes)
-    if disk in listed:
-        return not (disk == listed[0] == vm.boot_name and spec.disk_auto_delete)
-    return disk == vm.boot_name and spec.boot_auto_delete is False
+def _is_kept(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
+    spec = subject.spec
+    if disk in spec.kept_disks:
+        return True
+    if disk == vm.boot_name and spec.boot_auto_delete is not None:
+        return not spec.boot_auto_delete
+    # A file that says `state: absent` often says nothing else.
+    return disk in spec.disk_modes or disk in subject.applied.get("disks", ())
 
 
 def _label_boot_disk(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
@@ -74,6 +75,4 @@ def _label_boot_disk(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
     if labels.get(STACK_LABEL) == subject.stack:
         return []
     body = {"labels": labels | {STACK_LABEL: subject.stack}, "labelFingerprint": disk.get("labelFingerprint")}
-    return [
-        update(f"label the disk {disk['name']} for reuse", "set_disk_labels", body, resource=disk["name"])
-    ]
+    return [update(f"label the disk {disk['name']} for reuse", "set_disk_labels", body, resource=disk["name"])]

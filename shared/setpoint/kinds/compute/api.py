@@ -43,9 +43,7 @@ class InstanceApi:
             addresses = list_all(self._clients.addresses, project=project, region=region_of(zone))
             names = {each.get("address", ""): each["name"] for each in addresses if is_external(each)}
         return {
-            vm.instance["name"]: vars(
-                Vm(vm.instance, disks.get(_zonal_boot_name(vm)), names.get(vm.public_ip))
-            )
+            vm.instance["name"]: vars(Vm(vm.instance, disks.get(_zonal_boot_name(vm)), names.get(vm.public_ip)))
             for vm in vms
         }
 
@@ -83,9 +81,7 @@ class InstanceApi:
         """The action's body, completed with what only the cloud knows."""
         args = action.args
         body: Json | None = args.get("body")
-        address = (
-            self._lookups.free_address(project, zone, name, args["address"]) if args.get("address") else {}
-        )
+        address = self._lookups.free_address(project, zone, name, args["address"]) if args.get("address") else {}
         if body is None:
             return None
         if action.call != "insert":

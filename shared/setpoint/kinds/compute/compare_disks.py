@@ -40,9 +40,7 @@ def _auto_delete(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
 def _new_boot_disk(spec: InstanceSpec, vm: Vm, field: str, old: object, new: object) -> Change:
     """Recreating the VM makes a new boot disk only if the present one goes with it."""
     if spec.disks:
-        advice = (
-            f"this takes a new boot disk, and {vm.boot_name} is listed under `disks`; list another one first"
-        )
+        advice = f"this takes a new boot disk, and {vm.boot_name} is listed under `disks`; list another one first"
     elif spec.boot_auto_delete is False or not _auto_deletes(vm):
         advice = (
             f"this takes a new boot disk, and the disk {vm.boot_name} would outlive the VM. To give up "
@@ -88,9 +86,7 @@ def _data_disks(spec: InstanceSpec, earlier: list[str], vm: Vm) -> Iterator[Chan
     for name, disk in vm.attachments.items():
         managed = name in listed or name in earlier
         if managed and not disk.get("boot") and disk.get("mode") != listed.get(name):
-            yield Change(
-                f"disks.{name}", disk.get("mode"), listed.get(name), _detach(vm, name), needs="restart"
-            )
+            yield Change(f"disks.{name}", disk.get("mode"), listed.get(name), _detach(vm, name), needs="restart")
     for name, mode in listed.items():
         if name not in vm.attachments:
             action = update(f"attach the disk {name} ({mode})", "attach_disk", attachment(spec, name))

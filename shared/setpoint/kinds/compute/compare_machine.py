@@ -33,11 +33,7 @@ def _machine_type(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
     wanted = spec.machine_type
     if wanted is None or same_machine(wanted, vm.machine_type):
         return
-    if (
-        wanted.startswith("e2-")
-        and not vm.preemptible
-        and vm.scheduling.get("onHostMaintenance") == "TERMINATE"
-    ):
+    if wanted.startswith("e2-") and not vm.preemptible and vm.scheduling.get("onHostMaintenance") == "TERMINATE":
         action = _set_maintenance(vm, "MIGRATE")
     else:
         body = {"machineType": spec.zonal("machineTypes", wanted)}
@@ -81,9 +77,7 @@ def _accelerators(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
 def _service_account(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
     account = creation.service_account(spec, vm.account)
     live, wanted = vm.account.get("email"), account.get("email")
-    action = update(
-        f"set the service account to {wanted or 'none'}, with its scopes", "set_service_account", account
-    )
+    action = update(f"set the service account to {wanted or 'none'}, with its scopes", "set_service_account", account)
     is_default = wanted == DEFAULT_ACCOUNT and (live or "").endswith("-compute@developer.gserviceaccount.com")
     if live != wanted and not is_default:
         yield while_stopped(spec, vm, "service_account", live, wanted, action)

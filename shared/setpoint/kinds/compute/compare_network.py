@@ -43,9 +43,7 @@ def compare_external_ip(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
         )
     else:
         summary = f"add an external address ({wanted})"
-        action = update(
-            summary, "add_access_config", ACCESS_CONFIG, drops=PUBLIC_IP, networkInterface=interface
-        )
+        action = update(summary, "add_access_config", ACCESS_CONFIG, drops=PUBLIC_IP, networkInterface=interface)
     # The removal names the address too, so that a working one is not given up for one that cannot be had.
     action = replace(action, args=action.args | {"address": reserved_address(spec)})
     yield Change("external_ip", live, wanted, action)

@@ -47,9 +47,7 @@ def _body(subject: Subject[InstanceSpec], machine_type: str) -> Json:
         "metadata": {"items": metadata_items(spec.metadata)} if spec.metadata else None,
         "tags": {"items": spec.tags} if spec.tags else None,
         "disks": _listed_disks(spec) or [_new_boot_disk(subject)],
-        "networkInterfaces": [
-            interface | {"accessConfigs": [] if spec.external_ip == NONE else [ACCESS_CONFIG]}
-        ],
+        "networkInterfaces": [interface | {"accessConfigs": [] if spec.external_ip == NONE else [ACCESS_CONFIG]}],
         "canIpForward": spec.ip_forward,
         "serviceAccounts": [account] if account else None,
         "scheduling": scheduling(

@@ -52,9 +52,7 @@ def _explained(message: str) -> str:
 
 def _classify(reply: Reply) -> CloudError | None:
     if reply.status == 404:
-        return NotFound(
-            Fault.STALE if _about_instance(reply.message) else Fault.PERMANENT, _explained(reply.message)
-        )
+        return NotFound(Fault.STALE if _about_instance(reply.message) else Fault.PERMANENT, _explained(reply.message))
     if "resourceNotReady" in reply.reasons:
         return CloudError(Fault.BUSY, reply.message)
     if reply.status == 412 or (reply.status == 409 and _about_instance(reply.message)):

@@ -20,6 +20,7 @@ class Instance(Kind[InstanceSpec]):
     family = "compute"
     spec = InstanceSpec
     identity = ("project", "zone", "name")
+    switches = ("discard_local_ssd",)
     outputs = OUTPUTS
     aliases: ClassVar[Mapping[str, str]] = {"project_id": "project"}
     inherits = ("project", "zone")
@@ -57,20 +58,16 @@ class Instance(Kind[InstanceSpec]):
         vm = Vm(**observed.raw)
         return [actions.start(vm) if want == "on" else actions.stop(subject.spec, vm)]
 
-    def remember(
-        self, spec: InstanceSpec, applied: Json, moment: Literal["create", "update", "ready"]
-    ) -> Json:
+    def remember(self, spec: InstanceSpec, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
         """The names of the keys, tags and disks that the file declares, and the image that it asked for."""
         declared = {
             "labels": spec.labels,
             "metadata": spec.metadata,
             "tags": spec.tags,
-            "disks": spec.disk_modes,
+            "disks": spec.kept_disks,
         }
         earlier = applied if moment == "update" else {}
-        kept: Json = {
-            option: sorted({*(names or ()), *earlier.get(option, ())}) for option, names in declared.items()
-        }
+        kept: Json = {option: sorted({*(names or ()), *earlier.get(option, ())}) for option, names in declared.items()}
         image = declared_image(spec)
         if moment == "create":
             kept["image"] = None if spec.disks else str(image or DEFAULT_IMAGE)
@@ -84,7 +81,5 @@ class Instance(Kind[InstanceSpec]):
             for name, mode in spec.disk_modes.items()
         ]
         if address := creation.reserved_address(spec):
-            used.append(
-                ("external_ip", f"the address {address} in {spec.project}/{region_of(spec.zone)}", True)
-            )
+            used.append(("external_ip", f"the address {address} in {spec.project}/{region_of(spec.zone)}", True))
         return used

@@ -73,9 +73,7 @@ class Lookups:
     def _first_image(self, candidates: list[str]) -> str:
         images = self._clients.images
         for path in candidates:
-            method, field = (
-                (images.get_from_family, "family") if "/family/" in path else (images.get, "image")
-            )
+            method, field = (images.get_from_family, "family") if "/family/" in path else (images.get, "image")
             if find(method, project=project_of(path) or "", **{field: name_of(path)}):
                 return path
         projects = " or ".join(dict.fromkeys(project_of(path) or "" for path in candidates))

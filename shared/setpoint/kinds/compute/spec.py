@@ -110,6 +110,11 @@ class InstanceSpec(Options):
         }
 
     @property
+    def kept_disks(self) -> list[str]:
+        """The listed disks that outlive the VM."""
+        return list(self.disk_modes)[1 if self.disk_auto_delete else 0 :]
+
+    @property
     def boot_auto_delete(self) -> bool | None:
         """Whether the file says that the boot disk goes with the VM."""
         if self.disk_auto_delete is not None or self.persistent_boot_disk is None:
@@ -142,9 +147,7 @@ class InstanceSpec(Options):
     @classmethod
     def _needs_new_boot_disk(cls, value: str, info: ValidationInfo) -> str:
         if info.data.get("disks"):
-            raise ValueError(
-                "this is for a new boot disk, but the VM boots from the first of `disks`; remove it"
-            )
+            raise ValueError("this is for a new boot disk, but the VM boots from the first of `disks`; remove it")
         return value
 
     @field_validator("image_family")

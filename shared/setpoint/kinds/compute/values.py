@@ -43,9 +43,7 @@ def _read_metadata(value: object) -> object:
 def _check_metadata(metadata: dict[str, str]) -> dict[str, str]:
     for key, value in metadata.items():
         if not re.fullmatch(r"[a-zA-Z0-9_-]{1,127}", key):
-            raise ValueError(
-                f"the key {key[:40]!r} is not valid: use at most 127 letters, digits, `_` and `-`"
-            )
+            raise ValueError(f"the key {key[:40]!r} is not valid: use at most 127 letters, digits, `_` and `-`")
         if len(value.encode()) > _MAX_METADATA_VALUE:
             raise ValueError(f"the value of `{key}` is over Google's limit of 256 KiB; put it in a bucket")
     if sum(len(key) + len(value.encode()) for key, value in metadata.items()) > _MAX_METADATA:
