@@ -34,6 +34,7 @@ class Disks(Collection):
             self.write_route("insert", self._insert, "sourceImage"),
             self.write_route("delete", self.delete),
             self.write_route("resize", self._resize),
+            self.write_route("setLabels", self._set_labels),
         ]
 
     def design(self, zone: str, body: Json, field: str) -> Json:
@@ -99,6 +100,17 @@ class Disks(Collection):
             self.get(path)
             self.amend(path, sizeGb=str(size))
             self.on_resize(self.table[path])
+
+        return self.occupy(request, path, finish, lambda: None)
+
+    def _set_labels(self, request: Request) -> Json:
+        path, asked = self.addressed(request), conform(request.body, shapes.SET_LABELS)
+        names.check_fingerprint(asked.get("labelFingerprint"), self.ready(path)["labelFingerprint"], "labels")
+        labels = check_labels(asked.get("labels", {}))
+
+        def finish() -> None:
+            self.get(path)
+            self.amend(path, labels=labels or None, labelFingerprint=names.fingerprint(labels))
 
         return self.occupy(request, path, finish, lambda: None)
 
