@@ -28,6 +28,7 @@ class Instance(Kind[InstanceSpec]):
     powered = True
     scope_options = ("project", "location")
     columns = ("name", "status", "machine_type", "private_ip", "public_ip")
+    highlights = ("status", "public_ip")
 
     def locate(self, spec: InstanceSpec) -> Location:
         return Location(f"{spec.project}/{spec.zone}", spec.name)
