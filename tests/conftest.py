@@ -22,6 +22,14 @@ def pytest_configure():
     sys.addaudithook(_refuse_other_hosts)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # The emulators and functions are started once, by whichever worker gets this group.
+    for item in items:
+        if "topology" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("topology"))
+
+
 @pytest.fixture(autouse=True, scope="session")
 def offline(tmp_path_factory):
     """Keeps the tests, and the programs that they start, from finding real credentials or calling home."""

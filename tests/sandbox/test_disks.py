@@ -24,9 +24,7 @@ def test_a_disk_is_deleted_only_once_detached(zone, web):
     zone.do("POST", "disks", {"name": "data"})
     zone.do("POST", "instances/web/attachDisk", {"source": DATA, "deviceName": "store"})
     assert "resourceInUse" in zone.refusal("DELETE", "disks/data")
-    assert "must be stopped" in zone.refusal(
-        "POST", "instances/web/detachDisk", deviceName="persistent-disk-0"
-    )
+    assert "must be stopped" in zone.refusal("POST", "instances/web/detachDisk", deviceName="persistent-disk-0")
     zone.do("POST", "instances/web/detachDisk", deviceName="store")
     zone.do("DELETE", "disks/data")
 

@@ -128,9 +128,7 @@ def test_a_change_shows_at_once_and_is_done_later(main):
 def test_lists_are_paged(main):
     main.ok("POST", "rrsets", rrset())
     first = main.get("rrsets", maxResults=2)
-    assert [found["type"] for found in main.get("rrsets", pageToken=first["nextPageToken"])["rrsets"]] == [
-        "A"
-    ]
+    assert [found["type"] for found in main.get("rrsets", pageToken=first["nextPageToken"])["rrsets"]] == ["A"]
     newest = main.get("changes", maxResults=1, sortOrder="descending")
     older = main.get("changes", sortOrder="descending", pageToken=newest["nextPageToken"])
     assert [change["id"] for change in newest["changes"] + older["changes"]] == ["1", "0"]

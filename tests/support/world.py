@@ -172,6 +172,9 @@ class World:
     def vms(self, zone=ZONE, project=PROJECT):
         return {vm.name: vm.status for vm in self.instances.list(project=project, zone=zone)}
 
+    def post(self, path, json=None):
+        requests.post(f"{self.sandbox.url}/{path}", json=json, timeout=10).raise_for_status()
+
     def dns(self, method, path, json=None, project=PROJECT):
         """`path` is below the project, such as `managedZones/dev-zone/rrsets`. Returns the response."""
         return requests.request(method, f"{self.sandbox.url}/dns/v1/projects/{project}/{path}", json=json, timeout=10)

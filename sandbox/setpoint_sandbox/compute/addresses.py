@@ -103,9 +103,7 @@ class Addresses(Collection):
         defaults = {"addressType": "EXTERNAL", "networkTier": "PREMIUM"}
         placed = {"address": slot[1], "subnetwork": slot[0] if internal else None, "status": "RESERVING"}
         self.table[path] = present(defaults | body | header | placed)
-        return self.occupy(
-            request, path, lambda: self.amend(path, **self._usage(slot)), lambda: self.remove(path)
-        )
+        return self.occupy(request, path, lambda: self.amend(path, **self._usage(slot)), lambda: self.remove(path))
 
     def _external_slot(self, body: Json, region: str) -> Slot:
         if "address" not in body:
@@ -114,9 +112,7 @@ class Addresses(Collection):
         slot = (_EXTERNAL, body["address"])
         holder = self._holders.get(slot)
         if holder is None or names.region_of(names.parent(names.path_of(holder))) != region:
-            raise invalid(
-                "resource.address", slot[1], "Specified IP address is not allocated to the project."
-            )
+            raise invalid("resource.address", slot[1], "Specified IP address is not allocated to the project.")
         return slot
 
     def _internal_slot(self, body: Json, region: str) -> Slot:

@@ -81,9 +81,7 @@ class Collection:
             **names.location_field(names.parent(path)),
         }
 
-    def occupy(
-        self, request: Request, path: str, finish: Callable[[], None], undo: Callable[[], None]
-    ) -> Json:
+    def occupy(self, request: Request, path: str, finish: Callable[[], None], undo: Callable[[], None]) -> Json:
         """Begin an operation during which the resource takes no other write."""
 
         def then(action: Callable[[], None]) -> Callable[[], None]:

@@ -84,8 +84,6 @@ class Creation:
     def _delete(self, request: Request) -> Json:
         path = self._instances.addressed(request)
         if self._instances.ready(path)["deletionProtection"]:
-            message = (
-                "Invalid resource usage: 'Resource cannot be deleted if it's protected against deletion.'."
-            )
+            message = "Invalid resource usage: 'Resource cannot be deleted if it's protected against deletion.'."
             raise ApiError(400, "invalidResourceUsage", message)
         return self._power.move(request, path, "STOPPING", lambda: self._instances.remove(path))

@@ -49,9 +49,7 @@ class Edits:
         ]
 
     def _route(self, verb: str, edit: Edit, *query: str, method: str = "POST") -> Route:
-        return self._instances.write_route(
-            verb, lambda request: self._begin(request, edit), *query, method=method
-        )
+        return self._instances.write_route(verb, lambda request: self._begin(request, edit), *query, method=method)
 
     def _begin(self, request: Request, edit: Edit) -> Json:
         path = self._instances.addressed(request)
@@ -61,9 +59,7 @@ class Edits:
         except ApiError as error:
             if error.reason != _LATE_REFUSAL:
                 raise
-        return self._instances.operations.begin(
-            request, instance, lambda: self._finish(request, instance, edit)
-        )
+        return self._instances.operations.begin(request, instance, lambda: self._finish(request, instance, edit))
 
     def _finish(self, request: Request, accepted: Json, edit: Edit) -> None:
         path = names.path_of(accepted["selfLink"])
@@ -84,9 +80,7 @@ class Edits:
             raise required("resource.source")
         if asked.get("boot"):
             _need_stopped(instance, "boot disk")
-        plan = Attachments(
-            self._instances.disks, names.path_of(instance["selfLink"]), instance.get("disks", [])
-        )
+        plan = Attachments(self._instances.disks, names.path_of(instance["selfLink"]), instance.get("disks", []))
         plan.add(asked, "resource")
         return {"disks": plan.attached}
 
@@ -101,9 +95,7 @@ class Edits:
     def _update_interface(self, request: Request, instance: Json) -> Json:
         interface, asked = _interface(request, instance), conform(request.body, shapes.INTERFACE)
         names.check_fingerprint(asked.get("fingerprint"), interface["fingerprint"], "network interface")
-        if asked.get("accessConfigs", interface.get("accessConfigs", [])) != interface.get(
-            "accessConfigs", []
-        ):
+        if asked.get("accessConfigs", interface.get("accessConfigs", [])) != interface.get("accessConfigs", []):
             raise invalid("resource.accessConfigs", "", "Access configs have their own methods.")
         wanted = asked if asked.keys() & {"network", "subnetwork"} else interface | asked
         placement = self._interfaces.placement(wanted, _zone(instance), "resource", interface)
@@ -173,9 +165,7 @@ def _set_machine_type(request: Request, instance: Json) -> Json:
     reference = conform(request.body, {"machineType": str}).get("machineType", "")
     url = machine_type_link(reference, _zone(instance))
     if instance["status"] != "TERMINATED":
-        raise ApiError(
-            400, _LATE_REFUSAL, "The machine type of an instance that is not stopped cannot be changed."
-        )
+        raise ApiError(400, _LATE_REFUSAL, "The machine type of an instance that is not stopped cannot be changed.")
     return {"machineType": url}
 
 

@@ -48,9 +48,7 @@ class Instances(Collection):
         after = present(instance)
         if after["status"] in _POWERED + _UNPOWERED:
             powered = after["status"] in _POWERED
-            after["networkInterfaces"] = [
-                self.interfaces.addressed(n, powered) for n in after["networkInterfaces"]
-            ]
+            after["networkInterfaces"] = [self.interfaces.addressed(n, powered) for n in after["networkInterfaces"]]
         self._rebind(path, self.table.get(path) or {}, after)
         after.pop("fingerprint", None)
         self.table[path] = after | {"fingerprint": names.fingerprint(after)}

@@ -78,9 +78,7 @@ class Interfaces:
         if not networks.ready(path)["autoCreateSubnetworks"]:
             raise invalid(field, "", "Subnetwork should be specified for custom subnetmode network")
         project = path.split("/")[1]
-        return self._subnetworks.get(
-            f"projects/{project}/regions/{names.leaf(region)}/subnetworks/{names.leaf(path)}"
-        )
+        return self._subnetworks.get(f"projects/{project}/regions/{names.leaf(region)}/subnetworks/{names.leaf(path)}")
 
 
 def _sealed(interface: Json) -> Json:

@@ -90,9 +90,7 @@ def fingerprint(content: object) -> str:
 
 def check_fingerprint(sent: str | None, current: str, what: str) -> None:
     if sent != current:
-        raise ApiError(
-            412, "conditionNotMet", f"Supplied fingerprint does not match current {what} fingerprint."
-        )
+        raise ApiError(412, "conditionNotMet", f"Supplied fingerprint does not match current {what} fingerprint.")
 
 
 def not_found(path: str) -> ApiError:

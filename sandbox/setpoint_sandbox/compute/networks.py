@@ -79,9 +79,7 @@ class Subnetworks(Collection):
         block, siblings = _block(body["ipCidrRange"]), network.get("subnetworks", [])
         for url in siblings:
             if block.overlaps(IPv4Network(self.table[names.path_of(url)]["ipCidrRange"])):
-                message = (
-                    f"Invalid IPCidrRange: {block} conflicts with existing subnetwork '{names.leaf(url)}'."
-                )
+                message = f"Invalid IPCidrRange: {block} conflicts with existing subnetwork '{names.leaf(url)}'."
                 raise ApiError(400, "invalid", message)
         self._enlist(network, [*siblings, header["selfLink"]])
         document = {"privateIpGoogleAccess": False} | present(body) | _subnetwork(network, block) | header

@@ -29,9 +29,7 @@ class Power:
         """Hold the instance in a passing status until the operation ends; a failure puts the old one back."""
         before = self._instances.get(path)["status"]
         self._instances.amend(path, status=through)
-        return self._instances.occupy(
-            request, path, finish, lambda: self._instances.amend(path, status=before)
-        )
+        return self._instances.occupy(request, path, finish, lambda: self._instances.amend(path, status=before))
 
     def stage_halfway(self, path: str) -> None:
         self._world.after(self._world.op_seconds / 2, lambda: self._instances.amend(path, status="STAGING"))
@@ -51,9 +49,7 @@ class Power:
 
     def _halt(self, path: str) -> None:
         now = self._world.timestamp()
-        self._instances.amend(
-            path, status="TERMINATED", lastStopTimestamp=now, cpuPlatform="Unknown CPU Platform"
-        )
+        self._instances.amend(path, status="TERMINATED", lastStopTimestamp=now, cpuPlatform="Unknown CPU Platform")
 
     def _target(self, request: Request) -> tuple[str, Json]:
         path = self._instances.addressed(request)
@@ -76,9 +72,7 @@ class Power:
     def _resume(self, request: Request) -> Json:
         path, instance = self._target(request)
         if instance["status"] != "SUSPENDED":
-            raise bad_request(
-                f"The instance '{path}' is {instance['status']}. Only a suspended one can resume."
-            )
+            raise bad_request(f"The instance '{path}' is {instance['status']}. Only a suspended one can resume.")
         return self._boot(request, path)
 
     def _stop(self, request: Request) -> Json:
@@ -94,9 +88,7 @@ class Power:
         if instance["status"] == "SUSPENDED":
             return self._instances.operations.begin(request, instance)
         if instance["status"] != "RUNNING":
-            raise bad_request(
-                f"The instance '{path}' is {instance['status']}. Only a running one can suspend."
-            )
+            raise bad_request(f"The instance '{path}' is {instance['status']}. Only a running one can suspend.")
         confidential = any(instance.get("confidentialInstanceConfig", {}).values())
         if confidential or settings.has_gpu(instance) or machine_of(instance).memory_mb > _MOST_SUSPENDED_MB:
             raise bad_request("Suspend is not supported with GPUs, Confidential VM or over 208 GB of memory.")

@@ -49,16 +49,12 @@ def metadata(asked: Json) -> Json:
         if not re.fullmatch(r"[a-zA-Z0-9_-]{1,127}", key):
             raise invalid(field, key, "A metadata key must match [a-zA-Z0-9_-]+ and be under 128 bytes.")
         if size > 256 * 1024:
-            message = (
-                f"Value for field '{field}.{key}' is too large: maximum size 262144; actual size {size}."
-            )
+            message = f"Value for field '{field}.{key}' is too large: maximum size 262144; actual size {size}."
             raise ApiError(413, "fieldSizeTooLarge", message)
     if len(set(keys)) < len(keys):
         raise invalid(field, "", "Metadata has duplicate keys.")
     if sum(sizes) + sum(map(len, keys)) > 512 * 1024:
-        raise ApiError(
-            413, "fieldSizeTooLarge", f"Value for field '{field}' is too large: maximum size 524288."
-        )
+        raise ApiError(413, "fieldSizeTooLarge", f"Value for field '{field}' is too large: maximum size 524288.")
     stored = {"kind": "compute#metadata", "fingerprint": names.fingerprint(items), "items": items}
     return {"metadata": present(stored)}
 
@@ -84,9 +80,7 @@ def scheduling(asked: Json) -> Json:
         **present(asked),
     }
     if preemptible and stored["automaticRestart"]:
-        raise invalid(
-            f"{field}.automaticRestart", "true", "A preemptible instance cannot restart automatically."
-        )
+        raise invalid(f"{field}.automaticRestart", "true", "A preemptible instance cannot restart automatically.")
     if preemptible and stored["onHostMaintenance"] == "MIGRATE":
         raise invalid(f"{field}.onHostMaintenance", "MIGRATE", "A preemptible instance cannot be migrated.")
     may_end = model == "SPOT" or asked.keys() & {"maxRunDuration", "terminationTime"}
@@ -148,15 +142,11 @@ def check_combination(instance: Json) -> None:
     machine, policy = machine_of(instance), instance["scheduling"]
     terminates = policy["onHostMaintenance"] == "TERMINATE"
     if instance.get("guestAccelerators") and machine.family != "n1" and not machine.has_gpu:
-        raise bad_request(
-            f"Machine type family '{machine.family}' is not compatible with guest accelerators."
-        )
+        raise bad_request(f"Machine type family '{machine.family}' is not compatible with guest accelerators.")
     if has_gpu(instance) and not terminates:
         raise bad_request("Instances with guest accelerators do not support live migration.")
     if machine.family == "e2" and terminates and not policy["preemptible"]:
-        raise bad_request(
-            "e2 instances do not support onHostMaintenance=TERMINATE unless they are preemptible."
-        )
+        raise bad_request("e2 instances do not support onHostMaintenance=TERMINATE unless they are preemptible.")
     if has_local_ssd(instance) and (machine.shared_core or machine.family in ("e2", "n4", "t2a", "t2d")):
         raise bad_request(f"Machine type family '{machine.family}' is not compatible with local SSD.")
 

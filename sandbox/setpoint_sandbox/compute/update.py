@@ -31,9 +31,7 @@ def update(request: Request, instance: Json) -> Json:
     needed = _needed(request, instance, instance | changes)
     allowed = _action(request, "mostDisruptiveAllowedAction", "REFRESH")
     if _ACTIONS.index(needed) > _ACTIONS.index(allowed):
-        raise bad_request(
-            f"The update needs the action {needed}, but the most disruptive allowed is {allowed}."
-        )
+        raise bad_request(f"The update needs the action {needed}, but the most disruptive allowed is {allowed}.")
     if needed == "RESTART":
         if instance["status"] != "RUNNING":
             raise bad_request(f"The update needs a restart, but the instance is {instance['status']}.")
@@ -66,10 +64,7 @@ def _check_unchanged(body: Json, instance: Json) -> None:
             raise invalid(f"resource.{field}", body.get(field, ""), "This field cannot be changed.")
     for field, keys in _PARTS.items():
         sent, stored = (
-            [[entry.get(key) or None for key in keys] for entry in source.get(field, [])]
-            for source in (body, instance)
+            [[entry.get(key) or None for key in keys] for entry in source.get(field, [])] for source in (body, instance)
         )
         if sent != stored:
-            raise invalid(
-                f"resource.{field}", "", "Send these as they were read; they have their own methods."
-            )
+            raise invalid(f"resource.{field}", "", "Send these as they were read; they have their own methods.")

@@ -20,9 +20,7 @@ def conform(body: Json, shape: Shape, where: str = "resource") -> Json:
             message = f"Invalid JSON payload received. Unknown name \"{field}\" at '{where}': "
             raise ApiError(400, "invalid", message + "Cannot find field.")
     return {
-        field: _value(value, shape[field], f"{where}.{field}")
-        for field, value in body.items()
-        if value is not None
+        field: _value(value, shape[field], f"{where}.{field}") for field, value in body.items() if value is not None
     }
 
 

@@ -37,9 +37,7 @@ def stored_form(body: Json, origin: str, field: str) -> Json:
     if not 0 <= asked["ttl"] < 2**31:
         raise errors.invalid(f"{field}.ttl", asked["ttl"])
     if record_type == "NS" and name.startswith("*."):
-        raise ApiError(
-            400, "wildcardNotAllowed", f"The resource record set '{field}' cannot be a wildcard NS."
-        )
+        raise ApiError(400, "wildcardNotAllowed", f"The resource record set '{field}' cannot be a wildcard NS.")
     data = _policy(asked, field) if "routingPolicy" in asked else _records(asked, field)
     return {"name": name, "type": record_type, "ttl": asked["ttl"], **data, "kind": "dns#resourceRecordSet"}
 
@@ -58,9 +56,7 @@ def _records(asked: Json, field: str) -> Json:
     if len(texts) > _MOST_RECORDS:
         raise errors.over_quota("resourceRecordsPerRrset")
     if len(texts) > 1 and record_type in ("CNAME", "SOA"):
-        message = (
-            f"The resource record set '{field}' is of type {record_type}, so it can hold only one record."
-        )
+        message = f"The resource record set '{field}' is of type {record_type}, so it can hold only one record."
         raise ApiError(400, "invalidRecordCount", message)
     records: list[str] = []
     fold = str if record_type in ("TXT", "SPF", "CAA", "NAPTR") else str.lower
@@ -70,8 +66,6 @@ def _records(asked: Json, field: str) -> Json:
         except ValueError:
             raise errors.invalid(f"{field}.rrdata[{index}]", text) from None
         if fold(record) in map(fold, records):
-            raise ApiError(
-                400, "invalid", f"The resource record set '{field}' has the record '{text}' twice."
-            )
+            raise ApiError(400, "invalid", f"The resource record set '{field}' has the record '{text}' twice.")
         records.append(record)
     return {"rrdatas": records, "signatureRrdatas": []}

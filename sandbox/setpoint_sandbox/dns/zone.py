@@ -17,9 +17,7 @@ class Zone:
         self._world = world
         soa = f"{name_servers[0]} cloud-dns-hostmaster.google.com. 1 21600 3600 259200 300"
         apex = {"name": origin, "ttl": 21600}
-        self.change(
-            [], [apex | {"type": "NS", "rrdatas": name_servers}, apex | {"type": "SOA", "rrdatas": [soa]}]
-        )
+        self.change([], [apex | {"type": "NS", "rrdatas": name_servers}, apex | {"type": "SOA", "rrdatas": [soa]}])
 
     def is_empty(self) -> bool:
         apex = (rrsets.key(self.origin, "NS"), rrsets.key(self.origin, "SOA"))

@@ -39,9 +39,7 @@ ZONE: Shape = {
 }
 
 _FIELD = "entity.managedZone"
-_NETWORK_URL = re.compile(
-    r"https://(?:www|compute)\.googleapis\.com/compute/v1/(projects/[^/]+/global/networks/[^/]+)"
-)
+_NETWORK_URL = re.compile(r"https://(?:www|compute)\.googleapis\.com/compute/v1/(projects/[^/]+/global/networks/[^/]+)")
 _PRIVATE_ONLY = ("privateVisibilityConfig", "forwardingConfig", "peeringConfig")
 _DEFAULT_KEYS: list[Json] = [
     {"keyType": "keySigning", "algorithm": "rsasha256", "keyLength": 2048},

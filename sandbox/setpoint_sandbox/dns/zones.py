@@ -115,9 +115,7 @@ class Zones:
     def _delete(self, request: Request) -> None:
         key = self._key(request)
         if not self._contents[key].is_empty():
-            message = (
-                f"The resource named '{request.params['zone']}' cannot be deleted because it is not empty"
-            )
+            message = f"The resource named '{request.params['zone']}' cannot be deleted because it is not empty"
             raise ApiError(400, "containerNotEmpty", message)
         del self._documents[key], self._contents[key]
 
@@ -127,8 +125,6 @@ def _check_transition(old: Json, new: Json) -> None:
     changed += [field for field in ("forwardingConfig", "peeringConfig") if (field in old) != (field in new)]
     before, after = old.get("dnssecConfig", {}), new.get("dnssecConfig", {})
     if "off" not in (before.get("state", "off"), after.get("state", "off")):
-        changed += [
-            f"dnssecConfig.{key}" for key in ("defaultKeySpecs", "nonExistence") if before[key] != after[key]
-        ]
+        changed += [f"dnssecConfig.{key}" for key in ("defaultKeySpecs", "nonExistence") if before[key] != after[key]]
     if changed:
         raise ApiError(400, "immutableField", f"The field '{_FIELD}.{changed[0]}' cannot be modified.")

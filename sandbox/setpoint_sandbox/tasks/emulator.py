@@ -7,9 +7,7 @@ from http.client import HTTPConnection, HTTPException
 class Emulator:
     def __init__(self, address: str) -> None:
         if not re.fullmatch(r"(localhost|127\.0\.0\.1|\[::1\]):[0-9]{1,5}", address):
-            raise ValueError(
-                f"The Pub/Sub emulator must be on loopback, as in 127.0.0.1:8085, not {address!r}"
-            )
+            raise ValueError(f"The Pub/Sub emulator must be on loopback, as in 127.0.0.1:8085, not {address!r}")
         self._connection = HTTPConnection(address, timeout=10)
 
     def post(self, path: str, body: bytes) -> bool:

@@ -28,9 +28,7 @@ CREATE: Shape = {
     },
 }
 
-_PUBLISH = re.compile(
-    re.escape(PUBSUB) + r"/v1/projects/[\w.:-]+/topics/[A-Za-z][\w.~+%-]{2,254}:publish", re.A
-)
+_PUBLISH = re.compile(re.escape(PUBSUB) + r"/v1/projects/[\w.:-]+/topics/[A-Za-z][\w.~+%-]{2,254}:publish", re.A)
 _ACCOUNT = re.compile(r"[\w.-]+@(?:(?P<project>[\w.-]+)\.iam|developer|appspot)\.gserviceaccount\.com")
 _FURTHEST = 30 * 86_400
 _LARGEST = 2**20
@@ -69,9 +67,7 @@ def check_http_request(task: Json, project: str) -> Json:
         raise required(field)
     http: Json = task["httpRequest"]
     if not _PUBLISH.fullmatch(http.get("url", "")):
-        raise invalid(
-            f"{field}.url", http.get("url", ""), "The sandbox delivers only to a topic's publish URL."
-        )
+        raise invalid(f"{field}.url", http.get("url", ""), "The sandbox delivers only to a topic's publish URL.")
     if http.get("httpMethod", 0) not in (0, 1, *_METHODS[:2]):
         raise invalid(f"{field}.httpMethod", http["httpMethod"], "Publishing needs POST.")
     headers = {name.lower(): value for name, value in http.get("headers", {}).items()}

@@ -69,7 +69,8 @@ class _Run:
         if old.run == stack.run:
             return old
         applying = stack.applied > (old.run or stack.spread)
-        state_run = stack.applied if entry.state != old.entry.state else old.state_run
+        edited = entry.state != (old.entry.state if old.run else "present")
+        state_run = stack.applied if edited else old.state_run
         record = replace(
             self._restarted(old),
             entry=entry,

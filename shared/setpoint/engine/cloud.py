@@ -16,6 +16,8 @@ from setpoint.model.records import Record
 _CROWD = 5
 """More resources than this asking about one scope within `_CROWD_WINDOW` seconds share a listing."""
 _CROWD_WINDOW = 3.0
+_CROWD_MEMORY = 120.0
+"""The window once there is a crowd, so that it does not disperse when polling or throttling slows it down."""
 _MAX_AGE = 60.0
 _MIN_GAP = 0.5
 
@@ -38,9 +40,10 @@ class _Listing:
     ended: float = float("-inf")
 
     def crowded(self, asker: str, now: float) -> bool:
+        window = _CROWD_MEMORY if len(self.askers) > _CROWD else _CROWD_WINDOW
         self.askers[asker] = now
         self.askers.move_to_end(asker)
-        while len(self.askers) > _CROWD + 1 or next(iter(self.askers.values())) < now - _CROWD_WINDOW:
+        while len(self.askers) > _CROWD + 1 or next(iter(self.askers.values())) < now - window:
             self.askers.popitem(last=False)
         return len(self.askers) > _CROWD
 
@@ -90,8 +93,7 @@ class Cloud:
         throttle = self._throttles.get((record.entry.family, record.entry.location.scope, write))
         if throttle and self._ports.clock() < throttle.until:
             # Coming back spread out lets the first few find out whether the limit has lifted.
-            spread = self._ports.random.random() * timing.backoff(throttle.tries, 0)
-            raise NotYet(throttle.until + spread, throttle.reason)
+            raise NotYet(throttle.until + 2 * self._ports.random.random(), throttle.reason)
 
     @contextmanager
     def _calling(self, record: Record, write: bool = False, admitted: bool = False) -> Iterator[Api]:
@@ -105,7 +107,7 @@ class Cloud:
             # Calls that were under way together count as one try.
             if error.fault is Fault.THROTTLED and self._throttles.get(key) is before:
                 tries = before.tries + 1 if before else 1
-                until = self._ports.clock() + timing.backoff(tries, 1)
+                until = self._ports.clock() + timing.throttle(tries)
                 self._throttles[key] = _Throttle(until, tries, f"throttled: {error}")
             raise
         if before and self._throttles.get(key) is before and self._ports.clock() >= before.until:

@@ -31,7 +31,6 @@ def waited(record: Record, reason: str, now: float, due: float | None = None) ->
     """Looks again later. Past the timeout it has failed, but goes on looking."""
     elapsed, entry = now - record.since, record.entry
     due = due or now + (entry.delay or timing.poll_interval(elapsed))
-    record = replace(record, fresh=now)
     if elapsed < entry.timeout:
         return working(record, reason, min(due, max(record.since + entry.timeout, now + 1)))
     reason = f"not done after {entry.timeout:g} s: {reason}. Setpoint goes on following it; `timeout` sets the limit."
@@ -150,7 +149,7 @@ def written(record: Record, intent: Intent, now: float) -> Record:
 
 def refused(record: Record, intent: Intent, error: CloudError, now: float, jitter: float) -> Record:
     """After a write that is known to be over, and to have failed."""
-    record = replace(record, intent=None, fresh=now)
+    record = replace(record, intent=None, fresh=record.fresh if error.fault is Fault.THROTTLED else now)
     if error.fault is Fault.STALE:
         return faulted(_counted(record, intent), error, now, jitter)
     if error.fault in (Fault.PERMANENT, Fault.STOCKOUT):
@@ -163,6 +162,8 @@ def refused(record: Record, intent: Intent, error: CloudError, now: float, jitte
 
 def faulted(record: Record, error: CloudError, now: float, jitter: float) -> Record:
     """After an error that leaves open what state the resource is in."""
+    if error.fault is Fault.THROTTLED:
+        return waited(record, f"throttled: {error}", now, now + 1)  # The scope as a whole backs off.
     record = replace(record, tries=record.tries + 1)
     if error.fault in (Fault.PERMANENT, Fault.STOCKOUT):
         failure = record.failure or Failure(str(error))

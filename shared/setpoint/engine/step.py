@@ -149,7 +149,7 @@ class _Step:
             if isinstance(decision, Act):
                 return self._act(situation, decision, settings)
             if isinstance(decision, Wait):
-                return progress.waited(replace(self._record, tries=0), decision.reason, self._now())
+                return progress.waited(replace(self._record, tries=0, fresh=self._now()), decision.reason, self._now())
         if isinstance(decision, Rest) and (outcome is None or decision.phase != "ready"):
             outcome = decision
         if isinstance(outcome, Hold):

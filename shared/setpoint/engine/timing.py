@@ -28,6 +28,11 @@ def backoff(tries: int, jitter: float) -> float:
     return min(2.0 ** min(tries - 1, 6), 60.0) * (0.5 + jitter / 2)
 
 
+def throttle(tries: int) -> float:
+    """How long a whole scope holds back. Quotas refill every minute, so a longer pause would waste them."""
+    return min(2.0**tries, 15.0)
+
+
 def retry_interval(elapsed: float, jitter: float) -> float:
     """Between unasked attempts at something that failed."""
     return min(max(elapsed / 4, 60.0), 900.0) * (0.75 + jitter / 4)

@@ -51,17 +51,19 @@ class Declaration:
         reads = tuple(dict.fromkeys(use.reference.key for use in waiting if use.reference))
         variants = [options] if self.names is None else [options | {"name": name} for name in self.names]
         for key, own in zip(self.entry_keys(), variants, strict=True):
-            if spec := self._parse(own, [use.path for use in waiting]):
+            if spec := self._parse(own, bool(waiting)):
                 yield self._entry(stack, key, own, spec, reads), spec
 
-    def _parse(self, options: Json, waiting: list[Path]) -> Options | None:
+    def _parse(self, options: Json, waiting: bool) -> Options | None:
         """The spec without the options that wait for outputs, once all that can be checked of them has been."""
         if waiting:
+            rest = references.fill(options, lambda reference: None)
             try:
-                self.kind.spec.parse(options)
+                self.kind.spec.parse(rest)
             except BadInput as error:
                 for problem in error.problems:
-                    if problem.path and not _may_be_caused_by(problem, waiting, self.kind):
+                    # A value that is empty only because its references were left out is no problem.
+                    if problem.path and references.dig(rest, ".".join(map(str, problem.path))):
                         self.complain(problem.path, problem.message)
         try:
             spec: Options = self.kind.spec.parse(references.without_references(options))
@@ -102,12 +104,6 @@ class Declaration:
     def _implied_manage(self) -> Manage:
         settings = self.options.keys() - {*self.kind.identity, *self.kind.switches}
         return "power" if self.keys.state in ("started", "stopped") and not settings else "all"
-
-
-def _may_be_caused_by(problem: Problem, waiting: list[Path], kind: Kind[Any]) -> bool:
-    if problem.path[0] not in kind.spec.model_fields:
-        return False
-    return any(path[: len(problem.path)] == problem.path[: len(path)] for path in waiting)
 
 
 def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declaration:

@@ -19,6 +19,7 @@ class InstanceApi:
 
     def read(self, location: Location) -> Json | None:
         project, zone = _split(location.scope)
+        self._lookups.doubt_disk(project, zone, location.name)
         try:
             instance = get(self._clients.instances.get, project=project, zone=zone, instance=location.name)
         except NotFound as error:
@@ -35,9 +36,8 @@ class InstanceApi:
     def read_all(self, scope: str) -> dict[str, Json]:
         project, zone = _split(scope)
         vms = [Vm(each, None, None) for each in list_all(self._clients.instances, project=project, zone=zone)]
-        if not vms:
-            return {}
         disks = {disk["name"]: disk for disk in list_all(self._clients.disks, project=project, zone=zone)}
+        self._lookups.saw_disks(project, zone, disks)
         names = {}
         if any(vm.public_ip for vm in vms):
             addresses = list_all(self._clients.addresses, project=project, region=region_of(zone))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterable
 
 from setpoint.kinds.compute.clients import Clients, find, list_all
 from setpoint.kinds.compute.creation import STACK_LABEL
@@ -9,7 +10,7 @@ from setpoint.kinds.compute.paths import name_of, project_of, refers_to, region_
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Json
 
-_IMAGE_CACHE_SECONDS = 60.0
+_CACHE_SECONDS = 60.0
 
 
 class Lookups:
@@ -17,12 +18,23 @@ class Lookups:
         self._clients = clients
         self._lock = threading.Lock()
         self._images: dict[tuple[str, ...], tuple[str, float]] = {}
+        self._disks: dict[tuple[str, str], tuple[set[str], float]] = {}
+
+    def saw_disks(self, project: str, zone: str, names: Iterable[str]) -> None:
+        """Lets a fleet's creates rest on the listing that their decisions rested on."""
+        self._disks[project, zone] = set(names), time.monotonic() + _CACHE_SECONDS
+
+    def doubt_disk(self, project: str, zone: str, name: str) -> None:
+        """A VM that is read singly has its disk looked up singly."""
+        self._disks.get((project, zone), (set(), 0))[0].add(name)
 
     def boot_disk(self, project: str, zone: str, name: str, args: Json) -> Json:
         """Google may attach a namesake disk in place of a new one, and then delete it with the VM."""
         disk: Json = dict(args["body"]["disks"][0])
         parameters = disk.pop("initializeParams")
-        leftover = find(self._clients.disks.get, project=project, zone=zone, disk=name)
+        names, until = self._disks.get((project, zone), (set(), 0))
+        listed_absent = name not in names and time.monotonic() < until
+        leftover = None if listed_absent else find(self._clients.disks.get, project=project, zone=zone, disk=name)
         if leftover is None:
             return disk | {"initializeParams": parameters | {"sourceImage": self._image(args["images"])}}
         if _used_by(leftover, zone, name):
@@ -67,7 +79,7 @@ class Lookups:
         # Held during the calls, so that many creates at once share one lookup.
         with self._lock:
             if key not in self._images or self._images[key][1] < time.monotonic():
-                self._images[key] = self._first_image(candidates), time.monotonic() + _IMAGE_CACHE_SECONDS
+                self._images[key] = self._first_image(candidates), time.monotonic() + _CACHE_SECONDS
             return self._images[key][0]
 
     def _first_image(self, candidates: list[str]) -> str:

@@ -1,0 +1,1 @@
+"""The hosted runtime on loopback: Google's emulators, the sandbox, and each function in its own process."""

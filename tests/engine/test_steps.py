@@ -1,0 +1,163 @@
+"""Intents, wakes, errors, timeouts and shared reads."""
+
+from collections import Counter
+
+import pytest
+
+from setpoint.engine.state import wake_for
+from setpoint_sandbox import Fault
+from tests.support.manifests import DOMAIN, WWW, record, site, stack, vm
+from tests.support.world import PROJECT, ZONE
+
+
+def sent(world, name="compute.instances.insert"):
+    return [call for call in world.sandbox.calls if call.name == name]
+
+
+def test_identical_content_is_no_new_revision_but_is_checked_afresh(world):
+    manifest = stack(web=vm(state="started"))
+    world.apply(manifest)
+    world.instances.stop_unary(project=PROJECT, zone=ZONE, instance="web")
+    world.finish_operations()
+    report = world.apply(manifest)
+    assert (report.stack.revision.number, report["web"].actions) == (1, ("start",))
+
+
+def test_only_the_current_revision_is_kept(world):
+    for team in "abc":
+        world.apply(stack(web=vm(labels={"team": team})))
+    assert len(world.store.find("revisions", {"stack": "shop"})) == 1
+
+
+def test_repeated_wakes_do_nothing_and_die_out(world):
+    world.submit(stack(web=vm()))
+    world.run_until(lambda: sent(world))
+    (web,) = world.engine.state.records.find()
+    calls, timers = len(world.sandbox.calls), len(world.queue.heap)
+    for _ in range(5):
+        world.engine.step(wake_for(web))
+    assert (len(world.sandbox.calls), len(world.queue.heap)) == (calls, timers)
+
+
+def test_the_sweep_revives_work_whose_wakes_were_all_lost(world):
+    world.submit(site())
+    while not world.record_set(WWW):
+        assert world.clock.now - world.status().stack.asked < 3600
+        world.restart()
+        world.clock.sleep(30)
+        world.engine.sweep()
+        for _, _, wake in list(world.queue.heap):
+            world.engine.step(wake)
+    assert len(world.sandbox.writes()) == 3
+
+
+@pytest.mark.parametrize("call", ["compute.instances.insert", "dns.managedZones.create", "dns.changes.create"])
+def test_a_lost_reply_makes_nothing_twice_and_leaks_nothing(world, call):
+    world.sandbox.inject(Fault(call, when="after"))
+    report = world.apply(site())
+    assert [row.actions for row in report.rows] == [("create",)] * 3
+    assert len(world.sandbox.writes()) == 3
+    assert {row.phase for row in world.destroy().rows} == {"deleted"}
+
+
+def test_a_write_that_may_not_have_arrived_is_sent_again_under_the_same_request_id(world):
+    world.sandbox.inject(Fault("*.insert", times=2))
+    assert world.apply(stack(web=vm())).ok
+    assert Counter(Counter(call.query["requestId"] for call in sent(world)).values()) == {3: 1}
+
+
+def test_an_open_intent_is_settled_before_a_destroy(world):
+    world.sandbox.inject(Fault("*.insert", when="after"))
+    world.submit(stack(web=vm()))
+    world.run_until(lambda: sent(world))
+    world.destroy()
+    world.finish_operations()
+    assert world.vms() == {}
+
+
+def test_no_write_starts_for_an_older_revision(world):
+    world.submit(stack(db=vm(), app=vm(depends_on="db", machine_type="e2-micro")))
+    world.run_until(lambda: sent(world))
+    world.apply(stack(db=vm(), app=vm(depends_on="db", machine_type="e2-medium")))
+    assert world.vm("app").machine_type.endswith("e2-medium")
+    assert world.writes() == ["compute.instances.insert"] * 2
+
+
+def test_a_timeout_fails_the_run_but_the_operation_is_still_followed(world):
+    world.sandbox.op_seconds = 600
+    report = world.apply(stack(web=vm(timeout="2m"), app=vm(depends_on="web")))
+    assert "not done after 120 s" in report["web"].reason
+    assert world.clock.now - report.stack.asked < 125
+    world.run_for(1500)
+    assert [row.phase for row in world.status().rows] == ["ready", "ready"]
+    assert len(sent(world)) == 2
+
+
+def test_delay_fixes_the_polling_interval(world):
+    world.sandbox.op_seconds = 100
+    world.apply(stack(web=vm(delay=30)))
+    assert len(sent(world, "compute.zoneOperations.get")) == 4
+
+
+def test_a_stockout_is_tried_again_unasked_and_a_refusal_is_not(world):
+    world.sandbox.inject(Fault("*.insert", "scarce", 2, 503, "ZONE_RESOURCE_POOL_EXHAUSTED", when="operation"))
+    world.sandbox.inject(Fault("*.insert", "denied", 1, 403, "quotaExceeded"))
+    assert {row.phase for row in world.apply(stack(scarce=vm(), denied=vm())).rows} == {"failed"}
+    world.run_for(3600)
+    assert world.vms() == {"scarce": "RUNNING"}
+
+
+def test_a_cloud_that_stops_answering_is_reported_soon_and_tried_again(world):
+    world.sandbox.inject(Fault(times=None))
+    report = world.apply(stack(web=vm()))
+    assert report["web"].phase == "failed"
+    assert world.clock.now - report.stack.asked < 40
+    world.sandbox.clear_faults()
+    world.run_for(300)
+    assert world.status()["web"].phase == "ready"
+
+
+def test_a_write_that_something_keeps_undoing_is_stopped(world):
+    world.submit(stack(domain=DOMAIN, www=record("192.0.2.1")))
+
+    def undone():
+        world.dns("DELETE", f"managedZones/dev-zone/rrsets/{WWW}/A")
+        return any(row.troubled for row in world.status().rows)
+
+    world.run_until(undone)
+    assert "gave up" in world.status()["www"].reason
+    assert len(sent(world, "dns.changes.create")) == 3
+
+
+def test_a_fleet_shares_its_reads(world):
+    fleet = stack(web=vm(instance_names=[f"vm-{n}" for n in range(200)]))
+    assert world.apply(fleet).ok
+    assert len(world.sandbox.calls) <= 3 * 200
+    for look in (world.apply, world.plan):
+        world.clock.sleep(60)
+        world.sandbox.calls.clear()
+        assert not look(fleet).changed
+        assert len(world.sandbox.calls) <= 20
+
+
+def test_a_lone_resource_lists_nothing_large(world):
+    world.apply(stack(web=vm()))
+    assert not sent(world, "compute.instances.list") + sent(world, "compute.zoneOperations.list")
+
+
+def test_a_deletion_rests_on_a_read_of_its_own(world):
+    world.apply(stack(web=vm(instance_names=[f"vm-{n}" for n in range(20)])))
+    world.sandbox.calls.clear()
+    world.destroy()
+    read = set()
+    for call in world.sandbox.calls:
+        if call.name == "compute.instances.get":
+            read.add(call.path)
+        assert call.name != "compute.instances.delete" or call.path in read
+    assert world.vms() == {}
+
+
+def test_throttling_holds_back_the_whole_scope(world):
+    world.sandbox.rate_quota(40)
+    assert world.apply(stack(web=vm(instance_names=[f"vm-{n}" for n in range(100)]))).ok
+    assert sum(call.status == 403 for call in world.sandbox.calls) < 50

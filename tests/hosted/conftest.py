@@ -1,0 +1,23 @@
+import pytest
+
+from setpoint_sandbox.topology.servers import missing_for_emulators
+from setpoint_sandbox.topology.topology import Topology
+from tests.support.hosted import Deployment
+from tests.support.processes import ROOT
+
+
+@pytest.fixture(scope="package")
+def topology(tmp_path_factory):
+    if missing := missing_for_emulators():
+        pytest.skip(missing)
+    with Topology(ROOT / "functions/main.py", tmp_path_factory.mktemp("topology"), op_seconds=0.5) as topology:
+        yield topology
+
+
+@pytest.fixture
+def deployment(topology, monkeypatch, tmp_path):
+    for name, value in topology.environment.items():
+        monkeypatch.setenv(name, value)
+    topology.sandbox.op_seconds = 0.5
+    topology.sandbox.clear_faults()
+    return Deployment(topology, tmp_path)

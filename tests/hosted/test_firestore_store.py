@@ -1,0 +1,11 @@
+import pytest
+from google.cloud import firestore
+
+from setpoint.runtime.firestore_store import FirestoreStore
+from tests.support.store_contract import StoreContract
+
+
+class TestFirestoreStore(StoreContract):
+    @pytest.fixture
+    def store(self, deployment):
+        return FirestoreStore(firestore.Client("contract"))

@@ -1,0 +1,76 @@
+"""What every store must do. A subclass provides the `store` fixture."""
+
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+
+from setpoint.engine.ports import Conflict, Document
+
+
+def document(body="{}", **fields):
+    defaults = {"format": 1, "stack": "contract", "family": "none", "due": None, "busy": False, "waiting_for": None}
+    return Document(uuid.uuid4().hex, defaults | fields, body)
+
+
+def saved(store, item):
+    return replace(item, version=store.put("resources", [item])[0])
+
+
+class StoreContract:
+    def test_what_is_put_is_read_back_with_its_version(self, store):
+        item = saved(store, document('{"a.b": "ü\\n`/__x__"}', key="wéb[a]"))
+        assert store.get("resources", [item.id, "missing"]) == [item]
+        assert store.get("stacks", [item.id]) == []
+
+    def test_a_second_create_conflicts(self, store):
+        item = document()
+        store.put("resources", [item])
+        with pytest.raises(Conflict):
+            store.put("resources", [item])
+
+    def test_a_stale_version_neither_writes_nor_deletes(self, store):
+        stale = saved(store, document("one"))
+        current = saved(store, replace(stale, body="two"))
+        with pytest.raises(Conflict):
+            store.put("resources", [replace(stale, body="three")])
+        with pytest.raises(Conflict):
+            store.delete("resources", [stale])
+        assert store.get("resources", [stale.id]) == [current]
+
+    def test_a_version_does_not_outlive_its_document(self, store):
+        first = saved(store, document())
+        store.delete("resources", [first])
+        with pytest.raises(Conflict):
+            store.put("resources", [first])
+        saved(store, replace(first, version=None))
+        with pytest.raises(Conflict):
+            store.put("resources", [replace(first, body="late")])
+
+    def test_find_matches_every_field_and_keeps_to_its_limit(self, store):
+        name = uuid.uuid4().hex
+        items = [document(stack=name, busy=index % 2 == 0) for index in range(600)]
+        store.put("resources", items)
+        assert {d.id for d in store.find("resources", {"stack": name, "busy": True})} == {d.id for d in items[::2]}
+        assert len(store.find("resources", {"stack": name}, limit=1)) == 1
+
+    def test_due_leaves_out_what_is_later_or_never_due(self, store):
+        items = [saved(store, document(due=due)) for due in (1.0, 2.0, 2.5, None)]
+        found = store.due("resources", 2.0)
+        store.delete("resources", items)
+        assert {d.id: d.fields["family"] for d in found} == {items[0].id: "none", items[1].id: "none"}
+
+    def test_no_update_is_lost_between_threads(self, store):
+        counter = saved(store, document("0"))
+
+        def add_one(_):
+            while True:
+                (latest,) = store.get("resources", [counter.id])
+                with suppress(Conflict):
+                    return store.put("resources", [replace(latest, body=str(int(latest.body) + 1))])
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(add_one, range(20)))
+        assert store.get("resources", [counter.id])[0].body == "20"
