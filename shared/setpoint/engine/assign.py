@@ -89,17 +89,18 @@ class _Run:
     def leave(self, old: Record, successor: Record | None) -> Record:
         if old.run == self._stack.run:
             return old
-        record = replace(self._restarted(old), power=None, links=replace(old.links, replaces=()))
+        record = replace(self._restarted(old), power=None)
         if self._stack.destroyed:
             return replace(record, fate=self._fate_at_destroy(old))
         if not _is_replaced(old, successor) or successor is None:
             return replace(record, fate="release")
+        record = replace(record, links=replace(record.links, successor=successor.id))
         allow = successor.entry.allow_adopted if old.tenure == "adopted" else successor.entry.allow
         if "replace" in allow and not successor.refusal:
-            return replace(record, superseded=True, fate="delete" if old.tenure == "adopted" else "discard")
+            return replace(record, fate="delete" if old.tenure == "adopted" else "discard")
         # It stands in for its key until the replacement is allowed, so it keeps following the stack's power.
         entry = replace(old.entry, manage="power")
-        return replace(record, superseded=True, fate="keep", entry=entry, power=successor.power)
+        return replace(record, fate="keep", entry=entry, power=successor.power)
 
     def _fate_at_destroy(self, old: Record) -> Fate:
         # What had left the file before the destroy is no longer the stack's, even if its release is pending.
@@ -131,7 +132,7 @@ class _Run:
             old,
             run=self._stack.run,
             refusal=None,
-            superseded=False,
+            links=replace(old.links, replaces=(), successor=None),
             recalled=(),
             phase="waiting",
             reason=None,

@@ -10,7 +10,7 @@ from typing import Any
 from setpoint.engine import timing
 from setpoint.engine.ports import Ports
 from setpoint.model.errors import CloudError, Fault
-from setpoint.model.kind import Action, Api, Json
+from setpoint.model.kind import Action, Api, Json, Location
 from setpoint.model.records import Record
 
 _CROWD = 5
@@ -84,6 +84,10 @@ class Cloud:
     def recover(self, record: Record, request_id: str) -> str | None:
         with self._calling(record) as api:
             return api.recover(record.entry.location, request_id)
+
+    def rehearse(self, record: Record, location: Location, creation: Action) -> None:
+        with self._calling(record) as api:
+            api.rehearse(location, creation)
 
     def send(self, record: Record, action: Action, request_id: str) -> str | None:
         with self._calling(record, write=True, admitted=True) as api:

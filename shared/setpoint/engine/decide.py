@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Action, Allowance, Change, Kind, Observed, Power, Subject
+from setpoint.model.kind import Action, Allowance, Change, Kind, Location, Observed, Power, Subject
 from setpoint.model.options import Options
 from setpoint.model.records import Record
 
@@ -19,6 +19,8 @@ class Act:
     actions: list[Action]
     changes: tuple[Change, ...] = ()
     restore: Power | None = None
+    rehearsal: tuple[Location, Action] | None = None
+    """The create that must look sound before a deletion makes way for it."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Situation:
     record: Record
     spec: Options
     observed: Observed | None
+    successor: Options | None = None
+    """The spec of the new identity that replaces it."""
 
     @property
     def subject(self) -> Subject[Any]:
@@ -118,13 +122,23 @@ def _remove(situation: Situation) -> Decision:
         return Rest("released", record.reason if record.gone else None)
     if observed is None:
         return Rest("deleted")
+    if record.failure and situation.successor:
+        return Rest("failed", record.failure.reason)
     if record.fate == "discard" and record.tenure != "created":
         return Rest("released", "left in place: the stack did not create it")
     if record.fate == "discard" and not situation.subject.ours:
         return Rest("released", "left in place: someone else has made it theirs")
     if observed.busy:
         return Wait(observed.busy)
-    return Act(situation.kind.delete(situation.subject, observed))
+    return _making_way(situation, observed, situation.successor)
+
+
+def _making_way(situation: Situation, observed: Observed, successor: Options | None) -> Act:
+    kind, subject = situation.kind, situation.subject
+    # Asking for the creation first means that a refusal of it comes before anything is deleted.
+    creation = kind.create(replace(subject, spec=successor, memo={})) if successor else []
+    rehearsal = (kind.locate(successor), creation[0]) if creation else None
+    return Act(kind.delete(replace(subject, successor=successor), observed), rehearsal=rehearsal)
 
 
 def _create(situation: Situation) -> Decision:
@@ -192,10 +206,9 @@ def _mend(situation: Situation, observed: Observed, changes: tuple[Change, ...])
     kind, subject = situation.kind, situation.subject
     final = situation.want or observed.power
     if any(change.how == "recreate" for change in changes):
-        # Asking for the creation first means that a refusal of it comes before anything is deleted.
-        creation = kind.create(replace(subject, memo={}))
-        actions = kind.delete(subject, observed) + creation + _then("off" if final == "off" else None)
-        return Act(actions, changes, restore=final)
+        way = _making_way(situation, observed, situation.spec)
+        actions = way.actions + kind.create(replace(subject, memo={})) + _then("off" if final == "off" else None)
+        return replace(way, actions=actions, changes=changes, restore=final)
     live, stopped = (_actions(change for change in changes if change.how == how) for how in ("live", "stopped"))
     if stopped:
         actions = live + kind.power(subject, observed, "off") + stopped + _then("on" if final == "on" else None)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from setpoint.engine.decide import Situation
+from setpoint.model import references
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json, Kind
 from setpoint.model.options import Options
@@ -25,6 +26,14 @@ def situation_of(kind: Kind[Any], record: Record, spec: Options, raw: Json | Non
         observed = kind.observe(raw, {})
     record = replace(record, uid=observed.uid, outputs=observed.outputs, ephemeral=observed.ephemeral)
     return Situation(kind, record, spec, observed)
+
+
+def successor_spec(kind: Kind[Any], successor: Record | None) -> Options | None:
+    """As far as it is known. A name whose values are all still to come has nothing to check."""
+    if successor is None or successor.entry.kind != kind.name or (kind.follows and successor.entry.reads):
+        return None
+    spec: Options = kind.spec.parse(references.without_references(successor.entry.options))
+    return spec
 
 
 def adopted(situation: Situation) -> Record:

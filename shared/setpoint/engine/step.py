@@ -15,9 +15,9 @@ from setpoint.engine.ports import Conflict, PortError, Ports
 from setpoint.engine.resolve import resolve
 from setpoint.engine.state import State, wake_for
 from setpoint.model import references
-from setpoint.model.errors import BadInput, CloudError, OperationFailed, Refusal
-from setpoint.model.kind import Json
-from setpoint.model.records import Intent, Owed, Record
+from setpoint.model.errors import BadInput, CloudError, Fault, OperationFailed, Refusal
+from setpoint.model.kind import Action, Json
+from setpoint.model.records import Failure, Intent, Owed, Record
 
 _log = logging.getLogger(__name__)
 
@@ -160,9 +160,11 @@ class _Step:
         record = self._record
         kind = self._ports.registry.kind(record.entry.kind)
         spec = kind.spec.parse(options)
+        successor = ownership.successor_spec(kind, self._successor())
         # A listing's pages are no snapshot, so nothing that cannot be taken back rests on one.
         for alone in (record.fate != "keep" or record.tries > 0 or bool(record.intent) or self._watching, True):
             situation = ownership.situation_of(kind, record, spec, self._cloud.read(record, alone))
+            situation = replace(situation, successor=successor)
             decision = decide(situation, settings) if power or settings else None
             if alone or not _is_grave(situation, decision):
                 break
@@ -178,19 +180,10 @@ class _Step:
     def _act(self, situation: Situation, act: Act, settings: bool) -> Record:
         if self._watching:
             return replace(self._record, phase="waiting", reason=f"next: {act.actions[0].summary}")
-        record, action = ownership.adopted(situation) if settings else situation.record, act.actions[0]
-        addresses = [
-            record.outputs[name] for name in action.drops if name in record.ephemeral and record.outputs.get(name)
-        ]
-        if addresses and record.links.readers:
-            withheld = {name: None for name in action.drops if name in record.ephemeral}
-            self._record = record = replace(record, outputs=record.outputs | withheld)
-            if not set(addresses) <= set(record.recalled):
-                owed = Owed(self._now(), readers=True, recall=tuple(addresses))
-                record = replace(record, recalled=(*record.recalled, *addresses), owed=owed)
-                return progress.working(record, "taking its address out of DNS first", self._now())
-            if hold := order.behind_publishers(self._neighbours(record.links.readers), addresses):
-                return self._wait_for(hold)
+        self._record, action = ownership.adopted(situation) if settings else situation.record, act.actions[0]
+        if not_now := self._rehearse(act) or self._recall(action):
+            return not_now
+        record = self._record
         self._cloud.check_throttle(record, write=True)
         doubted = record.intent
         request_id = (
@@ -206,6 +199,31 @@ class _Step:
         )
         self._save(progress.intending(replace(situation, record=record), act, intent))
         return self._send(act, intent, doubted)
+
+    def _rehearse(self, act: Act) -> Record | None:
+        try:
+            if act.rehearsal:
+                self._cloud.rehearse(self._record, *act.rehearsal)
+        except CloudError as error:
+            if error.fault is not Fault.PERMANENT:
+                raise
+            failure = Failure(f"not deleted, since its replacement could not be made: {error}", "delete")
+            return progress.working(replace(self._record, failure=failure), None, self._now())
+        return None
+
+    def _recall(self, action: Action) -> Record | None:
+        """Returns the step's result until no name points at an address that the action loses."""
+        record = self._record
+        lost = {name: record.outputs[name] for name in action.drops if name in record.ephemeral}
+        addresses = tuple(filter(None, lost.values()))
+        if not addresses or not record.links.readers:
+            return None
+        self._record = record = replace(record, outputs=record.outputs | dict.fromkeys(lost))
+        if not set(addresses) <= set(record.recalled):
+            record = replace(record, recalled=(*record.recalled, *addresses), owed=Owed(self._now(), True, addresses))
+            return progress.working(record, "taking its address out of DNS first", self._now())
+        hold = order.behind_publishers(self._neighbours(record.links.readers), addresses)
+        return self._wait_for(hold) if hold else None
 
     def _send(self, act: Act, intent: Intent, doubted: Intent | None) -> Record:
         """Returns the saved record. The result goes on top of whatever others did to it during the call."""
@@ -237,6 +255,10 @@ class _Step:
     def _neighbours(self, ids: Sequence[str]) -> list[Record]:
         found = self._state.records.get_all(ids)
         return [found[id] for id in ids if id in found and found[id].stack == self._saved.stack]
+
+    def _successor(self) -> Record | None:
+        id = self._record.links.successor
+        return self._state.records.get(id) if id else None
 
     def _save(self, record: Record) -> None:
         self._record = self._saved = self._state.records.save(progress.owing(self._saved, record, self._now()))

@@ -108,6 +108,8 @@ class Subject(Generic[SpecT]):
     """Whether the stack has created or adopted it."""
     ours: bool
     """Whether its mark is one that the stack wrote or adopted."""
+    successor: SpecT | None = None
+    """For a deletion that makes way: the spec of what is created next."""
 
 
 class Kind(ABC, Generic[SpecT]):
@@ -194,6 +196,9 @@ class Api(Protocol):
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         """Makes the write. Returns the operation to poll, or `None` if there is nothing to wait for."""
+
+    def rehearse(self, location: Location, creation: Action) -> None:
+        """Raises if reads alone show that this create would fail. Asked before deleting what it replaces."""
 
     def poll(self, location: Location, operation: str) -> bool:
         """Whether it has ended, or been forgotten by the cloud. Raises `OperationFailed` if it ended badly."""

@@ -69,6 +69,8 @@ class Links:
     needs: tuple[str, ...] = ()
     replaces: tuple[str, ...] = ()
     """Earlier identities of its key, which go before it comes."""
+    successor: str | None = None
+    """The new identity of its key, if it is being replaced."""
     after: tuple[str, ...] = ()
     """The nearest dependants that are to stop or go, if it is to as well."""
     readers: tuple[str, ...] = ()
@@ -138,8 +140,6 @@ class Record:
     """The run in which its `state` was last edited, which ends earlier power commands."""
     refusal: str | None = None
     """Why admission found it blocked."""
-    superseded: bool = False
-    """Its key now has another identity."""
 
     # What is known of the resource.
     tenure: Tenure | None = None
@@ -199,6 +199,10 @@ class Record:
     def busy(self) -> bool:
         """Its stack has not come to rest."""
         return not self.settled or self.owed is not None
+
+    @property
+    def superseded(self) -> bool:
+        return self.links.successor is not None
 
     @property
     def gone(self) -> bool:

@@ -58,7 +58,7 @@ def delete(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
 
 def _is_kept(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     spec = subject.spec
-    if disk in spec.kept_disks:
+    if disk in spec.kept_disks or (subject.successor and disk in subject.successor.disk_modes):
         return True
     if disk == vm.boot_name and spec.boot_auto_delete is not None:
         return not spec.boot_auto_delete

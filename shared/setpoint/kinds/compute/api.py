@@ -9,10 +9,10 @@ from setpoint.kinds.compute.paths import PROJECT, ZONE, region_of
 from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.connection import Connection
 from setpoint.model.errors import CloudError, Fault
-from setpoint.model.kind import Action, Json, Location
+from setpoint.model.kind import Action, Api, Json, Location
 
 
-class InstanceApi:
+class InstanceApi(Api):
     def __init__(self, connection: Connection) -> None:
         self._clients = Clients(connection)
         self._lookups = Lookups(self._clients)
@@ -59,6 +59,9 @@ class InstanceApi:
             items = (body or {}).get("metadata", body or {}).get("items", ())
             values = [item.get("value", "") for item in items if isinstance(item, dict)]
             raise type(error)(error.fault, masked(str(error), values)) from None
+
+    def rehearse(self, location: Location, creation: Action) -> None:
+        self._lookups.check_parts(*_split(location.scope), creation.args)
 
     def poll(self, location: Location, operation: str) -> bool:
         project, zone = _split(location.scope)

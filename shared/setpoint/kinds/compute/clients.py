@@ -35,6 +35,7 @@ class Clients:
         self.disks = connect(compute_v1.DisksClient)
         self.addresses = connect(compute_v1.AddressesClient)
         self.images = connect(compute_v1.ImagesClient)
+        self.machine_types = connect(compute_v1.MachineTypesClient)
         self.operations = connect(compute_v1.ZoneOperationsClient)
 
     def write(self, call: str, fields: Json, body: Json | None) -> Json:

@@ -72,6 +72,22 @@ class Lookups:
             )
         return {"natIP": found["address"], "networkTier": found.get("networkTier")}
 
+    def check_parts(self, project: str, zone: str, args: Json) -> None:
+        """Whether what a create names is there. That it is in use is no matter: its user is about to go."""
+        clients, body = self._clients, args["body"]
+        if "images" in args:
+            self._first_image(args["images"])
+        parts = [(clients.machine_types.get, "machine_type", name_of(body["machineType"]))]
+        parts += [(clients.disks.get, "disk", name_of(disk["source"])) for disk in body["disks"] if "source" in disk]
+        missing = [
+            (what, name) for get, what, name in parts if not find(get, project=project, zone=zone, **{what: name})
+        ]
+        if args["address"] and not self.reservation(project, zone, args["address"]):
+            missing.append(("address", args["address"]))
+        if missing:
+            names = " and ".join(f"no {what.replace('_', ' ')} {name}" for what, name in missing)
+            raise CloudError(Fault.PERMANENT, f"there is {names} for {zone} of {project}")
+
     def _image(self, candidates: list[str]) -> str:
         if len(candidates) == 1:
             return candidates[0]

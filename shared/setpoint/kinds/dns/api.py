@@ -11,7 +11,7 @@ from setpoint.kinds.connection import Connection
 from setpoint.kinds.dns.record_set import location_name
 from setpoint.kinds.google_errors import Reply, Service
 from setpoint.model.errors import CloudError, Fault
-from setpoint.model.kind import CALL_TIMEOUT, Action, Json, Location
+from setpoint.model.kind import CALL_TIMEOUT, Action, Api, Json, Location
 
 _HOST = "dns.googleapis.com"
 _THREADS = 32
@@ -96,7 +96,7 @@ def _raw(scope: str, rrset: Json, at_apex: bool) -> Json:
     return {"rrset": rrset, "zone": scope.partition("/")[2], "required": required}
 
 
-class RecordSetApi:
+class RecordSetApi(Api):
     def __init__(self, connection: Connection) -> None:
         self._rest = _Rest(connection)
 
@@ -146,7 +146,7 @@ class RecordSetApi:
         return None
 
 
-class ManagedZoneApi:
+class ManagedZoneApi(Api):
     def __init__(self, connection: Connection) -> None:
         self._rest = _Rest(connection)
 
