@@ -108,6 +108,8 @@ def test_durations(text, seconds):
         ("stack: a\nresources: {}\n---\nstack: b", "f.yaml:4: a second document"),
         ("stack: a\nstack: b", "f.yaml:2: `stack` is already on line 1"),
         ("stack: a\nresources:\n\tweb: {}", "f.yaml:3: a tab indents"),
+        ("stack:\u00a0a\nresources: {}", "f.yaml:1: this line has a non-breaking space"),
+        ("```yaml\nstack: a\n```", "f.yaml:1: this is a Markdown fence"),
         ("stack: {{ name }}", "`{{ x }}` is not expanded"),
         ("target: [${{ web.public_ip }}]", "put a reference in quotes"),
         ("stack: !vault abc", "the tag `!vault` is not supported"),

@@ -4,6 +4,7 @@ The tree is built from the parser's events, because PyYAML's own loaders guess t
 silence, and put no bound on nesting or on what aliases expand to.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ MAX_DEPTH = 32
 MAX_EXPANDED = 64 * 1024 * 1024
 """Characters once aliases are expanded, with every value counted as at least `_NODE_SIZE`."""
 _NODE_SIZE = 32
+_ODD_SPACE = re.compile(rb"(^ *-?|:)\xc2?\xa0")
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
 
@@ -164,13 +166,19 @@ def _bad(message: str, line: int) -> BadInput:
 
 def _syntax_problem(error: yaml.MarkedYAMLError, data: bytes) -> Problem:
     index = error.problem_mark.line if error.problem_mark else 0
-    # Only ASCII is looked for, so dropping NULs is enough to see it in UTF-16 too.
-    text = b"".join(data.replace(b"\0", b"").splitlines()[index : index + 1])
+    # For these hints, dropping NULs is enough to read UTF-16 too.
+    lines = data.replace(b"\0", b"").splitlines()
+    text = b"".join(lines[index : index + 1])
+    spaced = next((n for n, line in enumerate(lines[: index + 1]) if _ODD_SPACE.search(line)), None)
+    if spaced is not None:
+        return Problem("this line has a non-breaking space where YAML needs a plain one", line=spaced + 1)
     message = f"not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line != index:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     if b"\t" in text[: len(text) - len(text.lstrip())]:
         message = "a tab indents this line, and YAML indents with spaces only"
+    elif text.lstrip().startswith(b"```"):
+        message = "this is a Markdown fence; take it out"
     elif b"${{" in text:
         message += ". Inside [ ] or { }, put a reference in quotes"
     return Problem(message, line=index + 1)
