@@ -90,6 +90,8 @@ def looked(situation: Situation, decision: Decision | None, power: bool, now: fl
         return record
     at_power = situation.at_power()
     usable = record.tenure is not None or record.entry.manage != "all"
+    if at_power and observed and situation.want:
+        record = replace(record, memo=situation.kind.rested(record.memo, situation.want))
     return replace(
         record,
         down=record.down or (record.sinking and at_power),

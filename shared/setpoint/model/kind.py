@@ -166,6 +166,10 @@ class Kind(ABC, Generic[SpecT]):
         """For `powered` kinds. Empty once it is there."""
         return []
 
+    def rested(self, memo: Json, power: Power) -> Json:
+        """What to keep of the memo once it has been seen to reach that power."""
+        return memo
+
     def withdraw(self, observed: Observed, addresses: Sequence[str]) -> list[Action]:
         """For kinds that follow: takes out the values that hold these addresses, and touches nothing else."""
         return []
