@@ -1,0 +1,1 @@
+"""Cloudera CDP environments."""

@@ -1,0 +1,88 @@
+"""Which CDP account is called, where, and with what key."""
+
+import base64
+import logging
+import os
+import re
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+from cdpcli.auth import ECDSAv1Auth, Ed25519v1Auth, RSAv1Auth
+from cdpcli.client import Context
+from cdpcli.credentials import Credentials
+from cdpcli.exceptions import ConfigParseError, NoCredentialsError, PartialCredentialsError, ProfileNotFound
+
+from setpoint.model.errors import CloudError, Fault
+
+# Below this level cdpcli logs what it signs, and a malformed key in full.
+logging.getLogger("cdpcli").setLevel(logging.WARNING)
+
+_THROWAWAY_KEY = base64.b64encode(bytes(range(32))).decode()
+_HOW = "Set CDP_ACCESS_KEY_ID and CDP_PRIVATE_KEY, or run `cdp configure`"
+_KEY_FORMS = "the 44 characters that CDP issued, with no newline, or the path of a PEM file"
+
+
+@dataclass(frozen=True)
+class Account:
+    credentials: Any = field(repr=False)
+    config: dict[str, str] = field(default_factory=dict, repr=False)
+    """The profile's settings, among which cdpcli counts the private key."""
+    region: str | None = None
+    endpoint: str | None = None
+    ca_bundle: str | None = None
+
+    def get_scoped_config(self) -> dict[str, str]:
+        """All that `ClientCreator` asks of a `Context`. A real one would read `~/.cdp` for the sandbox too."""
+        return self.config
+
+
+def find_account(endpoint: str | None) -> Account:
+    """Makes no network call. No error quotes cdpcli's, or is chained to it, because those can hold the key."""
+    if endpoint:
+        key = os.environ.get("SETPOINT_SANDBOX_CDP_KEY") or _THROWAWAY_KEY
+        credentials = Credentials("sandbox", key, method="sandbox")
+        if not _can_sign(credentials):
+            raise CloudError(Fault.PERMANENT, "SETPOINT_SANDBOX_CDP_KEY is malformed: give 32 bytes in base64")
+        return Account(credentials, endpoint=endpoint)
+    context = Context()
+    try:
+        config, credentials = context.get_scoped_config(), context.get_credentials()
+    except Exception as error:
+        problem = _problem(error, context.effective_profile)
+    else:
+        if credentials.access_token or _can_sign(credentials):
+            return Account(credentials, config, _region(), ca_bundle=context.get_config_variable("ca_bundle"))
+        problem = f"the CDP access key is malformed: it takes an id, and as its private key {_KEY_FORMS}"
+    raise CloudError(Fault.PERMANENT, problem)
+
+
+def _problem(error: Exception, profile: str) -> str:
+    if isinstance(error, ProfileNotFound):
+        return f"no CDP profile `{profile}`: correct CDP_PROFILE, or run `cdp configure --profile {profile}`"
+    if isinstance(error, PartialCredentialsError):
+        return f"the CDP credentials lack the access key's id or its private key. {_HOW}"
+    if isinstance(error, NoCredentialsError) and "CDP_ACCESS_KEY_ID" in os.environ:
+        return f"CDP_PRIVATE_KEY is malformed: give {_KEY_FORMS}"
+    if isinstance(error, NoCredentialsError):
+        return f"no CDP credentials. {_HOW}"
+    what = "parsed" if isinstance(error, ConfigParseError) else "read"
+    return f"a CDP key, credentials or config file cannot be {what}: check CDP_PRIVATE_KEY and the files in ~/.cdp"
+
+
+def _can_sign(credentials: Any) -> bool:
+    key = credentials.private_key or ""
+    signer = next((s for s in (Ed25519v1Auth, ECDSAv1Auth) if s.detect_private_key(key)), RSAv1Auth)
+    try:
+        signer(credentials).add_auth(SimpleNamespace(method="POST", url="/", headers={}))
+    except Exception:  # cdpcli raises nothing narrower.
+        return False
+    return bool(credentials.access_key_id)
+
+
+def _region() -> str | None:
+    region = os.environ.get("CDP_REGION") or None
+    # It becomes part of the host name that signed requests go to.
+    if region and not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", region):
+        raise CloudError(Fault.PERMANENT, "CDP_REGION is not a control plane's region: use us-west-1, eu-1 or ap-1")
+    return region

@@ -1,0 +1,137 @@
+"""The calls of `cdp_environment`."""
+
+import json
+import time
+from dataclasses import asdict, dataclass
+
+from setpoint.kinds.cdp import statuses
+from setpoint.kinds.cdp.account import find_account
+from setpoint.kinds.cdp.client import Client, Rejected
+from setpoint.kinds.connection import Connection
+from setpoint.model.errors import CloudError, Fault, OperationFailed
+from setpoint.model.kind import Action, Api, Json, Location
+
+_REGISTRATION = 300
+"""Seconds for which an operation that CDP calls UNKNOWN is taken to be yet to begin, and not forgotten."""
+
+
+@dataclass(frozen=True)
+class _Flow:
+    """A write under way. Only start and stop get an id from CDP, so the status has to tell the rest."""
+
+    verb: str
+    crn: str | None
+    before: str | None
+    """The status at the time of the write, which CDP may go on reporting for a moment."""
+    id: str | None
+    sent: float
+
+
+class EnvironmentApi(Api):
+    def __init__(self, connection: Connection) -> None:
+        self.client = Client(find_account(connection.endpoint))
+
+    def read(self, location: Location) -> Json | None:
+        try:
+            environment = self._describe(location.name)
+        except Rejected:
+            environment = None  # A hybrid one is described only by its CRN, which the list gives.
+        # Describing can also miss one whose creation went wrong early.
+        if environment is None and (crn := self._listed().get(location.name)):
+            environment = self._describe_listed(location.name, crn)
+        return environment if environment and environment["status"] != statuses.GONE else None
+
+    def read_all(self, scope: str) -> dict[str, Json]:
+        # The listing has only summaries, without the tags that prove ownership.
+        found = {name: self._describe_listed(name, crn) for name, crn in self._listed().items()}
+        return {name: one for name, one in found.items() if one and one["status"] != statuses.GONE}
+
+    def send(self, location: Location, action: Action, request_id: str) -> str | None:
+        try:
+            reply = self.client.call(action.call, action.args["body"])
+        except Rejected as error:
+            raise _explained(error, location, action) from None
+        if action.call == "changeEnvironmentCredential":
+            return None
+        crn = action.args.get("crn") or reply.get("environment", {}).get("crn")
+        flow = _Flow(action.verb, crn, action.args.get("status"), reply.get("operationId"), round(time.time()))
+        return json.dumps(asdict(flow))
+
+    def rehearse(self, location: Location, creation: Action) -> None:
+        # CDP checks networks, storage and identities only in the course of a creation.
+        name = creation.args["body"]["credentialName"]
+        if not self.client.call("listCredentials", {"credentialName": name}).get("credentials"):
+            raise CloudError(Fault.PERMANENT, f"CDP has no credential {name}: register it, or correct `credential`")
+
+    def poll(self, location: Location, operation: str) -> bool:
+        flow, environment = _Flow(**json.loads(operation)), self.read(location)
+        if environment and flow.crn in (None, environment["crn"]) and environment["status"] == flow.before:
+            if self._is_pending(location, flow):
+                return False
+            # The flow may have run its whole course since that description.
+            environment = self.read(location)
+        if environment is None or flow.crn not in (None, environment["crn"]):
+            return True
+        if statuses.is_broken(environment["status"]):
+            raise OperationFailed(Fault.PERMANENT, statuses.in_words(environment))
+        return not statuses.is_busy(environment["status"])
+
+    def poll_all(self, scope: str) -> dict[str, bool]:
+        return {}
+
+    def recover(self, location: Location, request_id: str) -> str | None:
+        """CDP has no request ids. The mark and the status show whether a write got through."""
+        return None
+
+    def _is_pending(self, location: Location, flow: _Flow) -> bool:
+        """For a status that has not moved: whether the flow is yet to show, or has ended where it began."""
+        if flow.verb == "delete" and flow.before != "DELETE_FAILED":
+            return True
+        body = {"environmentName": location.name} | ({"operationId": flow.id} if flow.id else {})
+        try:
+            state = self.client.call("getOperation", body).get("operationStatus", "UNKNOWN")
+        except Rejected:
+            return False
+        # Without an id the answer is about the latest operation, which need not be this write's.
+        if flow.id and state in ("FAILED", "CANCELLED") and (environment := self.read(location)):
+            ending = "failed" if state == "FAILED" else "was cancelled"
+            raise OperationFailed(Fault.PERMANENT, f"the operation {ending}, leaving {statuses.in_words(environment)}")
+        return state == "RUNNING" or (state == "UNKNOWN" and bool(flow.id) and time.time() < flow.sent + _REGISTRATION)
+
+    def _describe(self, name_or_crn: str) -> Json | None:
+        try:
+            reply = self.client.call("describeEnvironment", {"environmentName": name_or_crn})
+        except Rejected as error:
+            if error.not_found:
+                return None
+            raise
+        environment: Json = reply.get("environment", {})
+        if not {"crn", "status", "cloudPlatform"} <= environment.keys():
+            raise CloudError(Fault.TRANSIENT, f"CDP's description of {name_or_crn} is incomplete")
+        return environment
+
+    def _describe_listed(self, name: str, crn: str) -> Json | None:
+        environment = self._describe(crn)
+        if environment is None and name in self._listed():
+            raise CloudError(Fault.TRANSIENT, f"CDP lists the environment {name}, but cannot describe it yet")
+        return environment
+
+    def _listed(self) -> dict[str, str]:
+        """Each environment's CRN, by name."""
+        summaries = self.client.call("listEnvironments", {}).get("environments")
+        if summaries is None:
+            raise CloudError(Fault.TRANSIENT, "CDP's list of environments is incomplete")
+        return {one["environmentName"]: one["crn"] for one in summaries if one.get("status") != statuses.GONE}
+
+
+def _explained(error: Rejected, location: Location, action: Action) -> CloudError:
+    reason = str(error)
+    if action.verb == "create" and "already exist" in reason.lower() and location.name in reason:
+        return CloudError(Fault.STALE, reason)
+    # For a create or an update, what was not found may be a credential or a proxy.
+    if error.not_found and action.verb in ("start", "stop", "delete"):
+        return CloudError(Fault.STALE, reason)
+    if action.verb == "delete" and not action.args["body"].get("cascading"):
+        advice = "Delete what is attached to it first, or apply `cascade: true` to have that deleted with it"
+        return CloudError(Fault.PERMANENT, f"{reason.rstrip('.')}. {advice}")
+    return error

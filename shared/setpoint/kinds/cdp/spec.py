@@ -1,0 +1,203 @@
+"""The options of a `cdp_environment`, and the contradictions that can be found offline.
+
+What a new environment needs is checked in `creation`, because a file may give only the name of one that exists.
+"""
+
+from collections.abc import Mapping
+from ipaddress import ip_network
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from setpoint.model.kind import MARK_LABEL, Json
+from setpoint.model.options import CommaList, Options, TextMap, matching
+
+_SPELLINGS = {
+    "name": ("environment",),
+    "log_location": ("storage_location_base",),
+    "log_identity": ("instance_profile",),
+    "backup_location": ("backup_storage_location_base",),
+    "public_key_id": ("public_key", "ssh_key", "ssh_key_id"),
+    "public_key_text": ("ssh_key_text",),
+    "vpc_id": ("vpc", "network"),
+    "subnet_ids": ("subnets",),
+    "inbound_cidr": ("security_cidr",),
+    "default_sg": ("default", "default_security_group"),
+    "knox_sg": ("knox", "knox_security_group"),
+    "resource_gp": ("resource_group_name",),
+    "proxy": ("proxy_config", "proxy_config_name"),
+    "s3_guard_name": ("s3_guard", "s3_guard_table_name"),
+    "tags": ("environment_tags",),
+    "description": ("desc",),
+    "tunnel": ("enable_tunnel", "ssh_tunnel"),
+    "zones": ("availability_zones",),
+    "cascade": ("cascading",),
+    "delay": ("polling_delay",),
+    "timeout": ("polling_timeout",),
+    "verify_tls": ("tls",),
+    "debug": ("debug_endpoints",),
+    "strict": ("strict_errors",),
+}
+ALIASES = {alias: option for option, aliases in _SPELLINGS.items() for alias in aliases}
+SWITCHES = ("cascade", "force", "datahub_start", "verify_tls", "debug", "strict")
+
+_CLOUDS = {
+    "public_key_id": (("aws",), "give the key itself as `public_key_text`"),
+    "inbound_cidr": (("aws", "azure"), "name firewall rules in `default_sg` and `knox_sg`"),
+    "network_cidr": (("aws", "azure"), "name a network in `vpc_id` and `subnet_ids`"),
+    "project": (("gcp",), "remove it"),
+    "public_ip": (("azure", "gcp"), "remove it: the subnets decide"),
+    "resource_gp": (("azure",), "remove it"),
+    "use_single_resource_group": (("azure",), "remove it"),
+    "zones": (("azure", "gcp"), "choose zones through `subnet_ids`"),
+    "freeipa.image_id": (("aws", "azure"), "remove it"),
+}
+_EXCLUSIVE = (
+    ("public_key_id", "public_key_text"),
+    ("network_cidr", "vpc_id"),
+    ("network_cidr", "subnet_ids"),
+    ("inbound_cidr", "default_sg"),
+    ("inbound_cidr", "knox_sg"),
+)
+
+
+def misfit(option: str, value: object, cloud: str) -> str | None:
+    """Why that cloud cannot take the option, if it cannot."""
+    if option not in _CLOUDS or (option == "use_single_resource_group" and not value):
+        return None
+    clouds, advice = _CLOUDS[option]
+    return None if cloud in clouds else f"CDP takes `{option}` only on {' and '.join(clouds)}. On {cloud}, {advice}"
+
+
+def _only(wanted: bool, refusal: str) -> AfterValidator:
+    def check(value: bool) -> bool:
+        if value != wanted:
+            raise ValueError(refusal)
+        return value
+
+    return AfterValidator(check)
+
+
+def _ranges(text: str) -> str:
+    parts = [part.strip() for part in text.split(",")]
+    try:
+        if all("/" in part and ip_network(part, strict=False) for part in parts):
+            return ",".join(parts)
+    except ValueError:
+        pass
+    raise ValueError(f"{text[:80]!r} is not an address range, such as 10.10.0.0/16")
+
+
+def _key_id(text: str) -> str:
+    if text.startswith(("ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-")):
+        raise ValueError("this takes the name of an AWS key pair; give the key itself as `public_key_text`")
+    return text
+
+
+def _public_key(text: str) -> str:
+    if "PRIVATE KEY" in text:
+        raise ValueError("this is a private key; give the public one, from the `.pub` file")
+    return text.strip()
+
+
+def _tags(tags: dict[str, str]) -> dict[str, str]:
+    if MARK_LABEL in tags:
+        raise ValueError(f"`{MARK_LABEL}` is Setpoint's own tag")
+    return tags
+
+
+Text = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Text], CommaList]
+Ranges = Annotated[str, AfterValidator(_ranges)]
+_LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_UPPER = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
+
+
+class FreeIpa(Options):
+    refused: ClassVar[Mapping[str, str]] = {
+        "upgrade": "an upgrade is an act and no state to keep, and would recur with each image that Cloudera "
+        "publishes. Remove this, and run `cdp environments upgrade-freeipa` when you want one",
+    }
+
+    instanceCountByGroup: Annotated[int, Field(ge=1)] | None = None
+    multiAz: bool | None = None
+    image_id: Text | None = None
+
+
+class EnvironmentSpec(Options):
+    refused: ClassVar[Mapping[str, str]] = {
+        "profile": "one state stands for one CDP account, so a file cannot choose another. "
+        "Remove this, and set CDP_PROFILE",
+        "agent_header": "Setpoint always names itself in the User-Agent header. Remove this",
+        "s3_guard_name": "Cloudera retired S3Guard when S3 became consistent. Remove this",
+    }
+
+    name: Annotated[
+        str, matching(r"[a-z0-9][a-z0-9-]{4,27}", "use 5 to 28 lowercase letters, digits and hyphens, no hyphen first")
+    ]
+    # `_fits_cloud` sees only the fields above the one that it checks.
+    cloud: Annotated[Literal["aws", "azure", "gcp"], _LOWER] | None = None
+    region: Text | None = None
+    credential: Text | None = None
+    description: str | None = None
+    tags: Annotated[TextMap, AfterValidator(_tags)] | None = None
+    log_location: Text | None = None
+    log_identity: Text | None = None
+    backup_location: Text | None = None
+    public_key_id: Annotated[Text, AfterValidator(_key_id)] | None = None
+    public_key_text: Annotated[Text, AfterValidator(_public_key)] | None = None
+    network_cidr: Ranges | None = None
+    vpc_id: Text | None = None
+    subnet_ids: Names | None = None
+    project: Text | None = None
+    resource_gp: Text | None = None
+    use_single_resource_group: bool | None = None
+    public_ip: bool | None = None
+    zones: Names | None = None
+    inbound_cidr: Ranges | None = None
+    default_sg: Text | None = None
+    knox_sg: Text | None = None
+    endpoint_access_scheme: Annotated[Literal["PUBLIC", "PRIVATE"], _UPPER] | None = None
+    endpoint_access_subnets: Names | None = None
+    proxy: Text | None = None
+    tunnel: bool | None = None
+    workload_analytics: bool | None = None
+    freeipa: FreeIpa | None = None
+
+    cascade: bool | None = None
+    force: bool | None = None
+    datahub_start: bool | None = None
+    verify_tls: (
+        Annotated[bool, _only(True, "TLS is always verified. Remove this; for a private CA, set CDP_CA_BUNDLE")] | None
+    ) = None
+    debug: (
+        Annotated[bool, _only(False, "the SDK's log can hold secrets. Remove this, and use `setpoint explain`")] | None
+    ) = None
+    strict: Annotated[bool, _only(True, "an error from CDP is never passed over. Remove this")] | None = None
+
+    def settings(self) -> Json:
+        """What is declared about the environment itself, with dots for what is inside `freeipa`."""
+        declared = self.model_dump(exclude={"name", *SWITCHES}, exclude_none=True)
+        inner = declared.pop("freeipa", {})
+        return declared | {f"freeipa.{option}": value for option, value in inner.items()}
+
+    @field_validator("*")
+    @classmethod
+    def _fits_cloud(cls, value: object, info: ValidationInfo) -> object:
+        option, cloud = info.field_name or "", info.data.get("cloud")
+        if isinstance(value, FreeIpa) and value.image_id:
+            option = "freeipa.image_id"
+        if cloud and (reason := misfit(option, value, cloud)):
+            raise ValueError(reason)
+        return value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        clashes = [
+            f"`{one}` and `{other}` exclude each other: keep one"
+            for one, other in _EXCLUSIVE
+            if getattr(self, one) is not None and getattr(self, other) is not None
+        ]
+        if clashes:
+            raise ValueError("; ".join(clashes))
+        return self
