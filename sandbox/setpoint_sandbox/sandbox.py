@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable
 from typing import Self
 
+from setpoint_sandbox.cdp import Cdp
 from setpoint_sandbox.compute import Compute
 from setpoint_sandbox.core.faults import Fault, Obstacles
 from setpoint_sandbox.core.gateway import Call, Gateway
 from setpoint_sandbox.core.server import Server
 from setpoint_sandbox.core.world import World
 from setpoint_sandbox.dns import Dns
+from setpoint_sandbox.gke import Gke
 from setpoint_sandbox.tasks import Tasks
 
 
@@ -30,7 +32,15 @@ class Sandbox:
         self.compute = Compute(self._world)
         self.dns = Dns(self._world, self.compute.has_network)
         self.tasks = Tasks(self._world, pubsub_emulator)
-        routes = [*self.compute.routes(), *self.dns.routes(), *self.tasks.routes()]
+        self.gke = Gke(self._world, self.compute.find_network)
+        self.cdp = Cdp(self._world)
+        routes = [
+            *self.compute.routes(),
+            *self.dns.routes(),
+            *self.tasks.routes(),
+            *self.gke.routes(),
+            *self.cdp.routes(),
+        ]
         self._gateway = Gateway(self._world, self._obstacles, routes, latency)
         self._server = Server(port, self._gateway.handle)
 
@@ -76,7 +86,7 @@ class Sandbox:
         return fault
 
     def disable_api(self, api: str, project: str) -> None:
-        """`api` is the first part of a call's name: compute, dns or cloudtasks."""
+        """`api` is the first part of a call's name: compute, container, dns or cloudtasks."""
         with self._world.now_frozen():
             self._obstacles.disabled.add((api, project))
 

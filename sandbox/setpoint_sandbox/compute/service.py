@@ -10,6 +10,7 @@ from setpoint_sandbox.compute.instances import Instances
 from setpoint_sandbox.compute.networks import Networks, Subnetworks
 from setpoint_sandbox.compute.operations import Operations
 from setpoint_sandbox.compute.power import Power
+from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.core.routing import Route
 from setpoint_sandbox.core.world import World
 
@@ -20,7 +21,7 @@ class Compute:
         self._operations = operations = Operations(world)
         self._images = Images(world, operations)
         self._networks = Networks(world, operations)
-        subnetworks = Subnetworks(world, operations, self._networks)
+        self._subnetworks = subnetworks = Subnetworks(world, operations, self._networks)
         addresses = Addresses(world, operations, subnetworks)
         disks = Disks(world, operations, self._images)
         instances = Instances(world, operations, disks, addresses, subnetworks)
@@ -44,6 +45,10 @@ class Compute:
 
     def has_network(self, path: str) -> bool:
         return self._networks.find(path) is not None
+
+    def find_network(self, path: str) -> Json | None:
+        """The network or subnetwork at this path."""
+        return (self._subnetworks if "/subnetworks/" in path else self._networks).find(path)
 
     def preempt(self, project: str, zone: str, name: str) -> None:
         """Stop a running VM at once, or delete it if that is its termination action."""

@@ -18,6 +18,8 @@ _RPC_STATUS = {
     503: "UNAVAILABLE",
     504: "DEADLINE_EXCEEDED",
 }
+# These share their HTTP status with another code.
+_RPC_STATUS_BY_REASON = {"failedPrecondition": "FAILED_PRECONDITION", "aborted": "ABORTED"}
 
 
 class ApiError(Exception):
@@ -44,7 +46,7 @@ class ApiError(Exception):
             "code": self.status,
             "message": self.message,
             "errors": [{"message": self.message, "domain": self.domain, "reason": self.reason}],
-            "status": _RPC_STATUS.get(self.status, "UNKNOWN"),
+            "status": _RPC_STATUS_BY_REASON.get(self.reason) or _RPC_STATUS.get(self.status, "UNKNOWN"),
         }
         if self.details:
             error["details"] = self.details

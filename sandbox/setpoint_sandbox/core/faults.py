@@ -11,7 +11,12 @@ from setpoint_sandbox.core.routing import Request
 
 When = Literal["before", "after", "operation"]
 
-_TITLES = {"compute": "Compute Engine API", "dns": "Cloud DNS API", "cloudtasks": "Cloud Tasks API"}
+_TITLES = {
+    "compute": "Compute Engine API",
+    "dns": "Cloud DNS API",
+    "cloudtasks": "Cloud Tasks API",
+    "container": "Kubernetes Engine API",
+}
 _PERMISSION_VERBS = {"insert": "create", "patch": "update", "aggregatedList": "list", "wait": "get"}
 
 

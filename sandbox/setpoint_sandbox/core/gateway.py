@@ -74,11 +74,11 @@ class Gateway:
                 return 204, {}
             return 200, self._hold(route, request, reply)
         except ApiError as error:
-            return error.status, error.body()
+            return _refusal(route, error)
         except Exception as error:
             # Not 500, which a client would retry until the sandbox's own defect went unseen.
             _log.exception("The sandbox failed on %s", request.name)
-            return 501, ApiError(501, "sandboxDefect", f"The sandbox failed: {error!r}").body()
+            return _refusal(route, ApiError(501, "sandboxDefect", f"The sandbox failed: {error!r}"))
 
     def _run(self, route: Route, request: Request) -> Json | None:
         request.doom = lambda: self._obstacles.take(request, "operation")
@@ -105,6 +105,10 @@ class Gateway:
     def _tally(self) -> Json:
         calls = list(self.calls)
         return {"counts": Counter(call.name for call in calls), "writes": sum(call.write for call in calls)}
+
+
+def _refusal(route: Route, error: ApiError) -> tuple[int, Json]:
+    return error.status, route.error_body(error) if route.error_body else error.body()
 
 
 def _no_route(request: Request) -> Json:

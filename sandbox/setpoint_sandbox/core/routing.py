@@ -57,6 +57,8 @@ class Route:
     read_only: bool = False
     # For a long poll: the reply is held back until this is true of it.
     until: Callable[[Json], bool] | None = None
+    # For a service whose errors do not have Google's form.
+    error_body: Callable[[ApiError], Json] | None = None
 
     @property
     def write(self) -> bool:

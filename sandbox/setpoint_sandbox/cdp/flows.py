@@ -1,0 +1,128 @@
+"""An environment's state, and the flows that take it through its statuses."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from setpoint_sandbox.cdp.errors import refusal
+from setpoint_sandbox.core.errors import ApiError, Json
+from setpoint_sandbox.core.shapes import present
+from setpoint_sandbox.core.world import World
+
+_IN_TRANSITION = ("_PROGRESS", "_STARTED", "_INITIATED", "_INITIALIZED", "_ROLLING_BACK", "_RESOURCES_DELETED")
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    name: str
+    steps: tuple[str, ...]
+    settled: str
+    failed: str
+
+
+CREATE = Flow(
+    "EnvironmentCreate",
+    (
+        "CREATION_INITIATED",
+        "ENVIRONMENT_INITIALIZATION_IN_PROGRESS",
+        "ENVIRONMENT_VALIDATION_IN_PROGRESS",
+        "NETWORK_CREATION_IN_PROGRESS",
+        "PUBLICKEY_CREATE_IN_PROGRESS",
+        "FREEIPA_CREATION_IN_PROGRESS",
+    ),
+    "AVAILABLE",
+    "CREATE_FAILED",
+)
+START = Flow(
+    "EnvironmentStart",
+    ("START_FREEIPA_STARTED", "START_DATALAKE_STARTED", "START_DATAHUB_STARTED", "START_SYNCHRONIZE_USERS_STARTED"),
+    "AVAILABLE",
+    "START_FREEIPA_FAILED",
+)
+STOP = Flow(
+    "EnvironmentStop",
+    ("STOP_DATAHUB_STARTED", "STOP_DATALAKE_STARTED", "STOP_FREEIPA_STARTED"),
+    "ENV_STOPPED",
+    "STOP_FREEIPA_FAILED",
+)
+DELETE = Flow(
+    "EnvironmentDelete",
+    (
+        "DELETE_INITIATED",
+        "DATAHUB_CLUSTERS_DELETE_IN_PROGRESS",
+        "DATALAKE_CLUSTERS_DELETE_IN_PROGRESS",
+        "FREEIPA_DELETE_IN_PROGRESS",
+        "NETWORK_DELETE_IN_PROGRESS",
+        "CLUSTER_DEFINITION_CLEANUP_PROGRESS",
+        "UMS_RESOURCE_DELETE_IN_PROGRESS",
+    ),
+    "ARCHIVED",
+    "DELETE_FAILED",
+)
+
+
+@dataclass(eq=False)
+class Environment:
+    document: Json
+    # The status of each Data Hub, by name.
+    datahubs: dict[str, str] = field(default_factory=dict)
+    operations: dict[str, Json] = field(default_factory=dict)
+    running: str | None = None
+    hidden: int = 0
+
+    @property
+    def name(self) -> str:
+        return str(self.document["environmentName"])
+
+    @property
+    def status(self) -> str:
+        return str(self.document["status"])
+
+    def set_status(self, status: str, reason: str | None = None) -> None:
+        others = {key: value for key, value in self.document.items() if key != "statusReason"}
+        self.document = others | present({"status": status, "statusReason": reason})
+
+    def check_idle(self) -> None:
+        if self.running or self.status.endswith(_IN_TRANSITION):
+            raise refusal(409, f"Environment '{self.name}' has a flow running ({self.status}). Try again later.")
+
+    def end_flow(self, outcome: str, world: World) -> None:
+        if self.running:
+            ending = {"operationStatus": outcome, "ended": world.timestamp()}
+            self.operations[self.running] = self.operations[self.running] | ending
+            self.running = None
+
+    def run(self, flow: Flow, world: World, error: ApiError | None, then: Callable[[], None] = lambda: None) -> str:
+        """Start the flow and return its operation's id. `then` runs if it succeeds."""
+        self.running = operation = str(uuid.uuid5(uuid.NAMESPACE_OID, world.new_id()))
+        self.operations[operation] = {
+            "operationId": operation,
+            "operationName": flow.name,
+            "operationStatus": "RUNNING",
+            "started": world.timestamp(),
+        }
+        steps = flow.steps
+        if error:
+            # A doomed flow fails at FreeIPA, and never reaches the steps after it.
+            steps = steps[: 1 + next(index for index, step in enumerate(steps) if "FREEIPA" in step)]
+
+        def advance(status: str) -> None:
+            if self.running == operation:
+                self.set_status(status)
+
+        def finish() -> None:
+            if self.running != operation:
+                return
+            self.end_flow("FAILED" if error else "FINISHED", world)
+            if error:
+                self.set_status(flow.failed, error.message)
+            else:
+                self.set_status(flow.settled)
+                then()
+
+        advance(steps[0])
+        for index, status in enumerate(steps[1:], 1):
+            world.after(world.op_seconds * index / len(steps), partial(advance, status))
+        world.after(world.op_seconds, finish)
+        return operation

@@ -1,0 +1,84 @@
+"""CDP's routes, and the things that happen to an environment without anyone calling the API."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+
+from setpoint_sandbox.cdp import creation, shapes
+from setpoint_sandbox.cdp.environments import Environments, Method
+from setpoint_sandbox.cdp.errors import error_body
+from setpoint_sandbox.cdp.flows import Environment
+from setpoint_sandbox.cdp.signatures import Signatures
+from setpoint_sandbox.core.errors import Json
+from setpoint_sandbox.core.routing import Request, Route
+from setpoint_sandbox.core.world import World
+
+_PATHS = {"environments": "environments2"}
+
+
+class Cdp:
+    def __init__(self, world: World) -> None:
+        # Cloudera does not say whether `updateTags` keeps the tags that it is not given. False drops them.
+        self.merge_tags = True
+        self._world = world
+        self._signatures = Signatures()
+        self._environments = Environments(world, lambda: self.merge_tags)
+
+    def routes(self) -> list[Route]:
+        return [
+            Route(
+                f"cdp.{method.service}.{method.name}",
+                "POST",
+                f"/api/v1/{_PATHS.get(method.service, method.service)}/{method.name}",
+                partial(self._answer, method),
+                read_only=method.name.startswith(("describe", "list", "get")),
+                error_body=error_body,
+            )
+            for method in self._environments.methods()
+        ]
+
+    def trust(self, access_key_id: str, private_key: str) -> None:
+        """From now on verify every signature, and refuse the keys that were not given here."""
+        with self._world.now_frozen():
+            self._signatures.trust(access_key_id, private_key)
+
+    def attach_datahub(self, name: str, cluster: str = "hub-one") -> None:
+        with self._world.now_frozen():
+            environment = self._environments.get(name)
+            environment.datahubs[cluster] = "STOPPED" if environment.status == "ENV_STOPPED" else "AVAILABLE"
+
+    def set_status(self, name: str, status: str, reason: str | None = None) -> None:
+        """Cancel any running flow, and hold this status until something else changes it."""
+        with self._world.now_frozen():
+            environment = self._environments.get(name)
+            environment.end_flow("CANCELLED", self._world)
+            environment.set_status(status, reason)
+
+    def hide(self, name: str, times: int = 1) -> None:
+        """Have the next describes say NOT_FOUND, although the list has the environment."""
+        with self._world.now_frozen():
+            self._environments.get(name).hidden = times
+
+    def environment(self, name: str) -> Json | None:
+        with self._world.now_frozen():
+            environment = self._environments.find(name)
+            return copy.deepcopy(environment.document) if environment else None
+
+    def seed(self, environment: Json) -> None:
+        """Add an environment as `describeEnvironment` would show it. Required fields that it lacks are filled in."""
+        with self._world.now_frozen():
+            name = environment["environmentName"]
+            document = {
+                "crn": creation.crn("environments", "environment", self._world.new_id()),
+                "status": "AVAILABLE",
+                "region": "us-west-2",
+                "cloudPlatform": "AWS",
+                "credentialName": "seeded",
+                "logStorage": {"enabled": False},
+            } | copy.deepcopy(environment)
+            network = {"networkName": name, "subnetIds": []} | environment.get("network", {})
+            self._environments.by_name[name] = Environment(document | {"network": copy.deepcopy(network)})
+
+    def _answer(self, method: Method, request: Request) -> Json:
+        self._signatures.check(request)
+        return method.handler(replace(request, body=shapes.read(request.body, method.shape)))

@@ -1,0 +1,100 @@
+"""Every cluster, the way that a change reaches one, and what the autoscalers do about it."""
+
+import copy
+import math
+from collections.abc import Callable
+
+from setpoint_sandbox.core.errors import Json
+from setpoint_sandbox.core.routing import Request
+from setpoint_sandbox.core.world import World
+from setpoint_sandbox.gke import pool_settings, wire
+from setpoint_sandbox.gke.cluster import Cluster, digest
+from setpoint_sandbox.gke.operations import Operations
+
+Change = Callable[[Cluster], None]
+
+
+class Fleet:
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.operations = Operations(world)
+        self.clusters: dict[str, Cluster] = {}
+
+    def get(self, project: str, location: str, name: str) -> Cluster:
+        path = f"projects/{project}/locations/{location}/clusters/{name}"
+        if path not in self.clusters:
+            raise wire.not_found(path)
+        return self.clusters[path]
+
+    def addressed(self, request: Request) -> Cluster:
+        return self.get(request.project, wire.location_of(request), request.params["cluster"])
+
+    def exists(self, cluster: Cluster) -> bool:
+        return self.clusters.get(cluster.path) is cluster
+
+    def check_ready(self, cluster: Cluster) -> None:
+        self.operations.check_idle(cluster)
+        if cluster.settings["status"] == "ERROR":
+            raise wire.precondition(f'Cluster "{cluster.name}" is in status ERROR, and can only be deleted.')
+
+    def change(
+        self,
+        request: Request,
+        kind: str,
+        change: Change,
+        pool: str | None = None,
+        status: str = "RECONCILING",
+    ) -> Json:
+        """Start an operation that makes the change at its end. Work on a pool leaves the cluster RUNNING."""
+        cluster = self.addressed(request)
+        subject = cluster.pool(pool) if pool else cluster.settings
+        self.check_ready(cluster)
+        # A rehearsal, so that a change that breaks a rule is refused now and leaves nothing behind.
+        change(copy.deepcopy(cluster))
+        error = request.doom()
+        subject["status"] = status
+
+        def finish() -> None:
+            subject["status"] = "RUNNING"
+            if not error:
+                change(cluster)
+                if pool and kind == "SET_NODE_POOL_SIZE":
+                    self._rebound(cluster, pool)
+                self.provision(cluster)
+
+        return self.operations.start(cluster, kind, finish, error, pool)
+
+    def provision(self, cluster: Cluster) -> None:
+        """System pods need somewhere to run, so auto-provisioning makes a pool when no node is left."""
+
+        def starved() -> bool:
+            enabled = cluster.settings["autoscaling"].get("enableNodeAutoprovisioning")
+            return bool(enabled) and not cluster.autopilot and not any(cluster.sizes.values())
+
+        def add() -> None:
+            if starved():
+                name = f"nap-e2-medium-{digest(self.world.new_id())[:8]}"
+                autoscaling = {"enabled": True, "maxNodeCount": 1000, "autoprovisioned": True}
+                pool = pool_settings.build(cluster, {"name": name, "autoscaling": autoscaling})
+                cluster.add_pool(pool | {"status": "RUNNING"})
+                cluster.sizes[name] = 1
+
+        if starved():
+            self._soon(add)
+
+    def _rebound(self, cluster: Cluster, name: str) -> None:
+        pool = cluster.pools[name]
+
+        def restore() -> None:
+            limits = pool["autoscaling"]
+            if cluster.pools.get(name) is pool and limits.get("enabled"):
+                shared = math.ceil(limits.get("totalMinNodeCount", 0) / len(pool["locations"]))
+                cluster.sizes[name] = limits.get("minNodeCount", shared)
+                self.provision(cluster)
+
+        if pool.get("autoscaling", {}).get("enabled"):
+            self._soon(restore)
+
+    def _soon(self, event: Callable[[], None]) -> None:
+        # Sooner than any operation ends, so that turning an autoscaler off afterwards comes too late.
+        self.world.after(self.world.op_seconds / 2, event)

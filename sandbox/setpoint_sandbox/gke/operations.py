@@ -1,0 +1,118 @@
+"""GKE's operations, of which a cluster runs one at a time."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from setpoint_sandbox.core.errors import ApiError, Json
+from setpoint_sandbox.core.routing import Request, Route
+from setpoint_sandbox.core.shapes import present
+from setpoint_sandbox.core.world import World
+from setpoint_sandbox.gke import wire
+from setpoint_sandbox.gke.cluster import Cluster, digest
+
+# From an HTTP status to its google.rpc.Code.
+_CODES = {
+    400: (3, "INVALID_ARGUMENT"),
+    403: (7, "PERMISSION_DENIED"),
+    404: (5, "NOT_FOUND"),
+    409: (10, "ABORTED"),
+    412: (9, "FAILED_PRECONDITION"),
+    429: (8, "RESOURCE_EXHAUSTED"),
+    503: (14, "UNAVAILABLE"),
+    504: (4, "DEADLINE_EXCEEDED"),
+}
+_INTERNAL = (13, "INTERNAL")
+
+
+def condition(error: ApiError) -> Json:
+    return {"canonicalCode": _CODES.get(error.status, _INTERNAL)[1], "message": error.message}
+
+
+class Operations:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._projects: dict[str, dict[str, Json]] = defaultdict(dict)
+        self._running: dict[str, Json] = {}
+        self._queued: dict[str, list[Callable[[], None]]] = defaultdict(list)
+
+    def routes(self) -> list[Route]:
+        return [
+            wire.route("operations.get", "GET", "/operations/{operation}", self._get),
+            wire.route("operations.list", "GET", "/operations", self._list),
+        ]
+
+    def check_idle(self, cluster: Cluster) -> None:
+        if not (running := self._running.get(cluster.path)):
+            return
+        # The real service has several wordings, so a client must not depend on one.
+        if running["operationType"] == "UPGRADE_MASTER":
+            raise wire.precondition(
+                f"Operation {running['name']} is currently upgrading cluster {cluster.name}. "
+                "Please wait and try again once it is done."
+            )
+        raise wire.precondition(f"Cluster is running incompatible operation {running['name']}.")
+
+    def when_idle(self, cluster: Cluster, action: Callable[[], None]) -> None:
+        if cluster.path in self._running:
+            self._queued[cluster.path].append(action)
+        else:
+            action()
+
+    def start(
+        self,
+        cluster: Cluster,
+        kind: str,
+        finish: Callable[[], None],
+        error: ApiError | None = None,
+        pool: str | None = None,
+        seconds: float | None = None,
+    ) -> Json:
+        world, known = self._world, self._projects[cluster.project]
+        name = f"operation-{int(world.now * 1000)}-{digest(world.new_id())[:8]}"
+        # An operation's links name the project by its number, although the cluster's own link has the id.
+        number = wire.project_number(cluster.project)
+        target = f"clusters/{cluster.name}" + (f"/nodePools/{pool}" if pool else "")
+        operation = {
+            "name": name,
+            "zone": cluster.location,
+            "location": cluster.location,
+            "operationType": kind,
+            "status": "RUNNING",
+            "selfLink": wire.link(number, cluster.location, f"operations/{name}"),
+            "targetLink": wire.link(number, cluster.location, target),
+            "startTime": world.timestamp(),
+        }
+
+        def end() -> None:
+            known[name] = operation | {"status": "DONE", "endTime": world.timestamp()} | _failure(error, pool)
+            del self._running[cluster.path]
+            finish()
+            for action in self._queued.pop(cluster.path, []):
+                self.when_idle(cluster, action)
+
+        known[name] = self._running[cluster.path] = operation
+        world.after(world.op_seconds if seconds is None else seconds, end)
+        return operation
+
+    def _get(self, request: Request) -> Json:
+        name, location = request.params["operation"], wire.location_of(request)
+        operation = self._projects[request.project].get(name)
+        if not operation or operation["location"] != location:
+            raise wire.not_found(f"projects/{request.project}/locations/{location}/operations/{name}")
+        return operation
+
+    def _list(self, request: Request) -> Json:
+        location = wire.location_of(request, wildcard=True)
+        known = self._projects[request.project].values()
+        return present({"operations": [operation for operation in known if location in ("-", operation["location"])]})
+
+
+def _failure(error: ApiError | None, pool: str | None) -> Json:
+    if not error:
+        return {}
+    return {
+        "error": {"code": _CODES.get(error.status, _INTERNAL)[0], "message": error.message},
+        "statusMessage": error.message,
+        "detail": error.message,
+        "nodepoolConditions" if pool else "clusterConditions": [condition(error)],
+    }

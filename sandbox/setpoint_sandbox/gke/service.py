@@ -1,0 +1,70 @@
+"""GKE's routes, and the things that happen to a cluster without anyone calling the API."""
+
+from setpoint_sandbox.core.errors import Json
+from setpoint_sandbox.core.routing import Request, Route
+from setpoint_sandbox.core.world import World
+from setpoint_sandbox.gke import versions, wire
+from setpoint_sandbox.gke.clusters import Clusters
+from setpoint_sandbox.gke.fleet import Fleet
+from setpoint_sandbox.gke.groups import Groups
+from setpoint_sandbox.gke.node_pools import NodePools
+from setpoint_sandbox.gke.ranges import Lookup
+
+
+class Gke:
+    def __init__(self, world: World, lookup: Lookup) -> None:
+        # Lists of clusters report these zones as unreachable, and leave their clusters out.
+        self.missing_zones: list[str] = []
+        self._world = world
+        self._fleet = Fleet(world)
+        self._lookup = lookup
+
+    def routes(self) -> list[Route]:
+        return [
+            wire.route("getServerConfig", "GET", "/serverConfig", _server_config),
+            *Clusters(self._fleet, self._lookup, lambda: self.missing_zones).routes(),
+            *NodePools(self._fleet).routes(),
+            *Groups(self._fleet).routes(),
+            *self._fleet.operations.routes(),
+        ]
+
+    def upgrade(self, project: str, location: str, name: str, seconds: float | None = None) -> None:
+        """Start Google's own upgrade to the next version, as soon as no other operation runs."""
+
+        def start() -> None:
+            if self._fleet.exists(cluster) and cluster.settings["status"] == "RUNNING":
+                cluster.settings["status"] = "RECONCILING"
+                self._fleet.operations.start(cluster, "UPGRADE_MASTER", finish, seconds=seconds)
+
+        def finish() -> None:
+            version = versions.following(cluster.settings["currentMasterVersion"])
+            cluster.settings |= {"status": "RUNNING", "currentMasterVersion": version}
+            for pool in cluster.pools.values():
+                if pool["management"].get("autoUpgrade"):
+                    pool["version"] = version
+
+        with self._world.now_frozen():
+            cluster = self._fleet.get(project, location, name)
+            self._fleet.operations.when_idle(cluster, start)
+
+    def set_size(self, project: str, location: str, name: str, pool: str, n: int) -> None:
+        """Give a pool `n` nodes per zone at once, as the autoscaler or a person would."""
+        with self._world.now_frozen():
+            cluster = self._fleet.get(project, location, name)
+            cluster.sizes[cluster.pool(pool)["name"]] = n
+            self._fleet.provision(cluster)
+
+    def sizes(self, project: str, location: str, name: str) -> dict[str, int]:
+        """Each pool's nodes per zone."""
+        with self._world.now_frozen():
+            return dict(self._fleet.get(project, location, name).sizes)
+
+    def add_label(self, project: str, location: str, name: str, key: str, value: str) -> None:
+        with self._world.now_frozen():
+            settings = self._fleet.get(project, location, name).settings
+            settings["resourceLabels"] = settings.get("resourceLabels", {}) | {key: value}
+
+
+def _server_config(request: Request) -> Json:
+    wire.location_of(request)
+    return versions.server_config()
