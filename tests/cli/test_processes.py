@@ -4,7 +4,7 @@ import pytest
 import requests
 
 from setpoint_sandbox import Sandbox
-from tests.support.manifests import site
+from tests.support.manifests import site, stack, vm
 from tests.support.processes import eventually
 from tests.support.world import PROJECT, ZONE
 
@@ -52,3 +52,19 @@ def test_two_applies_at_once_make_each_write_once(cli, sandbox):
     assert len(sandbox.writes()) == len(NAMES) + 2
     cli.run("destroy", "shop", "--yes")
     assert vms(sandbox) == {}
+
+
+def test_an_apply_that_a_destroy_overtakes_does_not_report_success(cli, sandbox):
+    sandbox.op_seconds = 86400
+    process = cli.spawn("apply", cli.write(FLEET | stack(web=vm(timeout=8))))
+    eventually(lambda: inserts(sandbox))
+    cli.run("destroy", "shop", "--yes", "--no-wait")
+    assert "superseded: a later destroy" in process.communicate(timeout=120)[1]
+    assert process.returncode == 1
+
+
+def test_status_follows_an_operation_that_outlasted_its_timeout(cli, sandbox):
+    sandbox.op_seconds = 3
+    cli.run("apply", cli.write(FLEET | stack(web=vm(timeout=1))), status=1)
+    eventually(lambda: cli.spawn("status", "shop").wait() == 0)
+    assert vms(sandbox) == {"web": "RUNNING"}

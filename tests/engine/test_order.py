@@ -170,3 +170,20 @@ def test_only_names_something_with_power(world, key, message):
     world.apply(site())
     with pytest.raises(BadInput, match=message):
         world.stop(only=[key])
+
+
+def test_a_name_that_was_never_published_holds_nothing_back(world):
+    world.sandbox.disable_api("dns", "acme-dev")
+    assert not world.apply(site()).ok
+    world.stop()
+    assert world.vms() == {"web": "TERMINATED"}
+    world.start()
+    assert world.destroy().ok
+    assert world.vms() == {}
+
+
+def test_a_name_that_another_stack_holds_holds_nothing_back(world):
+    world.apply({"stack": "other"} | stack(domain=DOMAIN, www=record("192.0.2.1")))
+    world.apply(stack(web=vm(), www=record("${{ web.public_ip }}")))
+    world.stop()
+    assert (world.vms(), world.record_set(WWW)["rrdatas"]) == ({"web": "TERMINATED"}, ["192.0.2.1"])

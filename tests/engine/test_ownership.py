@@ -163,3 +163,10 @@ def test_a_stack_keeps_its_project_until_it_is_destroyed(world):
     world.destroy()
     assert world.apply(elsewhere).ok
     assert world.vms(project="acme-prod") == {"web": "RUNNING"}
+
+
+def test_a_stop_does_not_make_a_vm_in_order_to_stop_it(world):
+    world.apply(stack(web=vm()))
+    delete_vm(world, "web")
+    assert "someone deleted it" in world.stop()["web"].reason
+    assert world.vms() == {}

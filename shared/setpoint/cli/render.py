@@ -115,7 +115,7 @@ def plan(report: Report) -> Text:
         if not sign:
             continue
         what = "; then ".join(row.steps) or row.reason or "leaves the stack, and stays in the cloud"
-        what = f"{row.phase}: {row.reason}" if row.troubled else what
+        what = "; then ".join((*row.steps, f"{row.phase}: {row.reason}")) if row.troubled else what
         lines.append(
             text((f"{sign} {row.key:<{width}}", f"bold {style}"), (f"  {row.kind:<{kind_width}}  ", "dim"), what)
         )

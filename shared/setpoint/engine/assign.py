@@ -42,14 +42,19 @@ def assign(
         leaving.append(record)
         if record.superseded:
             replaces[record.entry.key].append(record)
+    # Until its replacement is allowed, a resource stands in for its key, and dependants go on following it.
+    stand_ins = {record.entry.key: record for record in leaving if record.superseded and record.fate == "keep"}
+    ordered = []
     for key, record in staying.items():
-        needs = tuple(staying[other].id for other in manifest.needs.get(key, ()))
+        needs = tuple((stand_ins.get(other) or staying[other]).id for other in manifest.needs.get(key, ()))
         links = replace(record.links, needs=needs, replaces=tuple(old.id for old in replaces.get(key, ())))
-        kept = next((old for old in replaces.get(key, ()) if old.fate == "keep"), None)
-        refusal = record.refusal or (_needs_replace(kept, record.entry) if kept else None)
-        staying[key] = replace(record, links=links, refusal=refusal)
-    leaving.sort(key=lambda record: (-record.revision, record.rank))
-    return Assignment(linked([*staying.values(), *leaving], existing), dropped)
+        if stand_in := stand_ins.get(key):
+            record = replace(record, refusal=record.refusal or _needs_replace(stand_in, record.entry))
+            ordered.append(replace(stand_in, links=replace(stand_in.links, needs=needs)))
+        ordered.append(replace(record, links=links))
+    rest = [record for record in leaving if record is not stand_ins.get(record.entry.key)]
+    rest.sort(key=lambda record: (-record.revision, record.rank))
+    return Assignment(linked(ordered + rest, existing), dropped)
 
 
 class _Run:
@@ -59,6 +64,8 @@ class _Run:
         self._new_mark = new_mark
         self._now = now
         self._power = PowerRules(stack)
+        own = (record for record in existing.values() if record.stack == stack.name and record.phase != "released")
+        self._by_key = {record.entry.key: record for record in sorted(own, key=lambda record: record.revision)}
 
     def stay(self, entry: Entry, rank: int) -> Record:
         stack = self._stack
@@ -69,8 +76,9 @@ class _Run:
         if old.run == stack.run:
             return old
         applying = stack.applied > (old.run or stack.spread)
-        edited = entry.state != (old.entry.state if old.run else "present")
-        state_run = stack.applied if edited else old.state_run
+        before = old if old.run else self._by_key.get(entry.key)
+        state, state_run = (before.entry.state, before.state_run) if before else ("present", 0)
+        state_run = state_run if entry.state == state else stack.applied
         record = replace(
             self._restarted(old),
             entry=entry,
@@ -94,7 +102,7 @@ class _Run:
             return replace(record, fate=self._fate_at_destroy(old))
         if not _is_replaced(old, successor) or successor is None:
             return replace(record, fate="release")
-        record = replace(record, links=replace(record.links, successor=successor.id))
+        record = replace(record, links=replace(record.links, successor=(successor.id,)))
         allow = successor.entry.allow_adopted if old.tenure == "adopted" else successor.entry.allow
         if "replace" in allow and not successor.refusal:
             return replace(record, fate="delete" if old.tenure == "adopted" else "discard")
@@ -132,18 +140,20 @@ class _Run:
             old,
             run=self._stack.run,
             refusal=None,
-            links=replace(old.links, replaces=(), successor=None),
+            links=replace(old.links, replaces=(), successor=()),
             recalled=(),
             phase="waiting",
             reason=None,
             cause=None,
             waiting_for=None,
+            downward=False,
             differences=(),
             actions=() if old.settled else old.actions,
             writes={},
             failure=None if retry else failure,
             tries=0,
             deleted=False,
+            in_transition=False,
             down=False,
             serving=False,
             since=self._now,
@@ -153,9 +163,9 @@ class _Run:
 
 
 def _is_replaced(old: Record, successor: Record | None) -> bool:
-    if successor is None or successor.entry.manage != "all" or successor.fate != "keep":
+    if successor is None or successor.entry.manage != "all":
         return False
-    owned = (old.tenure or old.born) and old.entry.deletable and old.fate != "release"
+    owned = old.claimed and old.entry.deletable and old.fate != "release" and not old.gone
     return bool(owned) and identity_id(old.entry) != identity_id(successor.entry)
 
 

@@ -21,6 +21,8 @@ class Act:
     restore: Power | None = None
     rehearsal: tuple[Location, Action] | None = None
     """The create that must look sound before a deletion makes way for it."""
+    obstacle: "Rest | None" = None
+    """Where it will stand afterwards, if only its power can be seen to."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,21 @@ Decision = Act | Wait | Rest
 
 
 @dataclass(frozen=True)
+class Successor:
+    """The new identity that replaces a resource."""
+
+    record: Record
+    spec: Options
+    """Without the options that hold references."""
+
+
+@dataclass(frozen=True)
 class Situation:
     kind: Kind[Any]
     record: Record
     spec: Options
     observed: Observed | None
-    successor: Options | None = None
-    """The spec of the new identity that replaces it."""
+    successor: Successor | None = None
 
     @property
     def subject(self) -> Subject[Any]:
@@ -117,26 +127,38 @@ def _unless_futile(situation: Situation, decision: Decision) -> Decision:
 
 
 def _remove(situation: Situation) -> Decision:
-    record, observed = situation.record, situation.observed
+    record, observed, successor = situation.record, situation.observed, situation.successor
     if record.fate == "release":
-        return Rest("released", record.reason if record.gone else None)
+        return _release(situation, None)
     if observed is None:
         return Rest("deleted")
-    if record.failure and situation.successor:
-        return Rest("failed", record.failure.reason)
     if record.fate == "discard" and record.tenure != "created":
-        return Rest("released", "left in place: the stack did not create it")
+        return _release(situation, "left in place: the stack did not create it")
     if record.fate == "discard" and not situation.subject.ours:
-        return Rest("released", "left in place: someone else has made it theirs")
+        return _release(situation, "left in place: someone else has made it theirs")
+    if record.failure and successor:
+        return Rest("failed", record.failure.reason)
     if observed.busy:
         return Wait(observed.busy)
-    return _making_way(situation, observed, situation.successor)
+    if successor is None:
+        return Act(situation.kind.delete(situation.subject, observed))
+    # A name whose values are all still to come has no creation to check.
+    rehearse = not (situation.kind.follows and successor.record.entry.reads)
+    return replace(_making_way(situation, observed, successor.spec, rehearse), restore=observed.power)
 
 
-def _making_way(situation: Situation, observed: Observed, successor: Options | None) -> Act:
+def _release(situation: Situation, reason: str | None) -> Decision:
+    """A restart that is half done is finished first."""
+    if situation.want and situation.observed and situation.observed.busy:
+        return Wait(situation.observed.busy)
+    actions = situation.power_actions()
+    return Act(actions) if actions else Rest("released", reason)
+
+
+def _making_way(situation: Situation, observed: Observed, successor: Options, rehearse: bool = True) -> Act:
     kind, subject = situation.kind, situation.subject
     # Asking for the creation first means that a refusal of it comes before anything is deleted.
-    creation = kind.create(replace(subject, spec=successor, memo={})) if successor else []
+    creation = kind.create(replace(subject, spec=successor, memo={})) if rehearse else []
     rehearsal = (kind.locate(successor), creation[0]) if creation else None
     return Act(kind.delete(replace(subject, successor=successor), observed), rehearsal=rehearsal)
 
@@ -151,6 +173,8 @@ def _create(situation: Situation) -> Decision:
         return Rest("ready", "not published, as it has no value")
     if not record.editing and record.tenure != "created" and not record.entry.follows:
         return Rest("failed", "someone deleted it. The stack did not create it, so only an apply makes it anew")
+    if not record.editing and situation.want == "off":
+        return Rest("ready", "someone deleted it; the next start or apply makes it anew")
     return Act(actions + _then("off" if situation.want == "off" else None))
 
 
@@ -168,7 +192,7 @@ def _converge(situation: Situation, observed: Observed, settings: bool) -> Decis
         return _mend(situation, observed, changes)
     # Trouble with its settings does not keep it from being started or stopped.
     if actions := situation.power_actions():
-        return Act(actions, changes if settings else ())
+        return Act(actions, changes, obstacle=obstacle) if settings else Act(actions)
     return obstacle if obstacle and settings else Rest("ready")
 
 

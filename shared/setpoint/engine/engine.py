@@ -26,8 +26,8 @@ class Engine:
 
     def catch_up(self, stack: str) -> None:
         """Looks at what the cloud was working on, and writes nothing to it. For when no process is running."""
-        for record in self.state.records.find(stack=stack, busy=True):
-            if record.phase == "working":
+        for record in self.state.records.find(stack=stack):
+            if record.intent or record.in_transition:
                 step_resource(self.ports, self.state, self.cloud, record.id, watching=True)
         step_stack(self.ports, self.state, stack)
 

@@ -28,7 +28,7 @@ def linked(records: list[Record], before: Mapping[str, Record]) -> list[Record]:
         links = replace(
             record.links,
             needs=tuple(need.id for need in needs),
-            after=tuple(sorted(after)) if record.sinking else (),
+            after=tuple(sorted(after)),
             readers=tuple(sorted(readers.pop(record.id, set()) | former)),
         )
         result.append(replace(record, links=links))

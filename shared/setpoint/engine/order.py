@@ -16,18 +16,21 @@ class Hold:
     reason: str
     cause: str | None
     """Set if the blocker will not get there without help."""
+    downward: bool
 
 
 def behind_dependants(dependants: Sequence[Record]) -> Hold | None:
     return _hold(
         (other for other in dependants if not other.down),
         lambda other: f"waits for {other.entry.key} to {'stop' if other.fate == 'keep' else 'go'}",
+        downward=True,
     )
 
 
 def behind_publishers(readers: Sequence[Record], addresses: Sequence[str]) -> Hold | None:
+    # One that the stack never held is asked too, but its trouble is no reason to keep a VM running.
     return _hold(
-        (other for other in readers if set(addresses) & set(other.recall)),
+        (other for other in readers if set(addresses) & set(other.recall) and (other.claimed or not other.settled)),
         lambda other: f"waits for {other.entry.key} to give up its address",
     )
 
@@ -36,7 +39,20 @@ def behind_predecessors(predecessors: Sequence[Record]) -> Hold | None:
     return _hold(
         (other for other in predecessors if not other.gone),
         lambda other: f"waits for {other.entry.location.name}, which it replaces, to go",
+        downward=True,
     )
+
+
+def before_making_way(needs: Sequence[Record]) -> Hold | None:
+    """Nothing is deleted for a successor that would be held back. A need that waits for the deletion is let pass."""
+    return _hold(
+        (other for other in needs if not (other.phase == "ready" or other.gone or _waits_downward(other))),
+        lambda other: f"waits for {other.entry.key}",
+    )
+
+
+def _waits_downward(record: Record) -> bool:
+    return record.downward and not record.settled
 
 
 def behind_dependencies(record: Record, dependencies: Sequence[Record]) -> Hold | None:
@@ -55,12 +71,12 @@ def may_start(dependencies: Sequence[Record]) -> bool:
     return all(other.phase == "ready" or other.gone or (other.settled and other.serving) for other in dependencies)
 
 
-def _hold(blockers: Iterable[Record], reason: Callable[[Record], str]) -> Hold | None:
+def _hold(blockers: Iterable[Record], reason: Callable[[Record], str], downward: bool = False) -> Hold | None:
     # Ids are hashes, so the pick is as good as random, and a waiter with n blockers wakes about log n times.
     blocker = min(blockers, key=lambda other: (other.settled, other.id), default=None)
     if blocker is None:
         return None
     if not blocker.settled:
-        return Hold(blocker, reason(blocker), None)
+        return Hold(blocker, reason(blocker), None, downward or blocker.downward)
     cause = blocker.cause or f"{blocker.entry.key} is {blocker.phase}: {blocker.reason}"
-    return Hold(blocker, f"held back, because {cause}", cause)
+    return Hold(blocker, f"held back, because {cause}", cause, downward=False)

@@ -1,9 +1,10 @@
 """Whose a resource is, going by what was observed. Pure."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from setpoint.engine.decide import Situation
+from setpoint.engine.decide import Situation, Successor
 from setpoint.model import references
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json, Kind
@@ -28,12 +29,11 @@ def situation_of(kind: Kind[Any], record: Record, spec: Options, raw: Json | Non
     return Situation(kind, record, spec, observed)
 
 
-def successor_spec(kind: Kind[Any], successor: Record | None) -> Options | None:
-    """As far as it is known. A name whose values are all still to come has nothing to check."""
-    if successor is None or successor.entry.kind != kind.name or (kind.follows and successor.entry.reads):
-        return None
-    spec: Options = kind.spec.parse(references.without_references(successor.entry.options))
-    return spec
+def successor_of(kind: Kind[Any], successors: Sequence[Record]) -> Successor | None:
+    for record in successors:
+        if record.entry.kind == kind.name and record.fate == "keep":
+            return Successor(record, kind.spec.parse(references.without_references(record.entry.options)))
+    return None
 
 
 def adopted(situation: Situation) -> Record:

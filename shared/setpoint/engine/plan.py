@@ -2,70 +2,100 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Protocol, TypeVar
 
-from setpoint.engine import order, ownership, progress, requests
+from setpoint.engine import order, ownership, progress, replacement, requests
 from setpoint.engine.assign import assign
 from setpoint.engine.decide import Act, Decision, Rest, Situation, Wait, decide
-from setpoint.engine.ports import Ports
+from setpoint.engine.engine import Engine
+from setpoint.engine.leeway import NOT_ALLOWED
 from setpoint.engine.report import Report, Row, report_of, row_of
 from setpoint.engine.resolve import resolve, sources
 from setpoint.engine.spread import records_for
-from setpoint.engine.state import State
 from setpoint.model import references
 from setpoint.model.errors import BadInput, CloudError, Refusal
-from setpoint.model.kind import Action, Change, Json, Kinds
+from setpoint.model.kind import Action, Change, Json
 from setpoint.model.manifest import Manifest
 from setpoint.model.records import Record, Revision
 
-Reading = Json | CloudError | None
-ReadAll = Callable[[Sequence[Record]], Iterable[Reading]]
-
 LATER = "(known after apply)"
 
+T = TypeVar("T")
+Reading = Json | CloudError | None
 
-def plan(ports: Ports, state: State, manifest: Manifest, read_all: ReadAll) -> Report:
-    now, stack = ports.clock(), state.stacks.get(manifest.stack)
+
+class Reader(Protocol):
+    """Makes the plan's calls, with whatever waiting they need."""
+
+    def read_all(self, records: Sequence[Record]) -> Iterable[Reading]: ...
+
+    def call(self, call: Callable[[], T]) -> T: ...
+
+
+def plan(engine: Engine, manifest: Manifest, reader: Reader) -> Report:
+    now, stack = engine.ports.clock(), engine.state.stacks.get(manifest.stack)
     stack = requests.apply(stack, manifest, Revision("", stack.revision.number + 1 if stack else 1, "", 0), now)
-    records = assign(stack, manifest, records_for(state, manifest), lambda: "planned", now).records
+    records = assign(stack, manifest, records_for(engine.state, manifest), lambda: "planned", now).records
     looked_at = [record for record in records if record.fate != "release" and not record.refusal]
-    readings = dict(zip((record.id for record in looked_at), read_all(looked_at), strict=True))
-    forecast = _Forecast(ports.registry)
-    # What leaves comes last in the assignment, but a replacement has to know how its predecessor fares.
-    ordered = sorted(records, key=lambda record: not record.superseded)
-    return report_of(stack, [(record, forecast.add(record, readings.get(record.id))) for record in ordered])
+    readings = dict(zip((record.id for record in looked_at), reader.read_all(looked_at), strict=True))
+    forecast, by_id, rows = _Forecast(engine, reader), {record.id: record for record in records}, {}
+    for record in records:
+        # What leaves comes last in the assignment, but a replacement has to know how its predecessor fares.
+        for each in (*(by_id[id] for id in record.links.replaces), record):
+            if each.id not in rows:
+                successors = [by_id[id] for id in each.links.successor]
+                rows[each.id] = (each, forecast.add(each, successors, readings.get(each.id)))
+    return report_of(stack, list(rows.values()))
 
 
 class _Forecast:
-    def __init__(self, kinds: Kinds) -> None:
-        self._kinds = kinds
+    def __init__(self, engine: Engine, reader: Reader) -> None:
+        self._kinds = engine.ports.registry
+        self._cloud = engine.cloud
+        self._reader = reader
         self._records: dict[str, Record] = {}
         """As each would be once the apply is over."""
         self._unknown: dict[str, set[str]] = {}
         """The outputs that only the apply will tell."""
 
-    def add(self, record: Record, reading: Reading) -> Row:
+    def add(self, record: Record, successors: Sequence[Record], reading: Reading) -> Row:
         record = replace(record, actions=(), intent=None)
-        needs = [self._records[id] for id in record.links.needs if id in self._records]
-        predecessors = [self._records[id] for id in record.links.replaces]
-        hold = order.behind_predecessors(predecessors) or order.behind_dependencies(record, needs)
+        needs = self._known((successors[0] if successors else record).links.needs)
         if record.refusal:
             return self._rest(record, Rest("blocked", record.refusal))
         if isinstance(reading, CloudError):
             return self._rest(record, Rest("failed", str(reading)))
-        if hold and record.fate == "keep":
+        if hold := self._hold(record, needs):
             self._records[record.id] = progress.held(record, hold, 0)
             return row_of(self._records[record.id])
         try:
-            situation, decision = self._decide(record, needs, reading)
-        except (BadInput, Refusal) as error:
+            situation, decision = self._decide(record, successors, needs, reading)
+            if isinstance(decision, Act) and (reason := self._objection(situation, decision, needs)):
+                decision = Rest("failed", reason, decision.changes)
+        except (BadInput, CloudError, Refusal) as error:
             return self._rest(record, Rest("blocked" if isinstance(error, Refusal) else "failed", str(error)))
         record = progress.looked(situation, decision, True, 0)
-        if isinstance(decision, Rest):
-            adopting = decision.phase == "ready" and ownership.adopted(situation).tenure != record.tenure
-            return replace(self._rest(record, decision), steps=("adopt as it is",) if adopting else ())
-        return self._pending(situation, record, decision)
+        if not isinstance(decision, Rest):
+            return self._pending(situation, record, decision)
+        if record.superseded and record.fate == "keep":
+            return self._rest(record, Rest("blocked", NOT_ALLOWED))
+        adopting = decision.phase == "ready" and ownership.adopted(situation).tenure != record.tenure
+        return replace(self._rest(record, decision), steps=("adopt as it is",) if adopting else ())
 
-    def _decide(self, record: Record, needs: Sequence[Record], raw: Json | None) -> tuple[Situation, Decision]:
+    def _known(self, ids: Sequence[str]) -> list[Record]:
+        return [self._records[id] for id in ids if id in self._records]
+
+    def _hold(self, record: Record, needs: Sequence[Record]) -> order.Hold | None:
+        if record.fate != "keep":
+            return order.before_making_way(needs) if record.superseded else None
+        return order.behind_predecessors(self._known(record.links.replaces)) or order.behind_dependencies(record, needs)
+
+    def _objection(self, situation: Situation, act: Act, needs: Sequence[Record]) -> str | None:
+        return self._reader.call(lambda: replacement.objection(self._cloud, situation, act, needs))
+
+    def _decide(
+        self, record: Record, successors: Sequence[Record], needs: Sequence[Record], raw: Json | None
+    ) -> tuple[Situation, Decision]:
         kind, options = self._kinds.kind(record.entry.kind), record.entry.options
         if record.fate != "keep" or record.superseded:
             later, known = [], references.without_references(options)
@@ -73,6 +103,7 @@ class _Forecast:
             later = self._known_later(record, needs)
             known = resolve(record, needs, {n: v for n, v in options.items() if n not in later}).options
         situation = ownership.situation_of(kind, record, kind.spec.parse(known), raw)
+        situation = replace(situation, successor=ownership.successor_of(kind, successors))
         decision = decide(situation)
         if not later or record.entry.manage != "all" or isinstance(decision, Wait):
             return situation, decision
@@ -118,6 +149,9 @@ class _Forecast:
             changed = {change.field.partition(".")[0] for change in decision.changes} | {"status"}
             self._unknown[record.id] = changed | (set() if verbs[-1] == "stop" else dropped)
             after = replace(after, outputs=after.outputs | dict.fromkeys(dropped))
+        pending = replace(record, phase="waiting", differences=progress.differences(decision.changes))
+        if decision.obstacle:
+            after = pending = replace(progress.at_rest(after, decision.obstacle), serving=True)
         self._records[record.id] = after
-        row = row_of(replace(record, phase="waiting", differences=progress.differences(decision.changes)))
+        row = row_of(pending)
         return replace(row, actions=tuple(dict.fromkeys(verbs)), steps=tuple(a.summary for a in decision.actions))

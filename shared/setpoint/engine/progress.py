@@ -24,7 +24,7 @@ def differences(changes: tuple[Change, ...]) -> tuple[Difference, ...]:
 
 
 def working(record: Record, reason: str | None, due: float) -> Record:
-    return replace(record, phase="working", reason=reason, cause=None, waiting_for=None, due=due)
+    return replace(record, phase="working", reason=reason, cause=None, waiting_for=None, downward=False, due=due)
 
 
 def waited(record: Record, reason: str, now: float, due: float | None = None) -> Record:
@@ -33,8 +33,12 @@ def waited(record: Record, reason: str, now: float, due: float | None = None) ->
     due = due or now + (entry.delay or timing.poll_interval(elapsed))
     if elapsed < entry.timeout:
         return working(record, reason, min(due, max(record.since + entry.timeout, now + 1)))
-    reason = f"not done after {entry.timeout:g} s: {reason}. Setpoint goes on following it; `timeout` sets the limit."
+    reason = f"not done after {entry.timeout:g} s: {reason}. The operation is not forgotten; `timeout` sets the limit."
     return replace(working(record, reason, due), phase="failed")
+
+
+def deferred(record: Record, until: float, reason: str | None) -> Record:
+    return replace(record, due=until, reason=reason or record.reason, waiting_for=None)
 
 
 def held(record: Record, hold: Hold, now: float) -> Record:
@@ -44,6 +48,7 @@ def held(record: Record, hold: Hold, now: float) -> Record:
         reason=hold.reason,
         cause=hold.cause,
         waiting_for=hold.blocker.id,
+        downward=hold.downward,
         due=now + timing.WAITER_BACKSTOP,
     )
 
@@ -56,16 +61,18 @@ def at_rest(record: Record, rest: Rest) -> Record:
         differences=differences(rest.changes),
         cause=None,
         waiting_for=None,
+        downward=False,
         recalled=(),
         due=record.failure.retry_at if record.failure and rest.phase == "failed" else None,
     )
     if rest.phase in ("blocked", "failed"):
         return record
-    record = replace(record, failure=None, tries=0, writes={}, editing=False, restore=None)
-    if rest.phase == "ready":
-        return record
-    record = replace(record, down=True, tenure=None, born=None, marks=(), applied={})
-    return replace(record, outputs={}, ephemeral=(), memo={}, uid=None) if rest.phase == "deleted" else record
+    record = replace(record, failure=None, tries=0, writes={}, editing=False)
+    if rest.phase == "deleted":
+        # `restore` stays, for a successor to take over.
+        gone = replace(record, tenure=None, born=None, marks=(), applied={}, memo={}, uid=None)
+        return replace(gone, down=True, outputs={}, ephemeral=(), restore=record.restore if record.superseded else None)
+    return replace(record, down=record.down or rest.phase == "released", restore=None)
 
 
 def converged(situation: Situation) -> Record:
@@ -190,7 +197,7 @@ def owing(before: Record, after: Record, now: float) -> Record:
         *(address for address in lost if address and address not in (*before.recalled, *after.recalled)),
     )
     readers = bool(after.links.readers) and (before.outputs != after.outputs or bool(after.owed))
-    moved = after.down > before.down or bool(set(before.recall) - set(after.recall))
+    moved = after.down > before.down or after.downward > before.downward or bool(set(before.recall) - set(after.recall))
     rested = after.settled and (after.phase, after.cause, after.serving) != (
         before.phase,
         before.cause,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
-from setpoint.model.kind import Json, Verb
+from setpoint.model.kind import Json, Location, Verb
 from setpoint.model.records import Difference, Phase, Record, Stack
 
 
@@ -85,7 +85,7 @@ def row_of(record: Record) -> Row:
         changes=record.differences,
         settled=not record.busy,
         wait=record.entry.wait,
-        under_way=record.phase == "working" and (bool(intent.operation) if intent else record.in_transition),
+        under_way=bool(intent.operation) if intent else record.in_transition,
         parked=record.waiting_for is not None,
     )
 
@@ -93,21 +93,25 @@ def row_of(record: Record) -> Row:
 def report_of(stack: Stack, rows: Sequence[tuple[Record, Row]]) -> Report:
     """One row per key: what happens to an identity that is being replaced is told on its successor's."""
     merged: dict[str, Row] = {}
+    places: dict[str, Location] = {}
     for record, row in sorted(rows, key=lambda pair: (-pair[0].revision, pair[0].rank)):
         if record.run < stack.run:
             row = replace(row, phase="waiting", reason=None, actions=(), settled=False, under_way=False, parked=False)
         successor = merged.get(row.key)
-        if successor and (record.superseded or record.fate == "release"):
+        # A resource that is left behind under its old name must not go unmentioned.
+        left = row.phase == "released" and bool(record.outputs) and places.get(row.key) != record.entry.location
+        if successor and not left and (record.superseded or row.phase == "released"):
             if row.troubled and not successor.troubled:
                 successor = replace(successor, phase=row.phase, reason=row.reason)
             merged[row.key] = replace(
                 successor,
                 actions=row.actions + successor.actions,
                 steps=row.steps + successor.steps,
+                outputs=successor.outputs or row.outputs,
                 settled=row.settled and successor.settled,
                 under_way=row.under_way or successor.under_way,
             )
         else:
             key = f"{row.key} ({record.entry.location.name})" if successor else row.key
-            merged[key] = replace(row, key=key)
+            merged[key], places[key] = replace(row, key=key), record.entry.location
     return Report(stack, tuple(merged.values()))

@@ -69,10 +69,10 @@ class Links:
     needs: tuple[str, ...] = ()
     replaces: tuple[str, ...] = ()
     """Earlier identities of its key, which go before it comes."""
-    successor: str | None = None
+    successor: tuple[str, ...] = ()
     """The new identity of its key, if it is being replaced."""
     after: tuple[str, ...] = ()
-    """The nearest dependants that are to stop or go, if it is to as well."""
+    """The nearest dependants that are to stop or go."""
     readers: tuple[str, ...] = ()
     """Those that refer to its outputs, or that may still publish one of its addresses."""
 
@@ -167,6 +167,8 @@ class Record:
     cause: str | None = None
     """The failed or blocked resource that it waits behind, and why. Such waiting counts as settled."""
     waiting_for: str | None = None
+    downward: bool = False
+    """What it waits for, itself or through others, is something getting out of the way."""
     differences: tuple[Difference, ...] = ()
     actions: tuple[Verb, ...] = ()
     writes: dict[str, int] = field(default_factory=dict)
@@ -201,8 +203,13 @@ class Record:
         return not self.settled or self.owed is not None
 
     @property
+    def claimed(self) -> bool:
+        """The stack has created or adopted it, or may have."""
+        return bool(self.tenure or self.born or self.intent)
+
+    @property
     def superseded(self) -> bool:
-        return self.links.successor is not None
+        return bool(self.links.successor)
 
     @property
     def gone(self) -> bool:

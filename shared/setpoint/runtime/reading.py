@@ -35,21 +35,29 @@ def patiently(call: Callable[[], T], clock: Callable[[], float] = time.time, sle
 
 
 def make_plan(engine: Engine, manifest: Manifest, sleep: Sleep = time.sleep) -> Report:
-    unreachable: dict[str, CloudError] = {}
+    return plan(engine, manifest, _Reader(engine, sleep))
 
-    def read(record: Record) -> Reading:
+
+class _Reader:
+    def __init__(self, engine: Engine, sleep: Sleep) -> None:
+        self._engine = engine
+        self._sleep = sleep
+        self._unreachable: dict[str, CloudError] = {}
+
+    def call(self, call: Callable[[], T]) -> T:
+        return patiently(call, self._engine.ports.clock, self._sleep)
+
+    def read_all(self, records: Sequence[Record]) -> list[Reading]:
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(self._read, records))
+
+    def _read(self, record: Record) -> Reading:
         # Once a family has stopped answering, thousands of resources need not each find that out.
-        if error := unreachable.get(record.entry.family):
+        if error := self._unreachable.get(record.entry.family):
             return error
         try:
-            return patiently(lambda: engine.cloud.read(record, alone=False), engine.ports.clock, sleep)
+            return self.call(lambda: self._engine.cloud.read(record, alone=False))
         except CloudError as error:
             if error.fault in _TRIES:
-                unreachable[record.entry.family] = error
+                self._unreachable[record.entry.family] = error
             return error
-
-    def read_all(records: Sequence[Record]) -> list[Reading]:
-        with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(read, records))
-
-    return plan(engine.ports, engine.state, manifest, read_all)
