@@ -47,11 +47,12 @@ class Cdp:
             environment = self._environments.get(name)
             environment.datahubs[cluster] = "STOPPED" if environment.status == "ENV_STOPPED" else "AVAILABLE"
 
-    def set_status(self, name: str, status: str, reason: str | None = None) -> None:
-        """Cancel any running flow, and hold this status until something else changes it."""
+    def set_status(self, name: str, status: str, reason: str | None = None, keep_flow: bool = False) -> None:
+        """Hold this status until something else changes it. A running flow is cancelled, unless it is kept."""
         with self._world.now_frozen():
             environment = self._environments.get(name)
-            environment.end_flow("CANCELLED", self._world)
+            if not keep_flow:
+                environment.end_flow("CANCELLED", self._world)
             environment.set_status(status, reason)
 
     def hide(self, name: str, times: int = 1) -> None:
