@@ -11,8 +11,8 @@ from setpoint.kinds.connection import Connection
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.kind import Action, Api, Json, Location
 
-_REGISTRATION = 300
-"""Seconds for which an operation that CDP calls UNKNOWN is taken to be yet to begin, and not forgotten."""
+_LAG = 300
+"""Seconds for which a flow that shows no sign of itself is taken to be yet to begin, and not forgotten."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ class EnvironmentApi(Api):
 
     def _is_pending(self, location: Location, flow: _Flow) -> bool:
         """For a status that has not moved: whether the flow is yet to show, or has ended where it began."""
-        if flow.verb == "delete" and flow.before != "DELETE_FAILED":
+        recent = time.time() < flow.sent + _LAG
+        if recent and flow.verb == "delete" and flow.before != "DELETE_FAILED":
             return True
         body = {"environmentName": location.name} | ({"operationId": flow.id} if flow.id else {})
         try:
@@ -96,7 +97,7 @@ class EnvironmentApi(Api):
         if flow.id and state in ("FAILED", "CANCELLED") and (environment := self.read(location)):
             ending = "failed" if state == "FAILED" else "was cancelled"
             raise OperationFailed(Fault.PERMANENT, f"the operation {ending}, leaving {statuses.in_words(environment)}")
-        return state == "RUNNING" or (state == "UNKNOWN" and bool(flow.id) and time.time() < flow.sent + _REGISTRATION)
+        return state == "RUNNING" or (state == "UNKNOWN" and bool(flow.id) and recent)
 
     def _describe(self, name_or_crn: str) -> Json | None:
         try:

@@ -22,7 +22,6 @@ _UNHEALTHY = (
     "FREEIPA_STALE",
     "TRUST_BROKEN",
 )
-_INCOMPLETE = ("CREATE_FAILED", "DELETE_FAILED", "FREEIPA_DELETED_ON_PROVIDER_SIDE")
 
 
 def power(status: str) -> Power | None:
@@ -39,12 +38,9 @@ def is_busy(status: str) -> bool:
 
 def can_turn(status: str, want: Power) -> bool:
     """Whether a start or stop would bring it nearer."""
-    if not is_broken(status):
-        return power(status) not in (None, want)
-    if status.startswith(("START_", "STOP_")):
-        return True
-    # After failed maintenance its machines still run and cost money. A start would mend nothing.
-    return want == "off" and status not in _INCOMPLETE
+    if is_broken(status):
+        return status.startswith(("START_", "STOP_"))
+    return power(status) not in (None, want)
 
 
 def in_words(environment: Json) -> str:
