@@ -1,31 +1,17 @@
 """The calls to Cloud DNS, on its REST API: google-cloud-dns cannot read one record set."""
 
-from collections.abc import Iterator, Sequence
-from urllib.parse import quote
-
-from google.api_core.exceptions import from_http_response
-from google.auth.transport.requests import AuthorizedSession
-from requests.adapters import HTTPAdapter
-
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.dns.record_set import location_name
 from setpoint.kinds.google_errors import Reply, Service
+from setpoint.kinds.google_rest import NotFound, Rest, not_found
 from setpoint.model.errors import CloudError, Fault
-from setpoint.model.kind import CALL_TIMEOUT, Action, Api, Json, Location
+from setpoint.model.kind import Action, Api, Json, Location
 
-_HOST = "dns.googleapis.com"
-_THREADS = 32
+_ROOT = "dns/v1/projects"
 _CHANGES_PER_PAGE = 100
 
 
-class _NotFound(CloudError):
-    """Only the caller knows what a 404 means."""
-
-
 def _classify(reply: Reply) -> CloudError | None:
-    # A 404 with no reason comes from a gateway, and says nothing about the resource.
-    if reply.status == 404 and reply.reasons:
-        return _NotFound(Fault.PERMANENT, reply.message)
     if reply.status == 412 or (reply.status == 409 and "alreadyExists" in reply.reasons):
         return CloudError(Fault.STALE, reply.message)
     if "containerNotEmpty" in reply.reasons:
@@ -34,40 +20,10 @@ def _classify(reply: Reply) -> CloudError | None:
             f"the zone still holds record sets, which Setpoint does not delete with it ({reply.message}) "
             "See them with `setpoint list dns_record_set`, and delete all but the zone's own NS and SOA.",
         )
-    return None
+    return not_found(reply)
 
 
-_SERVICE = Service(_HOST, "roles/dns.admin", _classify)
-
-
-class _Rest:
-    def __init__(self, connection: Connection) -> None:
-        self._root = f"{(connection.endpoint or f'https://{_HOST}').rstrip('/')}/dns/v1/projects"
-        self._session = AuthorizedSession(connection.google_credentials())
-        self._session.mount(self._root, HTTPAdapter(pool_maxsize=_THREADS))
-
-    def call(self, method: str, path: Sequence[str], body: Json | None = None, **query: object) -> Json:
-        url = "/".join([self._root, *(quote(part, safe="") for part in path)])
-        with _SERVICE.errors():
-            response = self._session.request(method, url, json=body, params=query, timeout=CALL_TIMEOUT)
-            if not response.ok:
-                raise from_http_response(response)
-            return dict(response.json()) if response.content else {}
-
-    def find(self, path: Sequence[str]) -> Json | None:
-        try:
-            return self.call("GET", path)
-        except _NotFound:
-            return None
-
-    def pages(self, path: Sequence[str], **query: object) -> Iterator[list[Json]]:
-        """The last part of a collection's path is also the key of its items."""
-        while True:
-            page = self.call("GET", path, None, **query)
-            yield page.get(path[-1], [])
-            if not page.get("nextPageToken"):
-                return
-            query["pageToken"] = page["nextPageToken"]
+_SERVICE = Service("dns.googleapis.com", "roles/dns.admin", _classify)
 
 
 def _pending(operation: Json | None) -> str | None:
@@ -98,7 +54,7 @@ def _raw(scope: str, rrset: Json, at_apex: bool) -> Json:
 
 class RecordSetApi(Api):
     def __init__(self, connection: Connection) -> None:
-        self._rest = _Rest(connection)
+        self._rest = Rest(connection, _SERVICE, _ROOT)
 
     def read(self, location: Location) -> Json | None:
         name, _, record_type = location.name.rpartition("/")
@@ -112,7 +68,7 @@ class RecordSetApi(Api):
     def read_all(self, scope: str) -> dict[str, Json]:
         try:
             rrsets = [rrset for page in self._rest.pages(_zone_path(scope, "rrsets")) for rrset in page]
-        except _NotFound:
+        except NotFound:
             raise _no_zone(scope) from None
         apex = next((rrset["name"] for rrset in rrsets if rrset["type"] == "SOA"), None)
         return {
@@ -122,7 +78,7 @@ class RecordSetApi(Api):
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         try:
             return _pending(self._rest.call("POST", _zone_path(location.scope, "changes"), action.args))
-        except _NotFound as error:
+        except NotFound as error:
             if action.args["deletions"]:
                 raise CloudError(Fault.STALE, str(error)) from error
             raise _no_zone(location.scope) from error
@@ -138,7 +94,7 @@ class RecordSetApi(Api):
                 ended |= {str(change["id"]): _pending(change) is None for change in page}
                 if not any(map(_pending, page)):
                     break
-        except _NotFound:
+        except NotFound:
             return {}
         return ended
 
@@ -148,7 +104,7 @@ class RecordSetApi(Api):
 
 class ManagedZoneApi(Api):
     def __init__(self, connection: Connection) -> None:
-        self._rest = _Rest(connection)
+        self._rest = Rest(connection, _SERVICE, _ROOT)
 
     def read(self, location: Location) -> Json | None:
         return self._rest.find([location.scope, "managedZones", location.name])
@@ -166,7 +122,7 @@ class ManagedZoneApi(Api):
                 # PUT, since the API does not say how PATCH would remove a label.
                 return _pending(self._rest.call("PUT", path, action.args))
             self._rest.call("DELETE", path)
-        except _NotFound as error:
+        except NotFound as error:
             raise CloudError(Fault.STALE, str(error)) from error
         return None
 
