@@ -1,0 +1,1 @@
+"""Google Kubernetes Engine: clusters with their node pools."""

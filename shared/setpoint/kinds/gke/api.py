@@ -1,0 +1,128 @@
+"""The calls to GKE, and the few reads from Compute Engine that a cluster needs."""
+
+from typing import Any
+
+from google.cloud.container_v1 import ClusterManagerClient, types
+from google.protobuf import json_format
+from pydantic.alias_generators import to_pascal
+
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.gke import faults, live, schema
+from setpoint.kinds.google_rest import NotFound, Rest
+from setpoint.model.errors import CloudError, Fault
+from setpoint.model.kind import CALL_TIMEOUT, Action, Api, Json, Location
+
+
+def _parent(scope: str) -> str:
+    project, _, location = scope.partition("/")
+    return f"projects/{project}/locations/{location}"
+
+
+def _path(location: Location) -> str:
+    return f"{_parent(location.scope)}/clusters/{location.name}"
+
+
+def _below_projects(link: str) -> list[str]:
+    """Only a link's path is used, so credentials go to no host that a reply names."""
+    return link.partition("projects/")[2].split("/")
+
+
+class ClusterApi(Api):
+    def __init__(self, connection: Connection) -> None:
+        self._client = ClusterManagerClient(
+            credentials=connection.google_credentials(),
+            transport="rest",
+            client_options={"api_endpoint": connection.endpoint.rstrip("/")} if connection.endpoint else None,
+        )
+        self._compute = Rest(connection, faults.COMPUTE, "compute/v1/projects")
+
+    def _call(self, method: str, request: Json) -> Json:
+        request_type: Any = getattr(types, f"{to_pascal(method)}Request")
+        message = request_type.wrap(json_format.ParseDict(request, request_type.pb()()))
+        with faults.GKE.errors():
+            reply = getattr(self._client, method)(request=message, retry=None, timeout=CALL_TIMEOUT)
+        return schema.plain(type(reply).pb(reply))
+
+    def read(self, location: Location) -> Json | None:
+        try:
+            cluster = self._call("get_cluster", {"name": _path(location)})
+        except NotFound:
+            return None
+        return self._completed(location.scope, cluster)
+
+    def read_all(self, scope: str) -> dict[str, Json]:
+        listing = self._call("list_clusters", {"parent": _parent(scope)})
+        if missing := listing.get("missing_zones"):
+            raise CloudError(Fault.TRANSIENT, f"GKE could not list the clusters in {', '.join(missing)}. Try again.")
+        location = scope.partition("/")[2]
+        # A namesake in one of a region's zones is another cluster.
+        here = [cluster for cluster in listing.get("clusters", []) if cluster.get("location") == location]
+        return {cluster["name"]: self._completed(scope, cluster) for cluster in here}
+
+    def _completed(self, scope: str, cluster: Json) -> Json:
+        """GKE does not say how large a pool is; its instance groups, one in each zone, do."""
+        if not live.is_autopilot(cluster) and cluster.get("status") not in ("PROVISIONING", "STOPPING"):
+            for pool in cluster.get("node_pools", []):
+                groups = (self._compute.find(_below_projects(url)) for url in pool.get("instance_group_urls", []))
+                pool["sizes"] = [group.get("targetSize", 0) for group in groups if group is not None]
+        return cluster | {"project": scope.partition("/")[0]}
+
+    def send(self, location: Location, action: Action, request_id: str) -> str | None:
+        request = dict(action.args)
+        if action.call == "create_cluster":
+            request["parent"] = _parent(location.scope)
+        elif action.call == "create_node_pool":
+            request["parent"] = _path(location)
+        elif pool := request.pop("pool", None):
+            request["name"] = f"{_path(location)}/nodePools/{pool}"
+        else:
+            request["name"] = _path(location)
+        try:
+            return str(self._call(action.call, request)["name"])
+        except NotFound as error:
+            if action.verb == "create":
+                raise
+            raise CloudError(Fault.STALE, str(error)) from error
+
+    def rehearse(self, location: Location, creation: Action) -> None:
+        cluster = creation.args["cluster"]
+        project, _, place = location.scope.partition("/")
+        region = place if place[-1].isdigit() else place.rpartition("-")[0]
+        homes = {"network": ["global", "networks"], "subnetwork": ["regions", region, "subnetworks"]}
+        for option, home in homes.items():
+            name = cluster.get(option)
+            if not name:
+                continue
+            found = self._compute.find(_below_projects(name) if "projects/" in name else [project, *home, name])
+            if found is None:
+                raise CloudError(Fault.PERMANENT, f"there is no {option} `{name}`. Check `{option}`.")
+            if option == "subnetwork":
+                _check_ranges(cluster.get("ip_allocation_policy", {}), found)
+
+    def poll(self, location: Location, operation: str) -> bool:
+        try:
+            found = self._call("get_operation", {"name": f"{_parent(location.scope)}/operations/{operation}"})
+        except NotFound:
+            return True
+        if found.get("status") != "DONE":
+            return False
+        if failure := faults.failure(found):
+            raise failure
+        return True
+
+    def poll_all(self, scope: str) -> dict[str, bool]:
+        operations = self._call("list_operations", {"parent": _parent(scope)}).get("operations", [])
+        # One that failed is left to `poll`, which raises its reason.
+        return {found["name"]: found.get("status") == "DONE" for found in operations if not faults.failure(found)}
+
+    def recover(self, location: Location, request_id: str) -> str | None:
+        """GKE takes no request id, and an operation on the same cluster may as well be Google's or a person's."""
+        return None
+
+
+def _check_ranges(policy: Json, subnetwork: Json) -> None:
+    ranges = [found.get("rangeName") for found in subnetwork.get("secondaryIpRanges", [])]
+    for option in ("cluster_secondary_range_name", "services_secondary_range_name"):
+        if policy.get(option) and policy[option] not in ranges:
+            reason = f"the subnetwork {subnetwork['name']} has no secondary range `{policy[option]}`. Check `{option}`."
+            raise CloudError(Fault.PERMANENT, reason)

@@ -1,0 +1,61 @@
+"""The `gke_cluster` kind."""
+
+from typing import Literal
+
+from setpoint.kinds.gke import compare_cluster, compare_pools, creation, declared, live, sleep
+from setpoint.kinds.gke.outputs import REFERABLE, outputs
+from setpoint.kinds.gke.spec import ALIASES, FULL_SPEC, ClusterSpec
+from setpoint.model.kind import MARK_LABEL, Action, Change, Json, Kind, Location, Observed, Power, Subject
+
+
+class Cluster(Kind[ClusterSpec]):
+    name = "gke_cluster"
+    family = "gke"
+    spec = FULL_SPEC
+    identity = ("project", "location", "name")
+    switches = ("kubectl_path", "kubectl_context")
+    outputs = REFERABLE
+    aliases = ALIASES
+    inherits = ("project", "zone")
+    timeout = 2 * 3600
+    powered = True
+    scope_options = ("project", "location")
+    columns = ("name", "location", "status", "power", "current_master_version", "current_node_count", "endpoint")
+    highlights = ("power", "endpoint")
+
+    def locate(self, spec: ClusterSpec) -> Location:
+        return Location(f"{spec.project}/{spec.location}", spec.name)
+
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        return Observed(
+            raw,
+            outputs(raw),
+            uid=raw.get("id"),
+            mark=raw.get("resource_labels", {}).get(MARK_LABEL),
+            power="off" if live.is_dormant(raw) else "on",
+            busy=live.transition(raw),
+            broken=live.breakage(raw),
+        )
+
+    def create(self, subject: Subject[ClusterSpec]) -> list[Action]:
+        return [creation.create(subject)]
+
+    def compare(self, subject: Subject[ClusterSpec], observed: Observed) -> list[Change]:
+        cluster = observed.raw
+        asleep = sleep.is_asleep(subject, cluster) or sleep.is_emptied(subject, cluster)
+        # The cluster comes first: a pool may need its version, or one of its features.
+        return compare_cluster.changes(subject, cluster, asleep) + compare_pools.changes(subject, cluster, not asleep)
+
+    def delete(self, subject: Subject[ClusterSpec], observed: Observed) -> list[Action]:
+        return [Action("delete", f"delete cluster {subject.spec.name}", "delete_cluster")]
+
+    def power(self, subject: Subject[ClusterSpec], observed: Observed, want: Power) -> list[Action]:
+        if observed.broken:
+            return []
+        return sleep.start(subject, observed.raw) if want == "on" else sleep.stop(subject, observed.raw)
+
+    def rested(self, memo: Json, power: Power) -> Json:
+        return sleep.rested(memo, power)
+
+    def remember(self, spec: ClusterSpec, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
+        return declared.remembered(spec, applied if moment == "update" else {})

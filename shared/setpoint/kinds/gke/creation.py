@@ -1,0 +1,32 @@
+"""What is sent to make a cluster or a pool."""
+
+from setpoint.kinds.gke import declared, live
+from setpoint.kinds.gke.spec import ClusterSpec
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import MARK_LABEL, Action, Json, Subject
+
+
+def pool_body(pool: Json) -> Json:
+    body = {key: value for key, value in pool.items() if key != "node_count"}
+    if pool.get("autoscaling", {}).get("enabled") is False:
+        body["autoscaling"] = {"enabled": False}
+    if "management" in pool:
+        # Both are on by default, but the API reads a flag that is missing from a block as off.
+        body["management"] = {"auto_upgrade": True, "auto_repair": True} | pool["management"]
+    return body | {"initial_node_count": declared.first_count(pool)}
+
+
+def create(subject: Subject[ClusterSpec]) -> Action:
+    spec = subject.spec
+    body = declared.cluster(spec) | {
+        "name": spec.name,
+        "resource_labels": (spec.resource_labels or {}) | {MARK_LABEL: subject.mark},
+    }
+    if live.is_autopilot(body):
+        summary = f"create Autopilot cluster {spec.name}"
+    elif pools := declared.pools(spec):
+        body["node_pools"] = [pool_body(pool) for pool in pools.values()]
+        summary = f"create cluster {spec.name} with {'pools' if len(pools) > 1 else 'pool'} {', '.join(pools)}"
+    else:
+        raise Refusal("GKE makes no cluster without a pool: list one under `node_pools`, or leave that option out")
+    return Action("create", summary, "create_cluster", {"cluster": body}, subject.mark)

@@ -1,0 +1,86 @@
+"""What a spec asks of the cluster and of each pool, and what is remembered of it to see what a file drops."""
+
+from copy import deepcopy
+
+from setpoint.kinds.gke import matching, schema
+from setpoint.kinds.gke.rules import IN_TOTAL, PER_ZONE
+from setpoint.kinds.gke.spec import ClusterSpec
+from setpoint.model.kind import Json
+
+DEFAULT_POOL = "default-pool"
+
+_ABOUT_POOLS = ("node_pools", "node_config", "initial_node_count")
+_CONFIG = schema.fields(schema.POOL)["config"]
+
+
+def cluster(spec: ClusterSpec) -> Json:
+    """The settings that are not about pools."""
+    return {key: value for key, value in spec.settings().items() if key not in _ABOUT_POOLS}
+
+
+def pools(spec: ClusterSpec) -> dict[str, Json]:
+    """By name, with the cluster's defaults filled in. Without `node_pools`, those describe `default-pool`."""
+    settings = spec.settings()
+    result = {}
+    for pool in settings.get("node_pools", [{"name": DEFAULT_POOL}]):
+        if "initial_node_count" in settings:
+            pool.setdefault("initial_node_count", settings["initial_node_count"])
+        if settings.get("node_config"):
+            pool["config"] = matching.overlaid(_CONFIG, pool.get("config", {}), deepcopy(settings["node_config"]))
+        result[pool["name"]] = pool
+    return result
+
+
+def lists_pools(spec: ClusterSpec) -> bool:
+    return "node_pools" in spec.settings()
+
+
+def count(pool: Json) -> int | None:
+    """Nodes per zone, if the file says."""
+    declared: int | None = pool.get("node_count", pool.get("initial_node_count"))
+    return declared
+
+
+def first_count(pool: Json) -> int:
+    """Nodes per zone for a new pool."""
+    declared = count(pool)
+    return max(1, pool.get("autoscaling", {}).get("min_node_count", 0)) if declared is None else declared
+
+
+def autoscaling(pool: Json, live: Json) -> Json:
+    """A pool's whole autoscaling block as it should be."""
+    wanted = pool.get("autoscaling", {})
+    if not (live | wanted).get("enabled"):
+        return {"enabled": False}
+    # The two kinds of limit exclude each other, so declaring one kind displaces the other.
+    displaced = PER_ZONE if any(map(wanted.get, IN_TOTAL)) else IN_TOTAL if any(map(wanted.get, PER_ZONE)) else ()
+    return {key: value for key, value in live.items() if key not in displaced} | dict(wanted)
+
+
+def remembered(spec: ClusterSpec, earlier: Json) -> Json:
+    """`earlier` is what must not be forgotten yet."""
+    wanted = pools(spec)
+    keys = {".".join(path): [*entries] for path, entries in schema.maps(schema.CLUSTER, cluster(spec))}
+    for name, pool in wanted.items():
+        keys |= {f"{name}/{'.'.join(path)}": [*entries] for path, entries in schema.maps(schema.POOL, pool)}
+    for place, names in earlier.get("keys", {}).items():
+        keys[place] = sorted({*names, *keys.get(place, ())})
+    empty = all(count(pool) == 0 for pool in wanted.values())
+    return {
+        "keys": keys,
+        "pools": sorted({*earlier.get("pools", ()), *(wanted if lists_pools(spec) else ())}),
+        "empty": earlier.get("empty", empty),
+    }
+
+
+def with_removals(settings: Json, applied: Json, pool: str = "") -> Json:
+    """The settings of the cluster, or of one pool, with `None` for each label or like key that the file dropped."""
+    settings = deepcopy(settings)
+    for place, names in applied.get("keys", {}).items():
+        owner, _, path = place.rpartition("/")
+        if owner == pool and names:
+            entries = settings
+            for key in path.split("."):
+                entries = entries.setdefault(key, {})
+            entries.update({name: None for name in names if name not in entries})
+    return settings

@@ -1,0 +1,108 @@
+"""What GKE would refuse, as far as the file alone shows it."""
+
+import re
+from collections.abc import Iterator
+from ipaddress import IPv4Network
+from itertools import combinations
+
+from setpoint.kinds.gke import versions
+from setpoint.model.errors import Path, Problem
+from setpoint.model.kind import Json
+from setpoint.model.references import dig
+
+NAME = r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?"
+NAME_RULE = "use at most 40 lowercase letters, digits and hyphens, with a letter first and no hyphen last"
+PER_ZONE = ("min_node_count", "max_node_count")
+IN_TOTAL = ("total_min_node_count", "total_max_node_count")
+
+_POLICY = "ip_allocation_policy"
+_BLOCKS = ("cluster_ipv4_cidr_block", "services_ipv4_cidr_block", "node_ipv4_cidr_block")
+_NAMED_RANGES = ("cluster_secondary_range_name", "services_secondary_range_name")
+_RANGES = (
+    "cluster_ipv4_cidr",
+    *(f"{_POLICY}.{block}" for block in _BLOCKS),
+    "private_cluster_config.master_ipv4_cidr_block",
+)
+_VERSION_RULE = "expected a version such as 1.33, 1.33.2 or 1.33.2-gke.100, or `latest`"
+
+
+def problems(settings: Json) -> Iterator[Problem]:
+    yield from _ip_policy(settings)
+    yield from _ranges(settings)
+    yield from _node_config(settings.get("node_config", {}), ("node_config",))
+    if not versions.is_valid(settings.get("initial_cluster_version", "")):
+        yield Problem(_VERSION_RULE, ("initial_cluster_version",))
+    if dig(settings, "autopilot.enabled"):
+        for option in ("node_pools", "node_config", "initial_node_count"):
+            if settings.get(option):
+                yield Problem("Autopilot manages the nodes itself. Remove this, or `autopilot`", (option,))
+    names = [pool.get("name") for pool in settings.get("node_pools", [])]
+    for index, pool in enumerate(settings.get("node_pools", [])):
+        yield from _pool(pool, ("node_pools", index), names[:index])
+
+
+def _ip_policy(settings: Json) -> Iterator[Problem]:
+    policy = settings.get(_POLICY, {})
+    given = [key for key, value in policy.items() if value]
+    for key in given:
+        if key in (*_BLOCKS, *_NAMED_RANGES, "create_subnetwork") and "use_ip_aliases" not in given:
+            yield Problem("this is for VPC-native clusters: add `use_ip_aliases: true`", (_POLICY, key))
+        elif key in ("subnetwork_name", "node_ipv4_cidr_block") and "create_subnetwork" not in given:
+            yield Problem("this describes a new subnetwork: add `create_subnetwork: true`", (_POLICY, key))
+        elif key in _NAMED_RANGES and "create_subnetwork" in given:
+            message = "this names a range of an existing subnetwork: remove it, or `create_subnetwork`"
+            yield Problem(message, (_POLICY, key))
+    if "use_ip_aliases" in given and "use_routes" in given:
+        yield Problem("this and `use_ip_aliases` exclude each other; keep one", (_POLICY, "use_routes"))
+    if "create_subnetwork" in given and settings.get("subnetwork"):
+        message = "`subnetwork` names an existing one: remove it, and name the new one with `subnetwork_name`"
+        yield Problem(message, (_POLICY, "create_subnetwork"))
+    if "cluster_ipv4_cidr_block" in given and settings.get("cluster_ipv4_cidr"):
+        message = "this and `cluster_ipv4_cidr` both give the pods' range; keep one"
+        yield Problem(message, (_POLICY, "cluster_ipv4_cidr_block"))
+
+
+def _ranges(settings: Json) -> Iterator[Problem]:
+    networks: dict[str, IPv4Network] = {}
+    for option in _RANGES:
+        text = dig(settings, option)
+        if not text or re.fullmatch(r"/([1-9]|[12][0-9]|3[0-2])", text):
+            continue
+        try:
+            # Without its size, an address would pass for a range of one.
+            networks[option] = IPv4Network(text if "/" in text else "")
+        except ValueError:
+            message = "expected a range such as 10.96.0.0/14, with no host bits set, or a size such as /14"
+            yield Problem(message, tuple(option.split(".")))
+    for first, second in combinations(networks, 2):
+        both_pods = (first, second) == _RANGES[:2]
+        if networks[first].overlaps(networks[second]) and not both_pods:
+            yield Problem(f"this overlaps `{first}`; give each its own range", tuple(second.split(".")))
+
+
+def _pool(pool: Json, path: Path, earlier: list[str]) -> Iterator[Problem]:
+    if "name" not in pool:
+        yield Problem("this is required", (*path, "name"))
+    elif not re.fullmatch(NAME, pool["name"]):
+        yield Problem(NAME_RULE, (*path, "name"))
+    elif pool["name"] in earlier:
+        yield Problem("an earlier pool has this name; give each its own", (*path, "name"))
+    if not versions.is_valid(pool.get("version", "")):
+        yield Problem(_VERSION_RULE, (*path, "version"))
+    yield from _node_config(pool.get("config", {}), (*path, "config"))
+    scaling = pool.get("autoscaling", {})
+    if any(map(scaling.get, PER_ZONE)) and any(map(scaling.get, IN_TOTAL)):
+        message = "limits are per zone (`max_node_count`) or in total (`total_max_node_count`); keep one pair"
+        yield Problem(message, (*path, "autoscaling"))
+    for low, high in (PER_ZONE, IN_TOTAL):
+        if high in scaling and scaling.get(low, 0) > scaling[high]:
+            yield Problem(f"this is above `{high}`", (*path, "autoscaling", low))
+
+
+def _node_config(config: Json, path: Path) -> Iterator[Problem]:
+    if config.get("spot") and config.get("preemptible"):
+        yield Problem("this and `preemptible` exclude each other; keep one", (*path, "spot"))
+    for index, scope in enumerate(config.get("oauth_scopes", [])):
+        if not scope.startswith("https://"):
+            message = "expected a scope's URL, such as https://www.googleapis.com/auth/cloud-platform"
+            yield Problem(message, (*path, "oauth_scopes", index))

@@ -1,0 +1,133 @@
+"""The API's own message types, as the schema of a cluster's settings.
+
+A setting is held as plain data with snake_case keys, enums by name and numbers as numbers. Unlike a message,
+that keeps a declared `false` or `0` apart from an omitted key.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from google.cloud.container_v1 import types
+from google.protobuf import json_format
+
+from setpoint.model.kind import Json
+from setpoint.model.options import MASK
+
+Message = Any
+"""A protobuf `Descriptor`. The library ships no types."""
+Field = Any
+"""A protobuf `FieldDescriptor`."""
+
+CLUSTER: Message = types.Cluster.pb().DESCRIPTOR
+CLUSTER_UPDATE: Message = types.ClusterUpdate.pb().DESCRIPTOR
+POOL: Message = types.NodePool.pb().DESCRIPTOR
+POOL_UPDATE: Message = types.UpdateNodePoolRequest.pb().DESCRIPTOR
+
+_MARKED_OUTPUT = re.compile(r"^\s+(\w+) \(.*\):\n\s+\[?Output.only", re.MULTILINE | re.IGNORECASE)
+_UNMARKED_OUTPUT = {
+    "Cluster": {"conditions", "etag", "label_fingerprint"},
+    "MaintenancePolicy": {"resource_version"},
+}
+_SECRETS = ("password", "client_key")
+
+
+@cache
+def fields(message: Message) -> dict[str, Field]:
+    # The client library spells `type` as `type_`.
+    return {field.name.removesuffix("_"): field for field in message.fields}
+
+
+@cache
+def output_only(message: Message) -> frozenset[str]:
+    """The client library drops the API's annotations, and keeps this fact only in its docstrings."""
+    wrapper: Any = types
+    for part in message.full_name.removeprefix("google.container.v1.").split("."):
+        wrapper = getattr(wrapper, part, None)
+    marked = _MARKED_OUTPUT.findall(wrapper.__doc__ or "")
+    return frozenset({name.removesuffix("_") for name in marked} | _UNMARKED_OUTPUT.get(message.name, set()))
+
+
+def is_map(field: Field) -> bool:
+    return field.message_type is not None and bool(field.message_type.GetOptions().map_entry)
+
+
+def is_list(field: Field) -> bool:
+    repeated = field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
+    return bool(repeated) and not is_map(field)
+
+
+def map_value(field: Field) -> Field:
+    return field.message_type.fields_by_name["value"]
+
+
+def is_block(field: Field) -> bool:
+    """Durations, times and wrapped booleans are messages too, but are written as scalars."""
+    return field.message_type is not None and not field.message_type.full_name.startswith("google.protobuf.")
+
+
+def is_single_block(field: Field) -> bool:
+    return is_block(field) and not is_map(field) and not is_list(field)
+
+
+def unset(field: Field) -> Any:
+    """What it means when the API leaves the field out."""
+    if is_map(field):
+        return {}
+    if is_list(field):
+        return []
+    if field.enum_type:
+        return field.enum_type.values_by_number[0].name
+    return None if field.message_type else field.default_value
+
+
+def plain(message: Any) -> Json:
+    """A protobuf message as plain data."""
+    result: Json = {}
+    for field, value in message.ListFields():
+        if is_map(field):
+            converted: Any = {key: _plain_item(map_value(field), value[key]) for key in sorted(value)}
+        else:
+            converted = [_plain_item(field, item) for item in value] if is_list(field) else _plain_item(field, value)
+        result[field.name.removesuffix("_")] = converted
+    return result
+
+
+def _plain_item(field: Field, value: Any) -> Any:
+    if field.message_type:
+        return plain(value) if is_block(field) else json_format.MessageToDict(value)
+    if field.enum_type:
+        known = field.enum_type.values_by_number.get(value)
+        return known.name if known else value
+    return value
+
+
+def writable(field: Field, value: Any) -> Any:
+    """A live value without what only Google may set, so that it can be sent back."""
+    if is_map(field) or not is_block(field):
+        return value
+    if isinstance(value, list):
+        return [writable(field, item) for item in value]
+    inner, hidden = fields(field.message_type), output_only(field.message_type)
+    return {key: writable(inner[key], item) for key, item in value.items() if key not in hidden}
+
+
+def maps(message: Message, settings: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
+    """Each mapping of free keys in the settings, such as labels, with its path."""
+    for key, value in settings.items():
+        field = fields(message).get(key)
+        if field and is_map(field):
+            yield (*path, key), value
+        elif field and is_single_block(field):
+            yield from maps(field.message_type, value, (*path, key))
+
+
+def masked(value: Any, path: tuple[str, ...] = ()) -> Any:
+    """Without passwords, keys, and the values of node metadata and of a registry's HTTP headers."""
+    if isinstance(value, dict):
+        return {key: masked(item, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [masked(item, path) for item in value]
+    secret = path[-2:-1] == ("metadata",) or path[-2:] == ("header", "value") or (path and path[-1] in _SECRETS)
+    return MASK if secret and value is not None else value

@@ -1,0 +1,135 @@
+"""Stopping and starting. GKE has no such calls, so a cluster sleeps by having no nodes.
+
+The memo is saved before each write, and that write may never happen. So it never says that a step is done:
+what is left to do is always read from the cluster. It holds
+
+    pools         each pool's `size` and `autoscaling` from before the sleep
+    provisioning  the cluster's `autoscaling` block, if node auto-provisioning was on
+    resized       only once a start has begun: the pools whose resize may have been sent
+
+A pool in `resized` that has any nodes is restored, so a person's later resize is not undone. A memo with
+`resized` and nothing left to restore is void, even before the engine has had it forgotten.
+"""
+
+from dataclasses import replace
+
+from setpoint.kinds.gke import declared, live, matching, schema, writes
+from setpoint.kinds.gke.spec import ClusterSpec
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Action, Json, Power, Subject
+
+_AUTOSCALING = schema.fields(schema.CLUSTER)["autoscaling"]
+
+
+def is_asleep(subject: Subject[ClusterSpec], cluster: Json) -> bool:
+    """From the first write of a stop to the last write of a start."""
+    memo = subject.memo
+    return bool(memo) and ("resized" not in memo or bool(_restoration(_edited(subject, memo), cluster)))
+
+
+def is_emptied(subject: Subject[ClusterSpec], cluster: Json) -> bool:
+    """Whether someone else put it to sleep. Like a VM stopped by hand, it then stays so until it is started."""
+    return live.is_dormant(cluster) and not subject.applied.get("empty")
+
+
+def with_pool(memo: Json, pool: Json) -> Json:
+    """The memo for a pool that is made during the sleep. One that is recreated keeps its saved size."""
+    first = {"size": declared.first_count(pool), "autoscaling": declared.autoscaling(pool, {})}
+    return memo | {"pools": {pool["name"]: first} | memo["pools"]}
+
+
+def rested(memo: Json, power: Power) -> Json:
+    return {} if power == "on" else {key: value for key, value in memo.items() if key != "resized"}
+
+
+def stop(subject: Subject[ClusterSpec], cluster: Json) -> list[Action]:
+    if live.is_autopilot(cluster):
+        raise Refusal(
+            "an Autopilot cluster cannot sleep, since Google sizes its nodes. Stop the other resources with "
+            "`setpoint stop --only`, or move the cluster to another stack and do not declare it `stopped`."
+        )
+    actions, pools = [], live.pools(cluster)
+    # Whatever could add nodes goes first, or it would undo the resizes.
+    if live.provisions(cluster):
+        off = {"autoscaling": {"enable_node_autoprovisioning": False}}
+        update = {"desired_cluster_autoscaling": matching.to_send(schema.CLUSTER, ("autoscaling",), off, cluster)}
+        actions.append(writes.update_cluster("stop", "switch node auto-provisioning off", update))
+    for name, pool in pools.items():
+        if live.autoscales(pool):
+            actions.append(writes.set_autoscaling("stop", name, "switch autoscaling off", {"enabled": False}))
+    actions += [writes.resize("stop", name, 0) for name, pool in pools.items() if live.size(pool)]
+    memo = _saved(subject, cluster)
+    return [replace(action, memo=memo) for action in actions]
+
+
+def _saved(subject: Subject[ClusterSpec], cluster: Json) -> Json:
+    """What is running now, except for what an earlier stop saved and no start has yet brought back."""
+    memo = subject.memo
+    pools, provisioning = memo.get("pools", {}), memo.get("provisioning")
+    if "resized" in memo:
+        owed = {action.args.get("pool") for action in _restoration(_edited(subject, memo), cluster)}
+        pools = {name: saved for name, saved in pools.items() if name in owed}
+        provisioning = provisioning if None in owed else None
+    if provisioning is None and live.provisions(cluster):
+        provisioning = schema.writable(_AUTOSCALING, cluster["autoscaling"])
+    running = {
+        name: {"size": live.size(pool), "autoscaling": pool.get("autoscaling", {})}
+        for name, pool in live.pools(cluster).items()
+    }
+    return {"pools": running | pools, "provisioning": provisioning}
+
+
+def start(subject: Subject[ClusterSpec], cluster: Json) -> list[Action]:
+    memo = subject.memo or (_from_file(subject.spec, cluster) if live.is_dormant(cluster) else {})
+    actions = _restoration(_edited(subject, memo), cluster) if memo else []
+    if not actions:
+        return []
+    first, resized = actions[0], set(memo.get("resized", ()))
+    if first.call == "set_node_pool_size":
+        resized.add(first.args["pool"])
+    return [replace(first, memo=memo | {"resized": sorted(resized)}), *actions[1:]]
+
+
+def _from_file(spec: ClusterSpec, cluster: Json) -> Json:
+    pools = {
+        name: {"size": declared.first_count(pool), "autoscaling": declared.autoscaling(pool, {})}
+        for name, pool in declared.pools(spec).items()
+        if name in live.pools(cluster) and (declared.count(pool) is not None or live.autoscales(pool))
+    }
+    if not pools and not live.provisions(spec.settings()):
+        raise Refusal(
+            "it has no nodes, and Setpoint did not put it to sleep, so there are no saved sizes to restore. "
+            "Declare `node_count` for its `node_pools`, or resize a pool by hand."
+        )
+    return {"pools": pools, "provisioning": None}
+
+
+def _edited(subject: Subject[ClusterSpec], memo: Json) -> Json:
+    """The memo with the file's settings on top, so that a start goes straight to them."""
+    if not subject.held:
+        return memo
+    wanted, pools = declared.pools(subject.spec), {}
+    for name, saved in memo["pools"].items():
+        pool = wanted.get(name, {})
+        scaling = declared.autoscaling(pool, saved["autoscaling"])
+        size = saved["size"] if scaling["enabled"] else pool.get("node_count", saved["size"])
+        pools[name] = {"size": size, "autoscaling": scaling}
+    block = matching.overlaid(_AUTOSCALING, subject.spec.settings().get("autoscaling", {}), memo["provisioning"])
+    return memo | {"pools": pools, "provisioning": block if block.get("enable_node_autoprovisioning") else None}
+
+
+def _restoration(memo: Json, cluster: Json) -> list[Action]:
+    """Sizes come first, as Google warns against a resize under an autoscaler."""
+    sizes, autoscalers, provisioning = [], [], []
+    for name, pool in live.pools(cluster).items():
+        saved = memo["pools"].get(name)
+        if saved is None or live.autoscales(pool):
+            continue
+        if live.size(pool) != saved["size"] and not (live.size(pool) and name in memo.get("resized", ())):
+            sizes.append(writes.resize("start", name, saved["size"]))
+        if live.autoscales(saved):
+            autoscalers.append(writes.set_autoscaling("start", name, "switch autoscaling on", saved["autoscaling"]))
+    if memo["provisioning"] and not live.provisions(cluster):
+        update = {"desired_cluster_autoscaling": memo["provisioning"]}
+        provisioning.append(writes.update_cluster("start", "switch node auto-provisioning on", update))
+    return sizes + provisioning + autoscalers
