@@ -1,0 +1,131 @@
+"""A kubeconfig for a cluster. It holds no credential: kubectl asks gke-gcloud-auth-plugin for a token."""
+
+import os
+import tempfile
+from copy import deepcopy
+from pathlib import Path
+
+import yaml
+
+from setpoint.engine.report import Report
+from setpoint.model import references
+from setpoint.model.errors import BadInput
+from setpoint.model.kind import Json
+from setpoint.model.manifest import Manifest
+
+_SECTIONS = ("clusters", "users", "contexts")
+_PLUGIN = {
+    "apiVersion": "client.authentication.k8s.io/v1beta1",
+    "command": "gke-gcloud-auth-plugin",
+    "installHint": "Install it with `gcloud components install gke-gcloud-auth-plugin`.",
+    "provideClusterInfo": True,
+}
+
+
+def default_path() -> Path:
+    listed = [entry for entry in os.environ.get("KUBECONFIG", "").split(os.pathsep) if entry]
+    return Path(listed[0]) if listed else Path.home() / ".kube" / "config"
+
+
+def write_kubeconfig(outputs: Json, path: Path, context: str | None) -> str:
+    """Merges the cluster into the file and makes it the current context, whose name is returned."""
+    cluster = _cluster(outputs)
+    name: str = context or outputs["name"]
+    try:
+        # Replacing a link would cut the file off from where its owner keeps it.
+        target = Path(os.path.realpath(path))
+        old = _read(target, path)
+        new = {"apiVersion": "v1", "kind": "Config"} | deepcopy(old) | {"current-context": name}
+        _entry(new, "clusters", name)["cluster"] = cluster
+        _entry(new, "users", name)["user"] = {"exec": _PLUGIN}
+        entry = _entry(new, "contexts", name)
+        # The namespace that someone chose in this context stays.
+        entry["context"] = (entry.get("context") or {}) | {"cluster": name, "user": name}
+        if new == old:
+            target.chmod(0o600)
+        else:
+            _replace(target, yaml.safe_dump(new, sort_keys=False, allow_unicode=True))
+    except OSError as error:
+        raise BadInput(f"cannot write the kubeconfig {path}: {error.strerror}. Choose another path.") from error
+    return name
+
+
+def write_declared(manifest: Manifest, report: Report, folder: Path) -> list[str]:
+    """Writes the file of each ready cluster that has `kubectl_path`, and returns the lines to print."""
+    rows, lines = {row.key: row for row in report.rows}, []
+
+    def lookup(reference: references.Reference) -> object:
+        return references.dig(rows[reference.key].outputs, reference.output) if reference.key in rows else None
+
+    for entry in manifest.entries:
+        row = rows.get(entry.key)
+        if entry.kind != "gke_cluster" or row is None or row.phase != "ready":
+            continue
+        written, context = (references.fill(entry.options.get(o), lookup) for o in ("kubectl_path", "kubectl_context"))
+        if written:
+            path = folder / os.path.expanduser(str(written))  # noqa: PTH111 - Path's raises for an unknown user
+            name = write_kubeconfig(row.outputs, path, context and str(context))
+            lines.append(f"{entry.key}: the context {name} is in {path}")
+    return lines
+
+
+def _cluster(outputs: Json) -> Json:
+    endpoint, authority = outputs.get("endpoint"), outputs.get("cluster_ca_certificate")
+    if dns_endpoint := outputs.get("dns_endpoint"):
+        # Its certificate is from a public authority, which the cluster's own would not vouch for.
+        return {"server": f"https://{dns_endpoint}"}
+    if not endpoint or not authority:
+        raise BadInput("the cluster has no endpoint yet. Wait until it is ready: see `setpoint status`.")
+    return {"server": f"https://{endpoint}", "certificate-authority-data": authority}
+
+
+def _read(target: Path, shown: Path) -> Json:
+    if target.exists() and not target.is_file():
+        raise BadInput(f"{shown} is not a regular file. Name the kubeconfig file itself.")
+    try:
+        config = yaml.safe_load(target.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except (yaml.YAMLError, ValueError):
+        config = False  # The parser's message would quote the file, which may hold tokens.
+    if config is None:
+        return {}
+    if not _is_kubeconfig(config):
+        raise BadInput(f"{shown} is not a kubeconfig, and was left as it is. Mend it, or choose another path.")
+    return dict(config)
+
+
+def _is_kubeconfig(config: object) -> bool:
+    if not isinstance(config, dict) or config.get("kind", "Config") != "Config":
+        return False
+    if config and not config.keys() & {"kind", "apiVersion", "current-context", *_SECTIONS}:
+        return False
+    sections = [config.get(section) or [] for section in _SECTIONS]
+    return all(isinstance(entries, list) for entries in sections) and all(
+        isinstance(entry, dict) and isinstance(entry.get("context") or {}, dict)
+        for entries in sections
+        for entry in entries
+    )
+
+
+def _entry(config: Json, section: str, name: str) -> Json:
+    entries: list[Json] = config.get(section) or []
+    config[section] = entries
+    for entry in entries:
+        if entry.get("name") == name:
+            return entry
+    entries.append({"name": name})
+    return entries[-1]
+
+
+def _replace(target: Path, text: str) -> None:
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")  # Mode 0600.
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(target)
+    finally:
+        Path(draft).unlink(missing_ok=True)
