@@ -1,0 +1,137 @@
+import pytest
+
+from setpoint_sandbox import Fault
+from tests.kinds.gke.cloud import NAME, REGION, pool, scaling, stack
+
+
+def test_initial_node_count_is_no_difference_after_someone_resizes(gke):
+    gke.ready(initial_node_count=1, node_config={"machine_type": "e2-small"})
+    gke.resize("default-pool", 3)
+    assert gke.ready(initial_node_count=1, node_config={"machine_type": "e2-small"}) == []
+    assert gke.sizes() == {"default-pool": 3}
+
+
+def test_node_config_is_compared_with_the_live_default_pool(gke):
+    gke.ready(node_config={"machine_type": "e2-small"})
+    assert (
+        "node_config.machine_type (e2-small → e2-medium)" in gke.apply(node_config={"machine_type": "e2-medium"}).reason
+    )
+    gke.ready(node_config={"machine_type": "e2-medium"}, allow="restart")
+    assert gke.pool("default-pool").config.machine_type == "e2-medium"
+
+
+def test_node_count_is_held_against_the_live_size(gke):
+    gke.ready(pool(node_count=2))
+    gke.resize("web", 4)
+    gke.ready(pool(node_count=2))
+    assert gke.sizes() == {"web": 2}
+
+
+def test_node_count_can_go_to_zero_and_back(gke):
+    for count in (2, 0, 3):
+        gke.ready(pool(node_count=count))
+        assert gke.sizes() == {"web": count}
+
+
+def test_node_count_is_per_zone(gke):
+    gke.ready(pool(node_count=1), location=REGION)
+    assert gke.ready(pool(node_count=2), location=REGION) == ["nodePools.setSize"]
+    assert gke.world.status()[NAME].outputs["current_node_count"] == 6
+
+
+def test_node_count_never_fights_the_autoscaler(gke):
+    gke.ready(pool(node_count=1, autoscaling=scaling()))
+    gke.resize("web", 4)
+    assert gke.ready(pool(node_count=1, autoscaling=scaling())) == []
+    assert gke.ready(pool(node_count=1)) == []
+    writes = gke.ready(pool(node_count=1, autoscaling=scaling(enabled=False)))
+    assert (writes, gke.sizes()) == (["nodePools.setAutoscaling", "nodePools.setSize"], {"web": 1})
+
+
+def test_one_autoscaling_setting_is_sent_with_the_whole_block(gke):
+    gke.ready(pool(autoscaling=scaling(location_policy="any")))
+    gke.ready(pool(autoscaling={"min_node_count": 2}))
+    live = gke.pool().autoscaling
+    assert (live.enabled, live.min_node_count, live.max_node_count, live.location_policy.name) == (True, 2, 5, "ANY")
+
+
+def test_total_limits_displace_those_per_zone(gke):
+    gke.ready(pool(autoscaling=scaling()))
+    gke.ready(pool(autoscaling={"total_max_node_count": 9}))
+    assert (gke.pool().autoscaling.max_node_count, gke.pool().autoscaling.total_max_node_count) == (0, 9)
+
+
+def test_a_limit_for_an_autoscaler_that_is_off_is_blocked(gke):
+    gke.ready(pool())
+    assert "enabled: true" in gke.apply(pool(autoscaling={"max_node_count": 3})).reason
+
+
+def test_one_management_flag_leaves_the_other_on(gke):
+    gke.ready(pool(management={"auto_repair": False}))
+    assert gke.pool().management.auto_upgrade
+    assert gke.ready(pool(management={"auto_repair": True})) == ["nodePools.setManagement"]
+
+
+def test_labels_tags_and_taints_change_in_place_and_dropped_ones_go(gke):
+    config = {"labels": {"a": "1", "b": "2"}, "tags": ["x", "y"], "taints": [{"key": "k", "effect": "no_execute"}]}
+    gke.ready(pool())
+    gke.ready(pool(config=config))
+    gke.ready(pool(config={"labels": {"a": "1"}, "tags": ["y"], "taints": []}))
+    live = gke.pool().config
+    assert (dict(live.labels), list(live.tags), list(live.taints)) == ({"a": "1"}, ["y"], [])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"config": {"machine_type": "e2-standard-2", "disk_size_gb": 200, "disk_type": "pd-ssd"}},
+        {"config": {"image_type": "ubuntu_containerd"}},
+        {"config": {"kubelet_config": {"cpu_cfs_quota": False, "pod_pids_limit": 4096}}},
+        {"config": {"linux_node_config": {"sysctls": {"net.core.somaxconn": "4096"}}}},
+        {"config": {"resource_labels": {"team": "shop"}}},
+        {"network_config": {"enable_private_nodes": True}},
+    ],
+)
+def test_rolling_the_nodes_needs_restart_and_takes_one_call(gke, settings):
+    gke.ready(pool())
+    assert "allow: [restart]" in gke.apply(pool(**settings)).reason
+    assert gke.ready(pool(**settings), allow="restart") == ["nodePools.update"]
+
+
+def test_a_pool_is_added_before_a_dropped_one_is_removed_with_permission(gke):
+    gke.ready(pool("old"))
+    row = gke.apply(pool("new"))
+    assert ("node_pools.old" in row.reason, "allow: [replace]" in row.reason) == (True, True)
+    assert gke.ready(pool("new"), allow="replace") == ["nodePools.create", "nodePools.delete"]
+    assert gke.sizes() == {"new": 1}
+
+
+def test_a_pool_that_the_file_never_declared_is_never_removed(gke):
+    gke.ready()
+    gke.add_pool("theirs")
+    gke.ready(pool(), allow="replace")
+    assert set(gke.sizes()) == {"default-pool", "theirs", "web"}
+
+
+def test_omitting_the_whole_option_leaves_the_pools(gke):
+    gke.ready(pool())
+    assert gke.ready(allow="replace") == []
+
+
+def test_recreating_a_pool_needs_replace_and_resumes_after_a_restart(gke, world):
+    gke.ready(pool(node_count=2))
+    spot = pool(node_count=2, config={"spot": True})
+    assert "allow: [replace]" in gke.apply(spot).reason
+    world.submit(stack(spot, allow="replace"))
+    gke.run_to_write()
+    gke.restart()
+    assert world.settle().ok
+    assert gke.writes() == ["nodePools.delete", "nodePools.create"]
+    assert (gke.pool().config.spot, gke.sizes()) == (True, {"web": 2})
+
+
+def test_a_recreation_that_fails_halfway_is_finished_by_the_next_apply(gke, world):
+    gke.ready(pool())
+    world.sandbox.inject(Fault("*nodePools.create", when="operation", status=403, message="No quota"))
+    assert "No quota" in gke.apply(pool(config={"spot": True}), allow="replace").reason
+    assert gke.ready(pool(config={"spot": True})) == ["nodePools.create"]

@@ -1,0 +1,191 @@
+from dataclasses import replace
+
+import pytest
+
+from setpoint.model.kind import Location, Subject
+from setpoint_sandbox import Fault
+from tests.kinds.gke.cloud import NAME, PROVISIONING, REGION, pool, scaling, stack
+from tests.support.world import PROJECT, ZONE
+
+POOLS = (pool("fixed", initial_node_count=1), pool("auto", autoscaling=scaling(min_node_count=1)))
+AWAKE, ASLEEP = {"fixed": 3, "auto": 4}, {"fixed": 0, "auto": 0}
+WRITES = 4
+"""In a stop, and in a start."""
+
+
+def scalers(gke):
+    cluster = gke.cluster()
+    return cluster.autoscaling, [each.autoscaling for each in cluster.node_pools]
+
+
+@pytest.fixture
+def before(gke):
+    """A running cluster whose sizes are not the file's. Gives its autoscaling settings."""
+    gke.ready(*POOLS, autoscaling=PROVISIONING)
+    for name, size in AWAKE.items():
+        gke.resize(name, size)
+    return scalers(gke)
+
+
+def test_a_stop_goes_to_zero_and_a_start_restores_exactly(gke, world, before):
+    row = world.stop()[NAME]
+    assert (row.phase, row.actions, row.outputs["power"], gke.sizes()) == ("ready", ("stop",), "asleep", ASLEEP)
+    assert gke.writes() == ["update", "nodePools.setAutoscaling", "nodePools.setSize", "nodePools.setSize"]
+    assert not gke.cluster().autoscaling.enable_node_autoprovisioning
+    assert not gke.pool("auto").autoscaling.enabled
+    assert world.start()[NAME].actions == ("start",)
+    assert (gke.sizes(), scalers(gke)) == (AWAKE, before)
+
+
+def test_a_second_stop_does_not_overwrite_the_saved_sizes(gke, world, before):
+    world.stop()
+    world.stop()
+    gke.resize("fixed", 1)
+    world.stop()
+    assert gke.sizes() == ASLEEP
+    world.start()
+    assert (gke.sizes(), scalers(gke)) == (AWAKE, before)
+
+
+def test_a_resize_after_a_start_stands_and_the_next_stop_saves_it(gke, world, before):
+    world.stop()
+    world.start()
+    gke.resize("fixed", 0)
+    gke.resize("auto", 2)
+    world.start()
+    assert gke.sizes() == {"fixed": 0, "auto": 2}
+    world.stop()
+    world.start()
+    assert gke.sizes() == {"fixed": 0, "auto": 2}
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_a_sleep_and_a_wake_survive_a_restart_after_each_write(gke, world, before, lost):
+    if lost:
+        for call in ("*clusters.update", "*nodePools.set*"):
+            world.sandbox.inject(Fault(call, times=None, when="after"))
+    for power, sizes in (("off", ASLEEP), ("on", AWAKE)):
+        world.engine.admit.set_power("shop", power, ())
+        for _ in range(WRITES):
+            gke.run_to_write()
+            gke.restart()
+        assert world.settle().ok
+        assert (gke.sizes(), len(gke.writes())) == (sizes, WRITES)
+    assert scalers(gke) == before
+
+
+@pytest.mark.parametrize("done", range(1, WRITES + 1))
+def test_a_start_in_the_middle_of_a_stop_restores_everything(gke, world, before, done):
+    world.engine.admit.set_power("shop", "off", ())
+    gke.run_to_write(done)
+    assert world.start().ok
+    assert (gke.sizes(), scalers(gke)) == (AWAKE, before)
+
+
+@pytest.mark.parametrize("done", range(1, WRITES + 1))
+def test_a_stop_in_the_middle_of_a_start_loses_no_size(gke, world, before, done):
+    world.stop()
+    world.engine.admit.set_power("shop", "on", ())
+    gke.run_to_write(done)
+    assert (world.stop().ok, gke.sizes()) == (True, ASLEEP)
+    world.start()
+    assert (gke.sizes(), scalers(gke)) == (AWAKE, before)
+
+
+@pytest.mark.parametrize("target", ["fixed", "auto"])
+@pytest.mark.parametrize("stop_between", [False, True])
+def test_a_refused_start_loses_no_size(gke, world, before, target, stop_between):
+    world.stop()
+    world.sandbox.inject(Fault("*setSize", f"nodePools/{target}", status=400, reason="badRequest", message="No quota"))
+    assert "No quota" in world.start()[NAME].reason
+    if stop_between:
+        world.stop()
+    assert world.start().ok
+    assert (gke.sizes(), scalers(gke)) == (AWAKE, before)
+
+
+def test_a_resize_during_a_start_is_not_taken_for_an_unfinished_one(gke, world, before):
+    world.stop()
+    world.engine.admit.set_power("shop", "on", ())
+    gke.run_to_write(2)
+    gke.resize("fixed", 7)
+    world.settle()
+    assert gke.sizes() == AWAKE | {"fixed": 7}
+
+
+def test_an_apply_does_not_wake_it_and_its_edits_take_effect_at_the_start(gke, world, before):
+    world.stop()
+    edited = (
+        pool("fixed", node_count=2, config={"labels": {"a": "b"}}),
+        pool("auto", autoscaling=scaling(max_node_count=9)),
+        pool("new", node_count=2, autoscaling=scaling()),
+    )
+    assert gke.ready(*edited, autoscaling=PROVISIONING) == ["nodePools.create", "nodePools.update"]
+    assert (gke.sizes(), gke.pool("new").autoscaling.enabled) == (ASLEEP | {"new": 0}, False)
+    world.start()
+    assert gke.writes().count("nodePools.setSize") == 3
+    assert gke.sizes() == {"fixed": 2, "auto": 4, "new": 2}
+    assert (gke.pool("auto").autoscaling.max_node_count, gke.pool("new").autoscaling.enabled) == (9, True)
+
+
+def test_a_pool_recreated_during_the_sleep_keeps_its_saved_size(gke, world, before):
+    world.stop()
+    gke.ready(pool("fixed", config={"spot": True}), POOLS[1], allow="replace")
+    assert gke.sizes() == ASLEEP
+    world.start()
+    assert gke.sizes() == AWAKE
+
+
+def test_the_saved_sizes_outlast_leaving_the_stack(gke, world, before):
+    world.stop()
+    world.apply({"resources": {"vm": {"kind": "gce_instance"}}})
+    world.apply({"resources": {"vm": {"kind": "gce_instance", "description": "later"}}})
+    assert world.apply(stack(state="started") | {"stack": "other"}).ok
+    assert (gke.sizes(), scalers(gke)) == (AWAKE, before)
+
+
+def test_a_cluster_declared_stopped_is_created_and_put_to_sleep(gke):
+    assert gke.ready(pool(node_count=2), state="stopped") == ["create", "nodePools.setSize"]
+    assert gke.sizes() == {"web": 0}
+    gke.ready(pool(node_count=2), state="started")
+    assert gke.sizes() == {"web": 2}
+
+
+def test_a_name_and_a_state_alone_stop_and_start_someone_elses_cluster(gke):
+    gke.create()
+    gke.ready(state="stopped", kubectl_context="dev")
+    assert gke.sizes() == {"web": 0}
+    gke.ready(state="started")
+    assert gke.sizes() == {"web": 2}
+
+
+def test_with_no_saved_sizes_a_start_uses_the_declared_counts_or_says_so(gke):
+    gke.create()
+    gke.resize("web", 0)
+    row = gke.apply(state="started")
+    assert (row.phase, "no saved sizes" in row.reason) == ("blocked", True)
+    assert gke.ready(pool(node_count=3), state="stopped") == []
+    gke.ready(pool(node_count=3), state="started")
+    assert gke.sizes() == {"web": 3}
+
+
+def test_autopilot_cannot_sleep_and_says_so(gke, world):
+    assert gke.ready(location=REGION, autopilot={"enabled": True}) == ["create"]
+    row = world.stop()[NAME]
+    assert (row.phase, "cannot sleep" in row.reason, "stop --only" in row.reason) == ("blocked", True, True)
+    assert (world.start()[NAME].phase, gke.writes()) == ("ready", [])
+
+
+def test_a_degraded_cluster_can_be_stopped_and_uneven_zones_round_up(gke, world):
+    # The sandbox produces neither state, so what was read is altered.
+    gke.create()
+    raw = world.registry.api("gke_cluster").read(Location(f"{PROJECT}/{ZONE}", NAME)) | {"status": "DEGRADED"}
+    raw["node_pools"][0]["sizes"] = [1, 0, 0]
+    kind = world.registry.kind("gke_cluster")
+    spec = kind.spec.parse({"project": PROJECT, "location": ZONE, "name": NAME})
+    subject, observed = Subject(spec, "shop", "", {}, {}, False, True, True), kind.observe(raw, {})
+    assert (observed.busy, observed.broken) == (None, None)
+    (stop,) = kind.power(subject, observed, "off")
+    raw["node_pools"][0]["sizes"] = [0, 0, 0]
+    (start,) = kind.power(replace(subject, memo=stop.memo), kind.observe(raw, {}), "on")
+    assert start.summary == "pool web: resize to 1 node per zone"
