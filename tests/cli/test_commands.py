@@ -3,6 +3,7 @@ import pty
 from contextlib import suppress
 
 import requests
+import yaml
 
 from setpoint_sandbox import Fault
 from tests.support.manifests import site, stack, vm
@@ -110,3 +111,18 @@ def test_the_sandbox_has_a_default_state_file_of_its_own(sandbox, tmp_path):
     assert "shop" in cli.run("status").stdout
     del cli.environment["SETPOINT_ENDPOINT"]
     assert "No stacks yet" in cli.run("status").stdout
+
+
+def test_kubeconfigs_from_the_manifest_and_from_the_command(cli, tmp_path):
+    cluster = {"kind": "gke_cluster", "kubectl_path": "declared/config", "kubectl_context": "shop"}
+    endpoint = cli.json("apply", cli.write(HEAD | stack(apps=cluster)))["resources"][0]["outputs"]["endpoint"]
+    cli.run("kubeconfig", "shop.apps", "--path", "asked")
+    for path, context in (("declared/config", "shop"), ("asked", "apps")):
+        config = yaml.safe_load((tmp_path / path).read_text())
+        assert (config["current-context"], config["clusters"][0]["cluster"]["server"]) == (
+            context,
+            f"https://{endpoint}",
+        )
+    assert "did you mean `apps`" in cli.run("kubeconfig", "shop.app", status=2).stderr
+    assert endpoint in cli.run("list", "gke_cluster", "--project", PROJECT, "--location", ZONE, "--json").stdout
+    assert cli.json("list", "cdp_environment")["resources"] == []

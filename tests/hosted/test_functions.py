@@ -1,10 +1,9 @@
 """Real functions-framework processes on Google's Pub/Sub and Firestore emulators, and the sandbox."""
 
 from tests.support.manifests import stack, vm
-from tests.support.processes import ROOT, eventually
+from tests.support.mixed import MIXED, check_order
+from tests.support.processes import eventually
 from tests.support.world import ZONE
-
-DEMO = (ROOT / "shared/setpoint/cli/demo.yaml").read_text()
 
 
 def addresses(deployment):
@@ -18,24 +17,26 @@ def published(deployment):
 
 
 def test_the_demo_manifest_lives_its_whole_life_by_messages(deployment):
-    deployment.publish({"action": "apply", "manifest": DEMO})
-    deployment.wait_for_run("shop-dev", 1)
+    def command(run, action, **keys):
+        deployment.sandbox.calls.clear()
+        deployment.publish({"action": action, **keys})
+        deployment.wait_for_run("shop-dev", run)
+        check_order(deployment.sandbox, action)
+
+    command(1, "apply", manifest=MIXED)
     assert set(deployment.phases("shop-dev").values()) == {"ready"}
     first = addresses(deployment)
     assert len(first) == 2
     assert published(deployment) == first
 
-    deployment.publish({"action": "stop", "stack": "shop-dev"})
-    deployment.wait_for_run("shop-dev", 2)
+    command(2, "stop", stack="shop-dev")
     assert {vm["status"] for vm in deployment.vms("acme-dev").values()} == {"TERMINATED"}
     assert published(deployment) == []
 
-    deployment.publish({"action": "start", "stack": "shop-dev"})
-    deployment.wait_for_run("shop-dev", 3)
+    command(3, "start", stack="shop-dev")
     assert published(deployment) == addresses(deployment) != first
 
-    deployment.publish({"action": "destroy", "stack": "shop-dev"})
-    deployment.wait_for_run("shop-dev", 4)
+    command(4, "destroy", stack="shop-dev")
     assert deployment.vms("acme-dev") == {}
     assert not deployment.get("dns/v1/projects/acme-dev/managedZones").get("managedZones")
 

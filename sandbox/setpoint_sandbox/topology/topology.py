@@ -11,7 +11,7 @@ from setpoint_sandbox.sandbox import Sandbox
 from setpoint_sandbox.topology.servers import Program, firestore_emulator, pubsub_emulator
 
 PROJECT = "setpoint-local"
-FAMILIES = ("stack", "compute", "dns")
+FAMILIES = ("stack", "compute", "gke", "dns", "cdp")
 ENTRY_POINTS = {"commands": "command", "tick": "tick"} | dict.fromkeys(FAMILIES, "reconcile")
 """By topic, less its `setpoint-` prefix."""
 

@@ -17,7 +17,7 @@ _SCOPE = {"project": "acme-dev", "location": "europe-west1-b", "managed_zone": "
 
 
 def run_demo() -> None:
-    with Sandbox(op_seconds=0.8) as sandbox, TemporaryDirectory() as folder:
+    with Sandbox(op_seconds=0.7) as sandbox, TemporaryDirectory() as folder:
         _Demo(sandbox, Session(Settings(str(Path(folder, "state.db")), sandbox.url))).run()
 
 
@@ -46,9 +46,11 @@ class _Demo:
         _command(f"setpoint stop {stack}")
         session.command(stack, lambda runtime: runtime.engine.admit.set_power(stack, "off"))
         _confirm(not self._published(), "www was withdrawn, so it points at no address that a stranger may get")
+        self._check_power("TERMINATED", 0, "ENV_STOPPED")
         _command(f"setpoint start {stack}")
         session.command(stack, lambda runtime: runtime.engine.admit.set_power(stack, "on"))
         self._check_name("www follows the new addresses", unlike=first)
+        self._check_power("RUNNING", 2, "AVAILABLE")
         _command(f"setpoint destroy {stack} --yes")
         session.command(stack, lambda runtime: runtime.engine.admit.destroy(stack))
         kinds = {entry.kind for entry in manifest.entries} - {"dns_record_set"}
@@ -59,6 +61,15 @@ class _Demo:
         addresses = sorted(vm["public_ip"] for vm in self._existing("gce_instance") if vm["public_ip"])
         _confirm(bool(addresses) and self._published() == addresses != unlike, f"{claim}: {', '.join(addresses)}")
         return addresses
+
+    def _check_power(self, vms: str, nodes: int, environment: str) -> None:
+        seen = (
+            {vm["status"] for vm in self._existing("gce_instance")},
+            [cluster["node_counts"]["main"] for cluster in self._existing("gke_cluster")],
+            [each["status"] for each in self._existing("cdp_environment")],
+        )
+        claim = f"the VMs are {vms}, the cluster has {count(nodes, 'node')} and the environment is {environment}"
+        _confirm(seen == ({vms}, [nodes], [environment]), claim)
 
     def _published(self) -> list[str]:
         return sorted(a for r in self._existing("dns_record_set") if r["name"].startswith("www.") for a in r["target"])

@@ -9,7 +9,7 @@ import yaml
 
 from setpoint.engine.report import Report
 from setpoint.model import references
-from setpoint.model.errors import BadInput
+from setpoint.model.errors import BadInput, SetpointError
 from setpoint.model.kind import Json
 from setpoint.model.manifest import Manifest
 
@@ -64,7 +64,11 @@ def write_declared(manifest: Manifest, report: Report, folder: Path) -> list[str
         written, context = (references.fill(entry.options.get(o), lookup) for o in ("kubectl_path", "kubectl_context"))
         if written:
             path = folder / os.path.expanduser(str(written))  # noqa: PTH111 - Path's raises for an unknown user
-            name = write_kubeconfig(row.outputs, path, context and str(context))
+            try:
+                name = write_kubeconfig(row.outputs, path, context and str(context))
+            except BadInput as error:
+                # Bad input promises that nothing was changed, and by now the cloud has been.
+                raise SetpointError(f"{entry.key}: {error}") from error
             lines.append(f"{entry.key}: the context {name} is in {path}")
     return lines
 

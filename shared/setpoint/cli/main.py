@@ -10,8 +10,9 @@ import typer
 from typer import Argument, Option
 
 from setpoint.cli import listing, render
+from setpoint.cli.kubeconfig import default_path, write_declared, write_kubeconfig
 from setpoint.cli.output import Part, console, count, print_json, say
-from setpoint.cli.session import Session, read_manifest
+from setpoint.cli.session import Session, read_manifest, row_named, split_resource
 from setpoint.engine.report import Report
 from setpoint.model.errors import BadInput, Problem, SetpointError
 from setpoint.model.kind import Power
@@ -28,6 +29,7 @@ app = typer.Typer(
 
 File = Annotated[Path, Argument(metavar="FILE", help="A manifest, in YAML or JSON.")]
 StackName = Annotated[str, Argument(metavar="STACK")]
+Resource = Annotated[str, Argument(metavar="STACK.KEY")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Wait = Annotated[bool, Option(help="Wait for the operations to end.")]
 Only = Annotated[list[str] | None, Option(metavar="KEY", help="Just this resource. May be repeated.")]
@@ -79,7 +81,11 @@ def plan(file: File, as_json: AsJson = False) -> None:
 def apply(file: File, wait: Wait = True, as_json: AsJson = False) -> None:
     """Bring a stack to the state that its manifest declares."""
     session = _session(as_json)
-    _exit(session.apply(read_manifest(file, session.registry), wait))
+    manifest = read_manifest(file, session.registry)
+    report = session.apply(manifest, wait)
+    for line in write_declared(manifest, report, file.parent):
+        say(line, stderr=as_json)
+    _exit(report)
 
 
 @app.command()
@@ -144,6 +150,21 @@ def list_resources(
     registry = _session(as_json).registry
     found = listing.existing(registry, kind, {"project": project, "location": location, "managed_zone": managed_zone})
     listing.show(registry, kind, listing.narrowed(found, {"name": name, "type": type_}), as_json)
+
+
+@app.command()
+def kubeconfig(
+    resource: Resource,
+    path: Annotated[Path | None, Option(help="The default is the first of $KUBECONFIG, or ~/.kube/config.")] = None,
+    context: Annotated[str | None, Option(help="The default is the cluster's name.")] = None,
+) -> None:
+    """Add a cluster to a kubeconfig. It gets no token, and its other contexts are kept."""
+    stack, key = split_resource(resource)
+    (report,) = _session(False).status(stack)
+    row, path = row_named(report, key), path or default_path()
+    if row.kind != "gke_cluster":
+        raise BadInput(f"`{key}` is a {row.kind}, not a gke_cluster")
+    say(f"The context {write_kubeconfig(row.outputs, path.expanduser(), context)} is in {path}.")
 
 
 @app.command()

@@ -167,7 +167,8 @@ def _create(situation: Situation) -> Decision:
     record = situation.record
     if record.entry.manage != "all":
         how = f"`manage: {record.entry.manage}`" if not record.entry.deletable else "a name and a `state` alone"
-        return Rest("failed", f"it does not exist in {record.entry.location.scope}, and {how} never creates")
+        place = f" in {record.entry.location.scope}" if record.entry.location.scope else ""
+        return Rest("failed", f"it does not exist{place}, and {how} never creates")
     actions = situation.kind.create(situation.subject)
     if not actions:
         return Rest("ready", "not published, as it has no value")
@@ -207,7 +208,10 @@ def _obstacle(situation: Situation, observed: Observed, changes: tuple[Change, .
             return Rest("blocked", f"{_listed((change,))} cannot be changed: {change.advice}", changes)
     allowed = record.entry.allow if record.tenure == "created" else record.entry.allow_adopted
     recreating = any(change.how == "recreate" for change in changes)
-    for need, effect in (("replace", "deletes and recreates"), ("restart", "restarts")):
+    for need, effect in (
+        ("replace", "deletes and recreates" if recreating else "deletes a part of"),
+        ("restart", "restarts"),
+    ):
         lacking = tuple(change for change in changes if _needs(change, situation.want) == need)
         if not lacking or (recreating and need == "restart"):
             continue

@@ -12,6 +12,8 @@ _KINDS = {
     "gce_instance": ("compute.instance:Instance", "compute.api:InstanceApi"),
     "dns_managed_zone": ("dns.zone:ManagedZone", "dns.api:ManagedZoneApi"),
     "dns_record_set": ("dns.record_set:RecordSet", "dns.api:RecordSetApi"),
+    "gke_cluster": ("gke.cluster:Cluster", "gke.api:ClusterApi"),
+    "cdp_environment": ("cdp.environment:Environment", "cdp.api:EnvironmentApi"),
 }
 
 

@@ -35,6 +35,7 @@ class Cluster(Kind[ClusterSpec]):
             power="off" if live.is_dormant(raw) else "on",
             busy=live.transition(raw),
             broken=live.breakage(raw),
+            ephemeral=("endpoint",),
         )
 
     def create(self, subject: Subject[ClusterSpec]) -> list[Action]:
@@ -47,7 +48,7 @@ class Cluster(Kind[ClusterSpec]):
         return compare_cluster.changes(subject, cluster, asleep) + compare_pools.changes(subject, cluster, not asleep)
 
     def delete(self, subject: Subject[ClusterSpec], observed: Observed) -> list[Action]:
-        return [Action("delete", f"delete cluster {subject.spec.name}", "delete_cluster")]
+        return [Action("delete", f"delete cluster {subject.spec.name}", "delete_cluster", drops=("endpoint",))]
 
     def power(self, subject: Subject[ClusterSpec], observed: Observed, want: Power) -> list[Action]:
         if observed.broken:
