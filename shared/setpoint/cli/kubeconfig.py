@@ -1,6 +1,7 @@
 """A kubeconfig for a cluster. It holds no credential: kubectl asks gke-gcloud-auth-plugin for a token."""
 
 import os
+import re
 import tempfile
 from copy import deepcopy
 from pathlib import Path
@@ -14,12 +15,22 @@ from setpoint.model.kind import Json
 from setpoint.model.manifest import Manifest
 
 _SECTIONS = ("clusters", "users", "contexts")
+_COMMAND = "gke-gcloud-auth-plugin"
 _PLUGIN = {
     "apiVersion": "client.authentication.k8s.io/v1beta1",
-    "command": "gke-gcloud-auth-plugin",
+    "command": _COMMAND,
     "installHint": "Install it with `gcloud components install gke-gcloud-auth-plugin`.",
     "provideClusterInfo": True,
 }
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes the text that kubectl's parser, unlike this one, would read as a boolean or a number."""
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"([yYnN]|[-+]?[0-9_.]+([eE][-+]?[0-9]+)?|0o[0-7]+)$"), None
+)
 
 
 def default_path() -> Path:
@@ -35,6 +46,7 @@ def write_kubeconfig(outputs: Json, path: Path, context: str | None) -> str:
         # Replacing a link would cut the file off from where its owner keeps it.
         target = Path(os.path.realpath(path))
         old = _read(target, path)
+        _check_unshared(old, name, path)
         new = {"apiVersion": "v1", "kind": "Config"} | deepcopy(old) | {"current-context": name}
         _entry(new, "clusters", name)["cluster"] = cluster
         _entry(new, "users", name)["user"] = {"exec": _PLUGIN}
@@ -44,7 +56,7 @@ def write_kubeconfig(outputs: Json, path: Path, context: str | None) -> str:
         if new == old:
             target.chmod(0o600)
         else:
-            _replace(target, yaml.safe_dump(new, sort_keys=False, allow_unicode=True))
+            _replace(target, yaml.dump(new, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
     except OSError as error:
         raise BadInput(f"cannot write the kubeconfig {path}: {error.strerror}. Choose another path.") from error
     return name
@@ -110,6 +122,19 @@ def _is_kubeconfig(config: object) -> bool:
         for entries in sections
         for entry in entries
     )
+
+
+def _check_unshared(config: Json, name: str, path: Path) -> None:
+    """Another context would lose its credential if the user of this name were overwritten."""
+    users = [entry.get("user") for entry in config.get("users") or [] if entry.get("name") == name]
+    if all(_COMMAND in str(references.dig(user, "exec.command")) for user in users):
+        return
+    for entry in config.get("contexts") or []:
+        if entry.get("name") != name and references.dig(entry, "context.user") == name:
+            raise BadInput(
+                f"the context `{entry.get('name')}` in {path} signs in as a user named `{name}`, which would be "
+                "overwritten. Choose another name with `--context` or `kubectl_context`."
+            )
 
 
 def _entry(config: Json, section: str, name: str) -> Json:

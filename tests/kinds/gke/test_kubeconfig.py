@@ -128,3 +128,18 @@ def test_kubectl_reads_it(world, path):
     config = json.loads(printed.stdout)
     assert config["clusters"][0]["cluster"]["server"] == f"https://{endpoint}"
     assert config["users"][0]["user"]["exec"]["command"] == "gke-gcloud-auth-plugin"
+
+
+def test_a_credential_that_another_context_uses_is_not_overwritten(path):
+    text = yaml.safe_dump(THEIRS | {"contexts": [{"name": "lab", "context": {"cluster": "home", "user": "home"}}]})
+    path.write_text(text)
+    with pytest.raises(BadInput, match="the context `lab`"):
+        write_kubeconfig(OUTPUTS, path, "home")
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize("namespace", ["y", "n", "1e3", "089"])
+def test_text_that_kubectl_would_read_as_another_type_stays_quoted(path, namespace):
+    path.write_text(json.dumps({"contexts": [{"name": "lab", "context": {"namespace": namespace}}]}))
+    write_kubeconfig(OUTPUTS, path, None)
+    assert f"namespace: '{namespace}'" in path.read_text()

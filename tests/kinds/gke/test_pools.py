@@ -135,3 +135,24 @@ def test_a_recreation_that_fails_halfway_is_finished_by_the_next_apply(gke, worl
     world.sandbox.inject(Fault("*nodePools.create", when="operation", status=403, message="No quota"))
     assert "No quota" in gke.apply(pool(config={"spot": True}), allow="replace").reason
     assert gke.ready(pool(config={"spot": True})) == ["nodePools.create"]
+
+
+def test_moving_every_node_to_another_pool_is_not_taken_for_a_sleep(gke):
+    gke.ready(pool("old", node_count=2), pool("new", node_count=0))
+    gke.ready(pool("old", node_count=0), pool("new", node_count=2))
+    assert gke.sizes() == {"old": 0, "new": 2}
+
+
+def test_a_pool_that_its_autoscaler_emptied_can_be_given_a_fixed_size(gke):
+    gke.ready(pool(autoscaling=scaling()))
+    gke.resize("web", 0)
+    gke.ready(pool(node_count=2, autoscaling={"enabled": False}))
+    assert (gke.sizes(), gke.pool().autoscaling.enabled) == ({"web": 2}, False)
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_new_pool_with_limits_and_no_autoscaler_is_blocked_before_any_write(gke, exists):
+    if exists:
+        gke.ready(pool("first"))
+    row = gke.apply(pool("first"), pool(autoscaling={"max_node_count": 3}))
+    assert (row.phase, "enabled: true" in row.reason, gke.writes()) == ("blocked", True, [])

@@ -189,3 +189,43 @@ def test_a_degraded_cluster_can_be_stopped_and_uneven_zones_round_up(gke, world)
     raw["node_pools"][0]["sizes"] = [0, 0, 0]
     (start,) = kind.power(replace(subject, memo=stop.memo), kind.observe(raw, {}), "on")
     assert start.summary == "pool web: resize to 1 node per zone"
+
+
+@pytest.mark.parametrize("stop_again", [False, True])
+def test_a_pool_that_grew_after_a_refused_stop_keeps_its_new_size(gke, world, stop_again):
+    gke.ready(pool())
+    world.sandbox.inject(Fault("*setSize", status=400, reason="badRequest"))
+    assert not world.stop().ok
+    gke.resize("web", 5)
+    if stop_again:
+        world.stop()
+    assert (world.start().ok, gke.sizes()) == (True, {"web": 5})
+
+
+def test_a_pool_raised_by_hand_during_the_sleep_does_not_change_what_was_saved(gke, world):
+    gke.ready(pool(initial_node_count=2))
+    world.stop()
+    gke.resize("web", 5)
+    world.stop()
+    world.start()
+    assert gke.sizes() == {"web": 2}
+
+
+@pytest.mark.parametrize(("settings", "size"), [({"node_count": 3}, 3), ({}, 5)])
+def test_a_cluster_woken_by_hand_after_leaving_its_stack_is_awake_for_the_next(gke, world, settings, size):
+    gke.ready(pool())
+    world.stop()
+    world.apply({"resources": {"vm": {"kind": "gce_instance"}}})
+    gke.resize("web", 5)
+    assert world.apply(stack(pool(**settings), adopt=True) | {"stack": "other"}).ok
+    assert gke.sizes() == {"web": size}
+    world.stop("other")
+    world.start("other")
+    assert gke.sizes() == {"web": size}
+
+
+def test_the_two_groups_of_an_unfinished_blue_green_upgrade_do_not_halve_the_size(gke, world):
+    # The sandbox has no such upgrade, so another pool's empty group stands in for the drained one.
+    gke.ready(pool(node_count=4), pool("drained", node_count=0))
+    urls = [*gke.pool().instance_group_urls, *gke.pool("drained").instance_group_urls]
+    assert world.registry.api("gke_cluster")._sizes({"instance_group_urls": urls}) == [4]

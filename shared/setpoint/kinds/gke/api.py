@@ -63,9 +63,17 @@ class ClusterApi(Api):
         """GKE does not say how large a pool is; its instance groups, one in each zone, do."""
         if not live.is_autopilot(cluster) and cluster.get("status") not in ("PROVISIONING", "STOPPING"):
             for pool in cluster.get("node_pools", []):
-                groups = (self._compute.find(_below_projects(url)) for url in pool.get("instance_group_urls", []))
-                pool["sizes"] = [group.get("targetSize", 0) for group in groups if group is not None]
+                pool["sizes"] = self._sizes(pool)
         return cluster | {"project": scope.partition("/")[0]}
+
+    def _sizes(self, pool: Json) -> list[int]:
+        """One for each zone. An unfinished blue-green upgrade has two groups there, one standing in for the other."""
+        sizes: dict[str, int] = {}
+        for path in map(_below_projects, pool.get("instance_group_urls", [])):
+            if (group := self._compute.find(path)) is not None:
+                zone = path[2]
+                sizes[zone] = max(sizes.get(zone, 0), group.get("targetSize", 0))
+        return [*sizes.values()]
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         request = dict(action.args)

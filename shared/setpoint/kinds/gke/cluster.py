@@ -1,5 +1,6 @@
 """The `gke_cluster` kind."""
 
+from dataclasses import replace
 from typing import Literal
 
 from setpoint.kinds.gke import compare_cluster, compare_pools, creation, declared, live, sleep
@@ -42,10 +43,15 @@ class Cluster(Kind[ClusterSpec]):
         return [creation.create(subject)]
 
     def compare(self, subject: Subject[ClusterSpec], observed: Observed) -> list[Change]:
-        cluster = observed.raw
+        cluster, saved = observed.raw, subject.memo
+        subject = sleep.updated(subject, cluster)
         asleep = sleep.is_asleep(subject, cluster) or sleep.is_emptied(subject, cluster)
         # The cluster comes first: a pool may need its version, or one of its features.
-        return compare_cluster.changes(subject, cluster, asleep) + compare_pools.changes(subject, cluster, not asleep)
+        found = compare_cluster.changes(subject, cluster, asleep) + compare_pools.changes(subject, cluster, not asleep)
+        if saved and not subject.memo:
+            # Left in place, a void memo would count again once an edit emptied a pool or switched its autoscaler off.
+            return [replace(each, action=each.action and replace(each.action, memo={})) for each in found]
+        return found
 
     def delete(self, subject: Subject[ClusterSpec], observed: Observed) -> list[Action]:
         return [Action("delete", f"delete cluster {subject.spec.name}", "delete_cluster", drops=("endpoint",))]
@@ -53,6 +59,7 @@ class Cluster(Kind[ClusterSpec]):
     def power(self, subject: Subject[ClusterSpec], observed: Observed, want: Power) -> list[Action]:
         if observed.broken:
             return []
+        subject = sleep.updated(subject, observed.raw)
         return sleep.start(subject, observed.raw) if want == "on" else sleep.stop(subject, observed.raw)
 
     def rested(self, memo: Json, power: Power) -> Json:

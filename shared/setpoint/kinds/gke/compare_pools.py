@@ -74,6 +74,8 @@ def changes(subject: Subject[ClusterSpec], cluster: Json, hold_sizes: bool) -> l
         if name in running:
             found = _pool_changes(declared.with_removals(pool, subject.applied, name), running[name], hold_sizes)
             result += [replace(change, field=_spelled(change.field, name, listed)) for change in found]
+    # Otherwise the cluster could pass through having no nodes, and be taken for one that someone put to sleep.
+    result.sort(key=lambda change: _empties(change.action, wanted, running))
     for name in subject.applied.get("pools", []) if listed else []:
         if name in running and name not in wanted:
             action = writes.on_pool("update", name, "delete it", "delete_node_pool", {})
@@ -81,11 +83,23 @@ def changes(subject: Subject[ClusterSpec], cluster: Json, hold_sizes: bool) -> l
     return result
 
 
+def _empties(action: Action | None, wanted: dict[str, Json], running: dict[str, Json]) -> bool:
+    """Whether it can leave its pool with no nodes and no autoscaler."""
+    if action and action.call == "set_node_pool_autoscaling":
+        name = action.args["pool"]
+        # A resize has to wait for this, or the autoscaler would undo it.
+        return not live.autoscales(action.args) and not live.size(running[name]) and not wanted[name].get("node_count")
+    return action is not None and action.args.get("node_count") == 0
+
+
 def _spelled(field: str, pool: str, listed: bool) -> str:
     return f"node_{field}" if not listed and field.startswith("config.") else f"node_pools.{pool}.{field}"
 
 
 def _addition(subject: Subject[ClusterSpec], cluster: Json, pool: Json) -> Change:
+    if creation.has_idle_limits(pool):
+        field = f"node_pools.{pool['name']}.autoscaling"
+        return Change(field, None, pool["autoscaling"], how="never", advice=creation.AUTOSCALER_OFF)
     body, summary, memo = creation.pool_body(pool), "create it", None
     if sleep.is_asleep(subject, cluster):
         body |= {"initial_node_count": 0, "autoscaling": {"enabled": False}}
@@ -163,8 +177,7 @@ def _sizing(pool: Json, running: Json) -> list[Change]:
         action = writes.set_autoscaling("update", name, matching.in_words(found), block)
         result = [difference.change(action=action) for difference in found]
     else:
-        advice = "the pool's autoscaler is off. Add `enabled: true`, or remove this."
-        result = [difference.change(how="never", advice=advice) for difference in found]
+        result = [difference.change(how="never", advice=creation.AUTOSCALER_OFF) for difference in found]
     size, sizes = pool.get("node_count"), running.get("sizes", [])
     if size is not None and not block["enabled"] and set(sizes) - {size}:
         old = sizes if len(set(sizes)) > 1 else sizes[0]

@@ -5,6 +5,14 @@ from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Json, Subject
 
+AUTOSCALER_OFF = "the pool's autoscaler is off. Add `enabled: true`, or remove this."
+
+
+def has_idle_limits(pool: Json) -> bool:
+    """A new pool's autoscaler is off unless the file says otherwise, and its settings would then do nothing."""
+    scaling = pool.get("autoscaling", {})
+    return "enabled" not in scaling and any(scaling.values())
+
 
 def pool_body(pool: Json) -> Json:
     body = {key: value for key, value in pool.items() if key != "node_count"}
@@ -25,6 +33,9 @@ def create(subject: Subject[ClusterSpec]) -> Action:
     if live.is_autopilot(body):
         summary = f"create Autopilot cluster {spec.name}"
     elif pools := declared.pools(spec):
+        for name, pool in pools.items():
+            if has_idle_limits(pool):
+                raise Refusal(f"node_pools.{name}.autoscaling would do nothing: {AUTOSCALER_OFF}")
         body["node_pools"] = [pool_body(pool) for pool in pools.values()]
         summary = f"create cluster {spec.name} with {'pools' if len(pools) > 1 else 'pool'} {', '.join(pools)}"
     else:

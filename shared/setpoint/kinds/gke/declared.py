@@ -57,6 +57,15 @@ def autoscaling(pool: Json, live: Json) -> Json:
     return {key: value for key, value in live.items() if key not in displaced} | dict(wanted)
 
 
+def pinned(spec: ClusterSpec) -> list[str]:
+    """The pools that are to have their autoscaler off, and some nodes."""
+    return [
+        name
+        for name, pool in pools(spec).items()
+        if pool.get("autoscaling", {}).get("enabled") is False and pool.get("node_count")
+    ]
+
+
 def remembered(spec: ClusterSpec, earlier: Json) -> Json:
     """`earlier` is what must not be forgotten yet."""
     wanted = pools(spec)
@@ -70,6 +79,7 @@ def remembered(spec: ClusterSpec, earlier: Json) -> Json:
         "keys": keys,
         "pools": sorted({*earlier.get("pools", ()), *(wanted if lists_pools(spec) else ())}),
         "empty": earlier.get("empty", empty),
+        "pinned": earlier.get("pinned", pinned(spec)),
     }
 
 

@@ -5,6 +5,8 @@ what is left to do is always read from the cluster. It holds
 
     pools         each pool's `size` and `autoscaling` from before the sleep
     provisioning  the cluster's `autoscaling` block, if node auto-provisioning was on
+    by            the mark of the record that saved them, which changes when the cluster leaves its stack
+    stopping      only until the cluster is first seen asleep
     resized       only once a start has begun: the pools whose resize may have been sent
 
 A pool in `resized` that has any nodes is restored, so a person's later resize is not undone. A memo with
@@ -21,6 +23,29 @@ from setpoint.model.kind import Action, Json, Power, Subject
 _AUTOSCALING = schema.fields(schema.CLUSTER)["autoscaling"]
 
 
+def updated(subject: Subject[ClusterSpec], cluster: Json) -> Subject[ClusterSpec]:
+    """With the memo corrected for what others did while the cluster was not being kept asleep."""
+    memo, running = subject.memo, live.pools(cluster)
+    if memo and memo.get("by") != subject.mark and _was_woken(memo, cluster):
+        return replace(subject, memo={})
+    if not memo.get("stopping"):
+        return subject
+    # A stop only takes nodes away, so a pool that is larger now was still in use after it was saved.
+    pools = {
+        name: saved | {"size": max(saved["size"], live.size(running.get(name, {})))}
+        for name, saved in memo["pools"].items()
+    }
+    return replace(subject, memo=memo | {"pools": pools})
+
+
+def _was_woken(memo: Json, cluster: Json) -> bool:
+    """Whether every pool has nodes again, however many, and everything that was switched off is on."""
+    return not live.is_dormant(cluster) and not any(
+        action.call != "set_node_pool_size" or not live.size(live.pools(cluster)[action.args["pool"]])
+        for action in _restoration(memo, cluster)
+    )
+
+
 def is_asleep(subject: Subject[ClusterSpec], cluster: Json) -> bool:
     """From the first write of a stop to the last write of a start."""
     memo = subject.memo
@@ -29,7 +54,10 @@ def is_asleep(subject: Subject[ClusterSpec], cluster: Json) -> bool:
 
 def is_emptied(subject: Subject[ClusterSpec], cluster: Json) -> bool:
     """Whether someone else put it to sleep. Like a VM stopped by hand, it then stays so until it is started."""
-    return live.is_dormant(cluster) and not subject.applied.get("empty")
+    pinned = declared.pinned(subject.spec)
+    # An edit that switches off the autoscaler of an empty pool looks the same, until its resize follows.
+    halfway = set(pinned) - set(subject.applied.get("pinned", pinned))
+    return live.is_dormant(cluster) and not subject.applied.get("empty") and not halfway
 
 
 def with_pool(memo: Json, pool: Json) -> Json:
@@ -39,7 +67,7 @@ def with_pool(memo: Json, pool: Json) -> Json:
 
 
 def rested(memo: Json, power: Power) -> Json:
-    return {} if power == "on" else {key: value for key, value in memo.items() if key != "resized"}
+    return {} if power == "on" else {key: value for key, value in memo.items() if key not in ("resized", "stopping")}
 
 
 def stop(subject: Subject[ClusterSpec], cluster: Json) -> list[Action]:
@@ -76,7 +104,8 @@ def _saved(subject: Subject[ClusterSpec], cluster: Json) -> Json:
         name: {"size": live.size(pool), "autoscaling": pool.get("autoscaling", {})}
         for name, pool in live.pools(cluster).items()
     }
-    return {"pools": running | pools, "provisioning": provisioning}
+    stopping = not memo or "resized" in memo or memo.get("stopping", False)
+    return {"pools": running | pools, "provisioning": provisioning, "by": subject.mark, "stopping": stopping}
 
 
 def start(subject: Subject[ClusterSpec], cluster: Json) -> list[Action]:
@@ -87,7 +116,7 @@ def start(subject: Subject[ClusterSpec], cluster: Json) -> list[Action]:
     first, resized = actions[0], set(memo.get("resized", ()))
     if first.call == "set_node_pool_size":
         resized.add(first.args["pool"])
-    return [replace(first, memo=memo | {"resized": sorted(resized)}), *actions[1:]]
+    return [replace(first, memo=memo | {"resized": sorted(resized), "by": subject.mark}), *actions[1:]]
 
 
 def _from_file(spec: ClusterSpec, cluster: Json) -> Json:
