@@ -1,5 +1,6 @@
 import pytest
 
+from setpoint.kinds.cdp.compare import differences
 from tests.kinds.cdp.cloud import converge, live, seed, someone_calls, writes
 from tests.kinds.cdp.manifests import CLOUDS, KEY, NAME, full, named
 
@@ -138,3 +139,30 @@ def test_a_tag_that_cannot_be_removed_or_changed_is_blocked(world, tags, field, 
     row = world.apply(full(tags=tags))["env"]
     assert (row.phase, fields(row), writes(world)) == ("blocked", {field}, [])
     assert words in row.reason
+
+
+def test_an_unreported_setting_first_declared_after_adoption_is_taken_on_trust(world):
+    seed(world)
+    converge(world, named(cloud="aws"))
+    converge(world, named(cloud="aws", tunnel=True))
+    assert world.apply(named(cloud="aws", tunnel=False))["env"].phase == "blocked"
+
+
+def test_a_setting_that_the_cdp_cli_can_change_names_the_command(world):
+    converge(world, full())
+    reason = world.apply(full(subnet_ids=["other"]))["env"].reason
+    assert ("cdp environments update-subnet" in reason, "delete" in reason) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("declared", "part", "described"),
+    [
+        ({"freeipa": {"image_id": "first"}}, "freeipa", {"imageDetails": {"imageId": "upgraded"}}),
+        ({"endpoint_access_scheme": "PRIVATE"}, "network", {}),
+    ],
+)
+def test_an_upgraded_image_and_an_unreported_default_are_no_difference(world, declared, part, described):
+    kind = world.registry.kind("cdp_environment")
+    applied = kind.remember(kind.spec.parse({"name": NAME, "freeipa": {"image_id": "first"}}), {}, "create")
+    environment = {"cloudPlatform": "AWS", part: described}
+    assert differences(kind.spec.parse({"name": NAME} | declared), applied, environment) == []

@@ -22,6 +22,17 @@ UNREPORTED = (
 """Settings that a description never holds, or may leave out. The remembered value then stands in."""
 
 _FIXED = "Setpoint sets it only at creation. Put it back in the file, or delete the environment and create it anew"
+_BY_HAND = {
+    "subnet_ids": "update-subnet",
+    "default_sg": "update-security-access",
+    "knox_sg": "update-security-access",
+    "public_key_id": "update-ssh-key",
+    "public_key_text": "update-ssh-key",
+    "proxy": "update-proxy-config",
+    "endpoint_access_scheme": "set-endpoint-access-gateway",
+    "endpoint_access_subnets": "set-endpoint-access-gateway",
+}
+"""Settings for which the `cdp` CLI has a command, so that nobody is told to delete an environment for them."""
 _UNSEEN = (
     "CDP does not report it, and this is not what the environment was created or adopted with. "
     "Put it back or remove it, or delete the environment and create it anew"
@@ -39,9 +50,11 @@ def differences(spec: EnvironmentSpec, applied: Json, environment: Json) -> list
 def remembered(spec: EnvironmentSpec, applied: Json, moment: str) -> Json:
     values = (DEFAULTS if moment == "create" else {}) | spec.settings()
     earlier_tags = applied.get("tags", []) if moment == "update" else []
+    # Of an adopted environment, nothing is known that the file has not said.
+    known = {option: values.get(option) for option in UNREPORTED if moment == "create" or option in values}
     return {
         # The first values stay, so that dropping an option and declaring it anew does not get past the check.
-        "unreported": applied.get("unreported") or {option: values.get(option) for option in UNREPORTED},
+        "unreported": known | applied.get("unreported", {}),
         "tags": sorted({*earlier_tags, *(spec.tags or {})}),
     }
 
@@ -55,6 +68,10 @@ def _fixed(spec: EnvironmentSpec, unreported: Json, environment: Json) -> list[C
         if reason := misfit(option, new, live["cloud"]):
             changes.append(Change(option, None, new, how="never", advice=reason))
             continue
+        if option == "freeipa.image_id" and unreported.get(option) == new:
+            continue  # It is the image at creation, which an upgrade of FreeIPA leaves behind.
+        if command := _BY_HAND.get(option):
+            advice = f"Setpoint sets it only at creation. Put it back in the file, or run `cdp environments {command}`"
         if old is None and option in UNREPORTED:
             old, advice = unreported.get(option, new), _UNSEEN
         if _plain(option, old, live["cloud"]) != _plain(option, new, live["cloud"]):
@@ -122,7 +139,7 @@ _AZURE_NAMES = ("vpc_id", "subnet_ids", "resource_gp", "log_identity", "default_
 
 def _plain(option: str, value: Any, cloud: str) -> object:
     """One form for all that mean the same."""
-    if not value:
+    if not value or (option, value) == ("endpoint_access_scheme", "PRIVATE"):  # CDP's default.
         return None
     if isinstance(value, list):
         return {_plain(option, item, cloud) for item in value}
