@@ -1,23 +1,36 @@
-"""The entry points."""
+"""The entry points. Each is the target of a Pub/Sub push subscription."""
 
 import functions_framework
-from cloudevents.http import CloudEvent
+from flask import Request
 
 from command import on_command
+from config_upload import on_upload
+from dead_letter import on_dead_letter
 from reconcile import on_wake
+from setpoint.runtime.function import answer
 from tick import on_tick
 
 
-@functions_framework.cloud_event
-def command(event: CloudEvent) -> None:
-    on_command(event)
+@functions_framework.http
+def command(request: Request) -> tuple[str, int]:
+    return answer(on_command, request)
 
 
-@functions_framework.cloud_event
-def reconcile(event: CloudEvent) -> None:
-    on_wake(event)
+@functions_framework.http
+def config_upload(request: Request) -> tuple[str, int]:
+    return answer(on_upload, request)
 
 
-@functions_framework.cloud_event
-def tick(event: CloudEvent) -> None:
-    on_tick()
+@functions_framework.http
+def reconcile(request: Request) -> tuple[str, int]:
+    return answer(on_wake, request)
+
+
+@functions_framework.http
+def tick(request: Request) -> tuple[str, int]:
+    return answer(on_tick, request)
+
+
+@functions_framework.http
+def dead_letter(request: Request) -> tuple[str, int]:
+    return answer(on_dead_letter, request)

@@ -2,19 +2,15 @@
 
 from dataclasses import asdict
 
-from cloudevents.http import CloudEvent
+from flask import Request
 
-from setpoint.model.errors import BadInput
 from setpoint.model.messages import read_wake
-from setpoint.runtime.function import Message, log, runtime
+from setpoint.runtime.function import log
+from setpoint.runtime.hosted import Hosted
+from setpoint.runtime.triggers import message_of
 
 
-def on_wake(event: CloudEvent) -> None:
-    engine = runtime().engine
-    try:
-        wake = read_wake(Message.of(event).data)
-    except BadInput as error:
-        log.warning("rejected: %s", error)
-        return
-    engine.step(wake)
+def on_wake(hosted: Hosted, request: Request) -> None:
+    wake = read_wake(message_of(request).data)
+    hosted.engine.step(wake)
     log.info("stepped", extra={"fields": asdict(wake)})

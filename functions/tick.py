@@ -1,11 +1,10 @@
 """Cloud Scheduler: once a minute, wake whatever is overdue."""
 
-from setpoint.runtime.function import log, runtime
+from flask import Request
 
-_OVERDUE = 5.0
-"""Seconds. What fell due more recently probably has its own message on the way."""
+from setpoint.runtime.function import log
+from setpoint.runtime.hosted import Hosted
 
 
-def on_tick() -> None:
-    woken = runtime().engine.sweep(_OVERDUE)
-    log.info("tick", extra={"fields": {"woken": woken}})
+def on_tick(hosted: Hosted, request: Request) -> None:
+    log.info("tick", extra={"fields": {"event": "tick", "woken": hosted.engine.sweep()}})

@@ -59,7 +59,7 @@ def test_an_apply_that_a_destroy_overtakes_does_not_report_success(cli, sandbox)
     process = cli.spawn("apply", cli.write(FLEET | stack(web=vm(timeout=8))))
     eventually(lambda: inserts(sandbox))
     cli.run("destroy", "shop", "--yes", "--no-wait")
-    assert "superseded: a later destroy" in process.communicate(timeout=120)[1]
+    assert "the result of a later destroy" in process.communicate(timeout=120)[1]
     assert process.returncode == 1
 
 

@@ -5,7 +5,6 @@ import pytest
 from setpoint.model.errors import BadInput
 from setpoint_sandbox import Fault
 from tests.support.manifests import DOMAIN, WWW, record, stack, vm
-from tests.support.world import PROJECT, ZONE
 
 
 def foreign(world, **resources):
@@ -13,11 +12,6 @@ def foreign(world, **resources):
     assert world.apply({"stack": "other"} | stack(**resources)).ok
     world.apply({"stack": "other", "resources": {}})
     world.writes()
-
-
-def delete_vm(world, name):
-    world.instances.delete_unary(project=PROJECT, zone=ZONE, instance=name)
-    world.finish_operations()
 
 
 def test_a_match_is_adopted_with_no_write_and_survives_destroy(world):
@@ -117,10 +111,8 @@ def test_limited_management_never_creates_or_deletes(world, manage):
 
 def test_a_namesake_of_what_the_stack_made_is_not_destroyed(world):
     world.apply(stack(web=vm()))
-    spec = world.sandbox.writes()[0].body
-    delete_vm(world, "web")
-    world.post(f"compute/v1/projects/{PROJECT}/zones/{ZONE}/instances", spec | {"labels": {}})
-    world.finish_operations()
+    world.by_hand("delete", "web")
+    world.add_vms("web")
     assert world.destroy()["web"].phase == "released"
     assert world.vms() == {"web": "RUNNING"}
 
@@ -149,8 +141,8 @@ def test_absent_deletes_once_and_again_only_at_the_next_apply(world):
 def test_a_power_command_recreates_only_what_the_stack_made(world):
     foreign(world, theirs=vm())
     world.apply(stack(theirs=vm(), ours=vm()))
-    delete_vm(world, "theirs")
-    delete_vm(world, "ours")
+    world.by_hand("delete", "theirs")
+    world.by_hand("delete", "ours")
     assert "someone deleted it" in world.start()["theirs"].reason
     assert world.vms() == {"ours": "RUNNING"}
 
@@ -167,6 +159,6 @@ def test_a_stack_keeps_its_project_until_it_is_destroyed(world):
 
 def test_a_stop_does_not_make_a_vm_in_order_to_stop_it(world):
     world.apply(stack(web=vm()))
-    delete_vm(world, "web")
+    world.by_hand("delete", "web")
     assert "someone deleted it" in world.stop()["web"].reason
     assert world.vms() == {}

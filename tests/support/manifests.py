@@ -22,3 +22,6 @@ def site(**web):
 
 def stack(**resources):
     return {"resources": resources}
+
+
+OFFICE_HOURS = {"timezone": "Europe/Berlin", "start": "0 8 * * mon-fri", "stop": "0 19 * * mon-fri"}

@@ -4,18 +4,22 @@ import heapq
 import itertools
 import json
 import textwrap
+from datetime import datetime
 from functools import cached_property
 from random import Random
+from zoneinfo import ZoneInfo
 
 import requests
 from google.api_core.exceptions import NotFound
 from google.auth.credentials import AnonymousCredentials
 
 from setpoint.engine.engine import Engine
-from setpoint.engine.ports import Ports
+from setpoint.engine.ports import Policy, Ports
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
 from setpoint.model import loader
+from setpoint.model.messages import parse_command
+from setpoint.model.stacks import Request
 from setpoint.runtime.reading import make_plan
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Sandbox
@@ -23,6 +27,13 @@ from setpoint_sandbox import Sandbox
 PROJECT = "acme-dev"
 ZONE = "europe-west1-b"
 MANAGED_ZONE = "dev-zone"
+
+
+def at(moment):
+    """Unix seconds, from those or from a time in Berlin."""
+    if isinstance(moment, str):
+        return datetime.fromisoformat(moment).replace(tzinfo=ZoneInfo("Europe/Berlin")).timestamp()
+    return moment
 
 
 class Clock:
@@ -65,6 +76,8 @@ class World:
         self.sandbox = Sandbox(op_seconds=op_seconds, clock=self.clock)
         self.store = store or SqliteStore(None)
         self.random = Random(seed)
+        self.policy = Policy(project=PROJECT)
+        self.events = []
         self.lives = itertools.count()
 
     def __enter__(self):
@@ -80,7 +93,14 @@ class World:
         """The process dies, with its timers and caches, and another takes over the store."""
         self.queue = Queue(self.clock)
         process = Process(next(self.lives))
-        self.engine = Engine(Ports(self.store, self.queue, process, self.registry, self.clock, self.random))
+        ports = Ports(self.store, self.queue, self, process, self.registry, self.clock, self.random, self.policy)
+        self.engine = Engine(ports)
+
+    def emit(self, events):
+        self.events += events
+
+    def told(self, type):
+        return [event for event in self.events if event["type"] == type]
 
     def load(self, manifest):
         """YAML text as it is; a dict gets a stack name, project and zone unless it has them."""
@@ -93,19 +113,27 @@ class World:
 
     def submit(self, manifest):
         """Admits it without running a step."""
-        return self.engine.admit.apply(self.load(manifest)).name
+        return self.engine.admit.apply(self.load(manifest), Request("apply", "test", self.clock())).name
+
+    def ask(self, action, stack="shop", **keys):
+        """Admits a command without running a step."""
+        command = parse_command({"action": action, "stack": stack} | keys)
+        return self.engine.admit.submit(command, Request(action, "test", self.clock())).name
 
     def apply(self, manifest):
         return self.settle(self.submit(manifest))
 
-    def start(self, stack="shop", only=()):
-        return self.settle(self.engine.admit.set_power(stack, "on", only).name)
+    def command(self, action, stack="shop", **keys):
+        return self.settle(self.ask(action, stack, **keys))
 
-    def stop(self, stack="shop", only=()):
-        return self.settle(self.engine.admit.set_power(stack, "off", only).name)
+    def start(self, stack="shop", **keys):
+        return self.command("start", stack, **keys)
+
+    def stop(self, stack="shop", **keys):
+        return self.command("stop", stack, **keys)
 
     def destroy(self, stack="shop"):
-        return self.settle(self.engine.admit.destroy(stack).name)
+        return self.command("destroy", stack)
 
     def status(self, stack="shop"):
         return self.engine.report(stack)
@@ -113,7 +141,8 @@ class World:
     def settle(self, stack="shop"):
         def at_rest():
             record = self.engine.state.stacks.get(stack)
-            return record.settled == record.run and not self.engine.state.records.find(1, stack=stack, busy=True)
+            busy = self.engine.state.records.find(1, stack=stack, busy=True)
+            return record.settled == record.run and not record.unsettled and not busy
 
         self.run_until(at_rest)
         return self.status(stack)
@@ -124,15 +153,28 @@ class World:
         while not condition():
             assert self.step(deadline), f"nothing more happens: {self.engine.state.records.find()}"
 
-    def run_for(self, seconds):
-        """Lets time pass, with a tick every minute."""
+    def run_for(self, seconds, tick_every=60):
+        """Lets time pass, with the tick's sweeps."""
         end = self.clock.now + seconds
         while self.clock.now < end:
             self.engine.sweep()
-            tick = min(self.clock.now + 60, end)
+            tick = min(self.clock.now + tick_every, end)
             while self.step(tick):
                 pass
             self.clock.now = max(self.clock.now, tick)
+
+    def run_to(self, moment):
+        """Quickly: only the engine's own timers fire, so there are no drift checks."""
+        while self.step(at(moment)):
+            pass
+        self.clock.now = max(self.clock.now, at(moment))
+
+    def check_drift(self, stack="shop"):
+        self.engine.check_drift_now()
+        self.engine.sweep()
+        while self.step(self.clock.now + 1):
+            pass
+        return self.settle(stack)
 
     def step(self, deadline):
         if not self.queue.heap or self.queue.heap[0][0] > deadline or self.clock.now > deadline + 60:
@@ -169,6 +211,26 @@ class World:
         except NotFound:
             return None
 
+    def by_hand(self, verb, name, zone=ZONE):
+        """Someone else starts, stops or deletes a VM."""
+        getattr(self.instances, f"{verb}_unary")(project=PROJECT, zone=zone, instance=name)
+        self.finish_operations()
+        self.sandbox.calls.clear()
+
+    def add_vms(self, *names, zone=ZONE, **fields):
+        """VMs that someone else made."""
+        disk = {"sourceImage": "projects/debian-cloud/global/images/family/debian-12"}
+        for name in names:
+            body = {
+                "name": name,
+                "machineType": f"zones/{zone}/machineTypes/e2-small",
+                "disks": [{"boot": True, "autoDelete": True, "initializeParams": disk}],
+                "networkInterfaces": [{"accessConfigs": [{"name": "external-nat"}]}],
+            }
+            self.post(f"compute/v1/projects/{PROJECT}/zones/{zone}/instances", body | fields)
+        self.finish_operations()
+        self.sandbox.calls.clear()
+
     def vms(self, zone=ZONE, project=PROJECT):
         return {vm.name: vm.status for vm in self.instances.list(project=project, zone=zone)}
 
@@ -178,6 +240,10 @@ class World:
     def dns(self, method, path, json=None, project=PROJECT):
         """`path` is below the project, such as `managedZones/dev-zone/rrsets`. Returns the response."""
         return requests.request(method, f"{self.sandbox.url}/dns/v1/projects/{project}/{path}", json=json, timeout=10)
+
+    def cdp(self, operation, **body):
+        """A call that someone else makes, through cdpcli."""
+        return self.registry.api("cdp_environment").client.call(operation, body)
 
     def record_set(self, name, type="A", managed_zone=MANAGED_ZONE):
         reply = self.dns("GET", f"managedZones/{managed_zone}/rrsets/{name}/{type}")

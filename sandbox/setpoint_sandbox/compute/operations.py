@@ -94,6 +94,15 @@ class Operations:
         self._world.after(self._world.op_seconds, end)
         return operation
 
+    def record_preemption(self, instance: Json) -> None:
+        """The one trace that tells a preemption from a stop."""
+        zone = names.path_of(instance["zone"])
+        _, project, _, name = zone.split("/")
+        request = Request("preempted", zone, {"project": project, "zone": name}, {}, {}, {})
+        ending = {"status": "DONE", "progress": 100, "endTime": self._world.timestamp(), "user": "system"}
+        operation: Json = self._describe(request, instance) | ending | {"operationType": "compute.instances.preempted"}
+        self._all[names.path_of(operation["selfLink"])] = operation
+
     def forget_finished(self) -> None:
         self._all = Table()
         for path, operation in self._running.scan():

@@ -38,7 +38,7 @@ class Power:
         now = self._world.timestamp()
         self._instances.amend(path, status="RUNNING", lastStartTimestamp=now, cpuPlatform="Intel Broadwell")
 
-    def preempt(self, path: str) -> None:
+    def preempt(self, path: str) -> Json:
         instance = self._instances.find(path)
         if instance is None or instance["status"] != "RUNNING":
             raise ValueError(f"{path} is not running, so it cannot be preempted")
@@ -46,6 +46,7 @@ class Power:
             self._instances.remove(path)
         else:
             self._halt(path)
+        return instance
 
     def _halt(self, path: str) -> None:
         now = self._world.timestamp()

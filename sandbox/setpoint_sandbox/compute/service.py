@@ -53,7 +53,8 @@ class Compute:
     def preempt(self, project: str, zone: str, name: str) -> None:
         """Stop a running VM at once, or delete it if that is its termination action."""
         with self._world.now_frozen():
-            self._power.preempt(f"projects/{project}/zones/{zone}/instances/{name}")
+            instance = self._power.preempt(f"projects/{project}/zones/{zone}/instances/{name}")
+            self._operations.record_preemption(instance)
 
     def publish_image(self, project: str, family: str) -> str:
         """Move the family on to a new image, and return that image's name."""

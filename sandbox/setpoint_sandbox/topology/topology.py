@@ -54,6 +54,7 @@ class Topology:
             self.functions[topic] = self._own(self._function(topic, target))
         for program in (self._pubsub, self._firestore, *self.functions.values()):
             program.wait_until_listening()
+        self._pubsub_call("PUT", "topics/setpoint-events", {})
         for topic, function in self.functions.items():
             self._pubsub_call("PUT", f"topics/setpoint-{topic}", {})
             subscription = {

@@ -7,7 +7,7 @@ from setpoint.cli import render
 from setpoint.cli.output import Part, console, print_json, say
 from setpoint.kinds.registry import Registry
 from setpoint.model.errors import BadInput
-from setpoint.model.kind import Json
+from setpoint.model.kind import Json, Selector
 from setpoint.model.options import suggestion
 from setpoint.runtime.reading import patiently
 
@@ -18,6 +18,8 @@ def existing(registry: Registry, name: str, options: Mapping[str, str | None]) -
         hint = suggestion(name, registry.names()) or f"; use one of {', '.join(registry.names())}"
         raise BadInput(f"unknown kind `{name}`{hint}")
     kind = registry.kind(name)
+    if isinstance(kind, Selector):
+        raise BadInput(f"a {name} is not a thing in the cloud; list {kind.selects}, or `plan` the selector")
     for option, given in options.items():
         flag = f"--{option.replace('_', '-')}"
         if (option in kind.scope_options) != (given is not None):

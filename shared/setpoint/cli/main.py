@@ -3,19 +3,24 @@
 import io
 import sys
 import threading
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
 
-from setpoint.cli import listing, render
+from setpoint.cli import arguments, daemon, inspection, listing
 from setpoint.cli.kubeconfig import default_path, write_declared, write_kubeconfig
-from setpoint.cli.output import Part, console, count, print_json, say
-from setpoint.cli.session import Session, read_manifest, row_named, split_resource
-from setpoint.engine.report import Report
+from setpoint.cli.output import count, print_json, say
+from setpoint.cli.session import Session
+from setpoint.engine.explain import overridden
+from setpoint.engine.report import Report, row_of
+from setpoint.engine.requests import expiry_for
+from setpoint.model import loader
 from setpoint.model.errors import BadInput, Problem, SetpointError
-from setpoint.model.kind import Power
+from setpoint.model.manifest import Manifest
 from setpoint.runtime.settings import Settings
 
 app = typer.Typer(
@@ -32,6 +37,8 @@ StackName = Annotated[str, Argument(metavar="STACK")]
 Resource = Annotated[str, Argument(metavar="STACK.KEY")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Wait = Annotated[bool, Option(help="Wait for the operations to end.")]
+Until = Annotated[str | None, Option(metavar="TIME", help="Then power goes back. Such as 08:00 or 2027-01-04T08:00.")]
+For = Annotated[str | None, Option("--for", metavar="DURATION", help="Then power goes back. Such as 2h.")]
 Only = Annotated[list[str] | None, Option(metavar="KEY", help="Just this resource. May be repeated.")]
 
 
@@ -51,19 +58,27 @@ def demo() -> None:
     run_demo()
 
 
+def _manifest(session: Session, file: Path) -> tuple[Manifest, bytes]:
+    data = arguments.read_file(file)
+    return loader.load(data, session.registry, str(file)), data
+
+
 @app.command()
 def validate(files: Annotated[list[Path], Argument(metavar="FILE...")], as_json: AsJson = False) -> None:
     """Check manifests offline, and report every problem."""
-    registry, problems, stacks = _session(as_json).registry, list[Problem](), []
+    session, problems, stacks = _session(as_json), list[Problem](), []
     for file in files:
         try:
-            manifest = read_manifest(file, registry)
+            manifest, _ = _manifest(session, file)
+            expiry_for(manifest, None, time.time())
         except BadInput as error:
-            problems += error.problems
+            problems += (replace(problem, file=problem.file or str(file)) for problem in error.problems)
             continue
-        stacks.append({"file": str(file), "stack": manifest.stack, "resources": len(manifest.entries)})
-        if not as_json:
-            say(f"{file}: stack {manifest.stack} is valid, with {count(len(manifest.entries), 'resource')}.")
+        notes, size = overridden(manifest), len(manifest.entries)
+        stacks.append({"file": str(file), "stack": manifest.stack, "resources": size, "notes": notes})
+        valid = f"stack {manifest.stack} is valid, with {count(size, 'resource')}."
+        for line in () if as_json else (*(f"note: {note}" for note in notes), valid):
+            say(f"{file}: {line}")
     if problems:
         raise BadInput(problems)
     if as_json:
@@ -74,15 +89,15 @@ def validate(files: Annotated[list[Path], Argument(metavar="FILE...")], as_json:
 def plan(file: File, as_json: AsJson = False) -> None:
     """Show what an apply would change, and why. Writes nothing."""
     session = _session(as_json)
-    _exit(session.plan(read_manifest(file, session.registry)))
+    _exit(session.plan(_manifest(session, file)[0]))
 
 
 @app.command()
 def apply(file: File, wait: Wait = True, as_json: AsJson = False) -> None:
     """Bring a stack to the state that its manifest declares."""
     session = _session(as_json)
-    manifest = read_manifest(file, session.registry)
-    report = session.apply(manifest, wait)
+    manifest, data = _manifest(session, file)
+    report = session.apply(manifest, data, wait)
     for line in write_declared(manifest, report, file.parent):
         say(line, stderr=as_json)
     _exit(report)
@@ -91,36 +106,43 @@ def apply(file: File, wait: Wait = True, as_json: AsJson = False) -> None:
 @app.command()
 def status(stack: Annotated[str | None, Argument(metavar="[STACK]")] = None, as_json: AsJson = False) -> None:
     """Show where one stack stands, or all of them."""
-    session = _session(as_json)
-    reports = session.status(stack)
-    if as_json:
-        print_json(reports[0].as_json() if stack else {"stacks": [report.as_json() for report in reports]})
-    elif stack:
-        console().print(render.status(reports[0], session.registry))
-    elif reports:
-        header: list[Part] = [(title, "bold") for title in ("STACK", "PROJECT", "RESOURCES")]
-        rows = [[r.stack.name, r.stack.project or "", render.tally(r.rows)] for r in reports]
-        console().print(render.table([header, *rows]))
-    else:
-        say("No stacks yet. `setpoint apply FILE` makes one.")
-    _exit(*reports)
-
-
-def _set_power(stack: str, power: Power, only: list[str] | None, wait: bool, as_json: bool) -> NoReturn:
-    session = _session(as_json)
-    _exit(session.command(stack, lambda runtime: runtime.engine.admit.set_power(stack, power, only or ()), wait))
+    raise typer.Exit(0 if inspection.status(_session(as_json), stack, as_json) else 1)
 
 
 @app.command()
-def start(stack: StackName, only: Only = None, wait: Wait = True, as_json: AsJson = False) -> None:
+def explain(resource: Resource, as_json: AsJson = False) -> None:
+    """Show which rule decides a resource's state, what it waits for, and what happens next."""
+    inspection.explain(_session(as_json), resource, as_json)
+
+
+def _command(action: str, stack: str, wait: bool, as_json: bool, **keys: object) -> NoReturn:
+    _exit(_session(as_json).command({"action": action, "stack": stack, **keys}, wait))
+
+
+@app.command()
+def start(
+    stack: StackName,
+    only: Only = None,
+    until: Until = None,
+    length: For = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
     """Start a stack's resources, dependencies first."""
-    _set_power(stack, "on", only, wait, as_json)
+    _command("start", stack, wait, as_json, only=only or None, until=until, **{"for": length})
 
 
 @app.command()
-def stop(stack: StackName, only: Only = None, wait: Wait = True, as_json: AsJson = False) -> None:
+def stop(
+    stack: StackName,
+    only: Only = None,
+    until: Until = None,
+    length: For = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
     """Stop a stack's resources, dependants first."""
-    _set_power(stack, "off", only, wait, as_json)
+    _command("stop", stack, wait, as_json, only=only or None, until=until, **{"for": length})
 
 
 @app.command()
@@ -133,7 +155,60 @@ def destroy(
     """Delete what a stack created, and release the rest."""
     if not yes:
         raise BadInput(f"this deletes everything that the stack `{stack}` created. Add --yes to go ahead.")
-    _exit(_session(as_json).command(stack, lambda runtime: runtime.engine.admit.destroy(stack), wait))
+    _command("destroy", stack, wait, as_json)
+
+
+@app.command()
+def pause(stack: StackName, as_json: AsJson = False) -> None:
+    """Write nothing for a stack until it is resumed: no schedule, expiry or repair."""
+    _command("pause", stack, False, as_json)
+
+
+@app.command()
+def resume(stack: StackName, wait: Wait = True, as_json: AsJson = False) -> None:
+    """End a pause, and catch up with what it held back."""
+    _command("resume", stack, wait, as_json)
+
+
+@app.command()
+def approve(
+    stack: StackName,
+    revision: Annotated[int | None, Option(help="Refuse unless the stack is at this revision.")] = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Let a large prune go ahead."""
+    _command("approve", stack, wait, as_json, revision=revision)
+
+
+@app.command()
+def extend(
+    stack: StackName,
+    length: Annotated[str, Option("--for", metavar="DURATION", help="Such as 4h.")],
+    as_json: AsJson = False,
+) -> None:
+    """Put off a stack's expiry."""
+    _command("extend", stack, False, as_json, **{"for": length})
+
+
+@app.command()
+def run(
+    once: Annotated[bool, Option("--once", help="Check everything now, settle, and exit.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print events as JSON lines.")] = False,
+) -> None:
+    """Look after every stack: schedules, expiry and drift."""
+    _exit(*daemon.run(_session(as_json), once, as_json))
+
+
+@app.command()
+def schedule(
+    file: File,
+    begin: Annotated[str | None, Option("--from", metavar="TIME", help="The default is now.")] = None,
+    number: Annotated[int, Option("--count", min=1, max=10_000)] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Show the coming starts and stops, and the hours off per week."""
+    inspection.schedule(_manifest(_session(as_json), file)[0], begin, number, as_json)
 
 
 @app.command("list")
@@ -159,9 +234,10 @@ def kubeconfig(
     context: Annotated[str | None, Option(help="The default is the cluster's name.")] = None,
 ) -> None:
     """Add a cluster to a kubeconfig. It gets no token, and its other contexts are kept."""
-    stack, key = split_resource(resource)
-    (report,) = _session(False).status(stack)
-    row, path = row_named(report, key), path or default_path()
+    (stack, key), session, path = arguments.split_resource(resource), _session(False), path or default_path()
+    with session.runtime() as runtime:
+        session.current(runtime.engine, stack)
+        row = row_of(runtime.engine.record(stack, key))
     if row.kind != "gke_cluster":
         raise BadInput(f"`{key}` is a {row.kind}, not a gke_cluster")
     say(f"The context {write_kubeconfig(row.outputs, path.expanduser(), context)} is in {path}.")

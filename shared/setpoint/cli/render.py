@@ -75,19 +75,25 @@ def tally(rows: Iterable[Row]) -> str:
     return ", ".join(f"{counts[phase]:,} {phase}" for phase in STYLES if phase in counts) or "no resources"
 
 
-def summary(report: Report) -> Text:
-    """The last word of a run. Resources that share a trouble are named together."""
-    troubles = defaultdict(list)
-    for row in report.rows:
-        if row.troubled:
-            troubles[row.phase, row.reason or ""].append(row.key)
+def troubles(report: Report) -> list[Text]:
+    """What went wrong, and what a teardown left. Resources with one reason are named together."""
+    groups = defaultdict(list)
+    for row in report.left if report.stack.destroyed else (row for row in report.rows if row.troubled):
+        if row.settled:
+            groups[row.phase, row.reason or "left in place"].append(row.key)
     lines = []
-    for (phase, reason), keys in troubles.items():
+    for (phase, reason), keys in groups.items():
         names = ", ".join(keys[:3]) + (f" and {len(keys) - 3:,} more" if len(keys) > 3 else "")
         lines.append(text((f"{phase}: ", STYLES[phase]), (names, "bold"), f": {reason}"))
+    return lines
+
+
+def summary(report: Report) -> Text:
     changed = sum(row.changed for row in report.rows)
     outcome = f"{changed:,} changed" if changed else "nothing changed"
-    return Text("\n").join([*lines, text((report.stack.name, "bold"), f": {tally(report.rows)}; {outcome}.")])
+    return Text("\n").join(
+        [*troubles(report), text((report.stack.name, "bold"), f": {tally(report.rows)}; {outcome}.")]
+    )
 
 
 def _sign(row: Row) -> tuple[str, str, str]:

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+from setpoint.engine import prune
 from setpoint.engine.goals import PowerRules
 from setpoint.engine.links import linked
 from setpoint.model.manifest import Entry, Manifest
-from setpoint.model.records import Fate, Record, Stack, digest
+from setpoint.model.records import Fate, Record, digest
+from setpoint.model.stacks import Stack
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,24 @@ def assign(
     entries = () if stack.destroyed else manifest.entries
     staying = {entry.key: run.stay(entry, rank) for rank, entry in enumerate(entries)}
     ids = {record.id for record in staying.values()}
-    leaving, dropped, replaces = [], [], defaultdict(list)
-    for old in existing.values():
-        if old.stack != stack.name or old.id in ids:
-            continue
-        if old.gone and not old.busy and old.run < stack.run:
-            dropped.append(old)
-            continue
-        record = run.leave(old, staying.get(old.entry.key))
-        leaving.append(record)
+    own = [old for old in existing.values() if old.stack == stack.name]
+    dropped = [old for old in own if old.id not in ids and old.gone and not old.busy and old.run < stack.run]
+    done = ids | {old.id for old in dropped}
+    members = [run.carry(old) for old in own if old.id not in done and old.parent in ids]
+    leavers = [old for old in own if old.id not in done and old.parent not in ids]
+    # What is now merely observed has a new record, but has not left the file.
+    named = {*staying, *map(identity_id, entries)} if manifest.prune and leavers else set()
+    doomed = {
+        old.id for old in leavers if manifest.prune and prune.prunable(old) and not {old.id, old.entry.key} & named
+    }
+    hold = prune.hold(stack, sum(not run.under_way(old) for old in leavers if old.id in doomed), own, ids)
+    leaving = [run.leave(old, staying.get(old.entry.key), old.id in doomed, hold) for old in leavers]
+    return Assignment(linked(_in_order(manifest, staying, leaving) + members, existing), dropped)
+
+
+def _in_order(manifest: Manifest, staying: dict[str, Record], leaving: list[Record]) -> list[Record]:
+    replaces = defaultdict(list)
+    for record in leaving:
         if record.superseded:
             replaces[record.entry.key].append(record)
     # Until its replacement is allowed, a resource stands in for its key, and dependants go on following it.
@@ -54,7 +65,7 @@ def assign(
         ordered.append(replace(record, links=links))
     rest = [record for record in leaving if record is not stand_ins.get(record.entry.key)]
     rest.sort(key=lambda record: (-record.revision, record.rank))
-    return Assignment(linked(ordered + rest, existing), dropped)
+    return ordered + rest
 
 
 class _Run:
@@ -85,21 +96,35 @@ class _Run:
             revision=stack.revision.number,
             rank=rank,
             fate="delete" if entry.state == "absent" else "keep",
-            power=self._power.goal(entry, state_run),
+            parent=None,
+            boundary=before.boundary if before else stack.applied_at,
             editing=old.editing or applying or not old.run,
             state_run=state_run,
             refusal=refusal,
         )
         if entry.state == "absent" and not applying and (old.gone or not old.run):
             return replace(record, phase="deleted", down=True, refusal=None, due=None)
-        return record
+        return self._power.applied_to(record)
 
-    def leave(self, old: Record, successor: Record | None) -> Record:
+    def carry(self, old: Record) -> Record:
+        """A selector's match has no goal until its selector has searched again."""
         if old.run == self._stack.run:
             return old
-        record = replace(self._restarted(old), power=None)
+        record = replace(self._restarted(old), power=None, rule=None)
+        return record if old.intent or record.paused else replace(record, phase="ready", due=None)
+
+    def under_way(self, old: Record) -> bool:
+        """Whether an earlier run let its deletion go ahead."""
+        return old.fate in ("discard", "delete") and not old.refusal and old.run < self._stack.run
+
+    def leave(self, old: Record, successor: Record | None, pruned: bool, hold: str | None) -> Record:
+        if old.run == self._stack.run:
+            return old
+        record = replace(self._restarted(old), power=None, rule=None)
         if self._stack.destroyed:
             return replace(record, fate=self._fate_at_destroy(old))
+        if pruned:
+            return replace(record, fate="discard", refusal=None if self.under_way(old) else hold)
         if not _is_replaced(old, successor) or successor is None:
             return replace(record, fate="release")
         record = replace(record, links=replace(record.links, successor=(successor.id,)))
@@ -108,7 +133,8 @@ class _Run:
             return replace(record, fate="delete" if old.tenure == "adopted" else "discard")
         # It stands in for its key until the replacement is allowed, so it keeps following the stack's power.
         entry = replace(old.entry, manage="power")
-        return replace(record, fate="keep", entry=entry, power=successor.power)
+        entry = replace(entry, state=successor.entry.state, schedule=successor.entry.schedule)
+        return self._power.applied_to(replace(record, fate="keep", entry=entry, state_run=successor.state_run))
 
     def _fate_at_destroy(self, old: Record) -> Fate:
         # What had left the file before the destroy is no longer the stack's, even if its release is pending.
@@ -118,10 +144,11 @@ class _Run:
         """Its record's id. An observer, or a stack that came second, gets a record of its own."""
         shared = identity_id(entry)
         private = digest(self._stack.name, shared)
-        if entry.manage == "observe":
+        if entry.manage == "observe" or entry.selects:
             return private, None
         holder = self._existing.get(shared)
-        if holder and holder.stack not in (None, self._stack.name) and (holder.busy or not holder.gone):
+        free = holder is None or ((holder.gone or holder.entry.yields) and not holder.busy and not holder.intent)
+        if holder and not free and holder.stack not in (None, self._stack.name):
             return private, (
                 f"the stack `{holder.stack}` holds it, as `{holder.entry.key}`. Take it out of that stack, "
                 "or say `manage: observe` here."
@@ -133,33 +160,44 @@ class _Run:
         return replace(record, memo=old.memo, uid=old.uid, version=old.version) if old else record
 
     def _restarted(self, old: Record) -> Record:
-        """Clears the progress of the run before. An open intent stays, to be settled first."""
-        failure = old.failure
-        retry = self._stack.applied > old.run or (failure and failure.verb in ("start", "stop", "withdraw"))
-        return replace(
-            old,
-            run=self._stack.run,
-            refusal=None,
-            links=replace(old.links, replaces=(), successor=()),
-            recalled=(),
-            phase="waiting",
-            reason=None,
-            cause=None,
-            waiting_for=None,
-            downward=False,
-            differences=(),
-            actions=() if old.settled else old.actions,
-            writes={},
+        stack, failure = self._stack, old.failure
+        retry = stack.applied > old.run or (failure and failure.verb in ("start", "stop", "withdraw"))
+        record = replace(
+            restarted(old, stack.run, self._now),
+            request=stack.request,
+            paused=stack.paused,
             failure=None if retry else failure,
-            tries=0,
-            deleted=False,
-            in_transition=False,
-            down=False,
-            serving=False,
-            since=self._now,
-            fresh=max(old.fresh, self._stack.asked),
-            due=self._now,
+            fresh=max(old.fresh, stack.asked),
         )
+        return replace(record, phase="paused", due=None) if stack.paused and not old.intent else record
+
+
+def restarted(old: Record, run: int, now: float) -> Record:
+    """Clears the progress of the run before. An open intent stays, to be settled first."""
+    return replace(
+        old,
+        run=run,
+        refusal=None,
+        links=replace(old.links, replaces=(), successor=()),
+        drifting=False,
+        recalled=(),
+        phase="waiting",
+        reason=None,
+        cause=None,
+        waiting_for=None,
+        downward=False,
+        differences=(),
+        actions=() if old.settled else old.actions,
+        writes={},
+        tries=0,
+        in_transition=False,
+        deleted=False,
+        fanned=False,
+        down=False,
+        serving=False,
+        since=now,
+        due=now,
+    )
 
 
 def _is_replaced(old: Record, successor: Record | None) -> bool:

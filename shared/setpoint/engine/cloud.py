@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +26,7 @@ class NotYet(Exception):
     """The call should be made later."""
 
     def __init__(self, at: float, reason: str | None = None) -> None:
+        super().__init__(reason)
         self.at = at
         self.reason = reason
 
@@ -71,6 +72,15 @@ class Cloud:
                 return items.get(location.name)
         with self._calling(record) as api:
             return api.read(location)
+
+    def read_scope(self, records: Sequence[Record]) -> list[Json | None]:
+        """For records of one kind and scope, from a new listing, which the steps that follow then share."""
+        first, items = records[0], None
+        if not first.entry.selects:
+            listing = self._listing(first, "resources")
+            with listing.lock:
+                items = self._list(first, listing, lambda api: api.read_all(first.entry.location.scope))
+        return [self.read(r, alone=True) if items is None else items.get(r.entry.location.name) for r in records]
 
     def poll(self, record: Record, operation: str) -> bool:
         location = record.entry.location
@@ -121,7 +131,7 @@ class Cloud:
         self, record: Record, subject: str, fresh: float, fetch: Callable[[Api], dict[str, Any]]
     ) -> dict[str, Any] | None:
         """A listing that began after `fresh`, or `None` if the resource should ask for itself."""
-        listing = self._listings.setdefault((record.entry.kind, record.entry.location.scope, subject), _Listing())
+        listing = self._listing(record, subject)
         with listing.lock:
             now = self._ports.clock()
             crowded = listing.crowded(record.id, now)
@@ -133,12 +143,19 @@ class Cloud:
             next_listing = listing.ended + max(_MIN_GAP, listing.ended - listing.began if listing.items else 0)
             if now < next_listing:
                 raise NotYet(next_listing)
-            try:
-                with self._calling(record) as api:
-                    listing.items = fetch(api)
-            except CloudError as error:
-                if error.fault is Fault.THROTTLED:
-                    raise
-                listing.items = None
-            listing.began, listing.ended = now, self._ports.clock()
-            return listing.items
+            return self._list(record, listing, fetch)
+
+    def _listing(self, record: Record, subject: str) -> _Listing:
+        return self._listings.setdefault((record.entry.kind, record.entry.location.scope, subject), _Listing())
+
+    def _list(self, record: Record, listing: _Listing, fetch: Callable[[Api], dict[str, Any]]) -> dict[str, Any] | None:
+        began = self._ports.clock()
+        try:
+            with self._calling(record) as api:
+                listing.items = fetch(api)
+        except CloudError as error:
+            if error.fault is Fault.THROTTLED:
+                raise
+            listing.items = None
+        listing.began, listing.ended = began, self._ports.clock()
+        return listing.items

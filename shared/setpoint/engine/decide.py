@@ -34,7 +34,7 @@ class Wait:
 class Rest:
     """Nothing more to do in this run."""
 
-    phase: Literal["ready", "blocked", "failed", "deleted", "released"]
+    phase: Literal["ready", "blocked", "failed", "paused", "deleted", "released"]
     reason: str | None = None
     changes: tuple[Change, ...] = ()
 
@@ -81,6 +81,9 @@ class Situation:
         if self.observed is None or self.want is None:
             return []
         return self.kind.power(self.subject, self.observed, self.want)
+
+    def power_change(self) -> Change:
+        return Change("power", self.observed and self.observed.power, self.want)
 
     def at_power(self) -> bool:
         try:
@@ -165,6 +168,8 @@ def _making_way(situation: Situation, observed: Observed, successor: Options, re
 
 def _create(situation: Situation) -> Decision:
     record = situation.record
+    if record.parent:
+        return Rest("released", "it no longer exists")
     if record.entry.manage != "all":
         how = f"`manage: {record.entry.manage}`" if not record.entry.deletable else "a name and a `state` alone"
         place = f" in {record.entry.location.scope}" if record.entry.location.scope else ""
@@ -172,11 +177,17 @@ def _create(situation: Situation) -> Decision:
     actions = situation.kind.create(situation.subject)
     if not actions:
         return Rest("ready", "not published, as it has no value")
-    if not record.editing and record.tenure != "created" and not record.entry.follows:
-        return Rest("failed", "someone deleted it. The stack did not create it, so only an apply makes it anew")
-    if not record.editing and situation.want == "off":
-        return Rest("ready", "someone deleted it; the next start or apply makes it anew")
-    return Act(actions + _then("off" if situation.want == "off" else None))
+    if not record.editing and not (record.following and record.entry.follows):
+        if record.tenure != "created":
+            return Rest("failed", "someone deleted it. The stack did not create it, so only an apply makes it anew")
+        if record.entry.drift != "repair":
+            return Rest(
+                "failed", f"someone deleted it. With `drift: {record.entry.drift}`, only an apply makes it anew"
+            )
+        if situation.want == "off" and not record.drifting:
+            return Rest("ready", "someone deleted it, and a stop does not make it anew")
+    final = situation.want or (None if record.editing else record.aim)
+    return Act(actions + _then("off" if final == "off" else None), restore=None if situation.want else final)
 
 
 def _converge(situation: Situation, observed: Observed, settings: bool) -> Decision:
@@ -188,13 +199,20 @@ def _converge(situation: Situation, observed: Observed, settings: bool) -> Decis
     if changes and record.tenure is None and not record.entry.adopt:
         reason = f"it exists already and differs: {_listed(changes)}. Add `adopt: true` to take it over."
         return Rest("blocked", reason, changes)
+    changes, unmended = (changes, ()) if record.mends else ((), changes)
     obstacle = _obstacle(situation, observed, changes)
     if changes and settings and obstacle is None:
         return _mend(situation, observed, changes)
     # Trouble with its settings does not keep it from being started or stopped.
     if actions := situation.power_actions():
-        return Act(actions, changes, obstacle=obstacle) if settings else Act(actions)
-    return obstacle if obstacle and settings else Rest("ready")
+        if not record.drifting or record.entry.drift == "repair":
+            return Act(actions, changes, obstacle=obstacle) if settings else Act(actions)
+        unmended = (*unmended, situation.power_change())
+    if obstacle and settings:
+        return obstacle
+    if unmended and record.entry.drift == "report":
+        return Rest("ready", f"drifted, and left so: {_listed(unmended)} would put it right", unmended)
+    return Rest("ready")
 
 
 def _obstacle(situation: Situation, observed: Observed, changes: tuple[Change, ...]) -> Rest | None:

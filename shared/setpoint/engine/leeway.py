@@ -7,7 +7,7 @@ from typing import Any
 from setpoint.engine import order
 from setpoint.engine.decide import Rest
 from setpoint.engine.order import Hold
-from setpoint.engine.resolve import resolve
+from setpoint.engine.resolve import as_last_resolved, resolve
 from setpoint.model import references
 from setpoint.model.errors import BadInput, Refusal
 from setpoint.model.kind import Json, Kind
@@ -34,6 +34,8 @@ def leeway(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Leeway:
     if not record.claimed and (record.refusal or record.fate == "release"):
         record = replace(record, recall=())  # It has published nothing.
     bare = Leeway(record, references.without_references(record.entry.options))
+    if record.paused:
+        return replace(bare, outcome=Rest("paused"))
     if record.refusal:
         return replace(bare, record=replace(record, down=True), outcome=Rest("blocked", record.refusal))
     if record.fate == "release":
@@ -74,5 +76,8 @@ def _to_stay(kind: Kind[Any], bare: Leeway, neighbours: Neighbours, descending: 
         return replace(bare, outcome=Rest("blocked", str(refusal)))
     except BadInput as error:
         return replace(bare, outcome=Rest("failed", f"with its references filled in, {error}"))
-    record = record if record.entry.follows else replace(record, inputs=resolved.inputs)
+    if resolved.inputs != record.inputs:
+        if record.drifting and not record.mends:
+            return Leeway(record, as_last_resolved(record)[0], power=True, settings=True)
+        record = replace(record, inputs=resolved.inputs, following=True)
     return Leeway(record, resolved.options, power=True, settings=True)

@@ -66,6 +66,10 @@ def behind_dependencies(record: Record, dependencies: Sequence[Record]) -> Hold 
     return _hold((other for other in dependencies if not usable(other)), lambda other: f"waits for {other.entry.key}")
 
 
+def behind_unready(others: Sequence[Record], reason: str) -> Hold | None:
+    return _hold((other for other in others if other.phase != "ready" and not other.gone), lambda other: reason)
+
+
 def may_start(dependencies: Sequence[Record]) -> bool:
     """A dependency whose edit is blocked, but that runs as it should, does not keep others switched off."""
     return all(other.phase == "ready" or other.gone or (other.settled and other.serving) for other in dependencies)

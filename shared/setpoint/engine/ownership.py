@@ -26,6 +26,8 @@ def situation_of(kind: Kind[Any], record: Record, spec: Options, raw: Json | Non
         record = replace(record, tenure=None, marks=(), applied={}, memo={}, restore=None)
         observed = kind.observe(raw, {})
     record = replace(record, uid=observed.uid, outputs=observed.outputs, ephemeral=observed.ephemeral)
+    if observed.interrupted and record.aim == "on" and record.fate == "keep" and record.entry.manage != "observe":
+        record = replace(record, restore="on")
     return Situation(kind, record, spec, observed)
 
 

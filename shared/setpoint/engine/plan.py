@@ -2,21 +2,25 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol, TypeVar
 
-from setpoint.engine import order, ownership, progress, replacement, requests
+from setpoint.engine import calendar, order, ownership, progress, replacement, requests
 from setpoint.engine.assign import assign
 from setpoint.engine.decide import Act, Decision, Rest, Situation, Wait, decide
 from setpoint.engine.engine import Engine
 from setpoint.engine.leeway import NOT_ALLOWED
 from setpoint.engine.report import Report, Row, report_of, row_of
 from setpoint.engine.resolve import resolve, sources
+from setpoint.engine.selection import members_for, yielded
 from setpoint.engine.spread import records_for
+from setpoint.engine.state import manifest_text
 from setpoint.model import references
 from setpoint.model.errors import BadInput, CloudError, Refusal
 from setpoint.model.kind import Action, Change, Json
 from setpoint.model.manifest import Manifest
-from setpoint.model.records import Record, Revision
+from setpoint.model.records import Record, digest
+from setpoint.model.stacks import Request, Stack
 
 LATER = "(known after apply)"
 
@@ -33,10 +37,15 @@ class Reader(Protocol):
 
 
 def plan(engine: Engine, manifest: Manifest, reader: Reader) -> Report:
-    now, stack = engine.ports.clock(), engine.state.stacks.get(manifest.stack)
-    stack = requests.apply(stack, manifest, Revision("", stack.revision.number + 1 if stack else 1, "", 0), now)
+    now, stack = engine.ports.clock(), engine.state.stacks.get(manifest.stack) or Stack(manifest.stack)
+    edited = stack.revision.digest != digest(manifest_text(manifest))
+    revision = replace(stack.revision, number=stack.revision.number + edited)
+    stack = calendar.advance(requests.apply(stack, manifest, revision, Request("plan", "", now), now), now)
+    # The plan of a paused stack shows what resuming it would do.
+    paused, stack = stack.paused, replace(stack, paused=False)
     records = assign(stack, manifest, records_for(engine.state, manifest), lambda: "planned", now).records
-    looked_at = [record for record in records if record.fate != "release" and not record.refusal]
+    records = _with_matches(engine, reader, records)
+    looked_at = [r for r in records if r.fate != "release" and not r.refusal and not r.entry.selects]
     readings = dict(zip((record.id for record in looked_at), reader.read_all(looked_at), strict=True))
     forecast, by_id, rows = _Forecast(engine, reader), {record.id: record for record in records}, {}
     for record in records:
@@ -45,7 +54,25 @@ def plan(engine: Engine, manifest: Manifest, reader: Reader) -> Report:
             if each.id not in rows:
                 successors = [by_id[id] for id in each.links.successor]
                 rows[each.id] = (each, forecast.add(each, successors, readings.get(each.id)))
-    return report_of(stack, list(rows.values()))
+    return report_of(replace(stack, paused=paused), list(rows.values()))
+
+
+def _with_matches(engine: Engine, reader: Reader, records: list[Record]) -> list[Record]:
+    """Each selector's records of its matches, as it would find them now."""
+    result = []
+    for record in (record for record in records if not record.parent or record.fate == "release"):
+        if not record.entry.selects or record.fate != "keep":
+            result.append(record)
+            continue
+        try:
+            selector, members = reader.call(partial(members_for, engine.ports, engine.state, engine.cloud, record))
+        except (CloudError, Refusal) as error:
+            selector, members = replace(record, refusal=str(error)), []
+        for member in members:
+            reason = yielded(engine.state, member)
+            result.append(replace(member, fate="release", reason=reason) if reason else member)
+        result.append(selector)
+    return result
 
 
 class _Forecast:
@@ -68,6 +95,10 @@ class _Forecast:
         if hold := self._hold(record, needs):
             self._records[record.id] = progress.held(record, hold, 0)
             return row_of(self._records[record.id])
+        if record.fate == "release" and not record.restore:
+            return self._rest(record, Rest("released", record.reason))
+        if record.entry.selects:
+            return self._rest(record, Rest("ready", None if record.links.members else "nothing matches"))
         try:
             situation, decision = self._decide(record, successors, needs, reading)
             if isinstance(decision, Act) and (reason := self._objection(situation, decision, needs)):

@@ -6,10 +6,10 @@ from random import Random
 from typing import Any, Literal, Protocol
 
 from setpoint.model.errors import SetpointError
-from setpoint.model.kind import Api, Kinds
+from setpoint.model.kind import Api, Json, Kinds
 from setpoint.model.messages import Wake
 
-Collection = Literal["stacks", "resources", "revisions"]
+Collection = Literal["stacks", "resources", "revisions", "watches", "rejections"]
 Scalar = str | float | bool | None
 
 
@@ -53,6 +53,11 @@ class Waker(Protocol):
         """Has each stepped, now or later. A wake may be lost, late or repeated."""
 
 
+class Events(Protocol):
+    def emit(self, events: Sequence[Json]) -> None:
+        """An event may be emitted more than once."""
+
+
 class Presence(Protocol):
     @property
     def me(self) -> str:
@@ -67,10 +72,23 @@ class Registry(Kinds, Protocol):
 
 
 @dataclass(frozen=True)
+class Policy:
+    """What this installation allows. `None` allows all."""
+
+    projects: frozenset[str] | None = None
+    families: frozenset[str] | None = None
+    project: str | None = None
+    """For a command that names none."""
+    drift_interval: float = 600.0
+
+
+@dataclass(frozen=True)
 class Ports:
     store: Store
     waker: Waker
+    events: Events
     presence: Presence
     registry: Registry
     clock: Callable[[], float]
     random: Random
+    policy: Policy = Policy()

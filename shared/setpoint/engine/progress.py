@@ -6,10 +6,11 @@ from setpoint.engine import ownership, timing
 from setpoint.engine.decide import Act, Decision, Rest, Situation
 from setpoint.engine.order import Hold
 from setpoint.model.errors import CloudError, Fault, OperationFailed
-from setpoint.model.kind import Change
-from setpoint.model.records import Difference, Failure, Intent, Owed, Record
+from setpoint.model.kind import Change, Observed
+from setpoint.model.records import Difference, Failure, Happening, Intent, Record
 
 _MAX_DIFFERENCES = 100
+_HISTORY = 20
 
 
 def begun(record: Record, now: float) -> Record:
@@ -65,9 +66,10 @@ def at_rest(record: Record, rest: Rest) -> Record:
         recalled=(),
         due=record.failure.retry_at if record.failure and rest.phase == "failed" else None,
     )
-    if rest.phase in ("blocked", "failed"):
+    if rest.phase in ("blocked", "failed", "paused"):
         return record
-    record = replace(record, failure=None, tries=0, writes={}, editing=False)
+    writes = record.writes if record.drifting else {}
+    record = replace(record, failure=None, tries=0, writes=writes, editing=False, following=False)
     if rest.phase == "deleted":
         # `restore` stays, for a successor to take over.
         gone = replace(record, tenure=None, born=None, marks=(), applied={}, memo={}, uid=None)
@@ -97,14 +99,34 @@ def looked(situation: Situation, decision: Decision | None, power: bool, now: fl
         return record
     at_power = situation.at_power()
     usable = record.tenure is not None or record.entry.manage != "all"
-    if at_power and observed and situation.want:
-        record = replace(record, memo=situation.kind.rested(record.memo, situation.want))
+    if observed and not observed.busy:
+        record = _power_seen(situation, record, observed, at_power)
     return replace(
         record,
-        down=record.down or (record.sinking and at_power),
+        down=record.down or (situation.record.sinking and at_power),
         serving=at_power and usable and observed is not None and not observed.broken,
         restore=None if at_power and isinstance(decision, Rest) and observed else record.restore,
     )
+
+
+def _power_seen(situation: Situation, record: Record, observed: Observed, at_power: bool) -> Record:
+    running = observed.power == "on" or (observed.interrupted and record.aim == "on")
+    if record.rule == "override":
+        record = replace(record, pending=record.pending or ("on" if running else "off"))
+    elif record.parent and record.rule != "return" and running:
+        record = replace(record, slept=record.power == "off")
+    if not at_power:
+        return record
+    if situation.want:
+        record = replace(record, memo=situation.kind.rested(record.memo, situation.want))
+    return carried_out(replace(record, aim=situation.want or ("on" if running else observed.power)))
+
+
+def carried_out(record: Record) -> Record:
+    """A one-off is over once it has been reached, and people may then do as they like."""
+    if record.rule in ("schedule", "return"):
+        return replace(record, power=None, rule=None, pending=None, scheduled=False)
+    return record
 
 
 def intending(situation: Situation, act: Act, intent: Intent) -> Record:
@@ -126,6 +148,7 @@ def intending(situation: Situation, act: Act, intent: Intent) -> Record:
         differences=differences(act.changes),
         serving=False,
         in_transition=False,
+        following=record.following or action.verb == "withdraw",
     )
 
 
@@ -146,7 +169,7 @@ def sent(record: Record, intent: Intent, outcome: str | CloudError | None, now: 
 
 def written(record: Record, intent: Intent, now: float) -> Record:
     return replace(
-        working(_counted(record, intent), intent.summary, now),
+        working(_counted(noted(record, intent.summary, now, intent), intent), intent.summary, now),
         intent=None,
         actions=record.actions if record.actions[-1:] == (intent.verb,) else (*record.actions[-20:], intent.verb),
         deleted=intent.verb == "delete" or (record.deleted and intent.verb != "create"),
@@ -163,7 +186,10 @@ def refused(record: Record, intent: Intent, error: CloudError, now: float, jitte
         return faulted(_counted(record, intent), error, now, jitter)
     if error.fault in (Fault.PERMANENT, Fault.STOCKOUT):
         again = now + timing.retry_interval(now - record.since, jitter)
-        failure = Failure(f"{intent.summary}: {error}", intent.verb, again if error.fault is Fault.STOCKOUT else None)
+        # A repair may have come before that of something it needs, and nobody is waiting to apply again.
+        unasked = error.fault is Fault.STOCKOUT or record.drifting
+        failure = Failure(f"{intent.summary}: {error}", intent.verb, again if unasked else None)
+        record = noted(record, failure.reason, now, intent, ok=False)
         # One more look: there may be power to restore, or a half-made resource to own.
         return working(replace(record, failure=failure), intent.summary, now)
     return faulted(record, error, now, jitter)
@@ -187,22 +213,8 @@ def _counted(record: Record, intent: Intent) -> Record:
     return replace(record, writes=record.writes | {intent.summary: record.writes.get(intent.summary, 0) + 1})
 
 
-def owing(before: Record, after: Record, now: float) -> Record:
-    """Notes what others must hear of the change, to be saved along with it."""
-    lost = [
-        before.outputs.get(name) for name in before.ephemeral if before.outputs.get(name) != after.outputs.get(name)
-    ]
-    recall = (
-        *(after.owed.recall if after.owed else ()),
-        *(address for address in lost if address and address not in (*before.recalled, *after.recalled)),
-    )
-    readers = bool(after.links.readers) and (before.outputs != after.outputs or bool(after.owed))
-    moved = after.down > before.down or after.downward > before.downward or bool(set(before.recall) - set(after.recall))
-    rested = after.settled and (after.phase, after.cause, after.serving) != (
-        before.phase,
-        before.cause,
-        before.serving,
-    )
-    if readers or moved or rested:
-        return replace(after, owed=Owed(now, readers, tuple(dict.fromkeys(recall)) if readers else ()))
-    return after
+def noted(record: Record, what: str, now: float, intent: Intent | None = None, ok: bool = True) -> Record:
+    why = "drift" if record.drifting else str(record.request or "")
+    began, verb = (intent.at, intent.verb) if intent else (now, None)
+    happening = Happening(began, now, what[:300], why[:300], verb, ok)
+    return replace(record, history=(*record.history, happening)[-_HISTORY:])

@@ -1,15 +1,16 @@
-"""The middle of a step: read the neighbours, observe, decide, and clear the way for the write. Nothing is saved."""
+"""The middle of a step: read the neighbours, observe, decide, and clear the way for the write."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from setpoint.engine import order, ownership, progress, replacement
+from setpoint.engine import order, ownership, progress, replacement, selection
 from setpoint.engine.cloud import Cloud
 from setpoint.engine.decide import Act, Decision, Rest, Situation, Wait, decide, withdrawal
 from setpoint.engine.leeway import Leeway, leeway
 from setpoint.engine.order import Hold
 from setpoint.engine.ports import Ports
 from setpoint.engine.state import State
+from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action
 from setpoint.model.records import Failure, Owed, Record
 
@@ -26,6 +27,7 @@ class Pursuit:
         """What has been learnt so far, which is worth saving even if a call then fails."""
         self.hold: Hold | None = None
         self._kind = ports.registry.kind(record.entry.kind)
+        self._ports = ports
         self._now = ports.clock
         self._state = state
         self._cloud = cloud
@@ -35,7 +37,11 @@ class Pursuit:
         """The record as it should be saved, or the write to make."""
         room = leeway(self._kind, self.record, self._neighbours)
         self.record, outcome = room.record, room.outcome
-        if room.power or room.settings or self.record.recall or self.record.intent:
+        if self.record.parent and room.power and (reason := selection.yielded(self._state, self.record)):
+            room, outcome = replace(room, power=False, settings=False), Rest("released", reason)
+        if self.record.entry.selects:
+            outcome = (self._select(room) if room.power else None) or outcome
+        elif room.power or room.settings or self.record.intent or (self.record.recall and not self.record.paused):
             situation, decision = self._look(room)
             if isinstance(decision, Act):
                 return self._clear_way(situation, decision, room)
@@ -46,6 +52,19 @@ class Pursuit:
         if isinstance(outcome, Hold):
             return self._wait_for(outcome)
         return progress.at_rest(self.record, outcome or Rest("ready"))
+
+    def _select(self, room: Leeway) -> Hold | Rest | None:
+        try:
+            if not self.record.fanned:
+                self.record = selection.fan_out(self._ports, self._state, self._cloud, self.record)
+        except Refusal as refusal:
+            return Rest("blocked", str(refusal))
+        if hold := selection.behind_members(self._neighbours(self.record.links.members)):
+            return hold
+        self.record = progress.carried_out(
+            replace(self.record, down=self.record.down or self.record.sinking, serving=True)
+        )
+        return room.outcome or Rest("ready", None if self.record.links.members else "nothing matches")
 
     def _look(self, room: Leeway) -> tuple[Situation, Decision | None]:
         record, kind = self.record, self._kind
@@ -60,7 +79,7 @@ class Pursuit:
                 break
         if room.settings and isinstance(decision, Rest) and decision.phase == "ready":
             situation = replace(situation, record=progress.converged(situation))
-        if situation.record.recall and not isinstance(decision, Act):
+        if situation.record.recall and not record.paused and not isinstance(decision, Act):
             recall = withdrawal(situation)
             decision = recall or decision
             situation = situation if recall else replace(situation, record=replace(situation.record, recall=()))

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from setpoint.model.kind import Json, Location, Verb
-from setpoint.model.records import Difference, Phase, Record, Stack
+from setpoint.model.records import Difference, Phase, Record
+from setpoint.model.stacks import Stack
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,11 @@ class Report:
     def ok(self) -> bool:
         return not any(row.troubled for row in self.rows)
 
+    @property
+    def left(self) -> list[Row]:
+        """What a teardown did not delete."""
+        return [row for row in self.rows if row.phase != "deleted" and (row.outputs or row.troubled)]
+
     def as_json(self) -> Json:
         return {
             "stack": self.stack.name,
@@ -94,7 +100,7 @@ def report_of(stack: Stack, rows: Sequence[tuple[Record, Row]]) -> Report:
     """One row per key: what happens to an identity that is being replaced is told on its successor's."""
     merged: dict[str, Row] = {}
     places: dict[str, Location] = {}
-    for record, row in sorted(rows, key=lambda pair: (-pair[0].revision, pair[0].rank)):
+    for record, row in sorted(rows, key=lambda pair: (-pair[0].revision, pair[0].rank, pair[1].key)):
         if record.run < stack.run:
             row = replace(row, phase="waiting", reason=None, actions=(), settled=False, under_way=False, parked=False)
         successor = merged.get(row.key)

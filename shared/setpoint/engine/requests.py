@@ -3,63 +3,169 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from setpoint.model.errors import BadInput
+from setpoint.engine import events
+from setpoint.model.errors import BadInput, Problem
 from setpoint.model.kind import Power
 from setpoint.model.manifest import Manifest
 from setpoint.model.options import suggestion
-from setpoint.model.records import PowerCommand, Revision, Stack
+from setpoint.model.schedule import Schedule
+from setpoint.model.stacks import Expiry, PowerCommand, Request, Revision, Stack, Timetable
+from setpoint.model.times import iso
+
+_LANES = {"apply": "apply", "destroy": "apply", "pause": "pause", "resume": "pause", "start": "power", "stop": "power"}
+_POWER_SHELF_LIFE = 3600
+_DELIVERIES = 100
+_UNSETTLED = 500
+_WARNING = 3600
 
 
-def check_origin(stack: Stack | None, manifest: Manifest) -> None:
-    if stack is None or (stack.destroyed and stack.settled >= stack.applied):
+def check_order(stack: Stack, request: Request, now: float) -> None:
+    lane = _LANES.get(request.action)
+    if request.delivery is None or lane is None:
+        return
+    if request.at < stack.latest.get(lane, 0):
+        raise BadInput(f"superseded: it is from {iso(request.at)}, and a later one from {iso(stack.latest[lane])} came")
+    if lane == "power" and request.at < now - _POWER_SHELF_LIFE:
+        raise BadInput(
+            f"too old: a `{request.action}` is not carried out after an hour, and it is from {iso(request.at)}"
+        )
+
+
+def in_order(stack: Stack, request: Request) -> Stack:
+    lane = _LANES.get(request.action)
+    latest = {lane: max(request.at, stack.latest.get(lane, 0))} if lane else {}
+    return replace(stack, latest=stack.latest | latest)
+
+
+def accepted(stack: Stack, request: Request, now: float) -> Stack:
+    deliveries = (*stack.deliveries, request.delivery)[-_DELIVERIES:] if request.delivery else stack.deliveries
+    notice = events.event("accepted", stack.name, request, now, revision=stack.revision.number)
+    return replace(
+        owing_result(in_order(stack, request), request),
+        deliveries=deliveries,
+        outbox=(*stack.outbox, notice)[-_UNSETTLED:],
+        due=now,
+    )
+
+
+def owing_result(stack: Stack, request: Request) -> Stack:
+    return replace(stack, unsettled=(*stack.unsettled, request)[-_UNSETTLED:])
+
+
+def next_run(stack: Stack, request: Request, now: float) -> Stack:
+    return replace(stack, run=stack.run + 1, request=request, asked=now, due=now)
+
+
+def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
+    if stack.destroyed and stack.settled >= stack.applied:
         return
     if stack.project and manifest.project and stack.project != manifest.project:
         raise BadInput(
             f"the stack `{stack.name}` belongs to project {stack.project}, and this manifest is for "
             f"{manifest.project}. Give it another name, or destroy the existing stack first."
         )
+    if stack.source and request.source and stack.source != request.source:
+        raise BadInput(
+            f"the stack `{stack.name}` belongs to {stack.source}. Give this one another name, "
+            "or delete that object and upload this one again."
+        )
 
 
-def apply(stack: Stack | None, manifest: Manifest, revision: Revision, now: float) -> Stack:
-    check_origin(stack, manifest)
-    stack = _next_run(stack or Stack(manifest.stack, revision), now)
-    project = manifest.project or (None if stack.destroyed else stack.project)
-    return replace(stack, revision=revision, project=project, applied=stack.run, destroyed=False)
-
-
-def destroy(stack: Stack, now: float) -> Stack:
-    stack = _next_run(stack, now)
-    return replace(stack, applied=stack.run, destroyed=True, commands=())
-
-
-def set_power(stack: Stack, manifest: Manifest, power: Power, only: Sequence[str], now: float) -> Stack:
+def apply(stack: Stack, manifest: Manifest, revision: Revision, request: Request, now: float) -> Stack:
+    check_origin(stack, manifest, request)
     if stack.destroyed:
-        raise BadInput(f"the stack `{stack.name}` was destroyed; apply its manifest to make it again")
-    keys = _powered_keys(manifest, only)
-    stack = _next_run(stack, now)
-    command = PowerCommand(power, stack.run, keys)
+        stack = replace(stack, project=None, source=None)
+    stack = next_run(stack, request, now)
+    return replace(
+        stack,
+        revision=revision,
+        project=manifest.project or stack.project,
+        source=request.source or stack.source,
+        applied=stack.run,
+        applied_at=now,
+        destroyed=False,
+        timetables={name: _timetable(stack.timetables.get(name), s, now) for name, s in manifest.schedules.items()},
+        expiry=expiry_for(manifest, stack.expiry, now),
+    )
+
+
+def _timetable(before: Timetable | None, schedule: Schedule, now: float) -> Timetable:
+    if before and before.schedule == schedule:
+        return before
+    return Timetable(schedule, now, schedule.latest(now), next(schedule.upcoming(now), None))
+
+
+def expiry_for(manifest: Manifest, before: Expiry | None, now: float) -> Expiry | None:
+    """An apply that comes after the time is up starts afresh, as it would have once the teardown was done."""
+    at = now + manifest.expires_after if manifest.expires_after else manifest.expires_at
+    if at is None:
+        return None
+    declared = f"after {manifest.expires_after:g}" if manifest.expires_after else f"at {iso(at)}"
+    if before and before.declared == declared and before.at > now:
+        return before
+    if at <= now:
+        raise BadInput([Problem(f"{iso(at)} has passed, so the stack would be destroyed at once", ("expires_at",))])
+    return _expiry(declared, at, now)
+
+
+def _expiry(declared: str, at: float, now: float) -> Expiry:
+    return Expiry(declared, at, at - min(_WARNING, (at - now) / 4))
+
+
+def destroy(stack: Stack, request: Request, now: float) -> Stack:
+    stack = next_run(stack, request, now)
+    return replace(stack, applied=stack.run, destroyed=True, commands=(), timetables={}, expiry=None)
+
+
+def set_paused(stack: Stack, request: Request, now: float) -> Stack:
+    return replace(next_run(stack, request, now), paused=request.action == "pause")
+
+
+def approve(stack: Stack, revision: int | None, request: Request, now: float) -> Stack:
+    if revision not in (None, stack.revision.number):
+        raise BadInput(f"the stack is at revision {stack.revision.number}, not {revision}. See what that one deletes.")
+    return replace(next_run(stack, request, now), approved=stack.revision.number)
+
+
+def extend(stack: Stack, length: float, now: float) -> Stack:
+    _check_alive(stack)
+    if stack.expiry is None:
+        raise BadInput(f"the stack `{stack.name}` does not expire, so there is nothing to extend")
+    return replace(stack, expiry=_expiry(stack.expiry.declared, max(stack.expiry.at, now) + length, now))
+
+
+def set_power(
+    stack: Stack, power: Power, keys: tuple[str, ...], until: float | None, request: Request, now: float
+) -> Stack:
+    _check_alive(stack)
+    if until is not None and until <= now:
+        raise BadInput(f"until: {iso(until)} has passed")
+    stack = next_run(stack, request, now)
     earlier = [
         replace(other, only=rest)
         for other in (stack.commands if keys else ())
         if (rest := tuple(sorted(set(other.only) - set(keys)))) or not other.only
     ]
-    return replace(stack, commands=(*earlier, command))
+    return replace(stack, commands=(*earlier, PowerCommand(power, stack.run, request, keys, until)))
 
 
-def _powered_keys(manifest: Manifest, only: Sequence[str]) -> tuple[str, ...]:
-    keys: list[str] = []
+def powered_keys(manifest: Manifest, only: Sequence[str]) -> tuple[str, ...]:
+    by_key: dict[str, list[str]] = {}
+    entries = {entry.key: entry for entry in manifest.entries}
+    for entry in manifest.entries:
+        for key in {entry.key, entry.group}:
+            by_key.setdefault(key, []).append(entry.key)
     for key in only:
-        entries = [entry for entry in manifest.entries if key in (entry.key, entry.group)]
-        if not entries:
-            hint = suggestion(key, (entry.key for entry in manifest.entries))
-            raise BadInput(f"the stack `{manifest.stack}` has no resource `{key}`{hint}")
-        if not entries[0].powered:
-            raise BadInput(f"`{key}` is a {entries[0].kind}, which cannot be started or stopped")
-        if entries[0].manage == "observe":
+        if key not in by_key:
+            raise BadInput(f"the stack `{manifest.stack}` has no resource `{key}`{suggestion(key, by_key)}")
+        entry = entries[by_key[key][0]]
+        if not entry.powered:
+            raise BadInput(f"`{key}` is a {entry.kind}, which cannot be started or stopped")
+        if entry.manage == "observe":
             raise BadInput(f"`{key}` has `manage: observe`, so Setpoint never writes to it")
-        keys += [entry.key for entry in entries]
-    return tuple(dict.fromkeys(keys))
+    return tuple(dict.fromkeys(member for key in only for member in by_key[key]))
 
 
-def _next_run(stack: Stack, now: float) -> Stack:
-    return replace(stack, run=stack.run + 1, asked=now, due=now)
+def _check_alive(stack: Stack) -> None:
+    if stack.destroyed:
+        raise BadInput(f"the stack `{stack.name}` was destroyed; apply its manifest to make it again")

@@ -1,7 +1,7 @@
 """Fills a resource's references in from its dependencies' outputs. Pure."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +46,18 @@ def resolve(record: Record, dependencies: Sequence[Record], options: Json) -> Re
         inputs[str(reference)] = value
         return value
 
+    return Resolved(_filled(options, lookup), inputs)
+
+
+def as_last_resolved(record: Record) -> tuple[Json, bool]:
+    """Its options with the values that it last saw, and whether it has seen them all."""
+    options = record.entry.options
+    if all(str(use.reference) in record.inputs for use in references.uses(options)):
+        return _filled(options, lambda reference: record.inputs[str(reference)]), True
+    return references.without_references(options), False
+
+
+def _filled(options: Json, lookup: Callable[[Reference], Any]) -> Json:
     filled = {name: references.fill(value, lookup) for name, value in options.items()}
     # An option whose reference has no value is empty, which is not the same as omitted.
-    return Resolved({n: [] if v is None and options[n] is not None else v for n, v in filled.items()}, inputs)
+    return {name: [] if value is None and options[name] is not None else value for name, value in filled.items()}

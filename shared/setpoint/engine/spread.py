@@ -1,14 +1,17 @@
-"""A stack's step: hand the latest run to every resource record, then notice when they have come to rest."""
+"""A stack's step: follow the calendar, hand the latest run to every record, and report when they come to rest."""
 
 from contextlib import suppress
 from dataclasses import replace
 
-from setpoint.engine import timing
+from setpoint.engine import calendar, events, timing
 from setpoint.engine.assign import assign, identity_id
+from setpoint.engine.drift import keep_watch
 from setpoint.engine.ports import Conflict, Ports
+from setpoint.engine.report import report_of, row_of
 from setpoint.engine.state import State, wake_for
 from setpoint.model.manifest import Manifest
-from setpoint.model.records import Record, Stack
+from setpoint.model.records import Record
+from setpoint.model.stacks import Stack
 
 
 def step_stack(ports: Ports, state: State, name: str) -> None:
@@ -19,14 +22,26 @@ def step_stack(ports: Ports, state: State, name: str) -> None:
 
 
 def _step(ports: Ports, state: State, stack: Stack) -> None:
+    advanced = calendar.advance(stack, max(ports.clock(), stack.due or 0))
+    if advanced != stack:
+        stack = state.stacks.save(advanced)
+    if stack.outbox:
+        ports.events.emit(stack.outbox)
+        stack = state.stacks.save(replace(stack, outbox=()))
     # A slow step for an earlier run can leave a record behind after this run was spread.
     stray = any(record.run < stack.run for record in state.records.find(1, stack=stack.name, busy=True))
     if stack.spread < stack.run or stray:
         stack = _spread(ports, state, stack)
+    moment, now = calendar.next_moment(stack), ports.clock()
     if state.records.find(1, stack=stack.name, busy=True):
-        state.stacks.save(replace(stack, due=ports.clock() + timing.STACK_BACKSTOP))
+        stack = replace(stack, due=min(now + timing.STACK_BACKSTOP, moment or float("inf")))
     else:
-        state.stacks.save(replace(stack, settled=stack.run, due=None))
+        _announce(ports, state, stack)
+        stack = replace(stack, settled=stack.run, unsettled=(), due=moment)
+    arm = moment is not None and moment != stack.armed and moment < now + timing.TIMER_RANGE
+    state.stacks.save(replace(stack, armed=moment) if arm else stack)
+    if arm:
+        ports.waker.wake([wake_for(stack)], moment)
 
 
 def _spread(ports: Ports, state: State, stack: Stack) -> Stack:
@@ -39,9 +54,20 @@ def _spread(ports: Ports, state: State, stack: Stack) -> Stack:
     # A memo, such as a sleeping cluster's sizes, is kept for whichever stack takes the resource next.
     state.records.save_all([replace(record, stack=None) for record in assignment.dropped if record.memo])
     state.records.delete_all([record for record in assignment.dropped if not record.memo])
+    keep_watch(ports, state, assignment.records)
     stack = state.stacks.save(replace(stack, spread=stack.run))
     ports.waker.wake([wake_for(record) for record in assignment.records if record.due or record.owed])
     return stack
+
+
+def _announce(ports: Ports, state: State, stack: Stack) -> None:
+    if not stack.unsettled:
+        return
+    records = state.records.find(stack=stack.name)
+    if any(record.run > stack.run for record in records):
+        raise Conflict
+    report = report_of(stack, [(record, row_of(record)) for record in records])
+    ports.events.emit([events.settled(report, request, ports.clock()) for request in stack.unsettled])
 
 
 def records_for(state: State, manifest: Manifest) -> dict[str, Record]:

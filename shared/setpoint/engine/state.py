@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
@@ -9,13 +10,15 @@ from pydantic import TypeAdapter
 from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, Store
 from setpoint.model.manifest import Manifest
 from setpoint.model.messages import STACKS, Wake
-from setpoint.model.records import FORMAT, Record, Revision, Stack
+from setpoint.model.records import FORMAT, Record, Watch
+from setpoint.model.stacks import Rejection, Revision, Stack
 
-T = TypeVar("T", Stack, Record)
+T = TypeVar("T", Stack, Record, Watch, Rejection)
 
 _CHUNK = 200_000
 """Characters. At four bytes each, a chunk still fits a Firestore document."""
 _ORPHAN_AGE = 3600
+_REJECTION_LIFE = 30 * 86400
 _MANIFEST = TypeAdapter(Manifest)
 
 
@@ -34,8 +37,12 @@ class Table(Generic[T]):
     ) -> None:
         self._store = store
         self._collection: Collection = collection
-        self._adapter: TypeAdapter[T] = TypeAdapter(of)
+        self._of: type[T] = of
         self._fields: Callable[[T], dict[str, Scalar]] = fields
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[T]:
+        return TypeAdapter(self._of)
 
     def get(self, id: str) -> T | None:
         return self.get_all([id]).get(id)
@@ -94,10 +101,19 @@ def _record_fields(record: Record) -> dict[str, Scalar]:
         "due": record.owed.at if record.owed else record.due,
         "busy": record.busy,
         "waiting_for": record.waiting_for,
+        "watch": record.watch,
         # For people who look at the store itself.
         "key": record.entry.key,
         "phase": record.phase,
     }
+
+
+def _watch_fields(watch: Watch) -> dict[str, Scalar]:
+    return {"stack": None, "family": watch.family, "due": watch.due}
+
+
+def _rejection_fields(rejection: Rejection) -> dict[str, Scalar]:
+    return {"stack": rejection.stack, "expires": rejection.request.at + _REJECTION_LIFE}
 
 
 class State:
@@ -105,6 +121,8 @@ class State:
         self._store = store
         self.stacks = Table(store, "stacks", Stack, _stack_fields)
         self.records = Table(store, "resources", Record, _record_fields)
+        self.watches = Table(store, "watches", Watch, _watch_fields)
+        self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
 
     def write_revision(self, id: str, stack: str, text: str, now: float) -> int:
         """Returns the number of chunks. They mean nothing until a stack record names them."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from setpoint.engine import progress, timing
 from setpoint.engine.cloud import Cloud, NotYet
-from setpoint.engine.notify import notify, roused
+from setpoint.engine.notify import notify, owing, roused
 from setpoint.engine.ports import Conflict, PortError, Ports
 from setpoint.engine.pursuit import Pursuit, Write
 from setpoint.engine.state import State, wake_for
@@ -127,7 +127,7 @@ class _Step:
                 return None
             if not current:
                 return replace(latest, intent=doubted, born=latest.born if doubted else None)
-            return progress.owing(latest, progress.sent(latest, intent, outcome, now, jitter), now)
+            return owing(latest, progress.sent(latest, intent, outcome, now, jitter), now)
 
         # The result goes on top of whatever others did to the record during the call.
         saved = self._state.records.update(self._saved, conclude)
@@ -136,7 +136,7 @@ class _Step:
         self._saved = saved
 
     def _save(self, record: Record) -> None:
-        self._saved = self._state.records.save(progress.owing(self._saved, record, self._now()))
+        self._saved = self._state.records.save(owing(self._saved, record, self._now()))
 
 
 def _own_fault(error: Exception, fault: Fault) -> CloudError:

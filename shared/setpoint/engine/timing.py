@@ -8,6 +8,9 @@ DOUBT = 5.0
 """How long a request that got no reply is given to land before anyone looks."""
 WAITER_BACKSTOP = 600.0
 STACK_BACKSTOP = 120.0
+DRIFT_RETRY = 60.0
+TIMER_RANGE = 25 * 86400.0
+"""Cloud Tasks looks 30 days ahead. What lies further is armed by a later step, or found by the sweep."""
 MAX_TRIES = 6
 """Errors in a row before a resource is reported as failed. It is still tried again."""
 

@@ -47,11 +47,11 @@ class Rest:
         except NotFound:
             return None
 
-    def pages(self, path: Sequence[str], **query: object) -> Iterator[list[Json]]:
-        """The last part of a collection's path is also the key of its items."""
+    def pages(self, path: Sequence[str], key: str | None = None, **query: object) -> Iterator[list[Json]]:
+        """Most APIs keep a page's items under the last part of the collection's path."""
         while True:
             page = self.call("GET", path, None, **query)
-            yield page.get(path[-1], [])
+            yield page.get(key or path[-1], [])
             if not page.get("nextPageToken"):
                 return
             query["pageToken"] = page["nextPageToken"]

@@ -10,6 +10,7 @@ from setpoint.model.kind import Api, Kind
 
 _KINDS = {
     "gce_instance": ("compute.instance:Instance", "compute.api:InstanceApi"),
+    "gce_selector": ("compute.selector:InstanceSelector", "compute.selector_api:SelectorApi"),
     "dns_managed_zone": ("dns.zone:ManagedZone", "dns.api:ManagedZoneApi"),
     "dns_record_set": ("dns.record_set:RecordSet", "dns.api:RecordSetApi"),
     "gke_cluster": ("gke.cluster:Cluster", "gke.api:ClusterApi"),

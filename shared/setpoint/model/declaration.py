@@ -7,8 +7,8 @@ from typing import Any
 
 from setpoint.model import references
 from setpoint.model.errors import BadInput, Path, Problem
-from setpoint.model.kind import Json, Kind, Kinds
-from setpoint.model.manifest import Entry, Manage, ResourceKeys, StackKeys
+from setpoint.model.kind import Json, Kind, Kinds, Selector
+from setpoint.model.manifest import STACK_SCHEDULE, Entry, Manage, ResourceKeys, StackKeys
 from setpoint.model.options import Options, split_commas, suggestion
 from setpoint.model.references import Reference
 
@@ -44,7 +44,7 @@ class Declaration:
         }
         waiting = [use for use in references.uses(options) if use.reference]
         for use in waiting:
-            if use.path[0] in self.kind.identity:
+            if use.path[0] in self.kind.identity or isinstance(self.kind, Selector):
                 message = f"this names the resource, so it may refer only to declared values, not {use.reference}"
                 self.complain(use.path, message)
                 return
@@ -78,7 +78,8 @@ class Declaration:
 
     def _entry(self, stack: StackKeys, key: str, options: Json, spec: Options, reads: tuple[str, ...]) -> Entry:
         kind, keys = self.kind, self.keys
-        manage = keys.manage or stack.manage
+        manage, selects = keys.manage or stack.manage, isinstance(kind, Selector)
+        schedule = (keys.schedule or stack.schedule) if kind.powered else None
         return Entry(
             key=key,
             group=self.key,
@@ -90,7 +91,7 @@ class Declaration:
             reads=reads,
             state=keys.state,
             manage=manage or self._implied_manage(),
-            deletable=manage in (None, "all"),
+            deletable=manage in (None, "all") and not selects,
             allow=tuple(keys.allow if keys.allow is not None else stack.allow or ()),
             allow_adopted=tuple(keys.allow or ()),
             adopt=bool(stack.adopt if keys.adopt is None else keys.adopt),
@@ -99,11 +100,16 @@ class Declaration:
             wait=keys.wait,
             powered=kind.powered,
             follows=kind.follows,
+            selects=selects,
+            drift=keys.drift or stack.drift or "repair",
+            schedule=(self.key if keys.schedule else STACK_SCHEDULE) if schedule else None,
+            stops_on_schedule=bool(schedule and schedule.stop),
         )
 
     def _implied_manage(self) -> Manage:
         settings = self.options.keys() - {*self.kind.identity, *self.kind.switches}
-        return "power" if self.keys.state in ("started", "stopped") and not settings else "all"
+        only_power = self.keys.state in ("started", "stopped") and not settings
+        return "power" if only_power or isinstance(self.kind, Selector) else "all"
 
 
 def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declaration:
@@ -144,7 +150,7 @@ def _split_keys(declaration: Declaration) -> None:
     known = [*kind.spec.model_fields, *kind.aliases, *ResourceKeys.model_fields, *filter(None, [kind.plural])]
     for name in [name for name in options if name not in known and name not in kind.spec.refused]:
         del options[name]
-        declaration.complain((name,), ResourceKeys.refused.get(name, f"unknown option{suggestion(name, known)}"))
+        declaration.complain((name,), _unknown(name, known))
     try:
         declaration.keys = ResourceKeys.parse(
             {name: options.pop(name) for name in ResourceKeys.model_fields if name in options}
@@ -154,10 +160,20 @@ def _split_keys(declaration: Declaration) -> None:
             declaration.complain(problem.path, problem.message)
 
 
+def _unknown(name: str, known: list[str]) -> str:
+    if name in ("prune", "expires_after", "expires_at"):
+        return "this key belongs at the top level, beside `stack`"
+    return f"unknown option{suggestion(name, known)}"
+
+
 def _check_state(declaration: Declaration, stack: StackKeys) -> None:
     state, manage = declaration.keys.state, declaration.keys.manage or stack.manage
     if state in ("started", "stopped") and not declaration.kind.powered:
         declaration.complain(("state",), f"a {declaration.kind.name} has no power; use `present` or `absent`")
+    elif state == "absent" and isinstance(declaration.kind, Selector):
+        declaration.complain(("state",), "a selector only starts and stops; it never deletes")
+    elif declaration.keys.schedule and not declaration.kind.powered:
+        declaration.complain(("schedule",), f"a {declaration.kind.name} has no power to schedule")
     elif (manage == "observe" and state != "present") or (manage == "power" and state == "absent"):
         declaration.complain(("state",), f"`{state}` needs a write that `manage: {manage}` forbids")
 

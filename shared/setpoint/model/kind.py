@@ -47,6 +47,8 @@ class Observed:
     """The transition that it is in. Nothing is sent until it ends."""
     broken: str | None = None
     """Why the cloud considers it failed."""
+    interrupted: bool = False
+    """It is off because the cloud took its capacity away, not because anyone stopped it."""
     ephemeral: tuple[str, ...] = ()
     """Outputs that hold an address which the cloud may later hand to a stranger."""
 
@@ -184,6 +186,35 @@ class Kind(ABC, Generic[SpecT]):
 
     def uses(self, spec: SpecT) -> list[tuple[str, str, bool]]:
         """Option, description and exclusiveness of things that it takes up, such as a writable disk."""
+        return []
+
+
+class Selector(Kind[SpecT]):
+    """A kind that stands for existing resources of another kind, and only starts and stops them.
+
+    Of its `Api`, only `read` is called.
+    """
+
+    selects: ClassVar[str]
+    powered = True
+    scope_options = ()
+    columns = ()
+
+    @abstractmethod
+    def matches(self, spec: SpecT, observed: Observed) -> dict[str, Json]:
+        """The options of each match, by a short name. May raise `Refusal`."""
+
+    @abstractmethod
+    def wakes_all(self, spec: SpecT) -> bool:
+        """Whether a scheduled start wakes even those that the selector did not stop."""
+
+    def create(self, subject: Subject[SpecT]) -> list[Action]:
+        return []
+
+    def compare(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
+        return []
+
+    def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]:
         return []
 
 

@@ -11,7 +11,7 @@ from setpoint.model import references, source
 from setpoint.model.declaration import Declaration, declare
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Kinds, Location
-from setpoint.model.manifest import Entry, Manifest, StackKeys
+from setpoint.model.manifest import STACK_SCHEDULE, Entry, Manifest, StackKeys
 from setpoint.model.options import Options, suggestion
 from setpoint.model.references import Reference
 
@@ -79,18 +79,29 @@ class _Loader:
             self._build(self._declarations[key])
         places = self._check_identities()
         self._check_uses()
+        if self._stack.expires_after and self._stack.expires_at:
+            self._problems.append(Problem("give this or `expires_after`, not both", ("expires_at",)))
         self._problems += [problem for d in self._declarations.values() for problem in d.problems]
         if self._problems:
             raise BadInput(dict.fromkeys(self._problems))
         needs = self._needs(named, places)
         entries = tuple(self._entries[key] for key in self._ordered(needs))
-        projects = {entry.identity["project"] for entry in entries if "project" in entry.identity}
-        project = self._stack.project or (projects.pop() if len(projects) == 1 else None)
-        return Manifest(self._stack.stack, project, entries, {key: keys for key, keys in needs.items() if keys})
+        stack, projects = self._stack, {entry.project for entry in entries if entry.project}
+        schedules = {STACK_SCHEDULE: stack.schedule} | {key: d.keys.schedule for key, d in self._declarations.items()}
+        return Manifest(
+            stack=stack.stack,
+            project=stack.project or (projects.pop() if len(projects) == 1 else None),
+            entries=entries,
+            needs={key: keys for key, keys in needs.items() if keys},
+            schedules={name: keys.schedule() for name, keys in schedules.items() if keys},
+            prune=stack.prune,
+            expires_after=stack.expires_after,
+            expires_at=stack.expires_at,
+        )
 
     def _named_keys(self, declaration: Declaration) -> list[str]:
         """The keys that it depends on or refers to, as written."""
-        named: list[tuple[Path, str]] = [(("depends_on",), key) for key in declaration.keys.depends_on]
+        named: list[tuple[Path, str]] = [(("depends_on",), key) for key in declaration.keys.depends_on or ()]
         for use in references.uses(declaration.options):
             if use.reference is None:
                 declaration.complain(use.path, references.MALFORMED)

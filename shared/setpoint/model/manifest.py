@@ -1,27 +1,36 @@
 """A checked manifest, as the engine stores it, and the keys that belong to the engine and not to a kind."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from setpoint.model.kind import Allowance, Json, Location
-from setpoint.model.options import CommaList, Duration, Options, matching
+from setpoint.model.options import CommaList, Duration, Moment, Options, matching
+from setpoint.model.schedule import Schedule, ScheduleKeys
 
 State = Literal["present", "started", "stopped", "absent"]
 Manage = Literal["all", "power", "observe"]
+Drift = Literal["repair", "report", "ignore"]
 
+STACK_SCHEDULE = ""
+"""The name of the stack's own schedule. A resource's own is named after its key."""
+
+_STACK_NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
 _STATES = {"active": "present", "deleted": "absent"}
-_NOT_YET = "this version of Setpoint does not support this key"
 
 StackName = Annotated[
     str,
     matching(
-        r"[a-z0-9][a-z0-9_-]{0,62}",
+        _STACK_NAME,
         "a stack's name has at most 63 lowercase letters, digits, `-` and `_`, with a letter or digit first",
     ),
 ]
+
+
+def is_stack_name(text: str) -> bool:
+    return re.fullmatch(_STACK_NAME, text) is not None
 
 
 def _state(value: object) -> object:
@@ -29,31 +38,32 @@ def _state(value: object) -> object:
 
 
 class _SharedKeys(Options):
-    allow: Annotated[list[Allowance], CommaList] | None = None
-    adopt: bool | None = None
-    manage: Manage | None = None
+    allow: Annotated[list[Allowance], CommaList] | None = Field(
+        None, description="`restart`, `replace`: an edit may stop it, or delete and recreate it."
+    )
+    adopt: bool | None = Field(None, description="Take over an existing resource whose settings differ.")
+    manage: Manage | None = Field(None, description="`power`: only start and stop it. `observe`: never write.")
+    drift: Drift | None = Field(None, description="What to do when it changes behind Setpoint's back.")
+    schedule: ScheduleKeys | None = Field(None, description="When to start and stop.")
 
 
 class StackKeys(_SharedKeys):
-    refused: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("schedule", "expires_after", "expires_at", "drift", "prune"), _NOT_YET
-    )
-
-    stack: StackName
-    project: str | None = None
-    zone: str | None = None
-    resources: dict[str, Any]
+    stack: StackName = Field(description="The stack's name.")
+    project: str | None = Field(None, description="The default for its resources.")
+    zone: str | None = Field(None, description="The default for its resources.")
+    prune: bool = Field(False, description="Delete what the stack created once it leaves the file.")
+    expires_after: Duration | None = Field(None, description="Destroy the stack this long after the value was set.")
+    expires_at: Moment | None = Field(None, description="Destroy the stack at this time.")
+    resources: dict[str, Any] = Field(description="The resources, by key.")
 
 
 class ResourceKeys(_SharedKeys):
-    refused: ClassVar[Mapping[str, str]] = {"drift": _NOT_YET}
-
     kind: str
-    state: Annotated[State, BeforeValidator(_state)] = "present"
-    depends_on: Annotated[list[str], CommaList] = []  # noqa: RUF012 - pydantic copies defaults
-    timeout: Duration | None = None
-    delay: Duration | None = None
-    wait: bool = True
+    state: Annotated[State, BeforeValidator(_state)] = Field("present", description="Whether it exists, and runs.")
+    depends_on: Annotated[list[str], CommaList] | None = Field(None, description="Keys to wait for.")
+    timeout: Duration | None = Field(None, description="The limit for one operation.")
+    delay: Duration | None = Field(None, description="A fixed polling interval.")
+    wait: bool = Field(True, description="`false`: `apply` returns once its write is sent.")
 
 
 @dataclass(frozen=True)
@@ -84,6 +94,17 @@ class Entry:
     wait: bool
     powered: bool
     follows: bool
+    selects: bool = False
+    drift: Drift = "repair"
+    schedule: str | None = None
+    """The name of the schedule that it follows."""
+    stops_on_schedule: bool = False
+    yields: bool = False
+    """It stands for a one-off command, so any stack may take the resource over."""
+
+    @property
+    def project(self) -> str | None:
+        return self.identity.get("project")
 
 
 @dataclass(frozen=True)
@@ -94,3 +115,7 @@ class Manifest:
     """Dependencies come before their dependants."""
     needs: dict[str, tuple[str, ...]]
     """Each entry's dependencies, by key."""
+    schedules: dict[str, Schedule] = field(default_factory=dict)
+    prune: bool = False
+    expires_after: float | None = None
+    expires_at: float | None = None

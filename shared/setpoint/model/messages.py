@@ -1,15 +1,18 @@
 """What travels on the topics: commands from outside, and the engine's own wakes."""
 
 import json
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from setpoint.model import source
 from setpoint.model.errors import BadInput
+from setpoint.model.kind import Json, Power
 from setpoint.model.manifest import StackName
-from setpoint.model.options import CommaList, Options, suggestion
+from setpoint.model.options import CommaList, Duration, Moment, Options, split_commas, suggestion
 
 STACKS = "stack"
 """The family whose steps work on stack records. It makes no cloud call."""
@@ -24,48 +27,150 @@ class Wake:
 
 
 _WAKE = TypeAdapter(Wake)
+_Short = Annotated[str, Field(max_length=200)]
 
 
 class _Command(Options):
-    request_id: Annotated[str, Field(max_length=200)] | None = None
+    request_id: _Short | None = None
+    by: _Short | None = None
 
 
 class Apply(_Command):
     action: Literal["apply"]
     manifest: Any
+    """A mapping, or a file's text or bytes."""
 
 
-class SetPower(_Command):
+class _Power(_Command):
     action: Literal["start", "stop"]
+    until: Moment | None = None
+    length: Duration | None = Field(None, alias="for")
+
+    @model_validator(mode="after")
+    def _one_end(self) -> Self:
+        if self.until and self.length:
+            raise ValueError("give `until` or `for`, not both")
+        return self
+
+    @property
+    def power(self) -> Power:
+        return "on" if self.action == "start" else "off"
+
+
+class SetPower(_Power):
     stack: StackName
     only: Annotated[list[str], CommaList, Field(min_length=1)] | None = None
 
 
-class Destroy(_Command):
-    action: Literal["destroy"]
+class SetPowerByLabel(_Power):
+    label: str
+    project: str | None = None
+    zone: str | None = None
+    max_matches: int | None = None
+
+    def resource(self) -> Json:
+        pairs = [pair.partition("=") for pair in split_commas(self.label)]
+        if not pairs or not all(sign for _, sign, _ in pairs):
+            raise BadInput("label: write it as `key=value`, or several of them with commas between")
+        labels = {key.strip(): value.strip() for key, _, value in sorted(pairs)}
+        options = {"labels": labels, "project": self.project, "zones": self.zone, "max_matches": self.max_matches}
+        return {"kind": "gce_selector", "wake": "all"} | source.as_text(options)  # type: ignore[no-any-return]
+
+
+class SetPowerOfOne(_Power):
+    """Its further keys are the resource's identity."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: str
+    name: str
+
+    def resource(self) -> Json:
+        return (self.model_extra or {}) | {"kind": self.kind, "name": self.name, "manage": "power"}
+
+
+class Plain(_Command):
+    action: Literal["destroy", "pause", "resume"]
     stack: StackName
 
 
-Command = Apply | SetPower | Destroy
+class Approve(_Command):
+    action: Literal["approve"]
+    stack: StackName
+    revision: int | None = None
+
+
+class Extend(_Command):
+    action: Literal["extend"]
+    stack: StackName
+    length: Duration = Field(alias="for")
+
+
+Command = Apply | SetPower | SetPowerByLabel | SetPowerOfOne | Plain | Approve | Extend
 _COMMANDS: dict[str, type[Command]] = {
     "apply": Apply,
     "start": SetPower,
     "stop": SetPower,
-    "destroy": Destroy,
+    "destroy": Plain,
+    "pause": Plain,
+    "resume": Plain,
+    "approve": Approve,
+    "extend": Extend,
 }
+_ATTRIBUTES = ("action", "stack", "request_id", "by", "only", "until", "for", "revision", "project", "zone", "label")
 
 
-def read_command(data: bytes) -> Command:
+def read_body(data: bytes, attributes: Mapping[str, str]) -> Json:
+    """A command's keys, from its JSON and its attributes. With the attribute `action=apply`, data may be a file."""
+    given = {name: attributes[name] for name in _ATTRIBUTES if name in attributes}
     try:
         # Numbers stay as typed, as they do in a manifest.
-        body = source.as_text(json.loads(data, parse_float=str, parse_int=str))
+        body = json.loads(data, parse_float=str, parse_int=str) if data.strip() else {}
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"a command is JSON, and this is not: {error}") from None
-    action = body.get("action") if isinstance(body, dict) else None
+        body = error
+    if given.get("action") == "apply" and not (isinstance(body, dict) and "manifest" in body):
+        return given | {"manifest": data}
+    if not isinstance(body, dict):
+        cause = f": {body}" if isinstance(body, Exception) else ""
+        raise BadInput(f"a command is a JSON object, and this is not{cause}")
+    body = source.as_text(body)
+    for name in given.keys() & body.keys():
+        if given[name] != body[name]:
+            raise BadInput(f"`{name}` is one thing in the data and another in the attributes")
+    return dict(given | body)
+
+
+def labels_of(data: bytes, attributes: Mapping[str, str]) -> dict[str, str]:
+    """Whatever can be made out of a message that may be broken, to report it under."""
+    found: Json = dict(attributes)
+    with suppress(BadInput):
+        found = read_body(data, attributes)
+    found["stack"] = found.get("stack") or stack_named_in(found.get("manifest"))
+    names = ("action", "stack", "request_id", "by")
+    return {name: found[name][:200] for name in names if isinstance(found.get(name), str)}
+
+
+def stack_named_in(manifest: object) -> str | None:
+    with suppress(BadInput):
+        tree = source.read(as_bytes(manifest)) if isinstance(manifest, str | bytes) else manifest
+        if isinstance(tree, dict) and isinstance(name := tree.get("stack"), str):
+            return name[:200]
+    return None
+
+
+def as_bytes(text: str | bytes) -> bytes:
+    return text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
+
+
+def parse_command(body: Json) -> Command:
+    action = body.get("action")
     if not isinstance(action, str) or action not in _COMMANDS:
         hint = suggestion(str(action), _COMMANDS)
-        raise BadInput(f"a command is an object whose `action` is one of {', '.join(_COMMANDS)}{hint}")
-    return _COMMANDS[action].parse(body)
+        raise BadInput(f"a command needs an `action`, in its data or as an attribute: {', '.join(_COMMANDS)}{hint}")
+    model = _COMMANDS[action]
+    if model is SetPower and "stack" not in body:
+        model = SetPowerOfOne if "kind" in body else SetPowerByLabel if "label" in body else SetPower
+    return model.parse(body)
 
 
 def read_wake(data: bytes) -> Wake:

@@ -6,6 +6,7 @@ A manifest's scalars all arrive as text, so a value takes its field's type and n
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -29,7 +30,11 @@ class Options(BaseModel):
     def _drop_empty(cls, values: object) -> object:
         if not isinstance(values, dict):
             return values
-        return {name: v for name, v in values.items() if v is not None or name not in cls.model_fields}
+        return {name: v for name, v in values.items() if v is not None or name not in cls.names()}
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -41,8 +46,9 @@ class Options(BaseModel):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), list(choices), n=1)
-    return f"; did you mean `{close[0]}`?" if close else ""
+    known = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word[:200].lower(), known, n=1)
+    return f"; did you mean `{known[close[0]]}`?" if close else ""
 
 
 _MESSAGES = {
@@ -55,6 +61,7 @@ _MESSAGES = {
     "list_type": "expected a list",
     "dict_type": "expected a mapping",
     "model_type": "expected a mapping",
+    "too_short": "this cannot be empty",
 }
 
 
@@ -65,7 +72,7 @@ def _problem(model: type[Options], details: ErrorDetails) -> Problem:
             if part in model.model_fields:
                 model = next(_blocks(model.model_fields[str(part)].annotation), model)
         name = str(path[-1])
-        return Problem(model.refused.get(name, f"unknown option{suggestion(name, model.model_fields)}"), path)
+        return Problem(model.refused.get(name, f"unknown option{suggestion(name, model.names())}"), path)
     message = details["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
     return Problem(_MESSAGES.get(details["type"], message), path)
 
@@ -89,7 +96,7 @@ def matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def split_commas(value: object) -> object:
+def split_commas(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
@@ -102,6 +109,7 @@ def _blank_values(value: object) -> object:
 
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_LONGEST = 3660 * 86400
 _AMOUNT = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw]) *")
 
 
@@ -110,9 +118,20 @@ def seconds(value: object) -> float:
     text = str(value).strip().lower()
     text += "s" if re.fullmatch(r"[\d.]+", text) else ""
     total = sum(float(amount) * _UNITS[unit] for amount, unit in _AMOUNT.findall(text))
-    if _AMOUNT.sub("", text) or total <= 0:
-        raise ValueError("expected a duration above zero, such as 90s, 15m, 1h30m or 2d")
+    if _AMOUNT.sub("", text) or not 0 < total <= _LONGEST:
+        raise ValueError("expected a duration above zero and within ten years, such as 90s, 15m, 1h30m or 2d")
     return total
+
+
+def instant(value: object) -> float:
+    """Reads ISO 8601. Without an offset, a time would mean different things in different places."""
+    try:
+        parsed = datetime.fromisoformat(str(value).strip().upper())
+    except ValueError:
+        parsed = None
+    if parsed is None or parsed.tzinfo is None or not 1970 < parsed.year < 3000:
+        raise ValueError("expected a time with its offset, such as 2027-01-04T08:00:00+01:00 or 2027-01-04T07:00Z")
+    return parsed.timestamp()
 
 
 CommaList = BeforeValidator(split_commas)
@@ -120,3 +139,4 @@ CommaList = BeforeValidator(split_commas)
 
 TextMap = Annotated[dict[str, str], BeforeValidator(_blank_values)]
 Duration = Annotated[float, BeforeValidator(seconds)]
+Moment = Annotated[float, BeforeValidator(instant)]

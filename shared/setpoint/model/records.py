@@ -1,4 +1,4 @@
-"""What the store holds: one record per stack and one per cloud identity. Times are Unix seconds."""
+"""What the store holds: one record per cloud identity, and one watch per scope. Times are Unix seconds."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from setpoint.model.kind import Json, Power, Verb
 from setpoint.model.manifest import Entry
+from setpoint.model.stacks import Request
 
 FORMAT = 1
 
@@ -13,53 +14,14 @@ Phase = Literal["waiting", "working", "ready", "blocked", "failed", "paused", "d
 Fate = Literal["keep", "delete", "discard", "release"]
 """`discard` deletes what the stack created and releases the rest."""
 Tenure = Literal["created", "adopted"]
+Rule = Literal["command", "override", "state", "enforce", "schedule", "return"]
+"""What decides its power. An override is a command with an end, after which power returns."""
+
+WATCH_PREFIX = "watch-"
 
 
 def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
-
-
-@dataclass(frozen=True)
-class Revision:
-    """An immutable manifest, stored in chunks."""
-
-    id: str
-    number: int
-    digest: str
-    chunks: int
-
-
-@dataclass(frozen=True)
-class PowerCommand:
-    power: Power
-    run: int
-    only: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Stack:
-    name: str
-    revision: Revision
-    project: str | None = None
-    run: int = 0
-    """Counts the requests admitted. No write starts for an earlier run."""
-    applied: int = 0
-    """The run of the latest apply or destroy."""
-    spread: int = 0
-    """The run that every resource record has."""
-    settled: int = 0
-    """The latest run that came to rest."""
-    asked: float = 0.0
-    """When the latest request was admitted."""
-    destroyed: bool = False
-    commands: tuple[PowerCommand, ...] = ()
-    due: float | None = None
-    version: Any = field(default=None, compare=False)
-    """The store's, for compare-and-set. `None` until it is first saved."""
-
-    @property
-    def id(self) -> str:
-        return self.name
 
 
 @dataclass(frozen=True)
@@ -75,6 +37,8 @@ class Links:
     """The nearest dependants that are to stop or go."""
     readers: tuple[str, ...] = ()
     """Those that refer to its outputs, or that may still publish one of its addresses."""
+    members: tuple[str, ...] = ()
+    """A selector's matches."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +80,33 @@ class Owed:
     readers: bool = False
     """Its outputs changed."""
     recall: tuple[str, ...] = ()
+    drift: bool = False
+    """The change is one that it found, not one that Setpoint is making."""
+    events: tuple[Json, ...] = ()
+
+
+@dataclass(frozen=True)
+class Happening:
+    """One line of a resource's history."""
+
+    began: float
+    ended: float
+    what: str
+    why: str
+    verb: Verb | None = None
+    ok: bool = True
+
+
+@dataclass(frozen=True)
+class Watch:
+    """When the resources of one kind in one scope are next checked for drift."""
+
+    id: str
+    kind: str
+    family: str
+    scope: str
+    due: float
+    version: Any = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -128,14 +119,29 @@ class Record:
 
     # What the current run asks of it.
     run: int = 0
+    request: Request | None = None
     revision: int = 0
     rank: int = 0
     """Its place in its revision's dependency order."""
     links: Links = Links()
+    parent: str | None = None
+    """The selector that it is a match of."""
     fate: Fate = "keep"
+    paused: bool = False
     power: Power | None = None
+    rule: Rule | None = None
+    pending: Power | None = None
+    """A one-off that has not been carried out: a boundary, or the return from an override."""
+    scheduled: bool = False
+    """Whether `pending` is a boundary."""
+    boundary: float = 0.0
+    """Boundaries up to this time have been taken up."""
     editing: bool = False
     """An apply has not been carried out in full. Only then may it be restarted or replaced."""
+    following: bool = False
+    """A value that it refers to has changed. Catching up is no drift repair."""
+    drifting: bool = False
+    """It was woken by drift and not by a request."""
     state_run: int = 0
     """The run in which its `state` was last edited, which ends earlier power commands."""
     refusal: str | None = None
@@ -154,12 +160,20 @@ class Record:
     ephemeral: tuple[str, ...] = ()
     inputs: Json = field(default_factory=dict)
     """The last value of each of its references, for when the source has none."""
+    aim: Power | None = None
+    """The power that it was last left with, by Setpoint or a person."""
+    slept: bool = False
+    """Its selector stopped it."""
     restore: Power | None = None
     """The power to go back to after a restart."""
     recall: tuple[str, ...] = ()
     """Addresses that it must stop publishing."""
     recalled: tuple[str, ...] = ()
     """Its own addresses that its readers have been told to give up."""
+
+    history: tuple[Happening, ...] = ()
+    told: str = ""
+    """What the last event said of it."""
 
     # Progress in the current run.
     phase: Phase = "waiting"
@@ -181,6 +195,8 @@ class Record:
     """When last observed, the cloud was at work on it."""
     deleted: bool = False
     """A delete of it has been carried out."""
+    fanned: bool = False
+    """A selector has handed its goal to its matches."""
     down: bool = False
     """It was to stop or go, and has."""
     serving: bool = False
@@ -206,6 +222,17 @@ class Record:
     def claimed(self) -> bool:
         """The stack has created or adopted it, or may have."""
         return bool(self.tenure or self.born or self.intent)
+
+    @property
+    def mends(self) -> bool:
+        """Whether settings that differ are put right."""
+        return self.editing or self.following or self.entry.drift == "repair"
+
+    @property
+    def watch(self) -> str | None:
+        if self.stack is None or self.fate != "keep" or self.entry.drift == "ignore":
+            return None
+        return WATCH_PREFIX + digest(self.entry.kind, self.entry.location.scope)
 
     @property
     def superseded(self) -> bool:

@@ -34,8 +34,7 @@ class Sequence(list[Any]):
 
 def read(data: bytes) -> Any:
     """Every scalar is text, or `None`. The parser itself handles byte-order marks, UTF-16 and CRLF."""
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"a manifest may be at most {MAX_BYTES >> 20} MiB; split it into several stacks")
+    check_size(len(data))
     try:
         documents = _Builder(yaml.parse(data, Loader=yaml.CBaseLoader)).documents()
     except yaml.MarkedYAMLError as error:
@@ -46,6 +45,11 @@ def read(data: bytes) -> Any:
     if len(documents) > 1:
         raise _bad("a second document starts here; one file is one stack", documents[1][1])
     return documents[0][0] if documents else None
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise BadInput(f"a manifest may be at most {MAX_BYTES >> 20} MiB; split it into several stacks")
 
 
 def as_text(value: object, depth: int = 0) -> Any:

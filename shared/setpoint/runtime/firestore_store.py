@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any
 
 from google.api_core import exceptions
@@ -38,7 +39,9 @@ class FirestoreStore:
     def put(self, collection: Collection, documents: Sequence[Document]) -> list[Any]:
         def add(batch: firestore.WriteBatch, document: Document) -> None:
             reference = self._collection(collection).document(document.id)
-            data = {**document.fields, "body": document.body}
+            data: dict[str, Any] = {**document.fields, "body": document.body}
+            if "expires" in data:  # A TTL policy reads only timestamps.
+                data["expires"] = datetime.fromtimestamp(data["expires"], UTC)
             if document.version is None:
                 batch.create(reference, data)
             else:

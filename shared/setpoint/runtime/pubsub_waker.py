@@ -31,12 +31,11 @@ class Publisher:
     def path(self, topic: str) -> str:
         return f"projects/{self._project}/topics/setpoint-{topic}"
 
-    def publish(self, messages: Iterable[tuple[str, bytes, Mapping[str, str]]]) -> None:
-        """Takes topic, data and attributes. Returns once all are sent, as a function loses its CPU afterwards."""
+    def publish(self, messages: Iterable[tuple[str, bytes, Mapping[str, str]]]) -> list[str]:
+        """Takes topic, data and attributes, and returns the ids. It waits, as a function then loses its CPU."""
         futures = [self._client.publish(self.path(topic), data, **extra) for topic, data, extra in messages]
         try:
-            for future in futures:
-                future.result(_TIMEOUT)
+            return [future.result(_TIMEOUT) for future in futures]
         except (GoogleAPIError, GoogleAuthError, TimeoutError) as error:
             cause = str(error) or "no answer"
             raise PortError(f"cannot publish to Setpoint's topics in project {self._project}: {cause}") from error

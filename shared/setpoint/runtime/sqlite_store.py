@@ -12,16 +12,17 @@ from typing import Any
 from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar
 
 _APPLICATION_ID = int.from_bytes(b"stpt")
-_SEARCHABLE = ("stack", "busy", "waiting_for", "due")
+_SEARCHABLE = ("stack", "busy", "waiting_for", "watch", "due")
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS documents (
         collection TEXT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL,
-        stack TEXT, busy INTEGER, waiting_for TEXT, due REAL, fields TEXT NOT NULL, body TEXT NOT NULL,
+        stack TEXT, busy INTEGER, waiting_for TEXT, watch TEXT, due REAL, fields TEXT NOT NULL, body TEXT NOT NULL,
         PRIMARY KEY (collection, id)
     );
     CREATE INDEX IF NOT EXISTS by_stack ON documents (collection, stack, busy);
     CREATE INDEX IF NOT EXISTS by_waiting_for ON documents (collection, waiting_for) WHERE waiting_for IS NOT NULL;
+    CREATE INDEX IF NOT EXISTS by_watch ON documents (collection, watch) WHERE watch IS NOT NULL;
     CREATE INDEX IF NOT EXISTS by_due ON documents (collection, due) WHERE due IS NOT NULL;
     PRAGMA application_id = {_APPLICATION_ID};
     COMMIT;
@@ -84,13 +85,13 @@ class SqliteStore:
                 )
                 if document.version is None:
                     self._change(
-                        "INSERT OR IGNORE INTO documents (version, stack, busy, waiting_for, due, fields, body,"
-                        " collection, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        "INSERT OR IGNORE INTO documents (version, stack, busy, waiting_for, watch, due, fields, body,"
+                        " collection, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                         row,
                     )
                 else:
                     self._change(
-                        "UPDATE documents SET version = ?, stack = ?, busy = ?, waiting_for = ?, due = ?,"
+                        "UPDATE documents SET version = ?, stack = ?, busy = ?, waiting_for = ?, watch = ?, due = ?,"
                         " fields = ?, body = ? WHERE collection = ? AND id = ? AND version = ?",
                         (*row, document.version),
                     )

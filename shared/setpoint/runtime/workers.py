@@ -36,6 +36,13 @@ class Workers:
         if self._error:
             raise self._error
 
+    def idle(self) -> bool:
+        with self._changed:
+            return not self._active and not self._backlog()
+
+    def _backlog(self) -> bool:
+        return bool(self._heap) and self._heap[0][0] < time.time()
+
     @contextmanager
     def running(self, step: Callable[[Wake], None], sweep: Callable[[], object]) -> Iterator[None]:
         self._stopping.clear()
@@ -88,6 +95,6 @@ class Workers:
         """Finds what other processes have made due, or left behind."""
         while not self._stopping.wait(_SWEEP_EVERY):
             with self._changed:
-                backlog = bool(self._heap) and self._heap[0][0] < time.time()
+                backlog = self._backlog()
             if not backlog:
                 sweep()

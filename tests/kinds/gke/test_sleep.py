@@ -65,7 +65,7 @@ def test_a_sleep_and_a_wake_survive_a_restart_after_each_write(gke, world, befor
         for call in ("*clusters.update", "*nodePools.set*"):
             world.sandbox.inject(Fault(call, times=None, when="after"))
     for power, sizes in (("off", ASLEEP), ("on", AWAKE)):
-        world.engine.admit.set_power("shop", power, ())
+        world.ask("start" if power == "on" else "stop")
         for _ in range(WRITES):
             gke.run_to_write()
             gke.restart()
@@ -76,7 +76,7 @@ def test_a_sleep_and_a_wake_survive_a_restart_after_each_write(gke, world, befor
 
 @pytest.mark.parametrize("done", range(1, WRITES + 1))
 def test_a_start_in_the_middle_of_a_stop_restores_everything(gke, world, before, done):
-    world.engine.admit.set_power("shop", "off", ())
+    world.ask("stop")
     gke.run_to_write(done)
     assert world.start().ok
     assert (gke.sizes(), scalers(gke)) == (AWAKE, before)
@@ -85,7 +85,7 @@ def test_a_start_in_the_middle_of_a_stop_restores_everything(gke, world, before,
 @pytest.mark.parametrize("done", range(1, WRITES + 1))
 def test_a_stop_in_the_middle_of_a_start_loses_no_size(gke, world, before, done):
     world.stop()
-    world.engine.admit.set_power("shop", "on", ())
+    world.ask("start")
     gke.run_to_write(done)
     assert (world.stop().ok, gke.sizes()) == (True, ASLEEP)
     world.start()
@@ -106,7 +106,7 @@ def test_a_refused_start_loses_no_size(gke, world, before, target, stop_between)
 
 def test_a_resize_during_a_start_is_not_taken_for_an_unfinished_one(gke, world, before):
     world.stop()
-    world.engine.admit.set_power("shop", "on", ())
+    world.ask("start")
     gke.run_to_write(2)
     gke.resize("fixed", 7)
     world.settle()
@@ -228,4 +228,5 @@ def test_the_two_groups_of_an_unfinished_blue_green_upgrade_do_not_halve_the_siz
     # The sandbox has no such upgrade, so another pool's empty group stands in for the drained one.
     gke.ready(pool(node_count=4), pool("drained", node_count=0))
     urls = [*gke.pool().instance_group_urls, *gke.pool("drained").instance_group_urls]
-    assert world.registry.api("gke_cluster")._sizes({"instance_group_urls": urls}) == [4]
+    api = world.registry.api("gke_cluster")
+    assert api._sizes({"instance_group_urls": urls}, api._compute.find) == [4]

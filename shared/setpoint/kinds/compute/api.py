@@ -1,6 +1,7 @@
 """The calls of `gce_instance`."""
 
 import re
+from math import inf
 
 from setpoint.kinds.compute.clients import Clients, find, get, list_all
 from setpoint.kinds.compute.faults import NotFound, has_ended, masked
@@ -10,6 +11,7 @@ from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.connection import Connection
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Action, Api, Json, Location
+from setpoint.model.options import instant
 
 
 class InstanceApi(Api):
@@ -31,7 +33,8 @@ class InstanceApi(Api):
         boot = _zonal_boot_name(vm)
         disk = find(self._clients.disks.get, project=project, zone=zone, disk=boot) if boot else None
         address = self._lookups.reservation(project, zone, vm.public_ip) if vm.public_ip else None
-        return vars(Vm(instance, disk, address["name"] if address else None))
+        preempted = bool(self._preempted(location.scope, [vm]))
+        return vars(Vm(instance, disk, address["name"] if address else None, preempted))
 
     def read_all(self, scope: str) -> dict[str, Json]:
         project, zone = _split(scope)
@@ -42,10 +45,28 @@ class InstanceApi(Api):
         if any(vm.public_ip for vm in vms):
             addresses = list_all(self._clients.addresses, project=project, region=region_of(zone))
             names = {each.get("address", ""): each["name"] for each in addresses if is_external(each)}
+        preempted = self._preempted(scope, vms)
         return {
-            vm.instance["name"]: vars(Vm(vm.instance, disks.get(_zonal_boot_name(vm)), names.get(vm.public_ip)))
+            vm.instance["name"]: vars(
+                Vm(
+                    vm.instance,
+                    disks.get(_zonal_boot_name(vm)),
+                    names.get(vm.public_ip),
+                    vm.instance["id"] in preempted,
+                )
+            )
             for vm in vms
         }
+
+    def _preempted(self, scope: str, vms: list[Vm]) -> set[str]:
+        """The ids of those that Google stopped. Only its operations tell that from a stop by a person."""
+        started = {
+            vm.instance["id"]: instant(vm.instance["lastStartTimestamp"])
+            for vm in vms
+            if vm.status == "TERMINATED" and (vm.spot or vm.preemptible) and "lastStartTimestamp" in vm.instance
+        }
+        found = self._operations(scope, 'operationType = "compute.instances.preempted"') if started else []
+        return {each["targetId"] for each in found if instant(each["insertTime"]) >= started.get(each["targetId"], inf)}
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         project, zone = _split(location.scope)

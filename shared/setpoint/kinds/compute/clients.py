@@ -1,5 +1,6 @@
 """Google's Compute clients, made to speak in REST-shaped dicts, with no retries and a short timeout."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from google.cloud import compute_v1
@@ -8,6 +9,7 @@ from requests.adapters import HTTPAdapter
 
 from setpoint.kinds.compute.faults import COMPUTE, NotFound
 from setpoint.kinds.connection import Connection
+from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import CALL_TIMEOUT, Json
 
 _POOL_SIZE = 32
@@ -65,15 +67,27 @@ def find(method: Any, **request: str) -> Json | None:
 
 
 def list_all(client: Any, **request: str) -> list[Json]:
+    return [_as_dict(item) for page in _pages(client.list, request) for item in page.items]
+
+
+def list_everywhere(instances: Any, **request: str) -> list[Json]:
+    found: list[Json] = []
+    for page in _pages(instances.aggregated_list, request):
+        if page.unreachables:
+            raise CloudError(Fault.TRANSIENT, f"Compute Engine cannot reach {', '.join(page.unreachables)} just now")
+        found += (_as_dict(instance) for scope in page.items.values() for instance in scope.instances)
+    return found
+
+
+def _pages(method: Any, request: Mapping[str, str]) -> Iterator[Any]:
     # The SDK's pager would fetch later pages with its own retries and a timeout of ten minutes.
-    items: list[Json] = []
     paging: Json = {"max_results": _PAGE_SIZE}
     while True:
         with COMPUTE.errors():
-            page = client.list(request | paging, retry=None, timeout=CALL_TIMEOUT)
-        items += map(_as_dict, page.items)
+            page = method({**request, **paging}, retry=None, timeout=CALL_TIMEOUT)
+        yield page
         if not page.next_page_token:
-            return items
+            return
         paging["page_token"] = page.next_page_token
 
 

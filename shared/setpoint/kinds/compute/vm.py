@@ -48,6 +48,7 @@ class Vm:
     """`None` if it is not there yet, or is regional."""
     address_name: str | None
     """The name under which its public address is reserved."""
+    preempted: bool = False
 
     @property
     def status(self) -> str:
@@ -121,6 +122,7 @@ class Vm:
             mark=self.labels.get(MARK_LABEL),
             power=power,
             busy=None if power else self.status,
+            interrupted=self.preempted,
             ephemeral=("private_ip",) if self.address_name else ("private_ip", "public_ip"),
         )
 

@@ -1,5 +1,7 @@
 """The calls to GKE, and the few reads from Compute Engine that a cluster needs."""
 
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 from google.cloud.container_v1 import ClusterManagerClient, types
@@ -20,6 +22,9 @@ def _parent(scope: str) -> str:
 
 def _path(location: Location) -> str:
     return f"{_parent(location.scope)}/clusters/{location.name}"
+
+
+_FindGroup = Callable[[Sequence[str]], Json | None]
 
 
 def _below_projects(link: str) -> list[str]:
@@ -48,7 +53,7 @@ class ClusterApi(Api):
             cluster = self._call("get_cluster", {"name": _path(location)})
         except NotFound:
             return None
-        return self._completed(location.scope, cluster)
+        return self._completed(location.scope, cluster, self._compute.find)
 
     def read_all(self, scope: str) -> dict[str, Json]:
         listing = self._call("list_clusters", {"parent": _parent(scope)})
@@ -57,20 +62,27 @@ class ClusterApi(Api):
         location = scope.partition("/")[2]
         # A namesake in one of a region's zones is another cluster.
         here = [cluster for cluster in listing.get("clusters", []) if cluster.get("location") == location]
-        return {cluster["name"]: self._completed(scope, cluster) for cluster in here}
 
-    def _completed(self, scope: str, cluster: Json) -> Json:
+        @cache
+        def groups(*collection: str) -> dict[str, Json]:
+            return {group["name"]: group for page in self._compute.pages(collection, "items") for group in page}
+
+        return {
+            each["name"]: self._completed(scope, each, lambda path: groups(*path[:-1]).get(path[-1])) for each in here
+        }
+
+    def _completed(self, scope: str, cluster: Json, find_group: _FindGroup) -> Json:
         """GKE does not say how large a pool is; its instance groups, one in each zone, do."""
         if not live.is_autopilot(cluster) and cluster.get("status") not in ("PROVISIONING", "STOPPING"):
             for pool in cluster.get("node_pools", []):
-                pool["sizes"] = self._sizes(pool)
+                pool["sizes"] = self._sizes(pool, find_group)
         return cluster | {"project": scope.partition("/")[0]}
 
-    def _sizes(self, pool: Json) -> list[int]:
+    def _sizes(self, pool: Json, find_group: _FindGroup) -> list[int]:
         """One for each zone. An unfinished blue-green upgrade has two groups there, one standing in for the other."""
         sizes: dict[str, int] = {}
         for path in map(_below_projects, pool.get("instance_group_urls", [])):
-            if (group := self._compute.find(path)) is not None:
+            if (group := find_group(path)) is not None:
                 zone = path[2]
                 sizes[zone] = max(sizes.get(zone, 0), group.get("targetSize", 0))
         return [*sizes.values()]

@@ -1,0 +1,22 @@
+"""Cloud Storage: a manifest was uploaded."""
+
+from functools import cache
+
+from flask import Request
+
+from setpoint.engine.intake import Objects, take_upload
+from setpoint.runtime.hosted import Hosted
+from setpoint.runtime.triggers import upload_of
+
+
+def on_upload(hosted: Hosted, request: Request) -> None:
+    if upload := upload_of(request):
+        take_upload(hosted.engine, upload, _bucket(hosted))
+
+
+@cache
+def _bucket(hosted: Hosted) -> Objects:
+    # Imported here, so that the other functions start without the Storage client.
+    from setpoint.runtime.bucket import Bucket
+
+    return Bucket(hosted.engine.ports.policy.project, hosted.connection)

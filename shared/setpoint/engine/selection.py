@@ -1,0 +1,88 @@
+"""A selector's step: find its matches, give each a power-only record of its own, and wait for them."""
+
+from dataclasses import replace
+from typing import Any
+
+from setpoint.engine import goals, order
+from setpoint.engine.assign import identity_id, restarted
+from setpoint.engine.cloud import Cloud
+from setpoint.engine.ports import Conflict, Ports
+from setpoint.engine.state import State, wake_for
+from setpoint.model.kind import Json, Selector
+from setpoint.model.manifest import Entry
+from setpoint.model.records import Links, Record, digest
+
+
+def fan_out(ports: Ports, state: State, cloud: Cloud, selector: Record) -> Record:
+    """Doing it again after a crash is harmless."""
+    selector, members = members_for(ports, state, cloud, selector)
+    state.records.save_all(members)
+    ports.waker.wake([wake_for(member) for member in members])
+    return selector
+
+
+def members_for(ports: Ports, state: State, cloud: Cloud, selector: Record) -> tuple[Record, list[Record]]:
+    """Writes nothing. Raises `Refusal` if there are too many matches."""
+    kind = ports.registry.kind(selector.entry.kind)
+    assert isinstance(kind, Selector)
+    spec, now = kind.spec.parse(selector.entry.options), ports.clock()
+    observed = kind.observe(cloud.read(selector, alone=True) or {}, {})
+    entries = [_entry(ports, selector, kind, *match) for match in kind.matches(spec, observed).items()]
+    wanted = {digest(selector.id, identity_id(entry)): entry for entry in entries}
+    existing = state.records.get_all({*selector.links.members, *wanted})
+    if any(member.run > selector.run for member in existing.values()):
+        raise Conflict
+    wake_all = kind.wakes_all(spec) or not selector.entry.stops_on_schedule
+    members = []
+    for id, entry in wanted.items():
+        member = existing.get(id) or Record(id, selector.stack, entry, mark=id)
+        member = replace(_joining(member, selector, now), entry=entry, fate="keep")
+        members.append(goals.for_member(member, selector, wake_all))
+    for member in (member for id, member in existing.items() if id not in wanted):
+        members.append(replace(_joining(member, selector, now), fate="release", power=None))
+    links = replace(selector.links, members=tuple(wanted))
+    return replace(selector, links=links, outputs=observed.outputs, fanned=True), members
+
+
+def behind_members(members: list[Record]) -> order.Hold | None:
+    return order.behind_unready(members, "waits for its matches")
+
+
+def yielded(state: State, member: Record) -> str | None:
+    """Why a match is left alone, if it is."""
+    holder = state.records.get(identity_id(member.entry))
+    if holder and holder.stack and not holder.gone and not holder.entry.yields:
+        return f"left alone: the stack `{holder.stack}` declares it, as `{holder.entry.key}`"
+    return None
+
+
+def _entry(ports: Ports, selector: Record, kind: Selector[Any], label: str, options: Json) -> Entry:
+    target = ports.registry.kind(kind.selects)
+    spec = target.spec.parse(options)
+    return replace(
+        selector.entry,
+        key=f"{selector.entry.key}[{label}]",
+        group=f"{selector.entry.key}[{label}]",
+        kind=target.name,
+        location=target.locate(spec),
+        identity={name: str(getattr(spec, name)) for name in target.identity},
+        options=options,
+        reads=(),
+        manage="power",
+        selects=False,
+    )
+
+
+def _joining(member: Record, selector: Record, now: float) -> Record:
+    return replace(
+        restarted(member, selector.run, now),
+        links=Links(),
+        parent=selector.id,
+        request=selector.request,
+        revision=selector.revision,
+        rank=selector.rank,
+        drifting=selector.drifting,
+        actions=member.actions if member.run == selector.run and not selector.drifting else (),
+        failure=member.failure if selector.drifting else None,
+        fresh=max(member.fresh, selector.fresh),
+    )

@@ -1,0 +1,201 @@
+"""A schedule as the file declares it, and the instants at which it starts and stops things."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import cache
+from itertools import islice, takewhile
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from setpoint.model.kind import Power
+from setpoint.model.options import CommaList, Duration, Options, suggestion
+
+_DAY = 86400.0
+_WINDOWS = (2 * _DAY, 9 * _DAY, 40 * _DAY, 400 * _DAY, 3000 * _DAY)
+"""Looking ever further keeps a frequent rule cheap, and still finds 29 February."""
+_LONGEST_MOVE = 31
+"""Days by which holidays can put off a start."""
+
+
+@dataclass(frozen=True, order=True)
+class Boundary:
+    at: float
+    power: Power
+
+
+@dataclass(frozen=True)
+class Schedule:
+    timezone: str
+    start: tuple[str, ...] = ()
+    stop: tuple[str, ...] = ()
+    lead: float = 0.0
+    holidays: tuple[str, ...] = ()
+    enforce: bool = False
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    def between(self, after: float, until: float) -> list[Boundary]:
+        """Those later than `after`, and no later than `until`."""
+        margin = _LONGEST_MOVE * _DAY if self.holidays else 0
+        stops = _firings(self.stop, self.zone, after - margin, until + self.lead)
+        starts = sorted({*self._starts(_firings(self.start, self.zone, after - margin, until + self.lead), stops)})
+        boundaries = [Boundary(at - self.lead, "on") for at in starts]
+        for at in stops:
+            # A stop that falls within the lead of a start would undo it.
+            following = bisect_right(starts, at - 1)
+            if following == len(starts) or starts[following] - self.lead > at:
+                boundaries.append(Boundary(at, "off"))
+        return sorted(boundary for boundary in boundaries if after < boundary.at <= until)
+
+    def upcoming(self, after: float) -> Iterator[Boundary]:
+        while found := next(filter(None, (self.between(after, after + span) for span in _WINDOWS)), None):
+            yield from found
+            after = found[-1].at
+
+    def latest(self, now: float) -> Boundary | None:
+        found = next(filter(None, (self.between(now - span, now) for span in _WINDOWS)), None)
+        return found[-1] if found else None
+
+    def hours_off_per_week(self, start: float) -> float | None:
+        """The average of four weeks with no holiday and no clock change. `None` without both kinds of rule."""
+        plain = replace(self, timezone="UTC", holidays=())
+        last, end, off = plain.latest(start), start + 28 * _DAY, 0.0
+        if not (self.start and self.stop and last):
+            return None
+        for boundary in (*plain.between(start, end), Boundary(end, "on")):
+            off += boundary.at - max(last.at, start) if last.power == "off" else 0
+            last = boundary
+        return off / 4 / 3600
+
+    def _starts(self, firings: list[float], stops: list[float]) -> Iterator[float]:
+        is_holiday, is_weekend = _calendar(self.holidays)
+        for at in firings:
+            local = datetime.fromtimestamp(at, self.zone).replace(tzinfo=None)
+            if not is_holiday(local.date()):
+                yield at
+                continue
+            later = (local + timedelta(days) for days in range(1, _LONGEST_MOVE))
+            working = next((day for day in later if not is_holiday(day.date()) and not is_weekend(day.date())), None)
+            moved = working and _instant(working, self.zone)
+            if moved and bisect_right(stops, at) == bisect_right(stops, moved):
+                yield moved
+
+
+def _firings(rules: tuple[str, ...], zone: tzinfo, after: float, until: float) -> list[float]:
+    """Cron runs on the wall clock, so a time that daylight saving repeats comes up once."""
+    first = datetime.fromtimestamp(after, zone).replace(tzinfo=None) - timedelta(hours=3)
+    instants = ((_instant(local, zone) for local in CronSim(rule, first)) for rule in rules)
+    return sorted({at for each in instants for at in takewhile(lambda at: at <= until, each) if at > after})
+
+
+def _instant(local: datetime, zone: tzinfo) -> float:
+    """A time that daylight saving skips happens as the clocks go forward."""
+    while local.replace(tzinfo=zone).astimezone(UTC).astimezone(zone).replace(tzinfo=None) != local:
+        local += timedelta(minutes=1)
+    return local.replace(tzinfo=zone, fold=0).timestamp()
+
+
+@cache
+def _calendar(items: tuple[str, ...]) -> tuple[Callable[[date], bool], Callable[[date], bool]]:
+    dates = {date.fromisoformat(item) for item in items if item[0].isdigit()}
+    codes = [item for item in items if not item[0].isdigit()]
+
+    @cache
+    def countries(year: int) -> list[Any]:
+        # One finished table per year, because a table that fills itself in is not safe to share between threads.
+        return [_country(code, year) for code in codes]
+
+    def is_weekend(day: date) -> bool:
+        return day.weekday() in (countries(day.year)[0].weekend if codes else (5, 6))
+
+    return (lambda day: day in dates or any(day in country for country in countries(day.year))), is_weekend
+
+
+def _country(code: str, year: int | None = None) -> Any:
+    import holidays  # Slow to import, and most schedules have none.
+
+    country, _, subdivision = code.partition("-")
+    return holidays.country_holidays(country, subdivision or None, years=year, expand=False)
+
+
+def _timezone(name: str) -> str:
+    known = {zone.lower(): zone for zone in _timezones()}
+    if name.lower() not in known:
+        hint = suggestion(name, _timezones()) or "; write a name such as Europe/Berlin"
+        raise ValueError(f"unknown time zone{hint}")
+    return known[name.lower()]
+
+
+@cache
+def _timezones() -> set[str]:
+    return available_timezones() - {"localtime"}
+
+
+def _rule(text: str) -> str:
+    if len(text.split()) != 5:
+        raise ValueError('a cron rule has five fields (minute hour day month weekday), such as "0 8 * * mon-fri"')
+    try:
+        next(CronSim(text, datetime(2000, 1, 1, tzinfo=UTC)))
+    except CronSimError as error:
+        raise ValueError(f"{text!r} is not a cron rule: {str(error).lower()}") from None
+    except StopIteration:
+        raise ValueError(f"{text!r} never comes") from None
+    return " ".join(text.split())
+
+
+def _holiday(text: str) -> str:
+    try:
+        if text[:1].isdigit():
+            return date.fromisoformat(text).isoformat()
+        if re.fullmatch(r"[A-Z]{2,3}(-\w+)?", text.upper()) and _country(text.upper()) is not None:
+            return text.upper()
+    except (ValueError, NotImplementedError):
+        pass
+    raise ValueError(f"{text[:40]!r} is neither a date such as 2027-12-24 nor a known code such as DE or DE-BY")
+
+
+_Rules = Annotated[
+    list[Annotated[str, AfterValidator(_rule)]],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    Field(max_length=50),
+]
+
+
+class ScheduleKeys(Options):
+    timezone: Annotated[str, AfterValidator(_timezone)] = Field(description="Such as `Europe/Berlin`.")
+    start: _Rules | None = Field(None, description="A cron rule, or a list of them.")
+    stop: _Rules | None = Field(None, description="A cron rule, or a list of them.")
+    lead: Annotated[Duration, Field(le=7 * _DAY)] | None = Field(None, description="Start this much earlier.")
+    holidays: Annotated[list[Annotated[str, AfterValidator(_holiday)]], CommaList, Field(max_length=1000)] | None = (
+        Field(None, description="Country codes and dates on which a start moves to the next working day.")
+    )
+    enforce: bool = Field(False, description="Hold the scheduled power at all times.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.start or self.stop):
+            raise ValueError("a schedule needs `start`, `stop` or both")
+        if self.enforce and not (self.start and self.stop):
+            raise ValueError("`enforce` needs both `start` and `stop`, or it would hold one state for ever")
+        if not self.start and (self.lead or self.holidays):
+            raise ValueError("`lead` and `holidays` move starts, and this schedule has no `start`")
+        begin = datetime(2000, 1, 1, tzinfo=UTC)
+        starts, stops = (
+            {at for rule in rules or () for at in islice(CronSim(rule, begin), 400)}
+            for rules in (self.start, self.stop)
+        )
+        if clash := min(starts & stops, default=None):
+            raise ValueError(f"`start` and `stop` both come at {clash:%H:%M} on some days; move one of them")
+        return self
+
+    def schedule(self) -> Schedule:
+        start, stop, holidays = (tuple(items or ()) for items in (self.start, self.stop, self.holidays))
+        return Schedule(self.timezone, start, stop, self.lead or 0.0, holidays, self.enforce)
