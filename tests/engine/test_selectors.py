@@ -1,0 +1,150 @@
+import json
+
+import pytest
+
+from setpoint.engine.intake import Message, take_message
+from setpoint.model.errors import BadInput
+from setpoint_sandbox import Fault, Sandbox
+from tests.support.manifests import OFFICE_HOURS, stack, vm
+from tests.support.world import ZONE, World
+
+DEV = {"labels": {"env": "dev"}}
+SELECTOR = {"kind": "gce_selector"} | DEV
+ELSEWHERE = "us-east1-b"
+
+
+def on(world):
+    return sorted(name for name, status in world.vms().items() if status == "RUNNING")
+
+
+def test_vms_in_two_zones_and_on_many_pages_are_found_with_a_result_each():
+    world = World()
+    world.sandbox = Sandbox(op_seconds=10, clock=world.clock, page_size=2)
+    with world:
+        world.add_vms("a", "b", "twin", **DEV)
+        world.add_vms("c", "twin", zone=ELSEWHERE, **DEV)
+        world.add_vms("prod", labels={"env": "prod"})
+        manifest = stack(dev=SELECTOR | {"state": "stopped"})
+        plan, report = world.plan(manifest), world.apply(manifest)
+        keys = {"dev[a]", "dev[b]", "dev[c]", f"dev[{ZONE}/twin]", f"dev[{ELSEWHERE}/twin]"}
+        for result in (plan, report):
+            assert {row.key for row in result.rows if row.actions == ("stop",)} == keys
+        assert on(world) == ["prod"]
+        assert set(world.vms(ELSEWHERE).values()) == {"TERMINATED"}
+
+
+def test_googles_sample_payload_works_with_the_action_as_an_attribute(world):
+    world.add_vms("a", **DEV)
+    world.add_vms("c", zone=ELSEWHERE, **DEV)
+    payload = json.dumps({"zone": ZONE, "label": "env=dev"}).encode()
+    for number, (action, running) in enumerate([("stop", []), ("start", ["a"])]):
+        take_message(world.engine, Message(str(number), world.clock(), payload, {"action": action}))
+        world.run_for(60)
+        assert on(world) == running
+        assert [row["actions"] for row in world.told("settled")[-1]["resources"]] == [[], [action]]
+    assert world.vms(ELSEWHERE) == {"c": "RUNNING"}
+
+
+def test_zero_matches_are_reported(world):
+    row = world.apply(stack(dev=SELECTOR))["dev"]
+    assert (row.phase, row.reason, row.outputs["count"]) == ("ready", "nothing matches", 0)
+
+
+def test_more_than_max_matches_touches_none(world):
+    world.add_vms("a", "b", "c", **DEV)
+    assert "3 VMs match" in world.apply(stack(dev=SELECTOR | {"state": "stopped", "max_matches": 2}))["dev"].reason
+    assert world.writes() == []
+
+
+@pytest.mark.parametrize("keys", [{"labels": {}}, {"labels": None}, {"state": "absent"}])
+def test_it_needs_labels_and_never_deletes(world, keys):
+    with pytest.raises(BadInput):
+        world.load(stack(dev=SELECTOR | keys))
+
+
+def test_members_of_managed_groups_and_vms_that_a_stack_declares_are_left_alone(world):
+    group = {"items": [{"key": "created-by", "value": f"projects/1/zones/{ZONE}/instanceGroupManagers/pool"}]}
+    world.add_vms("node", metadata=group, **DEV)
+    world.add_vms("free", "later", **DEV)
+    world.apply({"stack": "other"} | stack(held=vm(**DEV)))
+    world.apply(stack(dev=SELECTOR))
+    assert world.apply({"stack": "other"} | stack(held=vm(**DEV), later=vm())).ok
+    report = world.stop()
+    assert on(world) == ["held", "later", "node"]
+    assert "the stack `other` declares it" in report["dev[held]"].reason
+    assert report.ok
+
+
+def test_one_failure_does_not_hold_back_the_other_matches(world):
+    world.add_vms("a", "b", **DEV)
+    world.sandbox.inject(Fault("*.stop", "instances/a", status=403, reason="forbidden"))
+    assert world.apply(stack(dev=SELECTOR | {"state": "stopped"}))["dev[a]"].phase == "failed"
+    assert on(world) == ["a"]
+
+
+def test_a_selector_takes_its_place_in_the_order_and_destroy_deletes_nothing(world):
+    world.add_vms("a", **DEV)
+    world.apply(stack(db=vm(), dev=SELECTOR | {"depends_on": "db"}))
+    for action, names in (("stop", ["a", "db"]), ("start", ["db", "a"])):
+        world.sandbox.calls.clear()
+        world.command(action)
+        first, second = world.sandbox.writes()
+        assert ([call.path.split("/")[-2] for call in (first, second)], second.at - first.at >= 10) == (names, True)
+    world.destroy()
+    assert world.vms() == {"a": "RUNNING"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "awake"),
+    [
+        ({"schedule": OFFICE_HOURS}, ["a"]),
+        ({"schedule": OFFICE_HOURS | {"enforce": True}}, ["a"]),
+        ({"schedule": OFFICE_HOURS, "wake": "all"}, ["a", "parked"]),
+        ({"schedule": OFFICE_HOURS | {"stop": None}}, ["a", "parked"]),
+    ],
+)
+def test_a_scheduled_start_wakes_only_what_it_stopped(world, keys, awake):
+    world.run_to("2027-01-04 12:00")
+    world.add_vms("a", "parked", **DEV)
+    world.by_hand("stop", "parked")
+    world.apply(stack(dev=SELECTOR | keys))
+    world.run_to("2027-01-05 08:05")
+    assert on(world) == awake
+
+
+def test_each_boundary_searches_afresh(world):
+    world.run_to("2027-01-04 12:00")
+    world.add_vms("old", **DEV)
+    world.apply({"schedule": OFFICE_HOURS} | stack(dev=SELECTOR))
+    world.instances.set_labels_unary(
+        project="acme-dev",
+        zone=ZONE,
+        instance="old",
+        instances_set_labels_request_resource={"label_fingerprint": world.vm("old").label_fingerprint},
+    )
+    world.add_vms("new", **DEV)
+    world.run_to("2027-01-04 19:05")
+    assert on(world) == ["old"]
+
+
+@pytest.mark.parametrize(("begin", "action"), [("2027-01-04 18:00", "stop"), ("2027-01-04 21:00", "start")])
+def test_an_override_does_not_change_whom_the_morning_wakes(world, begin, action):
+    world.run_to("2027-01-04 12:00")
+    world.add_vms("a", "parked", **DEV)
+    world.by_hand("stop", "parked")
+    world.apply({"schedule": OFFICE_HOURS} | stack(dev=SELECTOR))
+    world.run_to(begin)
+    world.command(action, **{"for": "2h"})
+    world.run_to("2027-01-05 02:00")
+    assert on(world) == []
+    world.run_to("2027-01-05 08:05")
+    assert on(world) == ["a"]
+
+
+def test_a_held_state_reaches_new_matches_and_undoes_a_start_by_hand(world):
+    world.add_vms("a", **DEV)
+    world.apply(stack(dev=SELECTOR | {"state": "stopped"}))
+    world.by_hand("start", "a")
+    world.add_vms("b", **DEV)
+    world.run_for(800)
+    assert on(world) == []
