@@ -1,0 +1,92 @@
+# The service accounts, and what they may do in Setpoint's own project. The managed projects are in permissions.tf.
+
+resource "google_service_account" "this" {
+  for_each = merge(
+    { for name, _ in local.functions : name => "Setpoint: the ${name} function" },
+    {
+      push    = "Setpoint: Pub/Sub calls the functions as this"
+      waker   = "Setpoint: Cloud Tasks publishes polling messages as this"
+      builder = "Setpoint: builds the functions' images"
+    },
+  )
+
+  project      = var.project
+  account_id   = "setpoint-${each.key}"
+  display_name = each.value
+
+  depends_on = [google_project_service.platform]
+}
+
+locals {
+  # Spelled out so that a plan shows who gets each grant.
+  emails = {
+    for name, account in google_service_account.this : name => "${account.account_id}@${var.project}.iam.gserviceaccount.com"
+  }
+  members       = { for name, email in local.emails : name => "serviceAccount:${email}" }
+  account_paths = { for name, email in local.emails : name => "projects/${var.project}/serviceAccounts/${email}" }
+  pubsub_agent  = "serviceAccount:service-${data.google_project.this.number}@gcp-sa-pubsub.iam.gserviceaccount.com"
+}
+
+resource "google_project_iam_member" "state" {
+  for_each = local.functions
+
+  project = var.project
+  role    = each.key == "tick" ? "roles/datastore.viewer" : "roles/datastore.user"
+  member  = local.members[each.key]
+}
+
+resource "google_pubsub_topic_iam_member" "publisher" {
+  for_each = merge(
+    { for topic in local.steppers : "waker/${topic}" => { account = "waker", topic = topic } },
+    [
+      for name, function in local.functions :
+      { for topic in function.publishes : "${name}/${topic}" => { account = name, topic = topic } }
+    ]...
+  )
+
+  project = var.project
+  topic   = google_pubsub_topic.this[each.value.topic].name
+  role    = "roles/pubsub.publisher"
+  member  = local.members[each.value.account]
+}
+
+resource "google_cloud_tasks_queue_iam_member" "enqueuer" {
+  for_each = local.steppers
+
+  project  = var.project
+  location = var.region
+  name     = google_cloud_tasks_queue.wakes.name
+  role     = "roles/cloudtasks.enqueuer"
+  member   = local.members[each.key]
+}
+
+# Whoever creates a task must be allowed to act as the account that it names.
+resource "google_service_account_iam_member" "waker_user" {
+  for_each = local.steppers
+
+  service_account_id = local.account_paths.waker
+  role               = "roles/iam.serviceAccountUser"
+  member             = local.members[each.key]
+}
+
+# Projects that enabled Pub/Sub by April 2021 lack this by default.
+resource "google_service_account_iam_member" "push_tokens" {
+  service_account_id = local.account_paths.push
+  role               = "roles/iam.serviceAccountTokenCreator"
+  member             = local.pubsub_agent
+}
+
+resource "google_storage_bucket_iam_member" "manifest_reader" {
+  bucket = google_storage_bucket.config.name
+  role   = "roles/storage.objectViewer"
+  member = local.members.config-upload
+}
+
+resource "google_secret_manager_secret_iam_member" "cdp" {
+  for_each = toset(contains(var.families, "cdp") ? [var.cdp.access_key_id_secret, var.cdp.private_key_secret] : [])
+
+  project   = var.project
+  secret_id = each.key
+  role      = "roles/secretmanager.secretAccessor"
+  member    = local.members["cdp"]
+}

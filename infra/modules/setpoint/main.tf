@@ -1,0 +1,125 @@
+locals {
+  # Leaves out allUsers, allAuthenticatedUsers and whole domains.
+  named_member = "^(user|group|serviceAccount|principal|principalSet):."
+
+  # `stack` hands work to the others and makes no cloud call, so it is always there.
+  steppers = setunion(["stack"], var.families)
+
+  queue_path = "projects/${var.project}/locations/${var.region}/queues/${google_cloud_tasks_queue.wakes.name}"
+
+  admission_environment = {
+    # An unset variable allows every project. A lone comma allows none, and cannot be dropped as empty.
+    SETPOINT_MANAGED_PROJECTS = coalesce(join(",", var.managed_projects), ",")
+    SETPOINT_FAMILIES         = join(",", var.families)
+  }
+
+  step_environment = {
+    SETPOINT_QUEUE          = local.queue_path
+    SETPOINT_QUEUE_ACCOUNT  = local.emails.waker
+    SETPOINT_DRIFT_INTERVAL = var.drift_interval
+  }
+
+  cdp_environment = {
+    CDP_PRIVATE_KEY = "${local.cdp_key_folder}/private-key"
+    CDP_REGION      = var.cdp.region
+  }
+
+  # A family's request ends before the 150 s claim on a write does. Its steps mostly wait for the network and share
+  # listings within a process, so many run at once. A stack's step may hold and write 10,000 records.
+  step_sizes = {
+    stack   = { timeout = 540, memory = "2Gi", concurrency = 4 }
+    compute = { timeout = 140, memory = "1Gi", concurrency = 32 }
+    dns     = { timeout = 140, memory = "1Gi", concurrency = 32 }
+    gke     = { timeout = 140, memory = "512Mi", concurrency = 16 }
+    cdp     = { timeout = 140, memory = "512Mi", concurrency = 16 }
+  }
+
+  # Everything else is derived from this table. Functions and topics are named without their `setpoint-` prefix.
+  functions = merge(
+    {
+      command = {
+        entry_point = "command"
+        topic       = "commands"
+        publishes   = toset(["stack", "events"])
+        size        = { timeout = 300, memory = "1Gi", concurrency = 4 }
+      }
+      config-upload = {
+        entry_point = "config_upload"
+        topic       = "uploads"
+        publishes   = toset(["stack", "events"])
+        size        = { timeout = 300, memory = "1Gi", concurrency = 4 }
+      }
+      tick = {
+        entry_point = "tick"
+        topic       = "tick"
+        publishes   = local.steppers
+        size        = { timeout = 60, memory = "512Mi", concurrency = 2 }
+      }
+      dead-letter = {
+        entry_point = "dead_letter"
+        topic       = "dead-letters"
+        publishes   = toset(["events"])
+        size        = { timeout = 60, memory = "512Mi", concurrency = 4 }
+      }
+    },
+    {
+      for family in local.steppers : family => {
+        entry_point = "reconcile"
+        topic       = family
+        publishes   = setunion(local.steppers, ["events"])
+        size        = local.step_sizes[family]
+      }
+    },
+  )
+
+  environments = merge(
+    { command = local.admission_environment, config-upload = local.admission_environment },
+    { for family in local.steppers : family => merge(local.step_environment, family == "cdp" ? local.cdp_environment : {}) },
+  )
+
+  labels = { app = "setpoint" }
+}
+
+data "google_project" "this" {
+  project_id = var.project
+}
+
+resource "google_project_service" "platform" {
+  for_each = toset([
+    "artifactregistry",
+    "cloudbuild",
+    "cloudfunctions",
+    "cloudscheduler",
+    "cloudtasks",
+    "firestore",
+    "iam",
+    "logging",
+    "monitoring",
+    "pubsub",
+    "run",
+    "secretmanager",
+    "storage",
+  ])
+
+  project            = var.project
+  service            = "${each.key}.googleapis.com"
+  disable_on_destroy = false
+}
+
+locals {
+  family_apis = { compute = ["compute"], gke = ["compute", "container"], dns = ["dns"], cdp = [] }
+}
+
+# Google can also ask for an API in the project of the account that calls it.
+resource "google_project_service" "managed" {
+  for_each = {
+    for pair in setproduct(
+      setunion(var.managed_projects, [var.project]),
+      toset(flatten([for family in var.families : local.family_apis[family]])),
+    ) : join("/", pair) => pair
+  }
+
+  project            = each.value[0]
+  service            = "${each.value[1]}.googleapis.com"
+  disable_on_destroy = false
+}

@@ -1,0 +1,24 @@
+output "state" {
+  description = "The value of SETPOINT_STATE that points the CLI at this deployment."
+  value       = "firestore://${var.project}"
+}
+
+output "config_bucket" {
+  description = "Where manifests are uploaded."
+  value       = "gs://${google_storage_bucket.config.name}"
+}
+
+output "commands_topic" {
+  description = "Where commands are published."
+  value       = local.topic_paths.commands
+}
+
+output "events_topic" {
+  description = "Where results are published."
+  value       = local.topic_paths.events
+}
+
+output "family_accounts" {
+  description = "Each family's service account, for grants outside the managed projects."
+  value       = { for family in var.families : family => local.emails[family] }
+}

@@ -1,0 +1,125 @@
+# What each family may do in the managed projects. tests/infra/test_permissions.py fails if a list here has more or
+# less than the family's calls need. CDP has no list, since its access key decides.
+
+locals {
+  permissions = {
+    compute = [
+      "compute.addresses.get",
+      "compute.addresses.list",
+      "compute.addresses.use",
+      "compute.disks.create",
+      "compute.disks.get",
+      "compute.disks.list",
+      "compute.disks.resize",
+      "compute.disks.setLabels",
+      "compute.disks.update",
+      "compute.disks.use",
+      "compute.disks.useReadOnly",
+      "compute.images.get",
+      "compute.images.getFromFamily",
+      "compute.images.useReadOnly",
+      "compute.instances.addAccessConfig",
+      "compute.instances.attachDisk",
+      "compute.instances.create",
+      "compute.instances.delete",
+      "compute.instances.deleteAccessConfig",
+      "compute.instances.detachDisk",
+      "compute.instances.get",
+      "compute.instances.list",
+      "compute.instances.resume",
+      "compute.instances.setDeletionProtection",
+      "compute.instances.setDiskAutoDelete",
+      "compute.instances.setLabels",
+      "compute.instances.setMachineResources",
+      "compute.instances.setMachineType",
+      "compute.instances.setMetadata",
+      "compute.instances.setScheduling",
+      "compute.instances.setServiceAccount",
+      "compute.instances.setTags",
+      "compute.instances.start",
+      "compute.instances.stop",
+      "compute.instances.update",
+      "compute.instances.updateNetworkInterface",
+      "compute.instances.updateShieldedInstanceConfig",
+      "compute.machineTypes.get",
+      "compute.networks.use",
+      "compute.networks.useExternalIp",
+      "compute.subnetworks.use",
+      "compute.subnetworks.useExternalIp",
+      "compute.zoneOperations.get",
+      "compute.zoneOperations.list",
+    ]
+    gke = [
+      "compute.instanceGroupManagers.get",
+      "compute.instanceGroupManagers.list",
+      "compute.networks.get",
+      "compute.subnetworks.get",
+      "container.clusters.create",
+      "container.clusters.delete",
+      "container.clusters.get",
+      "container.clusters.list",
+      "container.clusters.update",
+      "container.operations.get",
+      "container.operations.list",
+    ]
+    dns = [
+      "dns.changes.create",
+      "dns.changes.get",
+      "dns.changes.list",
+      "dns.managedZoneOperations.get",
+      "dns.managedZones.create",
+      "dns.managedZones.delete",
+      "dns.managedZones.get",
+      "dns.managedZones.list",
+      "dns.managedZones.update",
+      "dns.networks.bindPrivateDNSZone",
+      "dns.networks.targetWithPeeringZone",
+      "dns.resourceRecordSets.create",
+      "dns.resourceRecordSets.delete",
+      "dns.resourceRecordSets.get",
+      "dns.resourceRecordSets.list",
+      "dns.resourceRecordSets.update",
+    ]
+  }
+
+  roles = {
+    for pair in setproduct(var.managed_projects, keys(local.permissions)) :
+    join("/", pair) => { project = pair[0], family = pair[1] }
+  }
+}
+
+# A family that is switched off keeps its role, granted to nobody, because a deleted role's id is blocked for weeks.
+resource "google_project_iam_custom_role" "family" {
+  for_each = local.roles
+
+  project = each.value.project
+  # Two deployments may manage one project.
+  role_id     = "setpoint_${each.value.family}_${replace(var.project, "-", "_")}"
+  title       = "Setpoint ${each.value.family}"
+  description = "The calls of the setpoint-${each.value.family} function in ${var.project}"
+  permissions = local.permissions[each.value.family]
+
+  depends_on = [google_project_service.platform]
+}
+
+resource "google_project_iam_member" "family" {
+  for_each = { for key, role in local.roles : key => role if contains(var.families, role.family) }
+
+  project = each.value.project
+  role    = "projects/${each.value.project}/roles/${google_project_iam_custom_role.family[each.key].role_id}"
+  member  = local.members[each.value.family]
+}
+
+resource "google_service_account_iam_member" "attachable" {
+  for_each = {
+    for pair in setproduct(setintersection(var.families, ["compute", "gke"]), var.attachable_accounts) :
+    join("/", pair) => { family = pair[0], email = pair[1] }
+  }
+
+  service_account_id = "projects/-/serviceAccounts/${each.value.email}"
+  role               = "roles/iam.serviceAccountUser"
+  member             = local.members[each.value.family]
+
+  # A project's default account appears when Compute Engine is enabled.
+  depends_on = [google_project_service.managed]
+}

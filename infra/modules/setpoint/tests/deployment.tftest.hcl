@@ -1,0 +1,215 @@
+mock_provider "google" {
+  source = "./tests/mocks"
+}
+
+variables {
+  project          = "acme-ops"
+  region           = "europe-west1"
+  bundle           = "main.tf" # Only its hash is read.
+  managed_projects = ["acme-dev", "acme-test"]
+}
+
+run "nothing_is_public" {
+  assert {
+    condition = alltrue([
+      for function in google_cloudfunctions2_function.this :
+      function.service_config[0].ingress_settings == "ALLOW_INTERNAL_ONLY"
+    ])
+    error_message = "A function can be reached from the internet."
+  }
+
+  assert {
+    condition = alltrue([
+      for name, _ in google_cloudfunctions2_function.this :
+      google_cloud_run_v2_service_iam_member.invoker[name].member == "serviceAccount:${google_pubsub_subscription.push[name].push_config[0].oidc_token[0].service_account_email}"
+    ])
+    error_message = "A function's invoker is not the account that its subscription pushes as."
+  }
+
+  assert {
+    condition = alltrue([
+      for bucket in [google_storage_bucket.config, google_storage_bucket.bundles] :
+      bucket.public_access_prevention == "enforced" && bucket.uniform_bucket_level_access
+    ])
+    error_message = "A bucket could be made public."
+  }
+
+  assert {
+    condition = length(concat(
+      keys(google_pubsub_topic_iam_member.operator),
+      keys(google_storage_bucket_iam_member.uploader),
+      keys(google_service_account_iam_member.attachable),
+      [for grant in google_pubsub_topic_iam_member.publisher : grant.member if grant.topic == "setpoint-commands"],
+    )) == 0
+    error_message = "Someone may send commands, upload or attach an account without being listed."
+  }
+}
+
+run "messages_are_not_lost" {
+  assert {
+    condition = alltrue([
+      for name, subscription in google_pubsub_subscription.push :
+      subscription.ack_deadline_seconds > google_cloudfunctions2_function.this[name].service_config[0].timeout_seconds
+      && subscription.ack_deadline_seconds <= 600
+    ])
+    error_message = "A deadline is within its function's timeout, or above Pub/Sub's limit."
+  }
+
+  assert {
+    condition = alltrue([
+      for subscription in google_pubsub_subscription.push :
+      subscription.expiration_policy[0].ttl == "" && length(subscription.retry_policy) == 1
+    ])
+    error_message = "A subscription expires, or retries with no backoff."
+  }
+
+  assert {
+    condition = alltrue([
+      for name in ["command", "config-upload", "stack", "compute", "gke", "dns"] :
+      google_pubsub_subscription.push[name].dead_letter_policy[0].dead_letter_topic == google_pubsub_subscription.push["dead-letter"].topic
+      && google_pubsub_subscription_iam_member.dead_letter_forwarder[name].subscription == google_pubsub_subscription.push[name].name
+    ])
+    error_message = "A message that keeps failing would not reach the dead_letter function."
+  }
+
+  assert {
+    condition     = length(google_pubsub_subscription.push["dead-letter"].dead_letter_policy) == 0
+    error_message = "Dead letters would go round in a circle."
+  }
+
+  assert {
+    condition     = google_storage_bucket.config.versioning[0].enabled && google_firestore_database.state[0].deletion_policy == "ABANDON"
+    error_message = "Manifests or state could be lost."
+  }
+}
+
+run "each_family_acts_only_in_the_managed_projects" {
+  assert {
+    condition = toset([for grant in google_project_iam_member.family : "${grant.member} ${grant.project} ${grant.role}"]) == toset([
+      for pair in setproduct(["compute", "gke", "dns"], ["acme-dev", "acme-test"]) :
+      "serviceAccount:setpoint-${pair[0]}@acme-ops.iam.gserviceaccount.com ${pair[1]} projects/${pair[1]}/roles/setpoint_${pair[0]}_acme_ops"
+    ])
+    error_message = "The grants are not each family's own role in each managed project."
+  }
+
+  assert {
+    condition = !anytrue([
+      for permission in flatten([for role in google_project_iam_custom_role.family : tolist(role.permissions)]) :
+      can(regex("^(iam|resourcemanager)\\.|IamPolicy$|getCredentials$", permission))
+    ])
+    error_message = "A role could be used to gain more."
+  }
+
+  assert {
+    condition = length(distinct([
+      for function in google_cloudfunctions2_function.this : function.service_config[0].service_account_email
+    ])) == length(google_cloudfunctions2_function.this)
+    error_message = "Two functions share an account."
+  }
+}
+
+run "only_listed_accounts_can_be_attached" {
+  variables {
+    attachable_accounts = ["web-server@acme-dev.iam.gserviceaccount.com", "42-compute@developer.gserviceaccount.com"]
+  }
+
+  assert {
+    condition = toset([for grant in google_service_account_iam_member.attachable : "${grant.member} ${grant.service_account_id}"]) == toset([
+      for pair in setproduct(["compute", "gke"], var.attachable_accounts) :
+      "serviceAccount:setpoint-${pair[0]}@acme-ops.iam.gserviceaccount.com projects/-/serviceAccounts/${pair[1]}"
+    ])
+    error_message = "actAs is not for exactly compute and gke, on exactly the listed accounts."
+  }
+}
+
+run "a_family_that_is_off_has_no_function_and_no_grant" {
+  variables {
+    families            = ["dns"]
+    attachable_accounts = ["web-server@acme-dev.iam.gserviceaccount.com"]
+  }
+
+  assert {
+    condition     = keys(google_cloudfunctions2_function.this) == ["command", "config-upload", "dead-letter", "dns", "stack", "tick"]
+    error_message = "The functions are not the five common ones and dns."
+  }
+
+  assert {
+    condition     = length(setintersection(["compute", "gke", "cdp"], concat(keys(google_pubsub_topic.this), keys(google_service_account.this)))) == 0
+    error_message = "A family that is off has a topic or an account."
+  }
+
+  assert {
+    condition = (
+      keys(google_project_iam_member.family) == ["acme-dev/dns", "acme-test/dns"]
+      && length(google_service_account_iam_member.attachable) + length(google_secret_manager_secret_iam_member.cdp) == 0
+    )
+    error_message = "A family that is off has a grant."
+  }
+
+  assert {
+    condition = alltrue([
+      for name in ["command", "config-upload"] :
+      google_cloudfunctions2_function.this[name].service_config[0].environment_variables.SETPOINT_FAMILIES == "dns"
+    ])
+    error_message = "Admission would accept work that no function does."
+  }
+}
+
+run "cdp_alone_needs_no_project" {
+  variables {
+    families         = ["cdp"]
+    managed_projects = []
+    create_database  = false
+  }
+
+  assert {
+    condition     = length(google_project_iam_member.family) + length(google_project_service.managed) + length(google_firestore_database.state) == 0
+    error_message = "Something was made that was not asked for."
+  }
+
+  assert {
+    condition     = google_cloudfunctions2_function.this["command"].service_config[0].environment_variables.SETPOINT_MANAGED_PROJECTS == ","
+    error_message = "No projects could be taken for all projects."
+  }
+
+  assert {
+    condition = [
+      for name, function in google_cloudfunctions2_function.this :
+      name if length(function.service_config[0].secret_environment_variables) + length(function.service_config[0].secret_volumes) > 0
+    ] == ["cdp"]
+    error_message = "The CDP key is not on exactly the cdp function."
+  }
+
+  assert {
+    condition     = [for grant in google_secret_manager_secret_iam_member.cdp : grant.member] == [for _ in [1, 2] : "serviceAccount:setpoint-cdp@acme-ops.iam.gserviceaccount.com"]
+    error_message = "The two secrets are not readable by exactly the cdp function."
+  }
+}
+
+run "unsafe_settings_are_refused" {
+  command = plan
+
+  variables {
+    managed_projects    = ["*"]
+    operators           = ["allUsers"]
+    uploaders           = ["allAuthenticatedUsers"]
+    event_subscribers   = ["domain:example.com"]
+    attachable_accounts = ["setpoint-deployer@acme-ops.iam.gserviceaccount.com"]
+  }
+
+  expect_failures = [var.managed_projects, var.operators, var.uploaders, var.event_subscribers, var.attachable_accounts]
+}
+
+run "mistaken_settings_are_refused" {
+  command = plan
+
+  variables {
+    families            = ["compute", "sql"]
+    drift_interval      = "often"
+    max_instances       = 0
+    attachable_accounts = ["serviceAccount:web-server@acme-dev.iam.gserviceaccount.com"]
+    scheduled_commands  = { nightly = { schedule = "0 0 * * *", command = { stack = "shop" } } }
+  }
+
+  expect_failures = [var.families, var.drift_interval, var.max_instances, var.attachable_accounts, var.scheduled_commands]
+}

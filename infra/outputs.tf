@@ -1,0 +1,4 @@
+output "setpoint" {
+  description = "How to reach the deployment."
+  value       = module.setpoint
+}

@@ -1,0 +1,37 @@
+"""Writes the archive that the functions are deployed from. Needs only the standard library."""
+
+import argparse
+import stat
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def contents(root: Path) -> dict[str, Path]:
+    """By name in the archive. Only source files, so nothing that lies about in a checkout is deployed."""
+    shared = root / "shared"
+    files = {path.name: path for path in (root / "functions").glob("*.py")}
+    for path in (shared / "setpoint").rglob("*.py"):
+        name = path.relative_to(shared)
+        if name.parts[1] not in ("cli", "__main__.py"):
+            files[name.as_posix()] = path
+    return files | {"requirements.txt": root / "requirements.txt"}
+
+
+def write(root: Path, target: Path) -> None:
+    """The same sources give the same bytes anywhere, so that Terraform leaves unchanged functions alone."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Not compressed, because zlib's output differs between its builds.
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_STORED) as archive:
+        for name, path in sorted(contents(root).items()):
+            entry = zipfile.ZipInfo(name, date_time=(2000, 1, 1, 0, 0, 0))
+            entry.create_system = 3  # Unix, whatever this runs on, so that the mode is read.
+            entry.external_attr = (stat.S_IFREG | 0o644) << 16
+            archive.writestr(entry, path.read_bytes())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("target", nargs="?", type=Path, default=ROOT / "dist/functions.zip")
+    write(ROOT, parser.parse_args().target)
