@@ -1,0 +1,52 @@
+"""Questions to the state that infra/tests/everything.tftest.hcl leaves."""
+
+PROJECT = "acme-ops"
+MANAGED = {"acme-dev", "acme-test"}
+
+
+class Declared:
+    def __init__(self, resources):
+        self.resources = resources
+        self.functions = {each["name"].removeprefix("setpoint-"): each for each in self.all("cloudfunctions2_function")}
+
+    def all(self, type):
+        return [each["values"] for each in self.resources if each["type"] == f"google_{type}"]
+
+    def service(self, function):
+        return self.functions[function]["service_config"][0]
+
+    def entry_point(self, function):
+        return self.functions[function]["build_config"][0]["entry_point"]
+
+    def environment(self, function):
+        return self.service(function)["environment_variables"]
+
+    def receivers(self):
+        """Function by topic, as the subscriptions wire them."""
+        by_uri = {self.service(name)["uri"]: name for name in self.functions}
+        return {
+            each["topic"].rpartition("/")[2]: by_uri[each["push_config"][0]["push_endpoint"]]
+            for each in self.all("pubsub_subscription")
+        }
+
+    def grants(self, email=None):
+        """As (role, what it is granted on), for one account or for everyone."""
+        keys = ("topic", "subscription", "bucket", "secret_id", "service_account_id", "repository", "name", "project")
+        return {
+            (values["role"].removeprefix("roles/"), next(values[key] for key in keys if key in values))
+            for values in (each["values"] for each in self.resources if "_iam_" in each["type"])
+            if "role" in values and (email is None or values["member"] == f"serviceAccount:{email}")
+        }
+
+    def grants_of(self, function):
+        return self.grants(self.service(function)["service_account_email"])
+
+    def permissions(self, function):
+        """Those of its custom role."""
+        granted = {role for role, _ in self.grants_of(function)}
+        (permissions,) = {
+            frozenset(role["permissions"])
+            for role in self.all("project_iam_custom_role")
+            if f"projects/{role['project']}/roles/{role['role_id']}" in granted
+        }
+        return permissions

@@ -1,0 +1,225 @@
+"""What the code needs is declared: entry points, topics, variables, grants and indexes."""
+
+import ast
+import base64
+import re
+from typing import get_args
+from unittest.mock import Mock
+
+import pytest
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import firestore
+from google.cloud.firestore_v1.types import StructuredQuery
+
+from scripts import bundle
+from setpoint.engine import timing
+from setpoint.engine.ports import Collection
+from setpoint.kinds.cdp.account import find_account
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.registry import Registry
+from setpoint.model.messages import STACKS, parse_command, read_body
+from setpoint.runtime.firestore_store import FirestoreStore
+from setpoint.runtime.hosted import Hosted
+from setpoint.runtime.settings import Settings
+from tests.infra.declared import MANAGED, PROJECT
+from tests.support.mixed import MIXED
+from tests.support.processes import ROOT
+
+_REGISTRY = Registry(Connection(None))
+FAMILIES = {_REGISTRY.kind(name).family for name in _REGISTRY.names()}
+STEPPERS = FAMILIES | {STACKS}
+WAKER = f"setpoint-waker@{PROJECT}.iam.gserviceaccount.com"
+SANDBOX_ONLY = {"SETPOINT_ENDPOINT", "SETPOINT_SANDBOX_CDP_KEY"}
+
+
+def deployed_code():
+    return "\n".join(path.read_text() for path in bundle.contents(ROOT).values())
+
+
+def publishing(*topics):
+    return {("pubsub.publisher", f"setpoint-{topic}") for topic in topics}
+
+
+def test_every_entry_point_is_deployed_behind_its_topic(declared):
+    wired = {topic: declared.entry_point(function) for topic, function in declared.receivers().items()}
+    assert wired == {
+        "setpoint-commands": "command",
+        "setpoint-uploads": "config_upload",
+        "setpoint-tick": "tick",
+        "setpoint-dead-letters": "dead_letter",
+    } | {f"setpoint-{family}": "reconcile" for family in STEPPERS}
+    main = ast.parse((ROOT / "functions/main.py").read_text())
+    defined = {node.name: node.decorator_list for node in main.body if isinstance(node, ast.FunctionDef)}
+    assert defined.keys() == set(wired.values())
+    assert {ast.unparse(decorator) for (decorator,) in defined.values()} == {"functions_framework.http"}
+
+
+def test_every_topic_that_the_code_publishes_to_exists(declared):
+    named = set(re.findall(r'\.publish\(\[?\("([\w-]+)"', deployed_code()))
+    assert named == {"commands", "events"}, "grant the new topic's publishers, and list it here"
+    assert {topic["name"] for topic in declared.all("pubsub_topic")} == {*declared.receivers(), "setpoint-events"}
+
+
+def test_each_account_has_what_its_function_needs_and_no_more(declared):
+    state = {("datastore.user", PROJECT)}
+    admission = state | publishing(STACKS, "events")
+    waker = ("iam.serviceAccountUser", f"projects/{PROJECT}/serviceAccounts/{WAKER}")
+    step = state | publishing(*STEPPERS, "events") | {("cloudtasks.enqueuer", "setpoint"), waker}
+    attach = {("iam.serviceAccountUser", "projects/-/serviceAccounts/web-server@acme-dev.iam.gserviceaccount.com")}
+    secrets = {("secretmanager.secretAccessor", f"setpoint-cdp-{part}") for part in ("access-key-id", "private-key")}
+
+    def own_role(family):
+        return {(f"projects/{project}/roles/setpoint_{family}_acme_ops", project) for project in MANAGED}
+
+    assert {name: declared.grants_of(name) for name in declared.functions} == {
+        "command": admission,
+        "config-upload": admission | {("storage.objectViewer", f"{PROJECT}-setpoint-config")},
+        "tick": {("datastore.viewer", PROJECT)} | publishing(*STEPPERS),
+        "dead-letter": state | publishing("events"),
+        "stack": step,
+        "compute": step | own_role("compute") | attach,
+        "gke": step | own_role("gke") | attach,
+        "dns": step | own_role("dns"),
+        "cdp": step | secrets,
+    }
+    assert declared.grants(WAKER) == publishing(*STEPPERS)
+
+
+def test_the_tick_only_reads_and_admission_needs_no_queue(world, monkeypatch):
+    waker = Mock(wraps=world.queue.wake)
+    monkeypatch.setattr(world.queue, "wake", waker)
+    world.submit(MIXED)
+    world.ask("stop", "shop-dev", **{"for": "2h"})
+    assert {wake.family for call in waker.call_args_list for wake in call.args[0]} == {STACKS}
+    for write in ("put", "delete"):
+        monkeypatch.setattr(world.store, write, Mock(side_effect=AssertionError("the tick may only read")))
+    world.clock.sleep(3600)
+    assert world.engine.sweep()
+    assert all(len(call.args) == 1 and not call.kwargs for call in waker.call_args_list)
+
+
+def test_no_grant_is_public_or_displaces_others(declared):
+    grants = [each for each in declared.resources if re.search("_iam_(member|binding|policy)$", each["type"])]
+    assert all(each["type"].endswith("_member") for each in grants)
+    assert {each["values"]["member"].partition(":")[0] for each in grants} == {"serviceAccount", "group", "user"}
+
+
+def test_every_variable_that_the_code_reads_is_set_where_it_is_read(declared):
+    admission = {"SETPOINT_MANAGED_PROJECTS", "SETPOINT_FAMILIES"}
+    step = {"SETPOINT_QUEUE", "SETPOINT_QUEUE_ACCOUNT", "SETPOINT_DRIFT_INTERVAL"}
+    assert set(re.findall(r"SETPOINT_[A-Z_]+", deployed_code())) - SANDBOX_ONLY == {"SETPOINT_STATE", *admission, *step}
+    wanted = {"command": admission, "config_upload": admission, "reconcile": step}
+    for name in declared.functions:
+        given = {key for key in declared.environment(name) if key.startswith("SETPOINT_")}
+        assert given == {"SETPOINT_STATE", *wanted.get(declared.entry_point(name), ())}
+
+
+def test_the_code_reads_the_values_as_they_were_meant(declared, monkeypatch):
+    for key, value in (declared.environment("command") | declared.environment("compute")).items():
+        monkeypatch.setenv(key, value)
+    policy = Settings.from_environment().policy
+    assert (policy.project, policy.projects, policy.families) == (PROJECT, MANAGED, FAMILIES)
+    assert policy.drift_interval == 5400
+    (queue,) = declared.all("cloud_tasks_queue")
+    environment = declared.environment("compute")
+    assert environment["SETPOINT_QUEUE"] == "projects/{project}/locations/{location}/queues/{name}".format(**queue)
+    assert environment["SETPOINT_QUEUE_ACCOUNT"] == WAKER
+    monkeypatch.setenv("SETPOINT_MANAGED_PROJECTS", ",")
+    assert Settings.from_environment().policy.projects == set()
+
+
+def test_cdp_finds_a_key_that_is_mounted_as_declared(declared, monkeypatch, tmp_path):
+    service, environment = declared.service("cdp"), declared.environment("cdp")
+    (variable,), (volume,) = service["secret_environment_variables"], service["secret_volumes"]
+    assert environment["CDP_PRIVATE_KEY"] == f"{volume['mount_path']}/{volume['versions'][0]['path']}"
+    key = base64.b64encode(bytes(32)).decode()
+    (tmp_path / "key").write_text(key)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv(variable["key"], "the-id")
+    monkeypatch.setenv("CDP_PRIVATE_KEY", str(tmp_path / "key"))
+    monkeypatch.setenv("CDP_REGION", environment["CDP_REGION"])
+    account = find_account(None)
+    assert (account.credentials.access_key_id, account.credentials.private_key) == ("the-id", key)
+    assert account.region == "eu-1"
+
+
+def test_a_familys_request_ends_before_its_claim(declared):
+    assert max(declared.service(family)["timeout_seconds"] for family in FAMILIES) < timing.CLAIM
+
+
+def test_scheduled_commands_are_commands(declared):
+    jobs = {job["name"]: job["pubsub_target"][0] for job in declared.all("cloud_scheduler_job")}
+    assert jobs.pop("setpoint-tick")["topic_name"].endswith("/setpoint-tick")
+    assert all(target["topic_name"].endswith("/setpoint-commands") for target in jobs.values())
+    evening, morning = (parse_command(read_body(base64.b64decode(jobs[name]["data"]), {})) for name in sorted(jobs))
+    assert (evening.max_matches, evening.by, morning.only) == (200, "Cloud Scheduler job evening", ["web", "db"])
+
+
+def test_every_collection_is_configured(declared):
+    fields = {(each["collection"], each["field"]): each for each in declared.all("firestore_field")}
+    assert fields.pop(("setpoint-rejections", "expires"))["ttl_config"]
+    assert fields.keys() == {(f"setpoint-{name}", "body") for name in get_args(Collection)}
+    assert not any(field["index_config"][0]["indexes"] for field in fields.values())
+
+
+def needs_composite_index(query):
+    """Firestore merges its automatic indexes for equalities, but not with a range or an order on another field."""
+    filters = [each.field_filter for each in query.where.composite_filter.filters] or [query.where.field_filter]
+    ordered = {each.field.field_path for each in filters if each.op and each.op.name != "EQUAL"}
+    ordered |= {order.field.field_path for order in query.order_by}
+    return bool(ordered) and len(ordered | filtered_fields(query)) > 1
+
+
+def filtered_fields(query):
+    return set(re.findall(r'field_path: "(\w+)"', str(query.where)))
+
+
+@pytest.fixture
+def recording_client():
+    """Google's client, whose queries are recorded and never sent."""
+    client = firestore.Client(PROJECT, AnonymousCredentials())
+    client._firestore_api_internal = Mock(**{"run_query.side_effect": lambda **_: iter(())})
+    return client
+
+
+def queries_of(client):
+    return [call.kwargs["request"]["structured_query"] for call in client._firestore_api.run_query.call_args_list]
+
+
+def test_no_query_needs_an_index_that_is_not_there(world, recording_client, monkeypatch):
+    hosted = FirestoreStore(recording_client)
+    queries = {name for name in vars(FirestoreStore) if not name.startswith("_")} - {"get", "put", "delete"}
+    for name in queries:
+        methods = getattr(hosted, name), getattr(world.store, name)
+        monkeypatch.setattr(world.store, name, lambda *given, both=methods: [each(*given) for each in both][-1])
+    world.apply(MIXED)
+    world.run_for(700)
+    world.engine.rejections("shop-dev")
+    world.destroy("shop-dev")
+    made = queries_of(recording_client)
+    assert {query.from_[0].collection_id for query in made} == {f"setpoint-{name}" for name in get_args(Collection)}
+    searched = set().union(*map(filtered_fields, made))
+    assert {"due", "busy", "watch"} <= searched
+    assert not searched & {"body", "expires"}
+    assert [StructuredQuery.to_dict(query) for query in made if needs_composite_index(query)] == []
+
+
+def test_a_query_that_needs_a_composite_index_would_be_noticed(recording_client):
+    of_stack = recording_client.collection("c").where(filter=firestore.FieldFilter("stack", "==", "shop"))
+    of_stack.where(filter=firestore.FieldFilter("due", "<=", 1)).get()
+    of_stack.order_by("due").get()
+    assert list(map(needs_composite_index, queries_of(recording_client))) == [True, True]
+
+
+def test_the_alerts_match_what_is_logged(declared, world, caplog):
+    world.apply({"resources": {"web": {"kind": "gce_instance", "image": "no-such-image"}}})
+    Hosted.emit(Mock(), world.told("failed"))
+    logged = {record.fields["event"]: record.fields for record in caplog.records if hasattr(record, "fields")}
+    dead_letter = (ROOT / "functions/dead_letter.py").read_text()
+    conditions = [policy["conditions"][0] for policy in declared.all("monitoring_alert_policy")]
+    matches = [match for condition in conditions for match in condition["condition_matched_log"]]
+    labels = {re.search(r'event="(\w+)"', match["filter"])[1]: [*match["label_extractors"]] for match in matches}
+    assert labels == {"failed": ["stack"], "dead_letter": ["subscription"]}
+    assert logged["failed"]["stack"] == "shop"
+    assert '"event": "dead_letter"' in dead_letter
+    assert '"subscription":' in dead_letter
