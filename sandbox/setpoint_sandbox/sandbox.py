@@ -12,6 +12,7 @@ from setpoint_sandbox.core.server import Server
 from setpoint_sandbox.core.world import World
 from setpoint_sandbox.dns import Dns
 from setpoint_sandbox.gke import Gke
+from setpoint_sandbox.storage import Storage
 from setpoint_sandbox.tasks import Tasks
 
 
@@ -32,12 +33,14 @@ class Sandbox:
         self.compute = Compute(self._world)
         self.dns = Dns(self._world, self.compute.has_network)
         self.tasks = Tasks(self._world, pubsub_emulator)
+        self.storage = Storage(self._world, pubsub_emulator)
         self.gke = Gke(self._world, self.compute.find_network)
         self.cdp = Cdp(self._world)
         routes = [
             *self.compute.routes(),
             *self.dns.routes(),
             *self.tasks.routes(),
+            *self.storage.routes(),
             *self.gke.routes(),
             *self.cdp.routes(),
         ]
@@ -47,9 +50,11 @@ class Sandbox:
     def start(self) -> Self:
         self._server.start()
         self.tasks.start()
+        self.storage.notifications.start()
         return self
 
     def stop(self) -> None:
+        self.storage.notifications.stop()
         self.tasks.stop()
         self._server.stop()
 

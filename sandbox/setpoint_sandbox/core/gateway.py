@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote
 
 from setpoint_sandbox.core.errors import ApiError, Json
 from setpoint_sandbox.core.faults import Obstacles
-from setpoint_sandbox.core.routing import Request, Route, Router
+from setpoint_sandbox.core.routing import Raw, Request, Route, Router, decode
 from setpoint_sandbox.core.world import World
 
 _COMMON_QUERY = ("alt", "$alt", "prettyPrint", "$prettyPrint", "quotaUser")
@@ -41,16 +41,16 @@ class Gateway:
         self._router = Router(routes)
         self._latency = latency
 
-    def handle(self, method: str, target: str, headers: Mapping[str, str], data: bytes) -> tuple[int, bytes]:
+    def handle(self, method: str, target: str, headers: Mapping[str, str], data: bytes) -> Raw:
         path, _, query = target.partition("?")
         if (method, path) == ("GET", "/_sandbox/calls"):
-            return 200, _encode(self._tally())
+            return Raw(200, _encode(self._tally()))
         if self._latency:
             time.sleep(self._latency)
         route, params = self._router.match(method, path) or (Route("unknown", method, path, _no_route), {})
         arguments = dict(parse_qsl(query, keep_blank_values=True))
-        request = Request(route.name, unquote(path), params, arguments, headers, {})
-        status, reply = self._answer(route, request, data)
+        request = Request(route.name, unquote(path), params, arguments, headers, {}, data)
+        status, reply = self._answer(route, request)
         self.calls.append(
             Call(
                 name=route.name,
@@ -59,19 +59,21 @@ class Gateway:
                 query=request.query,
                 body=request.body,
                 status=status,
-                reply=reply,
+                reply={} if isinstance(reply, Raw) else reply,
                 write=route.write,
                 at=self._world.clock(),
             )
         )
-        return status, b"" if status == 204 else _encode(reply)
+        return reply if isinstance(reply, Raw) else Raw(status, b"" if status in (204, 304) else _encode(reply))
 
-    def _answer(self, route: Route, request: Request, data: bytes) -> tuple[int, Json]:
+    def _answer(self, route: Route, request: Request) -> tuple[int, Json | Raw]:
         try:
-            request.body = _decode(data)
+            request.body = {} if route.raw else decode(request.data)
             reply = self._run(route, request)
             if reply is None:
                 return 204, {}
+            if isinstance(reply, Raw):
+                return reply.status, reply
             return 200, self._hold(route, request, reply)
         except ApiError as error:
             return _refusal(route, error)
@@ -80,7 +82,7 @@ class Gateway:
             _log.exception("The sandbox failed on %s", request.name)
             return _refusal(route, ApiError(501, "sandboxDefect", f"The sandbox failed: {error!r}"))
 
-    def _run(self, route: Route, request: Request) -> Json | None:
+    def _run(self, route: Route, request: Request) -> Json | Raw | None:
         request.doom = lambda: self._obstacles.take(request, "operation")
         with self._world.now_frozen():
             self._obstacles.admit(request, route.write, self._world.now)
@@ -96,7 +98,8 @@ class Gateway:
             before = self._world.clock()
             time.sleep(0.02)
             with self._world.now_frozen():
-                reply = route.handler(request) or reply
+                latest = route.handler(request)
+            reply = latest if isinstance(latest, dict) else reply
             # A virtual clock will not move while its owner waits for this reply.
             if self._world.clock() == before:
                 break
@@ -119,16 +122,6 @@ def _check_query(route: Route, request: Request) -> None:
     for name in request.query:
         if name not in route.query and name not in _COMMON_QUERY and route.handler is not _no_route:
             raise ApiError(400, "invalid", f'Unknown name "{name}": Cannot bind query parameter.')
-
-
-def _decode(data: bytes) -> Json:
-    try:
-        body = json.loads(data) if data else {}
-    except ValueError:
-        body = None
-    if not isinstance(body, dict):
-        raise ApiError(400, "parseError", "Invalid JSON payload received. Expected an object.")
-    return body
 
 
 def _encode(reply: Json) -> bytes:

@@ -1,9 +1,10 @@
 """What a service offers (routes) and what it is handed (requests)."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from setpoint_sandbox.core.errors import ApiError, Json, invalid, required
@@ -17,6 +18,7 @@ class Request:
     query: dict[str, str]
     headers: Mapping[str, str]
     body: Json
+    data: bytes = b""
     # Asked once by a service that has accepted an operation: the error it is to end with, if any.
     doom: Callable[[], ApiError | None] = lambda: None
 
@@ -42,6 +44,25 @@ class Request:
         return text.lower() == "true"
 
 
+@dataclass(frozen=True, slots=True)
+class Raw:
+    """A reply as it goes on the wire. Without a Content-Type among its headers, it is JSON."""
+
+    status: int
+    data: bytes
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+def decode(data: bytes) -> Json:
+    try:
+        body = json.loads(data) if data else {}
+    except ValueError:
+        body = None
+    if not isinstance(body, dict):
+        raise ApiError(400, "parseError", "Invalid JSON payload received. Expected an object.")
+    return body
+
+
 # A handler that returns None answers 204.
 Handler = Callable[[Request], Json | None]
 
@@ -51,7 +72,7 @@ class Route:
     name: str
     method: str
     template: str
-    handler: Handler
+    handler: Callable[[Request], Json | Raw | None]
     query: tuple[str, ...] = ()
     # For a call that only reads although it is no GET.
     read_only: bool = False
@@ -59,6 +80,8 @@ class Route:
     until: Callable[[Json], bool] | None = None
     # For a service whose errors do not have Google's form.
     error_body: Callable[[ApiError], Json] | None = None
+    # For a call whose body need not be JSON: its handler reads `data`.
+    raw: bool = False
 
     @property
     def write(self) -> bool:

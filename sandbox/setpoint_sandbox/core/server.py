@@ -12,10 +12,13 @@ from contextlib import suppress
 from http.client import responses
 from io import BufferedReader
 
-Application = Callable[[str, str, Mapping[str, str], bytes], tuple[int, bytes]]
+from setpoint_sandbox.core.routing import Raw
+
+Application = Callable[[str, str, Mapping[str, str], bytes], Raw]
 
 _LONGEST_LINE = 65_536
-_LARGEST_BODY = 32 * 2**20
+# The Storage client sends a resumable upload in chunks of this size.
+_LARGEST_BODY = 100 * 2**20
 
 
 class Server:
@@ -73,7 +76,7 @@ class Server:
         length = headers.get("content-length", "0")
         framed = length.isdecimal() and int(length) <= _LARGEST_BODY and "transfer-encoding" not in headers
         if len(line.split()) != 3 or not framed:
-            connection.sendall(_response(400, b"", keep_alive=False))
+            connection.sendall(_response(Raw(400, b""), keep_alive=False))
             return False
         if headers.get("expect") == "100-continue":
             connection.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -82,8 +85,7 @@ class Server:
             return False
         method, target, version = line.split()
         keep_alive = version == "HTTP/1.1" and headers.get("connection", "").lower() != "close"
-        status, body = self._application(method, target, headers, data)
-        connection.sendall(_response(status, body, keep_alive))
+        connection.sendall(_response(self._application(method, target, headers, data), keep_alive))
         return keep_alive
 
 
@@ -95,11 +97,14 @@ def _read_headers(stream: BufferedReader) -> dict[str, str]:
     return headers
 
 
-def _response(status: int, body: bytes, keep_alive: bool) -> bytes:
-    head = (
-        f"HTTP/1.1 {status} {responses.get(status, 'Error')}\r\n"
-        "Content-Type: application/json; charset=UTF-8\r\n"
-        f"Content-Length: {len(body)}\r\n"
-        f"Connection: {'keep-alive' if keep_alive else 'close'}\r\n\r\n"
-    )
-    return head.encode() + body
+def _response(reply: Raw, keep_alive: bool) -> bytes:
+    headers = {
+        "Content-Type": "application/json; charset=UTF-8",
+        **reply.headers,
+        "Content-Length": str(len(reply.data)),
+        "Connection": "keep-alive" if keep_alive else "close",
+    }
+    # A value may be an uploader's, and must stay on its line.
+    lines = "".join(f"{name}: {' '.join(value.splitlines())}\r\n" for name, value in headers.items())
+    head = f"HTTP/1.1 {reply.status} {responses.get(reply.status, 'Error')}\r\n{lines}\r\n"
+    return head.encode(errors="replace") + reply.data
