@@ -263,3 +263,12 @@ def test_two_objects_cannot_claim_one_stack_but_a_file_can_move(world, bucket):
     del bucket.generations[first.url, first.generation]
     bucket.deliver(bucket.put("copy.yaml", team("b")))
     assert world.vm("web").labels["team"] == "b"
+
+
+def test_the_sweep_passes_over_a_family_that_was_switched_off(world):
+    world.apply(site())
+    world.policy = replace(world.policy, families=frozenset({"dns"}))
+    world.restart()
+    world.clock.sleep(3600)
+    world.engine.sweep()
+    assert {wake.family for _, _, wake in world.queue.heap} == {"dns"}

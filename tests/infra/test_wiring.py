@@ -108,7 +108,7 @@ def test_every_variable_that_the_code_reads_is_set_where_it_is_read(declared):
     admission = {"SETPOINT_MANAGED_PROJECTS", "SETPOINT_FAMILIES"}
     step = {"SETPOINT_QUEUE", "SETPOINT_QUEUE_ACCOUNT", "SETPOINT_DRIFT_INTERVAL"}
     assert set(re.findall(r"SETPOINT_[A-Z_]+", deployed_code())) - SANDBOX_ONLY == {"SETPOINT_STATE", *admission, *step}
-    wanted = {"command": admission, "config_upload": admission, "reconcile": step}
+    wanted = {"command": admission, "config_upload": admission, "reconcile": step, "tick": {"SETPOINT_FAMILIES"}}
     for name in declared.functions:
         given = {key for key in declared.environment(name) if key.startswith("SETPOINT_")}
         assert given == {"SETPOINT_STATE", *wanted.get(declared.entry_point(name), ())}

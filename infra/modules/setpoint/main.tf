@@ -74,6 +74,7 @@ locals {
 
   environments = merge(
     { command = local.admission_environment, config-upload = local.admission_environment },
+    { tick = { SETPOINT_FAMILIES = local.admission_environment.SETPOINT_FAMILIES } },
     { for family in local.steppers : family => merge(local.step_environment, family == "cdp" ? local.cdp_environment : {}) },
   )
 

@@ -46,6 +46,9 @@ class Engine:
         before = self.ports.clock() - overdue_by
         tables = (self.state.stacks, self.state.records, self.state.watches)
         wakes = [wake for table in tables for wake in table.due(before, stack)]
+        # A family that was switched off has no topic.
+        families = self.ports.policy.families
+        wakes = [wake for wake in wakes if families is None or wake.family in (STACKS, *families)]
         self.ports.waker.wake(wakes)
         return len(wakes)
 

@@ -135,4 +135,4 @@ class Pursuit:
 def _is_grave(situation: Situation, decision: Decision | None) -> bool:
     if isinstance(decision, Act) and decision.actions[0].verb == "delete":
         return True
-    return situation.observed is None and (situation.record.tenure is not None or not isinstance(decision, Act | None))
+    return situation.observed is None and (situation.record.claimed or not isinstance(decision, Act | None))

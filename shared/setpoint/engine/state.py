@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Generic, TypeVar
+from functools import cache
+from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -19,7 +19,12 @@ _CHUNK = 200_000
 """Characters. At four bytes each, a chunk still fits a Firestore document."""
 _ORPHAN_AGE = 3600
 _REJECTION_LIFE = 30 * 86400
-_MANIFEST = TypeAdapter(Manifest)
+
+
+@cache
+def _adapter(of: type) -> TypeAdapter[Any]:
+    """Built when first needed, since a function's start pays for each."""
+    return TypeAdapter(of)
 
 
 def _checked(document: Document) -> Document:
@@ -40,9 +45,9 @@ class Table(Generic[T]):
         self._of: type[T] = of
         self._fields: Callable[[T], dict[str, Scalar]] = fields
 
-    @cached_property
+    @property
     def _adapter(self) -> TypeAdapter[T]:
-        return TypeAdapter(self._of)
+        return _adapter(self._of)
 
     def get(self, id: str) -> T | None:
         return self.get_all([id]).get(id)
@@ -138,7 +143,8 @@ class State:
         chunks = {document.id: _checked(document).body for document in self._store.get("revisions", ids)}
         if len(chunks) < len(ids):
             raise Conflict
-        return _MANIFEST.validate_json("".join(chunks[id] for id in ids))
+        manifest: Manifest = _adapter(Manifest).validate_json("".join(chunks[id] for id in ids))
+        return manifest
 
     def drop_revisions(self, stack: Stack, displaced: Revision | None, now: float) -> None:
         """Young chunks that no stack names may belong to an admission that is about to commit, and stay."""
@@ -152,7 +158,7 @@ class State:
 
 
 def manifest_text(manifest: Manifest) -> str:
-    return _MANIFEST.dump_json(manifest).decode()
+    return _adapter(Manifest).dump_json(manifest).decode()
 
 
 def wake_for(item: Stack | Record) -> Wake:

@@ -111,7 +111,8 @@ class _Step:
             action.verb, action.summary, request_id, self._now(), self._ports.presence.me, None, bool(doubted)
         )
         self._save(progress.intending(write.situation, write.act, intent))
-        current = self._is_current()
+        # A process that was frozen until its claim is nearly over must not send what another may have settled.
+        current = self._is_current() and self._now() < intent.at + timing.SEND_BY
         outcome: str | CloudError | None = None
         try:
             outcome = self._cloud.send(self._saved, action, request_id) if current else None

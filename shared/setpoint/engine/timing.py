@@ -4,6 +4,8 @@ from setpoint.model.kind import CALL_TIMEOUT
 
 CLAIM = 5 * CALL_TIMEOUT
 """How long a write is left to the process that claimed it."""
+SEND_BY = CALL_TIMEOUT
+"""How soon after its claim a write must be sent."""
 DOUBT = 5.0
 """How long a request that got no reply is given to land before anyone looks."""
 WAITER_BACKSTOP = 600.0
