@@ -45,7 +45,9 @@ class Sandbox:
             *self.cdp.routes(),
         ]
         self._gateway = Gateway(self._world, self._obstacles, routes, latency)
-        self._server = Server(port, self._gateway.handle)
+        self.handle = self._gateway.handle
+        """Answers one request without a socket."""
+        self._server = Server(port, self.handle)
 
     def start(self) -> Self:
         self._server.start()

@@ -21,10 +21,8 @@ _ORPHAN_AGE = 3600
 _REJECTION_LIFE = 30 * 86400
 
 
-@cache
-def _adapter(of: type) -> TypeAdapter[Any]:
-    """Built when first needed, since a function's start pays for each."""
-    return TypeAdapter(of)
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+"""Built when first needed, since a function's start pays for each."""
 
 
 def _checked(document: Document) -> Document:
