@@ -3,10 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
 
-.PHONY: demo test check requirements
+.PHONY: demo emulate test check requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/setpoint demo
+
+# With exec, a signal that make passes on reaches the program that must clean up.
+emulate: $(VENV)/.installed
+	@exec $(BIN)/python -m setpoint_sandbox.topology $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses auto --dist loadgroup $(ARGS)

@@ -6,19 +6,22 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 _START_LIMIT = 120.0
+_STOP_LIMIT = 5.0
 # gcloud looks for a metadata server and reports usage unless it is told not to.
-_OFFLINE = {
+OFFLINE = {
     "NO_GCE_CHECK": "true",
     "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
     "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
     "CLOUDSDK_CORE_DISABLE_PROMPTS": "true",
     "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
 }
+# A proxy would be asked for loopback addresses too.
+_NO_PROXY = dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1,localhost")
 
 
 class CannotStart(Exception):
@@ -26,8 +29,12 @@ class CannotStart(Exception):
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+    """A program takes seconds to bind its port, so the port is left with a closed connection on it.
+
+    For a minute the system then gives it to nobody who asks for just any port, while a server that names it gets it.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 
@@ -38,14 +45,19 @@ class Program:
         self.port = free_port()
         self.log = log
         self._command = [word.replace("{port}", str(self.port)) for word in command]
-        self._environment = os.environ | _OFFLINE | dict(environment)
+        self._environment = os.environ | OFFLINE | _NO_PROXY | dict(environment)
         self.start()
 
     @property
     def address(self) -> str:
         return f"127.0.0.1:{self.port}"
 
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
     def start(self) -> None:
+        self._killed = False
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 self._command,
@@ -56,25 +68,41 @@ class Program:
                 start_new_session=True,
             )
 
-    def wait_until_listening(self) -> None:
+    def wait_until_listening(self, check: Callable[[], None] = lambda: None) -> None:
+        """`check` raises to give up."""
         deadline = time.monotonic() + _START_LIMIT
-        while self._process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), timeout=1):
+        while self.running and time.monotonic() < deadline:
+            check()
+            if self._listening():
                 return
             time.sleep(0.1)
         raise CannotStart(f"{' '.join(self._command)} did not start:\n{self.log.read_text()[-2000:]}")
 
     def kill(self) -> None:
-        with suppress(ProcessLookupError):
+        # A second signal could reach a stranger that has since been given the same number.
+        if self._killed:
+            return
+        self._killed = True
+        # macOS answers with the second for a group that holds only zombies.
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        # Its children cannot be waited for, but one of them holds the port until it has gone.
+        deadline = time.monotonic() + _STOP_LIMIT
+        while self._listening() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _listening(self) -> bool:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), timeout=1):
+            return True
+        return False
 
 
 def missing_for_emulators() -> str | None:
     """What has to be installed before Google's emulators can run, if anything."""
     gcloud = shutil.which("gcloud")
     if gcloud is None or shutil.which("java") is None:
-        return "Google's emulators need the gcloud CLI and Java"
+        return "Google's emulators need `gcloud` and `java` on the PATH: https://cloud.google.com/sdk/docs/install"
     platform = Path(gcloud).resolve().parent.parent / "platform"
     if not all((platform / name).exists() for name in ("pubsub-emulator", "cloud-firestore-emulator")):
         return "run `gcloud components install beta pubsub-emulator cloud-firestore-emulator`"

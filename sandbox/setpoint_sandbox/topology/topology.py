@@ -1,29 +1,41 @@
 """Wires the functions to their topics, as a deployment does."""
 
-import json
 import sys
-import urllib.request
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.sandbox import Sandbox
-from setpoint_sandbox.topology.servers import Program, firestore_emulator, pubsub_emulator
+from setpoint_sandbox.topology.pubsub import EmulatorError, PubSub
+from setpoint_sandbox.topology.servers import OFFLINE, Program, firestore_emulator, pubsub_emulator
 
 PROJECT = "setpoint-local"
+BUCKET = "setpoint-local-config"
 FAMILIES = ("stack", "compute", "gke", "dns", "cdp")
-ENTRY_POINTS = {"commands": "command", "tick": "tick"} | dict.fromkeys(FAMILIES, "reconcile")
+ENTRY_POINTS = {
+    "commands": "command",
+    "uploads": "config_upload",
+    "tick": "tick",
+    "dead-letters": "dead_letter",
+    **dict.fromkeys(FAMILIES, "reconcile"),
+}
 """By topic, less its `setpoint-` prefix."""
 
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# The next tick replaces a lost one, and a dead letter has nowhere further to go.
+_NO_DEAD_LETTERS = ("tick", "dead-letters")
 
 
 class Topology:
-    def __init__(self, source: Path, folder: Path, op_seconds: float) -> None:
-        """`source` is the functions' main.py. Logs go to `folder`."""
+    """Nothing ticks by itself: its owner calls `tick`."""
+
+    def __init__(self, source: Path, folder: Path, op_seconds: float, check: Callable[[], None] = lambda: None) -> None:
+        """`source` is the functions' main.py. Logs go to `folder`. `check` raises to abandon the start."""
         self._source = source
         self._folder = folder
         self._op_seconds = op_seconds
+        self._check = check
         self.functions: dict[str, Program] = {}
 
     def __enter__(self) -> Self:
@@ -37,47 +49,85 @@ class Topology:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What a client needs."""
+        """What a client needs: Setpoint's CLI, Google's libraries, or gcloud."""
+        pubsub, firestore = self._emulators
         return {
-            "PUBSUB_EMULATOR_HOST": self._pubsub.address,
-            "FIRESTORE_EMULATOR_HOST": self._firestore.address,
+            "PUBSUB_EMULATOR_HOST": pubsub.address,
+            "FIRESTORE_EMULATOR_HOST": firestore.address,
+            "STORAGE_EMULATOR_HOST": self.sandbox.url,
             "SETPOINT_ENDPOINT": self.sandbox.url,
             "SETPOINT_STATE": f"firestore://{PROJECT}",
+            "GOOGLE_CLOUD_PROJECT": PROJECT,
+            # gcloud ignores the emulators' variables. In a folder of its own it has none of the user's credentials.
+            "CLOUDSDK_CONFIG": str(self._folder / "gcloud"),
+            "CLOUDSDK_CORE_PROJECT": PROJECT,
+            "CLOUDSDK_AUTH_DISABLE_CREDENTIALS": "true",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_PUBSUB": f"http://{pubsub.address}/",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_STORAGE": f"{self.sandbox.url}/storage/v1/",
+            **OFFLINE,
         }
 
-    def _start(self) -> None:
-        self._pubsub = self._own(pubsub_emulator(PROJECT, self._folder))
-        self._firestore = self._own(firestore_emulator(self._folder))
-        sandbox = Sandbox(op_seconds=self._op_seconds, pubsub_emulator=self._pubsub.address)
-        self.sandbox = self._running.enter_context(sandbox)
-        for topic, target in ENTRY_POINTS.items():
-            self.functions[topic] = self._own(self._function(topic, target))
-        for program in (self._pubsub, self._firestore, *self.functions.values()):
-            program.wait_until_listening()
-        self._pubsub_call("PUT", "topics/setpoint-events", {})
-        for topic, function in self.functions.items():
-            self._pubsub_call("PUT", f"topics/setpoint-{topic}", {})
-            subscription = {
-                "topic": f"projects/{PROJECT}/topics/setpoint-{topic}",
-                "pushConfig": {"pushEndpoint": f"http://{function.address}/"},
-                "ackDeadlineSeconds": 60,
-            }
-            self._pubsub_call("PUT", f"subscriptions/setpoint-{topic}", subscription)
+    def tick(self) -> None:
+        self.pubsub.publish("tick", b"{}")
 
-    def _function(self, topic: str, target: str) -> Program:
+    def drop_messages(self, topic: str) -> None:
+        """Loses what that topic's function has not yet acknowledged."""
+        self.pubsub.unsubscribe(topic)
+        self._subscribe(topic)
+
+    def revive(self) -> list[str]:
+        """Starts the functions that have died again, as Cloud Run would, and names them."""
+        for emulator in self._emulators:
+            if not emulator.running:
+                raise EmulatorError(f"an emulator has stopped; see {emulator.log}")
+        dead = [topic for topic, function in self.functions.items() if not function.running]
+        for topic in dead:
+            self.functions[topic].kill()
+            self.functions[topic].start()
+            self.functions[topic].wait_until_listening(self._check)
+        return dead
+
+    def start_function(self, target: str, name: str, **environment: str) -> Program:
+        """It is stopped with the rest. Its log is NAME.log."""
         command = [sys.executable, "-m", "functions_framework", f"--source={self._source}", f"--target={target}"]
-        environment = self.environment | {
+        # Where gunicorn puts its control socket. Otherwise they all share one, in the user's home.
+        (runtime := self._folder / "run" / name).mkdir(parents=True, exist_ok=True)
+        settings = {
+            "SETPOINT_MANAGED_PROJECTS": "*",
+            "SETPOINT_FAMILIES": "*",
             "SETPOINT_QUEUE": f"projects/{PROJECT}/locations/local/queues/setpoint",
             "SETPOINT_QUEUE_ACCOUNT": f"setpoint-waker@{PROJECT}.iam.gserviceaccount.com",
+            "XDG_RUNTIME_DIR": str(runtime),
         }
-        return Program([*command, "--host=127.0.0.1", "--port={port}"], environment, self._folder / f"{topic}.log")
+        command += ["--host=127.0.0.1", "--port={port}"]
+        return self._own(Program(command, self.environment | settings | environment, self._folder / f"{name}.log"))
+
+    def _start(self) -> None:
+        pubsub = self._own(pubsub_emulator(PROJECT, self._folder))
+        self._emulators = pubsub, self._own(firestore_emulator(self._folder))
+        self.pubsub = PubSub(pubsub.address, PROJECT)
+        self.sandbox = self._running.enter_context(Sandbox(op_seconds=self._op_seconds, pubsub_emulator=pubsub.address))
+        self.sandbox.storage.add_bucket(BUCKET, self.pubsub.topic("uploads"))
+        self.functions = {topic: self.start_function(target, topic) for topic, target in ENTRY_POINTS.items()}
+        for program in (*self._emulators, *self.functions.values()):
+            program.wait_until_listening(self._check)
+        for topic in ("events", *ENTRY_POINTS):
+            self.pubsub.create_topic(topic)
+        for topic in ENTRY_POINTS:
+            self._subscribe(topic)
+
+    def _subscribe(self, topic: str) -> None:
+        # A deployment waits longer and tries more often. Here a dead letter should show while someone is watching.
+        settings: Json = {
+            "pushConfig": {"pushEndpoint": f"http://{self.functions[topic].address}/"},
+            "ackDeadlineSeconds": 60,
+            "retryPolicy": {"minimumBackoff": "1s", "maximumBackoff": "2s"},
+        }
+        if topic not in _NO_DEAD_LETTERS:
+            dead_letters = self.pubsub.topic("dead-letters")
+            settings["deadLetterPolicy"] = {"deadLetterTopic": dead_letters, "maxDeliveryAttempts": 5}
+        self.pubsub.subscribe(topic, topic, settings)
 
     def _own(self, program: Program) -> Program:
         self._running.callback(program.kill)
         return program
-
-    def _pubsub_call(self, method: str, path: str, body: dict[str, Any]) -> None:
-        url = f"http://{self._pubsub.address}/v1/projects/{PROJECT}/{path}"
-        request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-        request.method = method
-        _DIRECT.open(request, timeout=30).close()

@@ -1,0 +1,145 @@
+"""Runs the hosted topology on loopback until it is interrupted, and prints its events."""
+
+import argparse
+import json
+import math
+import os
+import shlex
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from setpoint_sandbox.topology.pubsub import EmulatorError
+from setpoint_sandbox.topology.servers import CannotStart, missing_for_emulators
+from setpoint_sandbox.topology.topology import BUCKET, PROJECT, Topology
+
+_ENV_FILE = Path(".emulate.env")
+_GUIDE = """
+Setpoint is running in project {project}. In another shell:
+
+  source {env_file}
+  gcloud storage cp examples/shop.yaml gs://{bucket}/
+  gcloud pubsub topics publish setpoint-commands --message '{{"action": "stop", "stack": "shop-dev"}}'
+  {cli} status shop-dev
+
+Logs are in {folder}
+Events follow. Ctrl-C stops everything, and the state is then gone.
+"""
+
+
+class _Interrupted(Exception):
+    pass
+
+
+class _Signals:
+    """A signal is only noted. Raising at once could lose a program that was just started, or cut the clean-up short."""
+
+    def __init__(self) -> None:
+        self._received = False
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+            signal.signal(number, self._note)
+
+    def _note(self, *_: object) -> None:
+        self._received = True
+
+    def check(self) -> None:
+        if self._received:
+            raise _Interrupted
+
+
+def main() -> None:
+    options, signals = _options(), _Signals()
+    _ENV_FILE.unlink(missing_ok=True)
+    if missing := missing_for_emulators():
+        sys.exit(f"error: {missing}")
+    if not options.source.is_file():
+        sys.exit(f"error: there is no {options.source}. Run this from a checkout of Setpoint, or give --source.")
+    folder = Path(tempfile.mkdtemp(prefix="setpoint-emulate-"))
+    _say("Starting Google's emulators, the sandbox and the functions...")
+    try:
+        with Topology(options.source.resolve(), folder, options.op_seconds, signals.check) as topology:
+            topology.pubsub.subscribe("watch", "events", {})
+            with _exported(topology.environment):
+                cli = os.path.relpath(Path(sys.executable).with_name("setpoint"))
+                _say(_GUIDE.format(project=PROJECT, bucket=BUCKET, env_file=_ENV_FILE, cli=cli, folder=folder))
+                _watch(topology, options.tick_seconds, signals)
+    except _Interrupted:
+        _say("Stopped.")
+    except (CannotStart, EmulatorError) as error:
+        sys.exit(f"error: {error}")
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m setpoint_sandbox.topology", description=__doc__)
+    parser.add_argument("--op-seconds", type=_seconds, default=2.0, help="how long a cloud operation takes (2)")
+    parser.add_argument("--tick-seconds", type=_seconds, default=5.0, help="between ticks (5); 0 for no tick")
+    parser.add_argument("--source", type=Path, default=Path("functions/main.py"), help="the functions' entry points")
+    return parser.parse_args()
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError("expected a number of seconds")
+
+
+@contextmanager
+def _exported(environment: Mapping[str, str]) -> Iterator[None]:
+    text = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in environment.items())
+    # Scripts take the file's existence to mean ready, so it appears whole.
+    draft = _ENV_FILE.with_suffix(f".{os.getpid()}")
+    draft.write_text(text)
+    draft.replace(_ENV_FILE)
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError):
+            if _ENV_FILE.read_text() == text:  # Otherwise it is that of a later run.
+                _ENV_FILE.unlink()
+
+
+def _watch(topology: Topology, tick_seconds: float, signals: _Signals) -> None:
+    next_tick = time.monotonic() + tick_seconds
+    while True:
+        signals.check()
+        for topic in topology.revive():
+            _say(f"The function behind setpoint-{topic} had died, and was started again.")
+        if tick_seconds and time.monotonic() >= next_tick:
+            topology.tick()
+            next_tick = time.monotonic() + tick_seconds
+        for data in topology.pubsub.pull("watch"):
+            _say(_line(data))
+        time.sleep(0.2)
+
+
+def _line(data: bytes) -> str:
+    try:
+        event = json.loads(data)
+        words = [
+            time.strftime("%H:%M:%S"),
+            f"{event['type']:<8}",
+            ".".join(filter(None, (event["stack"], event.get("key")))),
+            event.get("action") and f"{event['action']} by {event['by']}",
+            event["request_id"] and f"({event['request_id']})",
+            event["type"] == "settled" and ("ok" if event["ok"] else "not ok"),
+            event.get("reason"),
+        ]
+        text = "  ".join(filter(None, words))
+    except (ValueError, LookupError, TypeError):
+        text = f"not an event: {data[:200]!r}"  # Anyone may publish there.
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def _say(text: str) -> None:
+    # The terminal, or the reader of a pipe, may have gone.
+    with suppress(OSError):
+        print(text, flush=True)
+
+
+if __name__ == "__main__":
+    main()
