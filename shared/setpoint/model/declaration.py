@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-from setpoint.model import references
+from setpoint.model import references, source
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Json, Kind, Kinds, Selector
 from setpoint.model.manifest import STACK_SCHEDULE, Entry, Manage, ResourceKeys, StackKeys
-from setpoint.model.options import Options, split_commas, suggestion
+from setpoint.model.options import MAX_PROBLEMS, Options, split_commas, suggestion, text_maps
 from setpoint.model.references import Reference
 
 _KEY = re.compile(r"[\w-]{1,100}")
@@ -31,6 +32,7 @@ class Declaration:
         start = self.spelling.get(str(path[0]), ("resources", self.key, path[0]))
         self.problems.append(Problem(message, (*start, *path[1:])))
 
+    @cached_property
     def entry_keys(self) -> list[str]:
         return [self.key] if self.names is None else [f"{self.key}[{name}]" for name in self.names]
 
@@ -50,9 +52,14 @@ class Declaration:
                 return
         reads = tuple(dict.fromkeys(use.reference.key for use in waiting if use.reference))
         variants = [options] if self.names is None else [options | {"name": name} for name in self.names]
-        for key, own in zip(self.entry_keys(), variants, strict=True):
+        for key, own in zip(self.entry_keys, variants, strict=True):
+            before = len(self.problems)
             if spec := self._parse(own, bool(waiting)):
                 yield self._entry(stack, key, own, spec, reads), spec
+            # Only the name differs, so any other problem would be found again for each.
+            shared = any(problem.path != self.spelling.get("name") for problem in self.problems[before:])
+            if shared or len(self.problems) > MAX_PROBLEMS:
+                return
 
     def _parse(self, options: Json, waiting: bool) -> Options | None:
         """The spec without the options that wait for outputs, once all that can be checked of them has been."""
@@ -62,8 +69,7 @@ class Declaration:
                 self.kind.spec.parse(rest)
             except BadInput as error:
                 for problem in error.problems:
-                    # A value that is empty only because its references were left out is no problem.
-                    if problem.path and references.dig(rest, ".".join(map(str, problem.path))):
+                    if problem.path and not _for_want_of_references(problem, rest):
                         self.complain(problem.path, problem.message)
         try:
             spec: Options = self.kind.spec.parse(references.without_references(options))
@@ -112,6 +118,13 @@ class Declaration:
         return "power" if only_power or isinstance(self.kind, Selector) else "all"
 
 
+def _for_want_of_references(problem: Problem, rest: Json) -> bool:
+    """A value that is empty only because its references were left out is no problem. Those leave their lists."""
+    if isinstance(problem.path[-1], int) or problem.message.startswith("unknown option"):
+        return False
+    return not references.dig(rest, ".".join(map(str, problem.path)))
+
+
 def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declaration:
     """Raises `BadInput` if not even the kind is clear. Lesser problems are collected in the result."""
     here = ("resources", key)
@@ -133,16 +146,43 @@ def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declarati
 
 def _gather(declaration: Declaration, body: Json, stack: StackKeys) -> None:
     kind, options, spelling = declaration.kind, declaration.options, declaration.spelling
+    # A node pool's are typed by GKE's own schema, and so are not found in the spec.
+    spec: type[Options] = kind.spec
+    maps = text_maps(spec) | {"labels", "resource_labels", "metadata"}
     for written, value in body.items():
         name, path = kind.aliases.get(written, written), ("resources", declaration.key, written)
         if name in options:
             declaration.problems.append(Problem(f"this is another name for `{spelling[name][-1]}`; keep one", path))
         else:
-            options[name], spelling[name] = value, path
+            options[name], spelling[name] = _nulls_as_typed(name, value, maps), path
+    _check_empty_identity(declaration)
     for written in kind.inherits:
         name = kind.aliases.get(written, written)
         if options.get(name) is None and getattr(stack, written) is not None:
             options[name], spelling[name] = getattr(stack, written), (written,)
+
+
+def _nulls_as_typed(name: str, value: Any, maps: frozenset[str]) -> Any:
+    """Among labels or metadata nothing is omitted, so `null` is a word like `no`."""
+    if isinstance(value, source.Mapping) and name in maps:
+        return value | value.nulls
+    if isinstance(value, dict):
+        return {key: _nulls_as_typed(key, item, maps) for key, item in value.items()}
+    return [_nulls_as_typed("", item, maps) for item in value] if isinstance(value, list) else value
+
+
+def _check_empty_identity(declaration: Declaration) -> None:
+    """A template's unset variable leaves one empty, and the default would then name some other resource."""
+    kind, options = declaration.kind, declaration.options
+    if isinstance(kind, Selector):
+        return  # Its labels name it, and those cannot be empty.
+    naming = (kind.plural, "name") if kind.plural else ("name",)
+    # As in a task's arguments, one of the two may be empty if the other is given.
+    unused = naming if any(options.get(name) is not None for name in naming) else ()
+    defaulted = {*naming, *(kind.aliases.get(name, name) for name in kind.inherits)}
+    for name in dict.fromkeys((*kind.identity, *naming)):
+        if name in defaulted and name not in unused and options.get(name, "") is None:
+            declaration.complain((name,), "this names the resource and is empty; give it a value, or take it out")
 
 
 def _split_keys(declaration: Declaration) -> None:
@@ -150,7 +190,8 @@ def _split_keys(declaration: Declaration) -> None:
     known = [*kind.spec.model_fields, *kind.aliases, *ResourceKeys.model_fields, *filter(None, [kind.plural])]
     for name in [name for name in options if name not in known and name not in kind.spec.refused]:
         del options[name]
-        declaration.complain((name,), _unknown(name, known))
+        if len(declaration.problems) <= MAX_PROBLEMS:
+            declaration.complain((name,), _unknown(name, known))
     try:
         declaration.keys = ResourceKeys.parse(
             {name: options.pop(name) for name in ResourceKeys.model_fields if name in options}

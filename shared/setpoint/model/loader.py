@@ -1,26 +1,23 @@
 """Turns a file into a `Manifest`, or into every problem that it has. Nothing here asks the cloud."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from setpoint.model import references, source
+from setpoint.model import limits, references, source
 from setpoint.model.declaration import Declaration, declare
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Kinds, Location
 from setpoint.model.manifest import STACK_SCHEDULE, Entry, Manifest, StackKeys
-from setpoint.model.options import Options, suggestion
+from setpoint.model.options import MAX_PROBLEMS, Options, suggestion
 from setpoint.model.references import Reference
 
-MAX_RESOURCES = 10_000
-MAX_DEPENDENCIES = 200_000
-MAX_RESOURCE_BYTES = 512 * 1024
-"""Half a Firestore document, which also holds the resource's links and outputs."""
-_MAX_SUGGESTIONS = 50
-"""Looking for a near miss compares with every key, so it is not done for every one of thousands of errors."""
+_MAX_SUGGESTIONS = 20
+"""Looking for a near miss compares with many keys, so it is not done for every error."""
+_MAX_DECLARED_VALUE = 1024
+"""More than any identity needs. Without a bound, a few references could multiply a long text."""
 
 
 def load(data: bytes, kinds: Kinds, file: str | None = None) -> Manifest:
@@ -30,7 +27,17 @@ def load(data: bytes, kinds: Kinds, file: str | None = None) -> Manifest:
         return from_tree(tree, kinds)
     except BadInput as error:
         placed = (replace(p, file=file, line=p.line or source.line_of(tree, p.path)) for p in error.problems)
-        raise BadInput(sorted(placed, key=lambda problem: problem.line or 0)) from None
+        raise _brief(sorted(placed, key=lambda problem: problem.line or 0)) from None
+
+
+def _brief(problems: list[Problem]) -> BadInput:
+    shown = [
+        replace(p, message=p.message[:2000], path=tuple(k[:200] if isinstance(k, str) else k for k in p.path))
+        for p in problems[:MAX_PROBLEMS]
+    ]
+    if len(problems) > MAX_PROBLEMS:
+        shown.append(Problem(f"there are more problems than these {MAX_PROBLEMS}", file=problems[0].file))
+    return BadInput(shown)
 
 
 def from_tree(tree: Any, kinds: Kinds) -> Manifest:
@@ -42,18 +49,49 @@ def from_tree(tree: Any, kinds: Kinds) -> Manifest:
 
 class _Loader:
     def __init__(self, tree: dict[str, Any], kinds: Kinds) -> None:
-        self._problems: list[Problem] = []
+        self._problems: dict[Problem, None] = {}
         self._stack = self._stack_keys(tree)
         self._declarations: dict[str, Declaration] = {}
-        for key, body in self._stack.resources.items():
-            try:
-                self._declarations[key] = declare(key, body, self._stack, kinds)
-            except BadInput as error:
-                self._problems += error.problems
-        self._groups = {key: d.key for d in self._declarations.values() for key in (d.key, *d.entry_keys())}
+        self._declare(kinds)
+        self._groups = {key: d.key for d in self._declarations.values() for key in (d.key, *d.entry_keys)}
+        self._footprints: dict[str, int] = {}
         self._entries: dict[str, Entry] = {}
         self._specs: dict[str, Options] = {}
         self._suggestions = 0
+
+    def _declare(self, kinds: Kinds) -> None:
+        bodies = self._stack.resources
+        _check_count(len(bodies), limits.MAX_RESOURCES, "resources")
+        schedules = {key: b["schedule"] for key, b in bodies.items() if isinstance(b, dict) and b.get("schedule")}
+        _check_count(len(schedules), limits.MAX_SCHEDULES, "resources with a `schedule` of their own")
+        if limits.json_bytes([schedules, self._stack.model_dump(include={"schedule"})]) > limits.MAX_SCHEDULE_BYTES:
+            raise BadInput(f"a stack's schedules may come to {limits.MAX_SCHEDULE_BYTES >> 10} KiB at most; split it")
+        count = weight = 0
+        for key, body in bodies.items():
+            try:
+                declaration = self._declarations[key] = declare(key, body, self._stack, kinds)
+            except BadInput as error:
+                self._note(error.problems)
+                continue
+            self._collect(declaration)
+            count += len(declaration.entry_keys)
+            weight += len(declaration.entry_keys) * source.weight(declaration.options)
+            _check_count(count, limits.MAX_RESOURCES, "resources or more")
+            if weight > source.MAX_EXPANDED:
+                message = f"with options repeated for each resource, the stack is over {source.MAX_EXPANDED >> 20} MiB"
+                raise BadInput([Problem(f"{message}; put large values in a bucket", ("resources", key))])
+
+    def _note(self, problems: Iterable[Problem]) -> None:
+        self._problems |= dict.fromkeys(problems)
+        if len(self._problems) > MAX_PROBLEMS:
+            raise BadInput(self._problems)
+
+    def _collect(self, declaration: Declaration) -> None:
+        self._note(declaration.problems)
+        declaration.problems.clear()
+
+    def _complain(self, key: str, message: str) -> None:
+        self._note([Problem(message, ("resources", key))])
 
     def _stack_keys(self, tree: dict[str, Any]) -> StackKeys:
         # `x-` keys give anchors a place to live, as in Compose files.
@@ -61,7 +99,7 @@ class _Loader:
         try:
             return StackKeys.parse(values)
         except BadInput as error:
-            self._problems += error.problems
+            self._note(error.problems)
             bad = {problem.path[0] for problem in error.problems if problem.path}
         # Going on with what is left finds the resources' problems in the same run.
         usable = {key: value for key, value in values.items() if key not in bad}
@@ -71,20 +109,18 @@ class _Loader:
             raise BadInput(self._problems) from None
 
     def manifest(self) -> Manifest:
-        count = sum(len(d.entry_keys()) for d in self._declarations.values())
-        if count > MAX_RESOURCES:
-            raise BadInput(f"{count:,} resources, and a stack may have {MAX_RESOURCES:,}; split it")
         named = {key: self._named_keys(declaration) for key, declaration in self._declarations.items()}
         for key in self._ordered({key: [self._groups[other] for other in named[key]] for key in named}):
             self._build(self._declarations[key])
+            self._collect(self._declarations[key])
         places = self._check_identities()
         self._check_uses()
         if self._stack.expires_after and self._stack.expires_at:
-            self._problems.append(Problem("give this or `expires_after`, not both", ("expires_at",)))
-        self._problems += [problem for d in self._declarations.values() for problem in d.problems]
+            self._note([Problem("give this or `expires_after`, not both", ("expires_at",))])
         if self._problems:
-            raise BadInput(dict.fromkeys(self._problems))
+            raise BadInput(self._problems)
         needs = self._needs(named, places)
+        self._check_links(needs)
         entries = tuple(self._entries[key] for key in self._ordered(needs))
         stack, projects = self._stack, {entry.project for entry in entries if entry.project}
         schedules = {STACK_SCHEDULE: stack.schedule} | {key: d.keys.schedule for key, d in self._declarations.items()}
@@ -101,18 +137,22 @@ class _Loader:
 
     def _named_keys(self, declaration: Declaration) -> list[str]:
         """The keys that it depends on or refers to, as written."""
-        named: list[tuple[Path, str]] = [(("depends_on",), key) for key in declaration.keys.depends_on or ()]
-        for use in references.uses(declaration.options):
+        named: dict[tuple[Path, str], None] = {
+            (("depends_on",), key): None for key in declaration.keys.depends_on or ()
+        }
+        for use in dict.fromkeys(references.uses(declaration.options)):
             if use.reference is None:
                 declaration.complain(use.path, references.MALFORMED)
             else:
-                named.append((use.path, use.reference.key))
+                named[use.path, use.reference.key] = None
                 self._check_reference(declaration, use, use.reference)
+            self._collect(declaration)
         for path, key in named:
             if key not in self._groups and key not in self._stack.resources:
                 self._suggestions += 1
                 hint = suggestion(key, self._groups) if self._suggestions <= _MAX_SUGGESTIONS else ""
-                declaration.complain(path, f"no resource has the key `{key}`{hint}")
+                declaration.complain(path, f"no resource has the key `{key[:200]}`{hint}")
+                self._collect(declaration)
         return list(dict.fromkeys(key for _, key in named if key in self._groups))
 
     def _check_reference(self, declaration: Declaration, use: references.Use, reference: Reference) -> None:
@@ -124,7 +164,7 @@ class _Loader:
             hint = suggestion(output, kind.outputs) or f"; it has {', '.join(kind.outputs)}"
             declaration.complain(use.path, f"a {kind.name} has no output `{output}` to refer to{hint}")
         elif target.names is not None and reference.key == target.key and not use.alone:
-            one = f"{target.entry_keys()[0]}.{reference.output}"
+            one = f"{target.entry_keys[0]}.{reference.output}"
             declaration.complain(use.path, f"{reference} is a list; inside a text, name one, such as {one}")
 
     def _ordered(self, needs: Mapping[str, Iterable[str]]) -> list[str]:
@@ -134,21 +174,43 @@ class _Loader:
             cycle = error.args[1][::-1]
             shown = cycle if len(cycle) <= 10 else [*cycle[:8], "…", cycle[-1]]
             message = f"these wait for each other: {' → '.join(shown)}"
-            self._problems.append(Problem(message, ("resources", self._groups[cycle[0]])))
-            raise BadInput(self._problems + [p for d in self._declarations.values() for p in d.problems]) from None
+            self._complain(self._groups[cycle[0]], message)
+            raise BadInput(self._problems) from None
 
     def _build(self, declaration: Declaration) -> None:
         identity = {name: declaration.options.get(name) for name in declaration.kind.identity}
         for use in references.uses(identity):
             group = use.reference and self._groups.get(use.reference.key)
-            if not group or self._declarations[group].entry_keys()[0] not in self._entries:
+            if not group or self._declarations[group].entry_keys[0] not in self._entries:
                 return  # What it refers to has problems of its own, which are the ones to report.
-        for entry, spec in declaration.entries(self._stack, self._declared_value):
-            self._entries[entry.key], self._specs[entry.key] = entry, spec
-            if len(json.dumps(entry.options, ensure_ascii=False).encode()) > MAX_RESOURCE_BYTES:
-                message = f"a resource's options may come to {MAX_RESOURCE_BYTES >> 10} KiB at most"
-                self._problems.append(Problem(message, ("resources", declaration.key)))
-                return
+        if self._fits(declaration):
+            for entry, spec in declaration.entries(self._stack, self._declared_value):
+                self._entries[entry.key], self._specs[entry.key] = entry, spec
+
+    def _fits(self, declaration: Declaration) -> bool:
+        options = declaration.options
+        if limits.json_bytes(options) > limits.MAX_OPTION_BYTES:
+            self._complain(
+                declaration.key, f"a resource's options may come to {limits.MAX_OPTION_BYTES >> 10} KiB at most"
+            )
+            return False
+        referred = sum(len(self._members(use.reference.key)) for use in references.uses(options) if use.reference)
+        size = self._footprints[declaration.key] = limits.record_bytes(options, referred)
+        if size > limits.MAX_RECORD_BYTES:
+            cause = f"its options and the {referred:,} values that it refers to" if referred else "its options"
+            self._complain(declaration.key, _too_large(cause, size))
+        return size <= limits.MAX_RECORD_BYTES
+
+    def _members(self, key: str) -> list[str]:
+        return self._declarations[key].entry_keys if key in self._declarations else [key]
+
+    def _check_links(self, needs: Mapping[str, tuple[str, ...]]) -> None:
+        dependants = Counter(other for others in needs.values() for other in others)
+        for key, entry in self._entries.items():
+            size = self._footprints[entry.group] + limits.link_bytes(len(needs[key]), dependants[key], len(needs))
+            if size > limits.MAX_RECORD_BYTES:
+                cause = f"its options, {len(needs[key]):,} dependencies and {dependants[key]:,} dependants"
+                raise BadInput([Problem(_too_large(cause, size), ("resources", entry.group))])
 
     def _declared_value(self, reference: Reference, for_identity: bool) -> str | None:
         entry = self._entries.get(reference.key)
@@ -156,9 +218,12 @@ class _Loader:
             return None
         if reference.output in entry.identity:
             return entry.identity[reference.output]
-        if for_identity and reference.output.partition(".")[0] in entry.options:
-            value = references.dig(self._specs[entry.key].model_dump(), reference.output)
-            return str(value) if isinstance(value, str | int) else None
+        output = reference.output.partition(".")[0]
+        # An identity is shown everywhere, so it takes only what the kind itself shows.
+        shown = output in self._declarations[entry.group].kind.outputs and "metadata" not in reference.output.split(".")
+        if for_identity and shown and output in entry.options:
+            value = references.dig(self._specs[entry.key].model_dump(include={output}), reference.output)
+            return str(value) if isinstance(value, str | int) and len(str(value)) <= _MAX_DECLARED_VALUE else None
         return None
 
     def _check_identities(self) -> dict[tuple[str, Location], str]:
@@ -167,7 +232,7 @@ class _Loader:
             first = places.setdefault((entry.kind, entry.location), entry.key)
             if first != entry.key:
                 message = f"`{entry.key}` and `{first}` are the same {entry.kind}; declare it once"
-                self._problems.append(Problem(message, ("resources", entry.group)))
+                self._complain(entry.group, message)
         return places
 
     def _check_uses(self) -> None:
@@ -178,6 +243,7 @@ class _Loader:
                 first, first_exclusive = users.setdefault(thing, (entry.key, exclusive))
                 if first != entry.key and (exclusive or first_exclusive):
                     declaration.complain((option,), f"`{first}` and `{entry.key}` cannot share {thing}")
+                    self._collect(declaration)
                     break
 
     def _needs(
@@ -185,16 +251,23 @@ class _Loader:
     ) -> dict[str, tuple[str, ...]]:
         sizes = Counter(entry.group for entry in self._entries.values())
         links = sum(sizes[group] * sum(sizes.get(key, 1) for key in keys) for group, keys in named.items())
-        if links > MAX_DEPENDENCIES:
-            raise BadInput(f"{links:,} dependencies between resources, and a stack may have {MAX_DEPENDENCIES:,}")
+        _check_count(links, limits.MAX_DEPENDENCIES, "dependencies between resources")
         needs = {}
         for group, declaration in self._declarations.items():
-            members = [
-                member
-                for key in named[group]
-                for member in (self._declarations[key].entry_keys() if key in self._declarations else [key])
-            ]
-            for key in declaration.entry_keys():
+            members = [member for key in named[group] for member in self._members(key)]
+            for key in declaration.entry_keys:
                 parents = [places[place] for place in declaration.kind.parents(self._specs[key]) if place in places]
                 needs[key] = tuple(dict.fromkeys(members + parents))
         return needs
+
+
+def _check_count(count: int, limit: int, things: str) -> None:
+    if count > limit:
+        raise BadInput(f"{count:,} {things}, and a stack may have {limit:,}; split it")
+
+
+def _too_large(cause: str, size: int) -> str:
+    return (
+        f"with {cause}, what is stored of this resource could reach {size >> 10:,} KiB, and the limit is "
+        f"{limits.MAX_RECORD_BYTES >> 10} KiB; split it"
+    )

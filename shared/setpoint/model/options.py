@@ -5,9 +5,11 @@ A manifest's scalars all arrive as text, so a value takes its field's type and n
 
 import difflib
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Self, get_args
+from functools import cache
+from typing import Annotated, Any, ClassVar, Self, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -15,6 +17,9 @@ from pydantic_core import ErrorDetails
 from setpoint.model.errors import BadInput, Problem
 
 MASK = "***"
+MAX_PROBLEMS = 100
+"""Checking stops once there are more. Nobody reads on, and each may cost a search for a near miss."""
+_MAX_CHOICES = 1000
 
 
 class Options(BaseModel):
@@ -42,12 +47,18 @@ class Options(BaseModel):
         try:
             return cls.model_validate(dict(values))
         except ValidationError as error:
-            raise BadInput(_problem(cls, details) for details in error.errors()) from None
+            found = error.errors(include_url=False, include_context=False)[: MAX_PROBLEMS + 1]
+            raise BadInput(_problem(cls, details) for details in found) from None
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     known = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word[:200].lower(), known, n=1)
+    word, near = word[:200].lower(), sorted(known)
+    if len(near) > _MAX_CHOICES:
+        # Comparing is slow, so among thousands only its neighbours in the alphabet are tried.
+        at = bisect(near, word)
+        near = near[max(at - 20, 0) : at + 20]
+    close = difflib.get_close_matches(word, near, n=1)
     return f"; did you mean `{known[close[0]]}`?" if close else ""
 
 
@@ -82,6 +93,19 @@ def _blocks(annotation: object) -> Iterator[type[Options]]:
         yield annotation
     for argument in get_args(annotation):
         yield from _blocks(argument)
+
+
+@cache
+def text_maps(model: type[Options]) -> frozenset[str]:
+    """The names of the options, at any depth, that map text to text."""
+    fields = model.model_fields.items()
+    inner = (text_maps(block) for _, field in fields for block in _blocks(field.annotation))
+    return frozenset(field.alias or name for name, field in fields if _is_text_map(field.annotation)).union(*inner)
+
+
+def _is_text_map(annotation: object) -> bool:
+    arguments = get_args(annotation)
+    return arguments == (str, str) if get_origin(annotation) is dict else any(map(_is_text_map, arguments))
 
 
 def matching(pattern: str, rule: str) -> AfterValidator:

@@ -7,7 +7,7 @@ from typing import Any
 
 from setpoint.model.errors import Path
 
-_TOKEN = re.compile(r"\$\$\{\{|\$\{\{(?:\s*([\w-]+(?:\[[^\]\s]+\])?)\.([\w.-]+)\s*\}\})?")
+_TOKEN = re.compile(r"\$\$\{\{|\$\{\{(?:\s*([\w-]+(?:\[[^\]\s{]+\])?)\.([\w.-]+)\s*\}\})?")
 _LITERAL, _OPEN = "$${{", "${{"
 MALFORMED = "write a reference as `${{ key.output }}`, or `$${{` for the text itself"
 
@@ -41,10 +41,11 @@ def uses(value: Any, path: Path = ()) -> Iterator[Use]:
         for index, item in enumerate(value):
             yield from uses(item, (*path, index))
     elif isinstance(value, str) and _OPEN in value:
+        whole = value.strip()
         for token in _TOKEN.finditer(value):
             if token[0] != _LITERAL:
                 reference = Reference(token[1], token[2]) if token[1] else None
-                yield Use(path, reference, token[0] == value.strip())
+                yield Use(path, reference, token[0] == whole)
 
 
 def fill(value: Any, lookup: Callable[[Reference], Any]) -> Any:
@@ -92,13 +93,19 @@ def inline(value: Any, known: Callable[[Reference], str | None]) -> Any:
 
     def replace(token: re.Match[str]) -> str:
         text = known(Reference(token[1], token[2])) if token[1] else None
-        return token[0] if text is None else text.replace(_OPEN, _LITERAL)
+        # With such an edge it could join its neighbours into a `${{`, or into an escape of one.
+        if text is None or not text.strip() or text.startswith("{") or text.endswith(("$", "{")):
+            return token[0]
+        return text.replace(_OPEN, _LITERAL)
 
     if isinstance(value, dict):
         return {key: inline(item, known) for key, item in value.items()}
     if isinstance(value, list):
         return [inline(item, known) for item in value]
-    return _TOKEN.sub(replace, value) if isinstance(value, str) and _OPEN in value else value
+    if not isinstance(value, str) or _OPEN not in value:
+        return value
+    alone = _TOKEN.fullmatch(value.strip())
+    return replace(alone) if alone and alone[1] else _TOKEN.sub(replace, value)
 
 
 def without_references(options: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +116,7 @@ def without_references(options: dict[str, Any]) -> dict[str, Any]:
 def dig(outputs: Any, path: str) -> Any:
     """The value at a dotted path of mapping keys and list positions, or `None`."""
     for part in path.split("."):
-        if isinstance(outputs, list) and part.isdecimal() and int(part) < len(outputs):
+        if isinstance(outputs, list) and part.isdecimal() and len(part) < 10 and int(part) < len(outputs):
             outputs = outputs[int(part)]
         else:
             outputs = outputs.get(part) if isinstance(outputs, dict) else None

@@ -4,6 +4,7 @@ The tree is built from the parser's events, because PyYAML's own loaders guess t
 silence, and put no bound on nesting or on what aliases expand to.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from typing import Any
 import yaml
 
 from setpoint.model.errors import BadInput, Path, Problem
+from setpoint.model.json_events import json_events
+from setpoint.model.options import MAX_PROBLEMS
 
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 32
@@ -19,12 +22,22 @@ MAX_EXPANDED = 64 * 1024 * 1024
 """Characters once aliases are expanded, with every value counted as at least `_NODE_SIZE`."""
 _NODE_SIZE = 32
 _ODD_SPACE = re.compile(rb"(^ *-?|:)\xc2?\xa0")
-_NULLS = {"", "~", "null", "Null", "NULL"}
+_NULLS = {"~", "null", "Null", "NULL"}
+_TYPES = ("str", "int", "float", "bool", "null", "timestamp", "map", "seq")
+_TAGS = {"!unsafe", *(f"tag:yaml.org,2002:{name}" for name in _TYPES)}
+_CURLY = "\u2018\u2019\u201a\u201c\u201d\u201e"
+_CURLY_QUOTED = re.compile(f"[{_CURLY}](.*[{_CURLY}]|[^{_CURLY}]*)", re.DOTALL)
+_CURLY_OPENS = re.compile(rb": +\xe2\x80[\x98\x9c\x9e]")
+_USE_STRAIGHT = 'curly quotes are not quotes to YAML; type straight ones ("), around them if they are part of the text'
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_HALF_A_CHARACTER = r"a `\u` escape gives only half of a character"
 
 
 class Mapping(dict[str, Any]):
     def __init__(self) -> None:
         self.lines: dict[str | int, int] = {}
+        self.nulls: dict[str, str] = {}
+        """How each `None` was spelt, for the mappings whose values are text."""
 
 
 class Sequence(list[Any]):
@@ -35,13 +48,23 @@ class Sequence(list[Any]):
 def read(data: bytes) -> Any:
     """Every scalar is text, or `None`. The parser itself handles byte-order marks, UTF-16 and CRLF."""
     check_size(len(data))
+    not_json = None
     try:
-        documents = _Builder(yaml.parse(data, Loader=yaml.CBaseLoader)).documents()
+        events = json_events(data)
+    except (ValueError, RecursionError) as error:
+        events, not_json = yaml.parse(data, Loader=yaml.CBaseLoader), error
+    try:
+        documents = _Builder(events).documents()
+    except UnicodeDecodeError:
+        raise BadInput("a tag is not supported; quote text that starts with `!`") from None
     except yaml.MarkedYAMLError as error:
+        if isinstance(not_json, json.JSONDecodeError) and re.match(r'\s*\{\s*"', not_json.doc):
+            raise _bad(f"not valid JSON: {not_json.msg} (column {not_json.colno})", not_json.lineno) from None
         raise BadInput([_syntax_problem(error, data)]) from None
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1
-        raise _bad(f"this is not text ({error.reason}); save the file as UTF-8", line) from None
+        fix = "take it out" if "control" in error.reason else "save the file as UTF-8"
+        raise _bad(f"a character on this line cannot be read ({error.reason}); {fix}", line) from None
     if len(documents) > 1:
         raise _bad("a second document starts here; one file is one stack", documents[1][1])
     return documents[0][0] if documents else None
@@ -57,12 +80,23 @@ def as_text(value: object, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise BadInput(f"nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, dict):
-        return {str(key): as_text(item, depth + 1) for key, item in value.items()}
+        return {as_text(str(key)): as_text(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
         return [as_text(item, depth + 1) for item in value]
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise BadInput(_HALF_A_CHARACTER)
     return None if value is None else str(value)
+
+
+def weight(value: Any) -> int:
+    """What it counts towards `MAX_EXPANDED`."""
+    if isinstance(value, dict):
+        return _NODE_SIZE + sum(weight(key) + weight(item) for key, item in value.items())
+    if isinstance(value, list):
+        return _NODE_SIZE + sum(map(weight, value))
+    return _NODE_SIZE + (len(value) if isinstance(value, str) else 0)
 
 
 def line_of(tree: Any, path: Path) -> int | None:
@@ -102,18 +136,21 @@ class _Builder:
     def _node(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                message = f"no anchor `&{event.anchor}` ends before this alias; quote text that starts with `*`"
-                raise _bad(message, _line(event))
+                # Neither this nor an unknown tag is repeated: it may be a password that lacks its quotes.
+                raise _bad(
+                    "no anchor of this name ends before this alias; quote text that starts with `*`", _line(event)
+                )
             node = self._anchors[event.anchor]
             self._grow(node.size, depth + node.height, event)
             return node.value
-        if event.tag and not event.tag.startswith("tag:yaml.org,2002:") and event.tag != "!unsafe":
-            raise _bad(f"the tag `{event.tag}` is not supported; write the value itself", _line(event))
+        if event.tag and event.tag not in _TAGS:
+            tag = "the tag `!vault`" if event.tag == "!vault" else "this tag"
+            raise _bad(f"{tag} is not supported; write the value itself, in quotes if it starts with `!`", _line(event))
         size, deepest, self._deepest = self._size, self._deepest, depth
         self._grow(_NODE_SIZE + len(getattr(event, "value", "")), depth, event)
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = None if event.implicit[0] and event.value in _NULLS else event.value
+            value = _scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._sequence(depth + 1)
         else:
@@ -135,7 +172,9 @@ class _Builder:
         items = Sequence()
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             items.lines[len(items)] = _line(event)
-            items.append(self._node(event, depth))
+            value = self._node(event, depth)
+            # A list has no omitted items, so there `null` can only be the word.
+            items.append(_null_spelling(event) if value is None else value)
         return items
 
     def _mapping(self, depth: int) -> Mapping:
@@ -145,19 +184,42 @@ class _Builder:
             key = event.value if isinstance(event, yaml.ScalarEvent) else key
             if not isinstance(key, str):
                 raise _bad("a key must be text. `{{ x }}` is not expanded; a reference is `${{ key.output }}`", line)
-            value = self._node(next(self._events), depth)
+            value = self._node(written := next(self._events), depth)
             if key == "<<" and getattr(event, "implicit", (False,))[0]:
                 merges += [(item, line) for item in (value if isinstance(value, list) else [value])]
             elif key in own:
-                self._duplicates.append(Problem(f"`{key}` is already on line {own.lines[key]}", line=line))
+                self._duplicates.append(Problem(f"`{key[:100]}` is already on line {own.lines[key]}", line=line))
+                if len(self._duplicates) > MAX_PROBLEMS:
+                    raise BadInput(self._duplicates)
             else:
                 own[key], own.lines[key] = value, line
+                if value is None and (spelling := _null_spelling(written)):
+                    own.nulls[key] = spelling
         for merged, line in merges:
             if not isinstance(merged, Mapping):
                 raise _bad("`<<` takes a mapping, or a list of them", line)
             for key in (key for key in merged if key not in own):
                 own[key], own.lines[key] = merged[key], merged.lines[key]
+                if key in merged.nulls:
+                    own.nulls[key] = merged.nulls[key]
         return own
+
+
+def _scalar(event: Any) -> str | None:
+    text: str = event.value
+    if not event.implicit[0]:
+        if _SURROGATE.search(text):
+            raise _bad(_HALF_A_CHARACTER, _line(event))
+        return None if event.tag == "tag:yaml.org,2002:null" else text
+    if _CURLY_QUOTED.fullmatch(text):
+        raise _bad(_USE_STRAIGHT, _line(event))
+    if event.anchor and not text:
+        raise _bad("this anchor has no value; quote text that starts with `&`", _line(event))
+    return None if not text or text in _NULLS else text
+
+
+def _null_spelling(event: Any) -> str | None:
+    return event.value or None if isinstance(event, yaml.ScalarEvent) and event.implicit[0] else None
 
 
 def _line(event: Any) -> int:
@@ -183,6 +245,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, data: bytes) -> Problem:
         message = "a tab indents this line, and YAML indents with spaces only"
     elif text.lstrip().startswith(b"```"):
         message = "this is a Markdown fence; take it out"
+    elif _CURLY_OPENS.search(text):
+        message = _USE_STRAIGHT
+    elif "Unicode character escape" in message:
+        message += r". Type the character itself, or write it as in `\U0001F600`"
     elif b"${{" in text:
         message += ". Inside [ ] or { }, put a reference in quotes"
     return Problem(message, line=index + 1)

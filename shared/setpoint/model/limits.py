@@ -1,0 +1,42 @@
+"""How large a stack may be. Firestore holds each resource, and the stack itself, in one document of 1 MiB."""
+
+import json
+from typing import Any
+
+MAX_RESOURCES = 10_000
+MAX_DEPENDENCIES = 200_000
+MAX_SCHEDULES = 1_000
+MAX_SCHEDULE_BYTES = 256 * 1024
+MAX_OPTION_BYTES = 512 * 1024
+MAX_RECORD_BYTES = 900 * 1024
+"""The rest of the document is for history, reasons and the outputs that every resource has."""
+
+_COPIES = 8
+"""A setting is also among what was applied, the outputs, both sides of a difference, and an unsent event."""
+_REFERENCE_BYTES = 256
+_LINK_BYTES = 23
+
+
+def json_bytes(value: Any) -> int:
+    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass"))
+
+
+def record_bytes(options: Any, referred: int) -> int:
+    """What a record may grow to, without its links. `referred` counts the values that it takes from others."""
+    return json_bytes(options) + (_COPIES - 1) * json_bytes(_shown(options)) + _REFERENCE_BYTES * referred
+
+
+def link_bytes(needs: int, dependants: int, resources: int) -> int:
+    """On the way down it waits for its dependants' dependants too, which may be the whole stack."""
+    return _LINK_BYTES * (needs + dependants + (resources if dependants else 0))
+
+
+def _shown(value: Any) -> Any:
+    """Metadata values are masked everywhere but in the options, so they are stored once."""
+    if isinstance(value, dict):
+        return {key: _keys(item) if key == "metadata" else _shown(item) for key, item in value.items()}
+    return [_shown(item) for item in value] if isinstance(value, list) else value
+
+
+def _keys(metadata: Any) -> list[str]:
+    return list(metadata) if isinstance(metadata, dict) else []
