@@ -51,6 +51,7 @@ PAST = {
     "options repeated": lambda: {"web": vm(instance_names=names(5000), metadata={"a": "x" * 100_000})},
     "512 KiB at most": lambda: {"web": vm(metadata=dict.fromkeys("abc", "x" * 200_000))},
     "with its options, what is stored": lambda: {"txt": record("x" * 200_000, type="TXT")},
+    "could reach 1,4": lambda: {"txt": record("ü" * 20_000, type="TXT")},
     "the 5,000 values that it refers to": lambda: {
         "web": vm(instance_names=names(5000)),
         "www": record("${{ web.public_ip }}"),

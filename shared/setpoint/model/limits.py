@@ -13,6 +13,8 @@ MAX_RECORD_BYTES = 900 * 1024
 
 _COPIES = 8
 """A setting is also among what was applied, the outputs, both sides of a difference, and an unsent event."""
+_ESCAPE_BYTES = 5
+"""Cloud DNS spells each byte beyond ASCII as a backslash and three digits, and JSON doubles the backslash."""
 _REFERENCE_BYTES = 256
 _LINK_BYTES = 23
 
@@ -23,7 +25,9 @@ def json_bytes(value: Any) -> int:
 
 def record_bytes(options: Any, referred: int) -> int:
     """What a record may grow to, without its links. `referred` counts the values that it takes from others."""
-    return json_bytes(options) + (_COPIES - 1) * json_bytes(_shown(options)) + _REFERENCE_BYTES * referred
+    shown = json.dumps(_shown(options), ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass")
+    copy = sum(1 if byte < 128 else _ESCAPE_BYTES for byte in shown)
+    return json_bytes(options) + (_COPIES - 1) * copy + _REFERENCE_BYTES * referred
 
 
 def link_bytes(needs: int, dependants: int, resources: int) -> int:
