@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.support import wiretap
 from tests.support.world import World
 
 
@@ -18,7 +19,8 @@ def _refuse_other_hosts(event, arguments):
         pytest.fail(f"a test tried to reach {host}")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.pluginmanager.register(wiretap)
     sys.addaudithook(_refuse_other_hosts)
 
 

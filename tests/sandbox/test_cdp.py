@@ -1,7 +1,6 @@
 import base64
 import json
 import os
-from datetime import datetime
 
 import pytest
 from asn1crypto import keys
@@ -101,32 +100,9 @@ class Cdp:
         return list(dict.fromkeys(seen))
 
 
-def check_schema(value, schema, definitions):
-    schema = definitions[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
-    types = {"object": dict, "array": list, "string": str, "integer": int, "boolean": bool}
-    assert type(value) is types[schema["type"]], (value, schema)
-    assert value in schema.get("enum", [value])
-    if schema.get("format") == "date-time":
-        datetime.fromisoformat(value)
-    if isinstance(value, dict):
-        assert set(schema.get("required", [])) <= set(value)
-        for field, inner in value.items():
-            check_schema(inner, schema.get("additionalProperties") or schema["properties"][field], definitions)
-    elif isinstance(value, list):
-        for item in value:
-            check_schema(item, schema["items"], definitions)
-
-
 @pytest.fixture
 def cdp(models, sandbox, clock):
-    """Also holds every reply that the test got to Cloudera's model."""
-    yield Cdp(models, sandbox, clock)
-    for call in sandbox.calls:
-        assert call.status != 501, call.reply
-        if call.status == 200:
-            model = models.load_service_data(call.name.split(".")[1])
-            schema = model["paths"][call.path]["post"]["responses"][200]["schema"]
-            check_schema(call.reply, schema, model["definitions"])
+    return Cdp(models, sandbox, clock)
 
 
 @pytest.mark.parametrize("cloud", BODIES)

@@ -1,7 +1,4 @@
 import base64
-import json
-from functools import cache
-from importlib.resources import files
 from ipaddress import IPv4Network
 
 import pytest
@@ -9,6 +6,7 @@ from google.api_core import exceptions
 from google.cloud import container_v1
 
 from setpoint_sandbox import Fault
+from tests.support.schemas import discovery
 
 ZONE, REGION = "europe-west1-b", "europe-west1"
 PARENT = f"projects/acme/locations/{ZONE}"
@@ -16,24 +14,6 @@ NAME = f"{PARENT}/clusters/main"
 POOL = f"{NAME}/nodePools/default-pool"
 MAIN = ("acme", ZONE, "main")
 LIMITS = [{"resource_type": "cpu", "maximum": 8}, {"resource_type": "memory", "maximum": 32}]
-
-
-@cache
-def discovery():
-    return json.loads((files("googleapiclient") / "discovery_cache/documents/container.v1.json").read_text())
-
-
-def check_schema(value, schema):
-    schema = discovery()["schemas"].get(schema.get("$ref"), schema)
-    types = {"object": dict, "array": list, "string": str, "integer": int, "boolean": bool, "number": float}
-    assert type(value) is types[schema["type"]], (value, schema)
-    assert value in schema.get("enum", [value])
-    if isinstance(value, dict):
-        for field, inner in value.items():
-            check_schema(inner, schema.get("additionalProperties") or schema["properties"][field])
-    elif isinstance(value, list):
-        for item in value:
-            check_schema(item, schema["items"])
 
 
 class Gke:
@@ -69,16 +49,7 @@ class Gke:
 
 @pytest.fixture
 def gke(connect, sandbox, zone):
-    """Also holds every reply that the test got to the discovery document."""
-    yield Gke(connect(container_v1.ClusterManagerClient, sandbox), zone.at(f"v1/{PARENT}"))
-    for call in sandbox.calls:
-        assert call.status != 501, call.reply
-        if call.name.startswith("container.") and call.status == 200:
-            *resources, method = call.name.split(".")[1:]
-            node = discovery()
-            for resource in resources:
-                node = node["resources"][resource]
-            check_schema(call.reply, node["methods"][method]["response"])
+    return Gke(connect(container_v1.ClusterManagerClient, sandbox), zone.at(f"v1/{PARENT}"))
 
 
 def at(message, path):
@@ -283,7 +254,7 @@ def test_a_bad_change_is_refused(gke, call, message):
 def test_every_plain_update_lands_on_a_field_of_its_own_type(gke):
     gke.create()
     accepted = 0
-    for field, schema in discovery()["schemas"]["ClusterUpdate"]["properties"].items():
+    for field, schema in discovery("container.v1")["schemas"]["ClusterUpdate"]["properties"].items():
         value = {} if "$ref" in schema else schema["enum"][1] if "enum" in schema else True
         accepted += gke.api.send("PUT", "clusters/main", {"update": {field: value}}).ok
         gke.api.wait()
