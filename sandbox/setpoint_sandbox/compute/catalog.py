@@ -81,14 +81,19 @@ def machine_of(instance: Json) -> Machine:
 def machine_type_link(reference: str, zone: str) -> str:
     field = "resource.machineType"
     name = names.leaf(names.resolve_in_zone(reference, field, zone, "machineTypes"))
-    machine = find_machine(name)
-    if machine is None:
+    if find_machine(name) is None:
         why = f"Machine type with name '{name}' does not exist in zone '{names.leaf(zone)}'."
         raise invalid(field, reference, why)
-    # A custom type with the size of a predefined one reads back under that name.
-    if name not in _PREDEFINED:
-        name = next((known for known, same in _PREDEFINED.items() if same == machine), name)
     return names.link(f"{zone}/machineTypes/{name}")
+
+
+def predefined_link(link: str) -> str:
+    """The link to the predefined machine type of the same size, if there is one."""
+    collection, _, name = link.rpartition("/")
+    if name in _PREDEFINED:
+        return link
+    machine = find_machine(name)
+    return next((f"{collection}/{known}" for known, same in _PREDEFINED.items() if same == machine), link)
 
 
 def routes() -> list[Route]:

@@ -57,6 +57,8 @@ class Images(Collection):
 
     def source(self, reference: str, field: str, scope: str) -> Json:
         """The image that a disk would be made from, given its URL or its family's."""
+        # A family's view from the VM's own zone. Images reach every zone at once here.
+        reference = reference.replace("/zones/-/imageFamilyViews/", "/global/images/family/")
         path = names.resolve(reference, field, scope, names.GLOBAL, "images(?:/family)?")
         if "/images/family/" in path:
             return self._newest(path.split("/")[1], names.leaf(path))

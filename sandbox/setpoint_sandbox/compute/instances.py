@@ -2,12 +2,14 @@
 
 from setpoint_sandbox.compute import names
 from setpoint_sandbox.compute.addresses import Addresses
+from setpoint_sandbox.compute.catalog import predefined_link
 from setpoint_sandbox.compute.collection import Collection
 from setpoint_sandbox.compute.disks import Disks
 from setpoint_sandbox.compute.interfaces import Interfaces
 from setpoint_sandbox.compute.listing import LIST_QUERY, Listing
 from setpoint_sandbox.compute.networks import Subnetworks
 from setpoint_sandbox.compute.operations import Operations
+from setpoint_sandbox.compute.variants import Variants
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.core.routing import Request, Route
 from setpoint_sandbox.core.shapes import present
@@ -30,11 +32,13 @@ class Instances(Collection):
         disks: Disks,
         addresses: Addresses,
         subnetworks: Subnetworks,
+        variants: Variants,
     ) -> None:
         super().__init__(world, operations)
         self.disks = disks
         self.interfaces = Interfaces(addresses, subnetworks)
         self._addresses = addresses
+        self._variants = variants
         disks.on_resize = self._follow_resize
 
     def routes(self) -> list[Route]:
@@ -46,6 +50,8 @@ class Instances(Collection):
 
     def save(self, path: str, instance: Json) -> None:
         after = present(instance)
+        if self._variants.renames_custom_machines:
+            after["machineType"] = predefined_link(after["machineType"])
         if after["status"] in _POWERED + _UNPOWERED:
             powered = after["status"] in _POWERED
             after["networkInterfaces"] = [self.interfaces.addressed(n, powered) for n in after["networkInterfaces"]]

@@ -16,7 +16,9 @@ ZONAL = PROJECT + "/zones/{zone}"
 NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
 _ORIGIN = "https://www.googleapis.com/compute/v1/"
-_ANY_ORIGIN = re.compile(r"^(?:https://(?:www|compute)\.googleapis\.com/compute/(?:v1|beta))?/")
+# gcloud makes its links from the endpoint that it was given, so the sandbox's own origin counts as Google's.
+_HOSTS = r"https://(?:www|compute)\.googleapis\.com|http://(?:127\.0\.0\.1|localhost):[0-9]+"
+_ANY_ORIGIN = re.compile(rf"^(?:(?:{_HOSTS})/compute/(?:v1|beta))?/")
 _REGION = r"[a-z]+-[a-z]+[1-9][0-9]?"
 _ZONE = _REGION + "-[a-z]"
 _SCOPES = {GLOBAL: "global", REGIONAL: f"regions/{_REGION}", ZONAL: f"zones/{_ZONE}"}

@@ -7,6 +7,7 @@ from http.client import responses
 
 from setpoint_sandbox.compute import names
 from setpoint_sandbox.compute.listing import LIST_QUERY, Listing
+from setpoint_sandbox.compute.variants import Variants
 from setpoint_sandbox.core.errors import ApiError, Json, invalid
 from setpoint_sandbox.core.routing import Handler, Request, Route
 from setpoint_sandbox.core.table import Row, Table
@@ -37,8 +38,9 @@ def _nothing() -> None:
 
 
 class Operations:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, variants: Variants) -> None:
         self._world = world
+        self._variants = variants
         self._all = Table()
         self._running = Table()
         self._requests: dict[tuple[str, str], _Accepted] = {}
@@ -79,7 +81,7 @@ class Operations:
         operation = self._describe(request, target)
         path = names.path_of(operation["selfLink"])
         self._all[path] = self._running[path] = operation
-        if request_id := request.query.get("requestId"):
+        if self._variants.remembers_request_ids and (request_id := request.query.get("requestId")):
             self._requests[request.project, request_id] = _Accepted(_identity(request), path)
         doom = request.doom()
 
@@ -90,6 +92,8 @@ class Operations:
             ending = {"status": "DONE", "progress": 100, "endTime": self._world.timestamp()}
             self._all[path] = operation | ending | failure
             del self._running[path]
+            if not self._variants.keeps_operations:
+                self.forget_finished()
 
         self._world.after(self._world.op_seconds, end)
         return operation

@@ -10,6 +10,7 @@ from setpoint_sandbox.compute.instances import Instances
 from setpoint_sandbox.compute.networks import Networks, Subnetworks
 from setpoint_sandbox.compute.operations import Operations
 from setpoint_sandbox.compute.power import Power
+from setpoint_sandbox.compute.variants import Variants
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.core.routing import Route
 from setpoint_sandbox.core.world import World
@@ -17,14 +18,15 @@ from setpoint_sandbox.core.world import World
 
 class Compute:
     def __init__(self, world: World) -> None:
+        self.variants = Variants()
         self._world = world
-        self._operations = operations = Operations(world)
+        self._operations = operations = Operations(world, self.variants)
         self._images = Images(world, operations)
         self._networks = Networks(world, operations)
         self._subnetworks = subnetworks = Subnetworks(world, operations, self._networks)
         addresses = Addresses(world, operations, subnetworks)
         disks = Disks(world, operations, self._images)
-        instances = Instances(world, operations, disks, addresses, subnetworks)
+        instances = Instances(world, operations, disks, addresses, subnetworks, self.variants)
         self._power = Power(instances)
         self._routes = [
             *catalog.routes(),

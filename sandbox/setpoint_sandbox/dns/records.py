@@ -68,7 +68,7 @@ class Records:
     def _patch(self, request: Request) -> Json:
         old = self._get(request)
         new = rrsets.stored_form(old | request.body, self._zones.contents(request).origin, "entity.rrset")
-        if rrsets.title(new) != rrsets.title(old):
+        if rrsets.key(new["name"], new["type"]) != rrsets.key(old["name"], old["type"]):
             raise errors.invalid("entity.rrset.name", rrsets.title(new))
         self._change(request, [old], [new])
         return new

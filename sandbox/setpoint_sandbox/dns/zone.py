@@ -4,17 +4,19 @@ from setpoint_sandbox.core.errors import ApiError, Json
 from setpoint_sandbox.core.table import Table
 from setpoint_sandbox.core.world import World
 from setpoint_sandbox.dns import errors, rrsets
+from setpoint_sandbox.dns.variants import Variants
 
 _MOST_PER_CHANGE = 1000
 
 
 class Zone:
-    def __init__(self, world: World, origin: str, name_servers: list[str]) -> None:
+    def __init__(self, world: World, origin: str, name_servers: list[str], variants: Variants) -> None:
         self.origin = origin
         self.rrsets = Table()
         self.changes: list[Json] = []
         self.operations: dict[str, Json] = {}
         self._world = world
+        self._variants = variants
         soa = f"{name_servers[0]} cloud-dns-hostmaster.google.com. 1 21600 3600 259200 300"
         apex = {"name": origin, "ttl": 21600}
         self.change([], [apex | {"type": "NS", "rrdatas": name_servers}, apex | {"type": "SOA", "rrdatas": [soa]}])
@@ -28,7 +30,7 @@ class Zone:
             raise errors.over_quota("rrsetAdditionsPerChange" if additions else "rrsetDeletionsPerChange")
         removed = self._deletions(deletions)
         added = self._additions(additions, removed)
-        for name in dict.fromkeys(rrset["name"] for rrset in (added | removed).values()):
+        for name in dict.fromkeys(rrset["name"].lower() for rrset in (added | removed).values()):
             self._check_name(name, removed, added)
         for key in removed:
             del self.rrsets[key]
@@ -42,11 +44,12 @@ class Zone:
             field = f"entity.change.deletions[{index}]"
             rrset = rrsets.stored_form(body, self.origin, field)
             key = rrsets.key(rrset["name"], rrset["type"])
-            if key not in self.rrsets or key in removed:
+            stored = None if key in removed else self.rrsets.get(key)
+            if stored is None and self._variants.absent_deletion == 404:
                 raise errors.not_found(field, rrsets.title(rrset))
-            if rrset != self.rrsets[key]:
+            if stored is None or rrset | {"name": stored["name"]} != stored:
                 raise ApiError(412, "conditionNotMet", f"Precondition not met for '{field}'")
-            removed[key] = rrset
+            removed[key] = stored
         return removed
 
     def _additions(self, asked: list[Json], removed: dict[str, Json]) -> dict[str, Json]:
@@ -57,13 +60,13 @@ class Zone:
             key = rrsets.key(rrset["name"], rrset["type"])
             if key in added or (key in self.rrsets and key not in removed):
                 raise errors.already_exists(field, rrsets.title(rrset))
-            added[key] = rrset
+            added[key] = rrset | {"name": body["name"]} if self._variants.keeps_case else rrset
         return added
 
     def _check_name(self, name: str, removed: dict[str, Json], added: dict[str, Json]) -> None:
         """Check the types that the name would have after the change."""
         kept = {rrset["type"] for key, rrset in self.rrsets.scan(f"{name} ") if key not in removed}
-        types = kept | {rrset["type"] for rrset in added.values() if rrset["name"] == name}
+        types = kept | {rrset["type"] for rrset in added.values() if rrset["name"].lower() == name}
         if "CNAME" in types and len(types) > 1:
             message = f"The DNS name '{name}' may have either one CNAME record set or sets of other types."
             raise ApiError(400, "cnameResourceRecordSetConflict", message)

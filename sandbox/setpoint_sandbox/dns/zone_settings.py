@@ -49,6 +49,9 @@ _DEFAULT_KEYS: list[Json] = [
 
 def stored_form(asked: Json, has_network: Callable[[str], bool]) -> Json:
     zone = present({"visibility": "public"} | asked)
+    # Terraform sends a public zone with an empty list of networks, which says no more than leaving it out.
+    if zone["visibility"] == "public" and not present(zone.get("privateVisibilityConfig", {})):
+        zone.pop("privateVisibilityConfig", None)
     _check_basics(zone)
     _check_visibility(zone)
     if config := zone.get("dnssecConfig"):

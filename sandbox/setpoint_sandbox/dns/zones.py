@@ -8,6 +8,7 @@ from setpoint_sandbox.core.shapes import conform
 from setpoint_sandbox.core.table import Page, Table
 from setpoint_sandbox.core.world import World
 from setpoint_sandbox.dns import errors, zone_settings
+from setpoint_sandbox.dns.variants import Variants
 from setpoint_sandbox.dns.zone import Zone
 
 ZONES = "/dns/v1/projects/{project}/managedZones"
@@ -22,8 +23,9 @@ _ASSIGNED = ("id", "creationTime", "nameServers")
 
 
 class Zones:
-    def __init__(self, world: World, has_network: Callable[[str], bool]) -> None:
+    def __init__(self, world: World, has_network: Callable[[str], bool], variants: Variants) -> None:
         self._world = world
+        self._variants = variants
         self._has_network = has_network
         self._documents = Table()
         self._contents: dict[str, Zone] = {}
@@ -66,7 +68,7 @@ class Zones:
             "creationTime": self._world.timestamp(),
             "nameServers": servers,
         }
-        self._contents[key] = Zone(self._world, zone["dnsName"], servers)
+        self._contents[key] = Zone(self._world, zone["dnsName"], servers, self._variants)
         self._documents[key] = zone | assigned
         return self._documents[key]
 

@@ -1,0 +1,13 @@
+"""Where Google does not say what Compute Engine does, a test can have it either way."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Variants:
+    # The window for repeating a request id is undocumented. False runs a repeat afresh, and no filter finds the id.
+    remembers_request_ids: bool = True
+    # False forgets an operation as it ends, which is what a client sees that comes back hours later.
+    keeps_operations: bool = True
+    # Whether a custom machine type with the size of a predefined one reads back under that name.
+    renames_custom_machines: bool = True
