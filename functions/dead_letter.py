@@ -5,7 +5,7 @@ from flask import Request
 from setpoint.engine.intake import take_dead_letter
 from setpoint.runtime.function import log
 from setpoint.runtime.hosted import Hosted
-from setpoint.runtime.triggers import message_of
+from setpoint.runtime.triggers import message_of, upload_of
 
 
 def on_dead_letter(hosted: Hosted, request: Request) -> None:
@@ -14,4 +14,4 @@ def on_dead_letter(hosted: Hosted, request: Request) -> None:
     # Logged first, since the store may be what is down. Never the data, which may hold a manifest's secrets.
     fields = {"event": "dead_letter", "subscription": subscription, "object": message.attributes.get("objectId")}
     log.error("a message was given up in %s", subscription, extra={"fields": fields})
-    take_dead_letter(hosted.engine, message, subscription)
+    take_dead_letter(hosted.engine, message, subscription, upload_of(request))

@@ -207,3 +207,32 @@ def test_explain_names_the_rule_and_what_comes_next(world):
     assert ("Next", "Tue 2027-01-05 08:00 CET (in 12h): the schedule's start") in explained()
     world.start(until="2027-01-04T23:00+01:00")
     assert dict(explained())["Power"].startswith("held running until Mon 2027-01-04 23:00 CET")
+
+
+def test_a_replacement_during_an_override_still_goes_back(world):
+    manifest = office(world)
+    world.run_to("2027-01-04 20:00")
+    world.start(**{"for": "1h"})
+    world.apply(manifest | stack(web=vm(name="next", allow="replace")))
+    world.run_to("2027-01-04 21:05")
+    assert world.vms() == {"next": "TERMINATED"}
+
+
+def test_editing_the_schedule_during_a_pause_loses_no_boundary(world):
+    manifest = office(world)
+    world.run_to("2027-01-05 07:00")
+    world.command("pause")
+    world.run_to("2027-01-05 09:00")
+    world.apply(manifest | {"schedule": OFFICE_HOURS | {"holidays": "2027-12-24"}})
+    world.command("resume")
+    assert world.vms() == {"web": "RUNNING"}
+
+
+def test_a_command_follows_a_renamed_key_and_ends_with_a_removed_one(world):
+    world.apply(stack(web=vm(state="started")))
+    world.stop(only="web")
+    world.apply(stack(front=vm(name="web", state="started")))
+    assert world.vms() == {"web": "TERMINATED"}
+    world.apply({"resources": {}})
+    world.apply(stack(front=vm(name="other")))
+    assert world.vms()["other"] == "RUNNING"

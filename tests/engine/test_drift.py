@@ -247,3 +247,30 @@ def test_a_scope_is_no_longer_watched_once_it_is_empty(world):
     world.destroy()
     world.run_for(800)
     assert world.engine.state.watches.find() == []
+
+
+@pytest.mark.parametrize("mode", ["repair", "report"])
+def test_a_check_does_not_create_what_was_blocked_as_someone_elses(world, mode):
+    world.add_vms("web")
+    world.apply({"drift": mode} | stack(web=vm(machine_type="e2-micro")))
+    world.by_hand("delete", "web")
+    assert world.check_drift()["web"].phase == "failed"
+    assert world.writes() == []
+
+
+def test_under_report_a_check_does_not_finish_a_blocked_edit(world):
+    for machine_type in ("e2-small", "e2-micro"):
+        world.apply({"drift": "report"} | stack(web=vm(machine_type=machine_type)))
+    world.by_hand("stop", "web")
+    assert "takes an apply" in world.check_drift()["web"].reason
+    assert world.writes() == []
+
+
+def test_under_report_an_unrelated_request_does_not_repair_power(world):
+    world.apply({"drift": "report"} | stack(web=vm(state="started"), db=vm()))
+    world.by_hand("stop", "web")
+    world.command("pause")
+    world.command("resume")
+    world.stop(only="db")
+    assert world.writes() == ["compute.instances.stop"]
+    assert world.start()["web"].actions == ("start",)

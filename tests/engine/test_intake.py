@@ -272,3 +272,42 @@ def test_the_sweep_passes_over_a_family_that_was_switched_off(world):
     world.clock.sleep(3600)
     world.engine.sweep()
     assert {wake.family for _, _, wake in world.queue.heap} == {"dns"}
+
+
+def test_commands_for_different_resources_do_not_supersede_each_other(world):
+    world.apply(stack(a=vm(), b=vm(), c=vm()))
+    world.clock.sleep(100)
+    send(world, {"action": "stop", "stack": "shop", "only": "a"})
+    send(world, {"action": "stop", "stack": "shop", "only": "b"}, age=130)
+    send(world, {"action": "start", "stack": "shop", "only": "a"}, age=300)
+    assert len(world.told("rejected")) == 1
+    send(world, {"action": "start", "stack": "shop"}, age=365)
+    assert world.vms() == {"a": "TERMINATED", "b": "RUNNING", "c": "RUNNING"}
+
+
+def test_a_late_approval_does_not_approve_a_later_revision(world):
+    send(world, {"action": "apply", "manifest": team("a") | {"prune": True}})
+    approval = message(world, {"action": "approve", "stack": "shop"})
+    deliver(world, message(world, {"action": "apply", "manifest": HEAD | {"prune": True, "resources": {}}}), approval)
+    assert "superseded" in world.told("rejected")[0]["reason"]
+    assert world.vms() == {"web": "RUNNING"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"action": "stop", "kind": "gce_instance", "name": "a", "zone": ZONE, "instance_names": ["a", "b"]},
+        {"action": "stop", "stack": "shop", "request_id": "\ud83d"},
+        {"action": "stop", "stack": "shop", "only": ["\ud83d"]},
+    ],
+)
+def test_an_odd_message_is_rejected_and_not_retried(world, body):
+    world.apply(team("a"))
+    send(world, body)
+    assert len(world.told("rejected")) == 1
+
+
+def test_an_upload_that_is_given_up_reaches_its_uploader(world, bucket):
+    bucket.deliver(bucket.put("shop.yaml", team("a")))
+    take_dead_letter(world.engine, message(world), "sub", bucket.put("shop.yaml", team("b"), request_id="u-2"))
+    assert [rejection.request.id for rejection in world.engine.rejections("shop")] == ["u-2"]

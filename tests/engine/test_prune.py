@@ -54,9 +54,13 @@ def test_what_is_renamed_or_now_only_observed_is_not_pruned(world):
     assert len(world.vms()) == 3
 
 
-def test_a_name_whose_prune_is_held_still_gives_up_a_stopped_vms_address(world):
+def test_what_a_held_prune_would_delete_is_looked_after_meanwhile(world):
     names = {f"n{n}": site()["resources"]["www"] | {"name": f"n{n}.dev.example.com."} for n in range(4)}
     world.apply(PRUNE | stack(**site()["resources"], **names))
     assert world.apply(PRUNE | stack(domain=DOMAIN, web=vm()))["www"].phase == "blocked"
     world.stop()
     assert (world.vms(), world.record_set(WWW)) == ({"web": "TERMINATED"}, None)
+    assert world.apply(PRUNE | {"resources": {}})["web"].phase == "blocked"
+    report = world.start()
+    assert {row.phase for row in report.rows} == {"blocked"}
+    assert world.record_set(WWW)["rrdatas"] == [report["web"].outputs["public_ip"]]

@@ -148,3 +148,77 @@ def test_a_held_state_reaches_new_matches_and_undoes_a_start_by_hand(world):
     world.add_vms("b", **DEV)
     world.run_for(800)
     assert on(world) == []
+
+
+def tell(world, action, age=0, **body):
+    take_message(
+        world.engine, Message(str(world.clock()), world.clock() - age, json.dumps(body).encode(), {"action": action})
+    )
+    world.run_for(60)
+
+
+ONE = {"kind": "gce_instance", "name": "a", "zone": ZONE}
+
+
+def test_matches_are_checked_for_drift_from_the_first_apply(world):
+    world.add_vms("a", **DEV)
+    world.apply(stack(dev=SELECTOR | {"state": "stopped"}))
+    world.by_hand("start", "a")
+    world.run_for(800)
+    assert on(world) == []
+
+
+@pytest.mark.parametrize("edited", [{"dev": SELECTOR | {"zones": ZONE}}, {"renamed": SELECTOR}])
+def test_an_edit_at_night_does_not_forget_whom_it_stopped(world, edited):
+    world.run_to("2027-01-04 12:00")
+    world.add_vms("a", **DEV)
+    world.apply({"schedule": OFFICE_HOURS} | stack(dev=SELECTOR))
+    world.run_to("2027-01-04 20:00")
+    world.apply({"schedule": OFFICE_HOURS} | stack(**edited))
+    world.run_to("2027-01-05 08:05")
+    assert on(world) == ["a"]
+
+
+def test_a_match_in_trouble_neither_replays_the_boundary_nor_ends_the_searches(world):
+    world.run_to("2027-01-04 12:00")
+    world.add_vms("a", "stuck", **DEV)
+    world.sandbox.inject(Fault("*.stop", "stuck", times=None, status=403, reason="forbidden"))
+    manifest = {"schedule": OFFICE_HOURS} | stack(dev=SELECTOR)
+    world.apply(manifest)
+    world.run_to("2027-01-04 20:00")
+    world.by_hand("start", "a")
+    assert world.apply(manifest)["dev[stuck]"].phase == "failed"
+    assert on(world) == ["a", "stuck"]
+    world.stop()
+    world.add_vms("new", **DEV)
+    world.run_for(800)
+    assert on(world) == ["stuck"]
+
+
+def test_a_selector_with_too_many_matches_is_not_rewritten_by_quiet_checks(world):
+    world.add_vms("a", "b", **DEV)
+    world.apply(stack(dev=SELECTOR | {"max_matches": 1}))
+    version = world.engine.record("shop", "dev").version
+    world.run_for(1500)
+    assert world.engine.record("shop", "dev").version == version
+
+
+def test_a_command_without_a_stack_outranks_an_enforcing_selector_while_it_lasts(world):
+    world.add_vms("a", **DEV)
+    world.apply(stack(dev=SELECTOR | {"schedule": OFFICE_HOURS | {"enforce": True}}))
+    tell(world, "start", **ONE, **{"for": "1h"})
+    world.run_for(3000)
+    assert on(world) == ["a"]
+    world.run_for(800)
+    assert on(world) == []
+
+
+def test_among_commands_without_a_stack_the_latest_wins(world):
+    world.add_vms("a", **DEV)
+    tell(world, "stop", label="env=dev", **{"for": "1h"})
+    tell(world, "stop", **ONE)
+    world.run_for(3700)
+    assert on(world) == []
+    tell(world, "start", label="env=dev", zone=ZONE)
+    tell(world, "stop", age=600, label="env=dev")
+    assert on(world) == ["a"]

@@ -32,7 +32,8 @@ class _Demo:
         stack = manifest.stack
         say("This runs on a simulated cloud on this machine. It needs no account and keeps nothing.")
         _command("cat shop.yaml")
-        say(data.decode().rstrip())
+        for line in data.decode().splitlines():
+            say(line)
         _command("setpoint plan shop.yaml")
         session.plan(manifest)
         _command("setpoint apply shop.yaml")
@@ -80,7 +81,8 @@ class _Demo:
 
 
 def _command(line: str) -> None:
-    say("\n", (f"$ {line}", "bold cyan"))
+    say()
+    say((f"$ {line}", "bold cyan"))
 
 
 def _confirm(holds: bool, claim: str) -> None:

@@ -253,7 +253,8 @@ def sandbox(
 
     try:
         with Sandbox(port=port, op_seconds=op_seconds) as cloud:
-            say(f"The sandbox is up. In another shell:\n\n  export SETPOINT_ENDPOINT={cloud.url}\n")
+            say("The sandbox is up. In another shell:")
+            say(f"  export SETPOINT_ENDPOINT={cloud.url}")
             threading.Event().wait()
     except OSError as error:
         raise BadInput(f"cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error

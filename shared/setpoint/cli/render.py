@@ -35,7 +35,7 @@ def value(item: Any) -> str:
     if isinstance(item, list) and all(isinstance(part, str) for part in item):
         return ", ".join(item) or "none"
     if isinstance(item, str):
-        return item.replace("\n", "\\n") or '""'
+        return item or '""'
     return "none" if item is None else json.dumps(item, ensure_ascii=False)
 
 

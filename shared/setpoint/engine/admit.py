@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from setpoint.engine import requests
-from setpoint.engine.assign import identity_id
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.state import State, manifest_text, wake_for
 from setpoint.model import loader
@@ -23,7 +22,7 @@ from setpoint.model.messages import (
     as_bytes,
 )
 from setpoint.model.options import suggestion
-from setpoint.model.records import digest
+from setpoint.model.records import digest, identity_id
 from setpoint.model.stacks import Request, Revision, Stack
 
 Change = Callable[[Stack, float], Stack]
@@ -64,7 +63,7 @@ class Admission:
         self.known(command.stack, stack)
         if isinstance(command, SetPower):
             keys = (
-                requests.powered_keys(self._state.read_revision(stack.revision), command.only) if command.only else ()
+                requests.powered_keys(self._state.read_revision(stack.revision), command.only) if command.only else {}
             )
             return requests.set_power(stack, command.power, keys, _end(command, request), request, now)
         if isinstance(command, Approve):
@@ -83,12 +82,16 @@ class Admission:
     def _set_power_unnamed(self, command: SetPowerByLabel | SetPowerOfOne, request: Request) -> Stack:
         tree = {"stack": "unnamed", "project": self._ports.policy.project, "drift": "ignore"}
         manifest = loader.from_tree(tree | {"resources": {"target": command.resource()}}, self._ports.registry)
-        (entry,), until = manifest.entries, _end(command, request)
+        entry, until = manifest.entries[0], _end(command, request)
+        kind = self._ports.registry.kind(entry.kind)
+        for key in command.model_extra or ():
+            if kind.aliases.get(key, key) not in (*kind.identity, *kind.switches):
+                raise BadInput(f"{key}: this command names one {kind.name}, by {', '.join(kind.identity)}")
         requests.powered_keys(manifest, [entry.key])
         holder = self._state.records.get(identity_id(entry))
         if holder and holder.stack and not holder.gone and not holder.entry.yields:
             # Going through its stack keeps the command and that stack's own rules from fighting.
-            keys = (holder.entry.key,)
+            keys = {holder.entry.key: holder.id}
             return self._commit(
                 holder.stack, request, lambda s, now: requests.set_power(s, command.power, keys, until, request, now)
             )
@@ -97,7 +100,7 @@ class Admission:
 
         def change(stack: Stack, now: float) -> Stack:
             return requests.set_power(
-                replace(stack, unnamed=True, destroyed=False), command.power, (), until, request, now
+                replace(stack, unnamed=True, destroyed=False), command.power, {}, until, request, now
             )
 
         return self._apply(manifest, request, change)
@@ -116,7 +119,7 @@ class Admission:
                 return stack
             if not fresh.chunks:
                 fresh = replace(fresh, chunks=self._state.write_revision(fresh.id, manifest.stack, text, now))
-            return replace(stack, revision=replace(fresh, number=displaced.number + 1))
+            return replace(stack, revision=replace(fresh, number=displaced.number + 1, at=request.at))
 
         stack = self._commit(manifest.stack, request, change)
         if displaced:

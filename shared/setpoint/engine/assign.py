@@ -8,7 +8,7 @@ from setpoint.engine import prune
 from setpoint.engine.goals import PowerRules
 from setpoint.engine.links import linked
 from setpoint.model.manifest import Entry, Manifest
-from setpoint.model.records import Fate, Record, digest
+from setpoint.model.records import Fate, Record, digest, identity_id
 from setpoint.model.stacks import Stack
 
 
@@ -20,16 +20,11 @@ class Assignment:
     """Records that an earlier run let go of."""
 
 
-def identity_id(entry: Entry) -> str:
-    """The id of the one record for a cloud identity."""
-    return digest(entry.kind, entry.location.scope, entry.location.name)
-
-
 def assign(
     stack: Stack, manifest: Manifest, existing: Mapping[str, Record], new_mark: Callable[[], str], now: float
 ) -> Assignment:
     """`existing` holds the stack's records, and those of the identities that the manifest names."""
-    run = _Run(stack, existing, new_mark, now)
+    run = _Run(stack, {entry.key for entry in manifest.entries}, existing, new_mark, now)
     entries = () if stack.destroyed else manifest.entries
     staying = {entry.key: run.stay(entry, rank) for rank, entry in enumerate(entries)}
     ids = {record.id for record in staying.values()}
@@ -69,7 +64,9 @@ def _in_order(manifest: Manifest, staying: dict[str, Record], leaving: list[Reco
 
 
 class _Run:
-    def __init__(self, stack: Stack, existing: Mapping[str, Record], new_mark: Callable[[], str], now: float) -> None:
+    def __init__(
+        self, stack: Stack, keys: set[str], existing: Mapping[str, Record], new_mark: Callable[[], str], now: float
+    ) -> None:
         self._stack = stack
         self._existing = existing
         self._new_mark = new_mark
@@ -77,6 +74,8 @@ class _Run:
         self._power = PowerRules(stack)
         own = (record for record in existing.values() if record.stack == stack.name and record.phase != "released")
         self._by_key = {record.entry.key: record for record in sorted(own, key=lambda record: record.revision)}
+        self._selectors = {key: record for key, record in self._by_key.items() if record.entry.selects}
+        self._keys = keys
 
     def stay(self, entry: Entry, rank: int) -> Record:
         stack = self._stack
@@ -98,6 +97,8 @@ class _Run:
             fate="delete" if entry.state == "absent" else "keep",
             parent=None,
             boundary=before.boundary if before else stack.applied_at,
+            pending=before.pending if before else None,
+            scheduled=bool(before and before.scheduled),
             editing=old.editing or applying or not old.run,
             state_run=state_run,
             refusal=refusal,
@@ -115,7 +116,7 @@ class _Run:
 
     def under_way(self, old: Record) -> bool:
         """Whether an earlier run let its deletion go ahead."""
-        return old.fate in ("discard", "delete") and not old.refusal and old.run < self._stack.run
+        return old.fate in ("discard", "delete") and old.run < self._stack.run
 
     def leave(self, old: Record, successor: Record | None, pruned: bool, hold: str | None) -> Record:
         if old.run == self._stack.run:
@@ -124,7 +125,9 @@ class _Run:
         if self._stack.destroyed:
             return replace(record, fate=self._fate_at_destroy(old))
         if pruned:
-            return replace(record, fate="discard", refusal=None if self.under_way(old) else hold)
+            if hold and not self.under_way(old) and old.fate == "keep":
+                return self._power.applied_to(replace(self._restarted(old), refusal=hold))
+            return replace(record, fate="discard")
         if not _is_replaced(old, successor) or successor is None:
             return replace(record, fate="release")
         record = replace(record, links=replace(record.links, successor=(successor.id,)))
@@ -144,7 +147,9 @@ class _Run:
         """Its record's id. An observer, or a stack that came second, gets a record of its own."""
         shared = identity_id(entry)
         private = digest(self._stack.name, shared)
-        if entry.manage == "observe" or entry.selects:
+        if entry.selects:
+            return self._selector_id(entry), None
+        if entry.manage == "observe":
             return private, None
         holder = self._existing.get(shared)
         free = holder is None or ((holder.gone or holder.entry.yields) and not holder.busy and not holder.intent)
@@ -154,6 +159,19 @@ class _Run:
                 "or say `manage: observe` here."
             )
         return shared, None
+
+    def _selector_id(self, entry: Entry) -> str:
+        """Its matches remember whom it stopped, so it stays the same through a rename or a change of its labels."""
+        earlier = self._selectors.get(entry.key)
+        earlier = earlier or next(
+            (
+                old
+                for key, old in self._selectors.items()
+                if key not in self._keys and old.entry.location == entry.location
+            ),
+            None,
+        )
+        return earlier.id if earlier else digest(self._stack.name, entry.key, identity_id(entry))
 
     def _blank(self, id: str, entry: Entry, old: Record | None) -> Record:
         record = Record(id, self._stack.name, entry, self._new_mark())

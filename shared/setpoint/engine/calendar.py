@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from setpoint.engine import events, requests
-from setpoint.model.stacks import Request, Stack, Timetable
+from setpoint.model.stacks import Request, Stack
 from setpoint.model.times import iso
 
 
@@ -19,7 +19,7 @@ def advance(stack: Stack, now: float) -> Stack:
     if expiry and expiry.warn_at and expiry.warn_at <= now:
         warning = events.event("expiring", stack.name, None, now, expires_at=iso(expiry.at))
         stack = replace(stack, expiry=replace(expiry, warn_at=None), outbox=(*stack.outbox, warning))
-    timetables = {name: _caught_up(timetable, now) for name, timetable in stack.timetables.items()}
+    timetables = {name: timetable.caught_up(now) for name, timetable in stack.timetables.items()}
     boundary = max(filter(None, (timetable.passed for timetable in timetables.values())), default=None)
     commands = tuple(
         command
@@ -42,10 +42,3 @@ def next_moment(stack: Stack) -> float | None:
     moments += [command.until for command in stack.commands]
     moments += [stack.expiry.at, stack.expiry.warn_at] if stack.expiry else []
     return None if stack.paused else min(filter(None, moments), default=None)
-
-
-def _caught_up(timetable: Timetable, now: float) -> Timetable:
-    if timetable.next is None or timetable.next.at > now:
-        return timetable
-    schedule = timetable.schedule
-    return replace(timetable, last=schedule.latest(now), next=next(schedule.upcoming(now), None))

@@ -103,6 +103,10 @@ def decide(situation: Situation, settings: bool = True) -> Decision:
             decision = _converge(situation, situation.observed, settings)
     except Refusal as refusal:
         return Rest("blocked", str(refusal))
+    record = situation.record
+    if isinstance(decision, Act) and record.drifting and record.entry.drift != "repair" and not record.following:
+        reason = f"`{decision.actions[0].summary}` has become possible. With `drift: report`, that takes an apply."
+        return Rest("blocked", reason, decision.changes)
     return _unless_futile(situation, decision)
 
 
@@ -177,7 +181,9 @@ def _create(situation: Situation) -> Decision:
     actions = situation.kind.create(situation.subject)
     if not actions:
         return Rest("ready", "not published, as it has no value")
-    if not record.editing and not (record.following and record.entry.follows):
+    if (record.drifting or not record.editing) and not (record.following and record.entry.follows):
+        if record.failure and record.failure.verb == "create":
+            return Rest("failed", record.failure.reason)
         if record.tenure != "created":
             return Rest("failed", "someone deleted it. The stack did not create it, so only an apply makes it anew")
         if record.entry.drift != "repair":
@@ -205,7 +211,7 @@ def _converge(situation: Situation, observed: Observed, settings: bool) -> Decis
         return _mend(situation, observed, changes)
     # Trouble with its settings does not keep it from being started or stopped.
     if actions := situation.power_actions():
-        if not record.drifting or record.entry.drift == "repair":
+        if record.moving or record.entry.drift == "repair":
             return Act(actions, changes, obstacle=obstacle) if settings else Act(actions)
         unmended = (*unmended, situation.power_change())
     if obstacle and settings:

@@ -62,6 +62,8 @@ def _check(ports: Ports, state: State, cloud: Cloud, records: list[Record]) -> N
 
 
 def _at_rest(record: Record) -> bool:
+    if record.entry.selects and record.cause:
+        return not record.owed
     return record.phase in ("ready", "blocked", "failed") and not (record.due or record.owed or record.refusal)
 
 

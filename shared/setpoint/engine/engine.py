@@ -58,6 +58,8 @@ class Engine:
 
     def rejections(self, name: str | None) -> list[Rejection]:
         """The manifests that were turned away and not put right since, for one stack or all."""
+        if name and not is_stack_name(name):
+            return []
         found = self.state.rejections.find(stack=name) if name else self.state.rejections.find()
         stacks = self.state.stacks.get_all({r.stack for r in found if r.stack and is_stack_name(r.stack)})
 

@@ -28,34 +28,54 @@ class PowerRules:
     def applied_to(self, record: Record) -> Record:
         entry = record.entry
         if not entry.powered or entry.manage == "observe" or entry.state == "absent":
-            return _with(record, None, None, None)
+            return _with(record, None, None, None, 0)
         timetable = None if entry.schedule is None else self._stack.timetables.get(entry.schedule)
         if timetable and timetable.passed and timetable.passed.at > record.boundary:
             record = replace(record, pending=timetable.passed.power, boundary=timetable.passed.at, scheduled=True)
         if command := self.command_for(record):
             if command.until:
-                return _with(record, command.power, "override", record.pending)
-            return _with(record, command.power, "command", None)
+                return _with(record, command.power, "override", record.pending, command.request.at)
+            return _with(record, command.power, "command", None, command.request.at)
         if entry.state in _HELD:
-            return _with(record, _HELD[entry.state], "state", None)
+            unchanged = (record.power, record.rule) == (_HELD[entry.state], "state")
+            return _with(
+                record, _HELD[entry.state], "state", None, record.ordered_at if unchanged else self._stack.asked
+            )
         if timetable and timetable.schedule.enforce and timetable.last:
-            return _with(record, timetable.last.power, "enforce", None)
-        rule: Rule = "schedule" if record.scheduled else "return"
-        return _with(record, record.pending, rule if record.pending else None, record.pending)
+            return _with(record, timetable.last.power, "enforce", None, max(timetable.last.at, timetable.since))
+        return _one_off(record, record.boundary if record.scheduled else record.ordered_at)
 
 
 def for_member(member: Record, selector: Record, wake_all: bool) -> Record:
     """A selector's goal as it applies to one of its matches."""
-    power, rule = selector.power, selector.rule
+    power, rule, at = selector.power, selector.rule, selector.ordered_at
+    member = replace(member, moving=member.moving or selector.editing)
     if rule == "override":
-        return _with(member, power, rule, member.pending)
-    if power == "on" and rule in ("schedule", "enforce") and not (wake_all or member.slept):
-        power = None
+        return _with(member, power, rule, member.pending, at)
     if power is None:
-        return _with(member, member.pending, "return" if member.pending else None, member.pending)
-    # An override had stopped it, but it would have been running until now.
-    return replace(_with(member, power, rule, None), slept=member.slept or (power, member.pending) == ("off", "on"))
+        return _one_off(member, member.ordered_at)
+    if power == "on" and rule in ("schedule", "enforce") and not (wake_all or member.slept):
+        # It would have been running, had an override not stopped it.
+        return _one_off(replace(member, pending="on" if member.pending == "on" else None), at)
+    member = replace(member, slept=member.slept or (power, member.pending) == ("off", "on"))
+    if rule == "schedule":
+        return _one_off(replace(member, pending=power, scheduled=True), at)
+    return _with(member, power, rule, None, at)
 
 
-def _with(record: Record, power: Power | None, rule: Rule | None, pending: Power | None) -> Record:
-    return replace(record, power=power, rule=rule, pending=pending, scheduled=record.scheduled and bool(pending))
+def _one_off(record: Record, at: float) -> Record:
+    rule: Rule = "schedule" if record.scheduled else "return"
+    return _with(record, record.pending, rule if record.pending else None, record.pending, at)
+
+
+def _with(record: Record, power: Power | None, rule: Rule | None, pending: Power | None, at: float) -> Record:
+    new = record.editing or (power, rule, at) != (record.power, record.rule, record.ordered_at)
+    return replace(
+        record,
+        power=power,
+        rule=rule,
+        pending=pending,
+        scheduled=record.scheduled and bool(pending),
+        ordered_at=at,
+        moving=record.moving or (new and power is not None),
+    )

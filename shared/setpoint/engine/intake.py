@@ -55,8 +55,8 @@ def take_message(engine: Engine, message: Message) -> None:
         _reject(engine, stack, request, error.problems)
 
 
-def take_dead_letter(engine: Engine, message: Message, subscription: str) -> None:
-    request, stack = _request_of(message)
+def take_dead_letter(engine: Engine, message: Message, subscription: str, upload: Upload | None = None) -> None:
+    request, stack = (_upload_request(upload), None) if upload else _request_of(message)
     problem = Problem(f"given up after repeated failures in {subscription}; that function's log has the cause")
     _reject(engine, stack, request, [problem])
 
@@ -64,10 +64,7 @@ def take_dead_letter(engine: Engine, message: Message, subscription: str) -> Non
 def take_upload(engine: Engine, upload: Upload, objects: Objects) -> None:
     if not upload.name.lower().endswith(_SUFFIXES):
         return
-    request_id = upload.metadata.get("request_id", f"{upload.name}#{upload.generation}")[-200:]
-    delivery = digest(upload.url, str(upload.generation))
-    request = Request("apply", f"upload of {upload.url}", upload.created, request_id, delivery, upload.url)
-    data = None
+    request, data = _upload_request(upload), None
     try:
         source.check_size(upload.size)
         if (data := objects.read(upload)) is None:
@@ -88,6 +85,12 @@ def take_upload(engine: Engine, upload: Upload, objects: Objects) -> None:
 def rejection_id(request: Request) -> str:
     """An object has one, for its latest bad generation."""
     return digest(request.source or request.delivery or "")
+
+
+def _upload_request(upload: Upload) -> Request:
+    request_id = upload.metadata.get("request_id", f"{upload.name}#{upload.generation}")[-200:]
+    delivery = digest(upload.url, str(upload.generation))
+    return Request("apply", f"upload of {upload.url}", upload.created, request_id, delivery, upload.url)
 
 
 def _request_of(message: Message) -> tuple[Request, str | None]:

@@ -36,7 +36,7 @@ def leeway(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Leeway:
     bare = Leeway(record, references.without_references(record.entry.options))
     if record.paused:
         return replace(bare, outcome=Rest("paused"))
-    if record.refusal:
+    if record.refusal and not record.reprieved:
         return replace(bare, record=replace(record, down=True), outcome=Rest("blocked", record.refusal))
     if record.fate == "release":
         return replace(bare, outcome=Rest("released"), power=record.restore is not None)

@@ -76,7 +76,12 @@ def _told(other: Record, source: Record, owed: Owed | None, now: float) -> Recor
         owed = None
     woken = roused(other, now)
     if owed and other.settled:
-        woken = replace(woken, drifting=owed.drift, writes={} if other.phase == "ready" else other.writes, fresh=now)
+        woken = replace(
+            woken,
+            drifting=owed.drift and not other.cause,
+            writes={} if other.phase == "ready" else other.writes,
+            fresh=now,
+        )
     if owed and owed.recall and other.entry.follows and other.entry.manage == "all":
         return replace(woken, recall=tuple(dict.fromkeys((*other.recall, *owed.recall))))
     if other.waiting_for == source.id:

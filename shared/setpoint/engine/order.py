@@ -21,7 +21,7 @@ class Hold:
 
 def behind_dependants(dependants: Sequence[Record]) -> Hold | None:
     return _hold(
-        (other for other in dependants if not other.down),
+        (other for other in dependants if not other.down and other.phase != "ready"),
         lambda other: f"waits for {other.entry.key} to {'stop' if other.fate == 'keep' else 'go'}",
         downward=True,
     )
@@ -57,7 +57,7 @@ def _waits_downward(record: Record) -> bool:
 
 def behind_dependencies(record: Record, dependencies: Sequence[Record]) -> Hold | None:
     def usable(other: Record) -> bool:
-        if other.phase == "ready" or other.gone:
+        if other.phase == "ready" or other.gone or (other.reprieved and other.settled and other.serving):
             return True
         # A name in use follows its VMs' addresses even while one of them is in trouble.
         known = other.serving or (not record.editing and bool(other.tenure and other.outputs))

@@ -12,7 +12,7 @@ from setpoint.engine.engine import Engine
 from setpoint.engine.leeway import NOT_ALLOWED
 from setpoint.engine.report import Report, Row, report_of, row_of
 from setpoint.engine.resolve import resolve, sources
-from setpoint.engine.selection import members_for, yielded
+from setpoint.engine.selection import members_for, search, yielded
 from setpoint.engine.spread import records_for
 from setpoint.engine.state import manifest_text
 from setpoint.model import references
@@ -65,7 +65,8 @@ def _with_matches(engine: Engine, reader: Reader, records: list[Record]) -> list
             result.append(record)
             continue
         try:
-            selector, members = reader.call(partial(members_for, engine.ports, engine.state, engine.cloud, record))
+            found = reader.call(partial(search, engine.ports, engine.cloud, record))
+            selector, members = members_for(engine.ports, engine.state, *found)
         except (CloudError, Refusal) as error:
             selector, members = replace(record, refusal=str(error)), []
         for member in members:
@@ -89,6 +90,7 @@ class _Forecast:
         record = replace(record, actions=(), intent=None)
         needs = self._known((successors[0] if successors else record).links.needs)
         if record.refusal:
+            record = replace(record, serving=record.reprieved)
             return self._rest(record, Rest("blocked", record.refusal))
         if isinstance(reading, CloudError):
             return self._rest(record, Rest("failed", str(reading)))

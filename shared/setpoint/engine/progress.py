@@ -55,6 +55,8 @@ def held(record: Record, hold: Hold, now: float) -> Record:
 
 
 def at_rest(record: Record, rest: Rest) -> Record:
+    if rest.phase == "ready" and record.reprieved:
+        rest = Rest("blocked", record.refusal)
     record = replace(
         record,
         phase=rest.phase,
@@ -98,6 +100,7 @@ def looked(situation: Situation, decision: Decision | None, power: bool, now: fl
     if not power or record.fate != "keep":
         return record
     at_power = situation.at_power()
+    rested = at_power and isinstance(decision, Rest) and observed is not None
     usable = record.tenure is not None or record.entry.manage != "all"
     if observed and not observed.busy:
         record = _power_seen(situation, record, observed, at_power)
@@ -105,7 +108,8 @@ def looked(situation: Situation, decision: Decision | None, power: bool, now: fl
         record,
         down=record.down or (situation.record.sinking and at_power),
         serving=at_power and usable and observed is not None and not observed.broken,
-        restore=None if at_power and isinstance(decision, Rest) and observed else record.restore,
+        restore=None if rested else record.restore,
+        moving=record.moving and not rested,
     )
 
 
@@ -125,7 +129,9 @@ def _power_seen(situation: Situation, record: Record, observed: Observed, at_pow
 def carried_out(record: Record) -> Record:
     """A one-off is over once it has been reached, and people may then do as they like."""
     if record.rule in ("schedule", "return"):
-        return replace(record, power=None, rule=None, pending=None, scheduled=False)
+        # An override that is over no longer outranks anything.
+        at = record.ordered_at if record.rule == "schedule" else 0
+        record = replace(record, power=None, rule=None, pending=None, scheduled=False, ordered_at=at)
     return record
 
 
@@ -145,6 +151,7 @@ def intending(situation: Situation, act: Act, intent: Intent) -> Record:
         intent=intent,
         memo=record.memo if action.memo is None else action.memo,
         restore=record.restore or act.restore,
+        moving=record.moving or act.restore is not None,
         differences=differences(act.changes),
         serving=False,
         in_transition=False,

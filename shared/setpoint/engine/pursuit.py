@@ -37,7 +37,9 @@ class Pursuit:
         """The record as it should be saved, or the write to make."""
         room = leeway(self._kind, self.record, self._neighbours)
         self.record, outcome = room.record, room.outcome
-        if self.record.parent and room.power and (reason := selection.yielded(self._state, self.record)):
+        yields = self.record.parent or self.record.entry.yields
+        if yields and room.power and (reason := selection.yielded(self._state, self.record)):
+            self.record = progress.carried_out(self.record)
             room, outcome = replace(room, power=False, settings=False), Rest("released", reason)
         if self.record.entry.selects:
             outcome = (self._select(room) if room.power else None) or outcome
@@ -56,15 +58,17 @@ class Pursuit:
     def _select(self, room: Leeway) -> Hold | Rest | None:
         try:
             if not self.record.fanned:
-                self.record = selection.fan_out(self._ports, self._state, self._cloud, self.record)
+                self.record, observed = selection.search(self._ports, self._cloud, self.record)
+                self.record = selection.fan_out(self._ports, self._state, self.record, observed)
         except Refusal as refusal:
             return Rest("blocked", str(refusal))
-        if hold := selection.behind_members(self._neighbours(self.record.links.members)):
+        hold = selection.behind_members(self._neighbours(self.record.links.members))
+        if hold and not hold.cause:
             return hold
-        self.record = progress.carried_out(
-            replace(self.record, down=self.record.down or self.record.sinking, serving=True)
-        )
-        return room.outcome or Rest("ready", None if self.record.links.members else "nothing matches")
+        # A match that did not get there keeps the one-off itself, so the others are not put through it again.
+        down = self.record.down or (self.record.sinking and not hold)
+        self.record = progress.carried_out(replace(self.record, down=down, serving=not hold, editing=False))
+        return hold or room.outcome or Rest("ready", None if self.record.links.members else "nothing matches")
 
     def _look(self, room: Leeway) -> tuple[Situation, Decision | None]:
         record, kind = self.record, self._kind

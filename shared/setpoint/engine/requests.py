@@ -8,6 +8,7 @@ from setpoint.model.errors import BadInput, Problem
 from setpoint.model.kind import Power
 from setpoint.model.manifest import Manifest
 from setpoint.model.options import suggestion
+from setpoint.model.records import identity_id
 from setpoint.model.schedule import Schedule
 from setpoint.model.stacks import Expiry, PowerCommand, Request, Revision, Stack, Timetable
 from setpoint.model.times import iso
@@ -32,7 +33,9 @@ def check_order(stack: Stack, request: Request, now: float) -> None:
 
 
 def in_order(stack: Stack, request: Request) -> Stack:
-    lane = _LANES.get(request.action)
+    # A command for some keys is ordered against others for those keys, by `set_power`.
+    for_keys = any(command.request == request and command.only for command in stack.commands)
+    lane = None if for_keys else _LANES.get(request.action)
     latest = {lane: max(request.at, stack.latest.get(lane, 0))} if lane else {}
     return replace(stack, latest=stack.latest | latest)
 
@@ -84,6 +87,7 @@ def apply(stack: Stack, manifest: Manifest, revision: Revision, request: Request
         applied=stack.run,
         applied_at=now,
         destroyed=False,
+        commands=_following_keys(stack.commands, manifest),
         timetables={name: _timetable(stack.timetables.get(name), s, now) for name, s in manifest.schedules.items()},
         expiry=expiry_for(manifest, stack.expiry, now),
     )
@@ -92,7 +96,22 @@ def apply(stack: Stack, manifest: Manifest, revision: Revision, request: Request
 def _timetable(before: Timetable | None, schedule: Schedule, now: float) -> Timetable:
     if before and before.schedule == schedule:
         return before
-    return Timetable(schedule, now, schedule.latest(now), next(schedule.upcoming(now), None))
+    inherited = before.caught_up(now).passed if before else None
+    return Timetable(schedule, now, *schedule.around(now), inherited)
+
+
+def _following_keys(commands: Sequence[PowerCommand], manifest: Manifest) -> tuple[PowerCommand, ...]:
+    """A command follows a renamed key, and ends for one that has left the file."""
+    if not any(command.only for command in commands):
+        return tuple(commands)
+    identities = {entry.key: identity_id(entry) for entry in manifest.entries}
+    keys = {identity: key for key, identity in identities.items()}
+    kept = []
+    for command in commands:
+        now_named = (keys.get(identity, key) for key, identity in command.only.items())
+        only = {key: identities[key] for key in now_named if key in identities}
+        kept += [replace(command, only=only)] if only or not command.only else []
+    return tuple(kept)
 
 
 def expiry_for(manifest: Manifest, before: Expiry | None, now: float) -> Expiry | None:
@@ -124,6 +143,8 @@ def set_paused(stack: Stack, request: Request, now: float) -> Stack:
 def approve(stack: Stack, revision: int | None, request: Request, now: float) -> Stack:
     if revision not in (None, stack.revision.number):
         raise BadInput(f"the stack is at revision {stack.revision.number}, not {revision}. See what that one deletes.")
+    if revision is None and request.delivery and request.at < stack.revision.at:
+        raise BadInput(f"superseded: revision {stack.revision.number} came after this approval was sent")
     return replace(next_run(stack, request, now), approved=stack.revision.number)
 
 
@@ -135,21 +156,26 @@ def extend(stack: Stack, length: float, now: float) -> Stack:
 
 
 def set_power(
-    stack: Stack, power: Power, keys: tuple[str, ...], until: float | None, request: Request, now: float
+    stack: Stack, power: Power, keys: dict[str, str], until: float | None, request: Request, now: float
 ) -> Stack:
     _check_alive(stack)
     if until is not None and until <= now:
         raise BadInput(f"until: {iso(until)} has passed")
-    stack = next_run(stack, request, now)
-    earlier = [
+    newer = [other for other in stack.commands if other.only and request.delivery and other.request.at > request.at]
+    taken = {key for other in newer for key in other.only}
+    if keys and keys.keys() <= taken:
+        raise BadInput(f"superseded: it is from {iso(request.at)}, and a later one for the same resources came")
+    keys = {key: identity for key, identity in keys.items() if key not in taken}
+    others = [
         replace(other, only=rest)
-        for other in (stack.commands if keys else ())
-        if (rest := tuple(sorted(set(other.only) - set(keys)))) or not other.only
+        for other in (stack.commands if keys else newer)
+        if (rest := {key: identity for key, identity in other.only.items() if key not in keys}) or not other.only
     ]
-    return replace(stack, commands=(*earlier, PowerCommand(power, stack.run, request, keys, until)))
+    stack = next_run(stack, request, now)
+    return replace(stack, commands=(*others, PowerCommand(power, stack.run, request, keys, until)))
 
 
-def powered_keys(manifest: Manifest, only: Sequence[str]) -> tuple[str, ...]:
+def powered_keys(manifest: Manifest, only: Sequence[str]) -> dict[str, str]:
     by_key: dict[str, list[str]] = {}
     entries = {entry.key: entry for entry in manifest.entries}
     for entry in manifest.entries:
@@ -163,7 +189,7 @@ def powered_keys(manifest: Manifest, only: Sequence[str]) -> tuple[str, ...]:
             raise BadInput(f"`{key}` is a {entry.kind}, which cannot be started or stopped")
         if entry.manage == "observe":
             raise BadInput(f"`{key}` has `manage: observe`, so Setpoint never writes to it")
-    return tuple(dict.fromkeys(member for key in only for member in by_key[key]))
+    return {member: identity_id(entries[member]) for key in only for member in by_key[key]}
 
 
 def _check_alive(stack: Stack) -> None:

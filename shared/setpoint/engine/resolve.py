@@ -1,5 +1,6 @@
 """Fills a resource's references in from its dependencies' outputs. Pure."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json
 from setpoint.model.records import Record
 from setpoint.model.references import Reference
+
+_MAX_INPUTS = 200 * 1024
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,10 @@ def resolve(record: Record, dependencies: Sequence[Record], options: Json) -> Re
         inputs[str(reference)] = value
         return value
 
-    return Resolved(_filled(options, lookup), inputs)
+    filled = _filled(options, lookup)
+    if inputs and len(json.dumps(inputs, ensure_ascii=False).encode()) > _MAX_INPUTS:
+        raise Refusal(f"the outputs that it refers to come to over {_MAX_INPUTS >> 10} KiB, which is too much to keep")
+    return Resolved(filled, inputs)
 
 
 def as_last_resolved(record: Record) -> tuple[Json, bool]:

@@ -4,32 +4,38 @@ from dataclasses import replace
 from typing import Any
 
 from setpoint.engine import goals, order
-from setpoint.engine.assign import identity_id, restarted
+from setpoint.engine.assign import restarted
 from setpoint.engine.cloud import Cloud
+from setpoint.engine.drift import keep_watch
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.state import State, wake_for
-from setpoint.model.kind import Json, Selector
+from setpoint.model.kind import Json, Observed, Selector
 from setpoint.model.manifest import Entry
-from setpoint.model.records import Links, Record, digest
+from setpoint.model.records import Links, Record, digest, identity_id
 
 
-def fan_out(ports: Ports, state: State, cloud: Cloud, selector: Record) -> Record:
+def search(ports: Ports, cloud: Cloud, selector: Record) -> tuple[Record, Observed]:
+    observed = ports.registry.kind(selector.entry.kind).observe(cloud.read(selector, alone=True) or {}, {})
+    return replace(selector, outputs=observed.outputs), observed
+
+
+def fan_out(ports: Ports, state: State, selector: Record, observed: Observed) -> Record:
     """Doing it again after a crash is harmless."""
-    selector, members = members_for(ports, state, cloud, selector)
+    selector, members = members_for(ports, state, selector, observed)
     state.records.save_all(members)
+    keep_watch(ports, state, members)
     ports.waker.wake([wake_for(member) for member in members])
     return selector
 
 
-def members_for(ports: Ports, state: State, cloud: Cloud, selector: Record) -> tuple[Record, list[Record]]:
+def members_for(ports: Ports, state: State, selector: Record, observed: Observed) -> tuple[Record, list[Record]]:
     """Writes nothing. Raises `Refusal` if there are too many matches."""
     kind = ports.registry.kind(selector.entry.kind)
     assert isinstance(kind, Selector)
     spec, now = kind.spec.parse(selector.entry.options), ports.clock()
-    observed = kind.observe(cloud.read(selector, alone=True) or {}, {})
     entries = [_entry(ports, selector, kind, *match) for match in kind.matches(spec, observed).items()]
     wanted = {digest(selector.id, identity_id(entry)): entry for entry in entries}
-    existing = state.records.get_all({*selector.links.members, *wanted})
+    existing = state.records.get_all(dict.fromkeys((*selector.links.members, *wanted)))
     if any(member.run > selector.run for member in existing.values()):
         raise Conflict
     wake_all = kind.wakes_all(spec) or not selector.entry.stops_on_schedule
@@ -39,20 +45,24 @@ def members_for(ports: Ports, state: State, cloud: Cloud, selector: Record) -> t
         member = replace(_joining(member, selector, now), entry=entry, fate="keep")
         members.append(goals.for_member(member, selector, wake_all))
     for member in (member for id, member in existing.items() if id not in wanted):
-        members.append(replace(_joining(member, selector, now), fate="release", power=None))
+        members.append(replace(_joining(member, selector, now), fate="release", power=None, ordered_at=0))
     links = replace(selector.links, members=tuple(wanted))
-    return replace(selector, links=links, outputs=observed.outputs, fanned=True), members
+    return replace(selector, links=links, fanned=True), members
 
 
 def behind_members(members: list[Record]) -> order.Hold | None:
     return order.behind_unready(members, "waits for its matches")
 
 
-def yielded(state: State, member: Record) -> str | None:
-    """Why a match is left alone, if it is."""
-    holder = state.records.get(identity_id(member.entry))
-    if holder and holder.stack and not holder.gone and not holder.entry.yields:
-        return f"left alone: the stack `{holder.stack}` declares it, as `{holder.entry.key}`"
+def yielded(state: State, record: Record) -> str | None:
+    """Why a match, or the subject of a one-off command, is left alone, if it is."""
+    for other in state.records.find(identity=identity_id(record.entry)):
+        if other.id == record.id or other.stack is None or other.entry.manage == "observe":
+            continue
+        if not (other.parent or other.entry.yields or other.gone):
+            return f"left alone: the stack `{other.stack}` declares it, as `{other.entry.key}`"
+        if record.power and (other.parent or other.entry.yields) and other.ordered_at > record.ordered_at:
+            return f"left alone: a later {other.request} has decided its power"
     return None
 
 

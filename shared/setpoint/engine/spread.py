@@ -4,13 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from setpoint.engine import calendar, events, timing
-from setpoint.engine.assign import assign, identity_id
+from setpoint.engine.assign import assign
 from setpoint.engine.drift import keep_watch
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.report import report_of, row_of
 from setpoint.engine.state import State, wake_for
 from setpoint.model.manifest import Manifest
-from setpoint.model.records import Record
+from setpoint.model.records import Record, identity_id
 from setpoint.model.stacks import Stack
 
 

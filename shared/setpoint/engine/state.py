@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, Store
 from setpoint.model.manifest import Manifest
 from setpoint.model.messages import STACKS, Wake
-from setpoint.model.records import FORMAT, Record, Watch
+from setpoint.model.records import FORMAT, Record, Watch, identity_id
 from setpoint.model.stacks import Rejection, Revision, Stack
 
 T = TypeVar("T", Stack, Record, Watch, Rejection)
@@ -105,6 +105,7 @@ def _record_fields(record: Record) -> dict[str, Scalar]:
         "busy": record.busy,
         "waiting_for": record.waiting_for,
         "watch": record.watch,
+        "identity": identity_id(record.entry),
         # For people who look at the store itself.
         "key": record.entry.key,
         "phase": record.phase,

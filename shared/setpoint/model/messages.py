@@ -1,6 +1,7 @@
 """What travels on the topics: commands from outside, and the engine's own wakes."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -117,6 +118,7 @@ _COMMANDS: dict[str, type[Command]] = {
     "approve": Approve,
     "extend": Extend,
 }
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _ATTRIBUTES = ("action", "stack", "request_id", "by", "only", "until", "for", "revision", "project", "zone", "label")
 
 
@@ -134,6 +136,8 @@ def read_body(data: bytes, attributes: Mapping[str, str]) -> Json:
         cause = f": {body}" if isinstance(body, Exception) else ""
         raise BadInput(f"a command is a JSON object, and this is not{cause}")
     body = source.as_text(body)
+    if _HALF_CHARACTER.search(json.dumps(body, ensure_ascii=False)):
+        raise BadInput("this holds half of a character (a lone `\\ud…` escape), as text that was cut short does")
     for name in given.keys() & body.keys():
         if given[name] != body[name]:
             raise BadInput(f"`{name}` is one thing in the data and another in the attributes")

@@ -24,6 +24,11 @@ def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
 
 
+def identity_id(entry: Entry) -> str:
+    """The id of the one record that can hold a cloud identity."""
+    return digest(entry.kind, entry.location.scope, entry.location.name)
+
+
 @dataclass(frozen=True)
 class Links:
     """Other records of the stack, by id."""
@@ -134,6 +139,10 @@ class Record:
     """A one-off that has not been carried out: a boundary, or the return from an override."""
     scheduled: bool = False
     """Whether `pending` is a boundary."""
+    ordered_at: float = 0.0
+    """When what decides its power was asked for. Among selectors and one-off commands, the latest wins."""
+    moving: bool = False
+    """Its power has been asked for and not yet reached, so getting there is no drift repair."""
     boundary: float = 0.0
     """Boundaries up to this time have been taken up."""
     editing: bool = False
@@ -145,7 +154,7 @@ class Record:
     state_run: int = 0
     """The run in which its `state` was last edited, which ends earlier power commands."""
     refusal: str | None = None
-    """Why admission found it blocked."""
+    """Why admission found it blocked. One whose prune is held goes on being looked after meanwhile."""
 
     # What is known of the resource.
     tenure: Tenure | None = None
@@ -227,6 +236,10 @@ class Record:
     def mends(self) -> bool:
         """Whether settings that differ are put right."""
         return self.editing or self.following or self.entry.drift == "repair"
+
+    @property
+    def reprieved(self) -> bool:
+        return self.refusal is not None and self.claimed and self.fate == "keep"
 
     @property
     def watch(self) -> str | None:

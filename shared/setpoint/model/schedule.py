@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice, takewhile
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -63,6 +63,11 @@ class Schedule:
     def latest(self, now: float) -> Boundary | None:
         found = next(filter(None, (self.between(now - span, now) for span in _WINDOWS)), None)
         return found[-1] if found else None
+
+    @lru_cache(maxsize=256)  # noqa: B019 - many resources share one schedule, and it is a small value
+    def around(self, now: float) -> tuple[Boundary | None, Boundary | None]:
+        """The last boundary and the next."""
+        return self.latest(now), next(self.upcoming(now), None)
 
     def hours_off_per_week(self, start: float) -> float | None:
         """The average of four weeks with no holiday and no clock change. `None` without both kinds of rule."""
@@ -151,6 +156,13 @@ def _rule(text: str) -> str:
     return " ".join(text.split())
 
 
+@lru_cache(maxsize=256)
+def _first_clash(start: tuple[str, ...], stop: tuple[str, ...]) -> datetime | None:
+    begin = datetime(2000, 1, 1, tzinfo=UTC)
+    starts, stops = ({at for rule in rules for at in islice(CronSim(rule, begin), 400)} for rules in (start, stop))
+    return min(starts & stops, default=None)
+
+
 def _holiday(text: str) -> str:
     try:
         if text[:1].isdigit():
@@ -187,12 +199,7 @@ class ScheduleKeys(Options):
             raise ValueError("`enforce` needs both `start` and `stop`, or it would hold one state for ever")
         if not self.start and (self.lead or self.holidays):
             raise ValueError("`lead` and `holidays` move starts, and this schedule has no `start`")
-        begin = datetime(2000, 1, 1, tzinfo=UTC)
-        starts, stops = (
-            {at for rule in rules or () for at in islice(CronSim(rule, begin), 400)}
-            for rules in (self.start, self.stop)
-        )
-        if clash := min(starts & stops, default=None):
+        if clash := _first_clash(tuple(self.start or ()), tuple(self.stop or ())):
             raise ValueError(f"`start` and `stop` both come at {clash:%H:%M} on some days; move one of them")
         return self
 

@@ -1,6 +1,6 @@
 """What the store holds about a stack and the requests made of it. Times are Unix seconds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from typing import Any
 
@@ -36,6 +36,8 @@ class Revision:
     number: int
     digest: str
     chunks: int
+    at: float = 0.0
+    """The time of the request that made it."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class PowerCommand:
     power: Power
     run: int
     request: Request
-    only: tuple[str, ...] = ()
+    only: dict[str, str] = field(default_factory=dict)
+    """Keys, each with its cloud identity, so that the command can follow a rename. Empty for the whole stack."""
     until: float | None = None
 
 
@@ -56,10 +59,18 @@ class Timetable:
     """When it was admitted. Earlier boundaries count only under `enforce`."""
     last: Boundary | None
     next: Boundary | None
+    inherited: Boundary | None = None
+    """The last boundary of the schedule before an edit, which may not have been carried out yet."""
 
     @property
     def passed(self) -> Boundary | None:
-        return self.last if self.last and self.last.at > self.since else None
+        return self.last if self.last and self.last.at > self.since else self.inherited
+
+    def caught_up(self, now: float) -> "Timetable":
+        if self.next is None or self.next.at > now:
+            return self
+        last, coming = self.schedule.around(now)
+        return replace(self, last=last, next=coming)
 
 
 @dataclass(frozen=True)

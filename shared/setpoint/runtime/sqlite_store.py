@@ -12,17 +12,24 @@ from typing import Any
 from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar
 
 _APPLICATION_ID = int.from_bytes(b"stpt")
-_SEARCHABLE = ("stack", "busy", "waiting_for", "watch", "due")
+_SEARCHABLE = ("stack", "busy", "waiting_for", "watch", "identity", "due")
+_COLUMNS = ("version", *_SEARCHABLE, "fields", "body")
+_INSERT = (
+    f"INSERT OR IGNORE INTO documents ({', '.join(_COLUMNS)}, collection, id) VALUES ({'?, ' * len(_COLUMNS)}?, ?)"
+)
+_UPDATE = f"UPDATE documents SET {', '.join(f'{name} = ?' for name in _COLUMNS)} WHERE collection = ? AND id = ?"
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS documents (
         collection TEXT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL,
-        stack TEXT, busy INTEGER, waiting_for TEXT, watch TEXT, due REAL, fields TEXT NOT NULL, body TEXT NOT NULL,
+        stack TEXT, busy INTEGER, waiting_for TEXT, watch TEXT, identity TEXT, due REAL,
+        fields TEXT NOT NULL, body TEXT NOT NULL,
         PRIMARY KEY (collection, id)
     );
     CREATE INDEX IF NOT EXISTS by_stack ON documents (collection, stack, busy);
     CREATE INDEX IF NOT EXISTS by_waiting_for ON documents (collection, waiting_for) WHERE waiting_for IS NOT NULL;
     CREATE INDEX IF NOT EXISTS by_watch ON documents (collection, watch) WHERE watch IS NOT NULL;
+    CREATE INDEX IF NOT EXISTS by_identity ON documents (collection, identity);
     CREATE INDEX IF NOT EXISTS by_due ON documents (collection, due) WHERE due IS NOT NULL;
     PRAGMA application_id = {_APPLICATION_ID};
     COMMIT;
@@ -74,27 +81,12 @@ class SqliteStore:
         versions = [int.from_bytes(os.urandom(7)) for _ in documents]
         with self._transaction():
             for document, version in zip(documents, versions, strict=True):
-                searchable = map(document.fields.get, _SEARCHABLE)
-                row = (
-                    version,
-                    *searchable,
-                    json.dumps(dict(document.fields)),
-                    document.body,
-                    collection,
-                    document.id,
-                )
+                searchable, fields = map(document.fields.get, _SEARCHABLE), json.dumps(dict(document.fields))
+                row = (version, *searchable, fields, document.body, collection, document.id)
                 if document.version is None:
-                    self._change(
-                        "INSERT OR IGNORE INTO documents (version, stack, busy, waiting_for, watch, due, fields, body,"
-                        " collection, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                        row,
-                    )
+                    self._change(_INSERT, row)
                 else:
-                    self._change(
-                        "UPDATE documents SET version = ?, stack = ?, busy = ?, waiting_for = ?, watch = ?, due = ?,"
-                        " fields = ?, body = ? WHERE collection = ? AND id = ? AND version = ?",
-                        (*row, document.version),
-                    )
+                    self._change(f"{_UPDATE} AND version = ?", (*row, document.version))
         return versions
 
     def delete(self, collection: Collection, documents: Sequence[Document]) -> None:
