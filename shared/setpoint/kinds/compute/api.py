@@ -71,9 +71,14 @@ class InstanceApi(Api):
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         project, zone = _split(location.scope)
         fields = {"project": project, "zone": zone, "instance": location.name, "requestId": request_id}
+        parameters = action.args.get("parameters", {})
         body = self._body(project, zone, location.name, action)
         try:
-            operation = self._clients.write(action.call, fields | action.args.get("parameters", {}), body)
+            if action.call == "update":
+                path = _path(project, zone, location.name)
+                operation = self._clients.rest.call("PUT", path, body, requestId=request_id, **parameters)
+            else:
+                operation = self._clients.write(action.call, fields | parameters, body)
             return None if has_ended(operation) else str(operation["name"])
         except CloudError as error:
             # Google quotes what it refuses, and the cause that is cut off here quotes it too.
@@ -108,6 +113,9 @@ class InstanceApi(Api):
         address = self._lookups.free_address(project, zone, name, args["address"]) if args.get("address") else {}
         if body is None:
             return None
+        if action.call == "update":
+            # It removes whatever its body omits, and the SDK omits every field that is newer than itself.
+            return self._clients.rest.call("GET", _path(project, zone, name)) | body
         if action.call != "insert":
             return body | address
         if "images" in args:
@@ -124,6 +132,10 @@ def _split(scope: str) -> tuple[str, str]:
         raise CloudError(Fault.PERMANENT, reason)
     project, _, zone = scope.partition("/")
     return project, zone
+
+
+def _path(project: str, zone: str, name: str) -> list[str]:
+    return [project, "zones", zone, "instances", name]
 
 
 def _zonal_boot_name(vm: Vm) -> str | None:

@@ -9,6 +9,7 @@ from requests.adapters import HTTPAdapter
 
 from setpoint.kinds.compute.faults import COMPUTE, NotFound
 from setpoint.kinds.connection import Connection
+from setpoint.kinds.google_rest import Rest
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import CALL_TIMEOUT, Json
 
@@ -39,6 +40,7 @@ class Clients:
         self.images = connect(compute_v1.ImagesClient)
         self.machine_types = connect(compute_v1.MachineTypesClient)
         self.operations = connect(compute_v1.ZoneOperationsClient)
+        self.rest = Rest(connection, COMPUTE, "compute/v1/projects")
 
     def write(self, call: str, fields: Json, body: Json | None) -> Json:
         """Returns the operation. `call` is a method of instances, or one of `_DISK_CALLS`."""

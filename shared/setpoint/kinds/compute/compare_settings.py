@@ -63,13 +63,13 @@ def _deletion_protection(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
 
 
 def _properties(spec: InstanceSpec, vm: Vm) -> list[Change]:
-    """These have no call of their own, and `update` removes whatever its body omits."""
+    """These have no call of their own. The `Api` lays the body over the whole instance, which `update` wants."""
     properties = (
         ("description", "description", vm.instance.get("description", ""), spec.description),
         ("ip_forward", "canIpForward", vm.instance.get("canIpForward", False), spec.ip_forward),
     )
     differing = [(field, key, live, new) for field, key, live, new in properties if new not in (None, live)]
-    body = vm.instance | {key: new for _, key, _, new in differing}
+    body = {"fingerprint": vm.instance.get("fingerprint")} | {key: new for _, key, _, new in differing}
     summary = f"update {' and '.join(field for field, *_ in differing)}"
     action = update(summary, "update", body, mostDisruptiveAllowedAction="REFRESH")
     return [Change(field, live, new, action) for field, _, live, new in differing]

@@ -70,9 +70,10 @@ class RecordSetApi(Api):
             rrsets = [rrset for page in self._rest.pages(_zone_path(scope, "rrsets")) for rrset in page]
         except NotFound:
             raise _no_zone(scope) from None
-        apex = next((rrset["name"] for rrset in rrsets if rrset["type"] == "SOA"), None)
+        apex = next((rrset["name"].lower() for rrset in rrsets if rrset["type"] == "SOA"), None)
         return {
-            location_name(rrset["name"], rrset["type"]): _raw(scope, rrset, rrset["name"] == apex) for rrset in rrsets
+            location_name(rrset["name"], rrset["type"]): _raw(scope, rrset, rrset["name"].lower() == apex)
+            for rrset in rrsets
         }
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:

@@ -43,7 +43,7 @@ class RecordSet(Kind[RecordSetSpec]):
     def observe(self, raw: Json, memo: Json) -> Observed:
         live = raw["rrset"]
         outputs = {
-            "name": live["name"],
+            "name": live["name"].lower(),
             "type": live["type"],
             "ttl": live.get("ttl", 0),
             "target": _values(live),
