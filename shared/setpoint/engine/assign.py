@@ -126,7 +126,9 @@ class _Run:
             return replace(record, fate=self._fate_at_destroy(old))
         if pruned:
             if hold and not self.under_way(old) and old.fate == "keep":
-                return self._power.applied_to(replace(self._restarted(old), refusal=hold))
+                # Its power and names are looked after, but its settings are of a revision that is over.
+                kept = replace(self._restarted(old), entry=replace(old.entry, drift="ignore"), editing=False)
+                return self._power.applied_to(replace(kept, refusal=hold, following=False))
             return replace(record, fate="discard")
         if not _is_replaced(old, successor) or successor is None:
             return replace(record, fate="release")

@@ -174,6 +174,8 @@ def _create(situation: Situation) -> Decision:
     record = situation.record
     if record.parent:
         return Rest("released", "it no longer exists")
+    if record.reprieved and not record.entry.follows:
+        return Rest("deleted")
     if record.entry.manage != "all":
         how = f"`manage: {record.entry.manage}`" if not record.entry.deletable else "a name and a `state` alone"
         place = f" in {record.entry.location.scope}" if record.entry.location.scope else ""
