@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
 
-.PHONY: demo emulate test check requirements
+.PHONY: demo emulate test check bench requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/setpoint demo
@@ -21,6 +21,9 @@ check: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/mypy scripts
 	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows.
 requirements:

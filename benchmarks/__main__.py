@@ -1,0 +1,62 @@
+"""Measures the rows named, or all of them, on a simulated cloud."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+import time
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks import results
+from benchmarks.common import SCALES, Failed, say
+
+ROWS = ("create", "unchanged", "records", "long_operation", "drift", "growth", "quota")
+
+
+def main() -> int:
+    options = _options()
+    _go_offline()
+    failed = []
+    for row in options.rows or ROWS:
+        say(f"{row}...")
+        began = time.monotonic()
+        try:
+            with tempfile.TemporaryDirectory(prefix="setpoint-bench-") as folder:
+                figures = import_module(f"benchmarks.rows.{row}").measure(SCALES[options.scale], Path(folder))
+        except Failed as error:
+            say(f"error: {row}: {error}")
+            failed.append(row)
+            continue
+        print(json.dumps({row: figures}), flush=True)
+        say(f"{row} took {time.monotonic() - began:.0f} s")
+        if options.scale == "full":
+            results.save(row, figures)
+    if failed:
+        say(f"error: no result for {', '.join(failed)}")
+    return bool(failed)
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--scale", choices=SCALES, default="full", help="small tries the harness, and saves nothing")
+    options = parser.parse_args()
+    if unknown := [row for row in options.rows if row not in ROWS]:
+        parser.error(f"there is no row {unknown[0]}; choose from {', '.join(ROWS)}")
+    return options
+
+
+def _go_offline() -> None:
+    """For the rows that run Google's clients in this process, or in ones that inherit its variables."""
+    for name in list(os.environ):
+        if name.startswith(("SETPOINT_", "GOOGLE_", "CDP_")) or name.endswith("_EMULATOR_HOST"):
+            del os.environ[name]
+    os.environ["NO_GCE_CHECK"] = "true"
+    for name in ("NO_PROXY", "no_proxy"):
+        os.environ[name] = ",".join(filter(None, (os.environ.get(name), "127.0.0.1,localhost")))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

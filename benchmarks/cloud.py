@@ -1,0 +1,118 @@
+"""The sandbox in a process of its own, so that no tool shares an interpreter with it."""
+
+import json
+import multiprocessing
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from multiprocessing.managers import BaseManager
+from typing import Any
+from urllib.parse import urlencode
+
+from benchmarks.common import ZONE, Case, Json, require, vm_names
+from setpoint_sandbox import Sandbox
+from setpoint_sandbox.core.gateway import Call
+
+
+def tally(calls: Sequence[Call]) -> Json:
+    return {
+        "calls": len(calls),
+        "writes": sum(call.write for call in calls),
+        "conflicts": sum(call.status in (409, 412) for call in calls),
+        "throttled": sum(call.status == 429 or (call.status == 403 and _is_throttled(call)) for call in calls),
+        "by_method": dict(Counter(call.name for call in calls).most_common()),
+    }
+
+
+def _is_throttled(call: Call) -> bool:
+    return "rateLimitExceeded" in json.dumps(call.reply)
+
+
+def ask(sandbox: Sandbox, method: str, path: str, body: Json | None = None) -> Json:
+    reply = sandbox.handle(method, path, {}, json.dumps(body).encode() if body else b"")
+    require(reply.status == 200, f"the sandbox refused {method} {path}: {reply.data!r}")
+    return dict(json.loads(reply.data))
+
+
+def pages(sandbox: Sandbox, path: str, key: str) -> Iterator[list[Json]]:
+    query: Json = {}
+    while True:
+        page = ask(sandbox, "GET", f"{path}?{urlencode(query)}")
+        yield page.get(key, [])
+        if not page.get("nextPageToken"):
+            return
+        query = {"pageToken": page["nextPageToken"]}
+
+
+def instances_path(project: str) -> str:
+    return f"/compute/v1/projects/{project}/zones/{ZONE}/instances"
+
+
+def require_status(sandbox: Sandbox, project: str, count: int, status: str = "RUNNING") -> None:
+    found = {vm["name"]: vm["status"] for page in pages(sandbox, instances_path(project), "items") for vm in page}
+    expected = dict.fromkeys(vm_names(count), status)
+    require(found == expected, f"expected {count} VMs that are {status}, and found {dict(Counter(found.values()))}")
+
+
+class _Host:
+    """Lives in the sandbox's process."""
+
+    def __init__(self, case: Case) -> None:
+        self._shift = 0.0
+        self._sandbox = Sandbox(op_seconds=case.op_seconds, latency=case.latency, clock=self._clock).start()
+
+    def _clock(self) -> float:
+        return time.time() + self._shift
+
+    def url(self) -> str:
+        return self._sandbox.url
+
+    def take_calls(self) -> Json:
+        figures = tally(self._sandbox.calls)
+        self._sandbox.calls.clear()
+        return figures
+
+    def limit_rate(self, per_minute: int | None) -> None:
+        # The quota is refilled on the minute, so a run's length would depend on when it happened to begin.
+        self._shift += -self._clock() % 60
+        self._sandbox.rate_quota(per_minute)
+
+    def post(self, path: str, bodies: list[Json]) -> None:
+        for body in bodies:
+            ask(self._sandbox, "POST", path, body)
+
+    def items(self, path: str, key: str) -> list[Json]:
+        return [item for page in pages(self._sandbox, path, key) for item in page]
+
+    def require_running(self, project: str, count: int) -> None:
+        self._sandbox.rate_quota(None)
+        require_status(self._sandbox, project, count)
+
+
+class _Manager(BaseManager):
+    Host: Any
+
+
+_Manager.register("Host", _Host)
+
+
+class Cloud:
+    def __init__(self, host: _Host) -> None:
+        self.url = host.url()
+        self.take_calls = host.take_calls
+        """Counts the calls since it was last asked."""
+        self.limit_rate = host.limit_rate
+        self.post = host.post
+        self.items = host.items
+        self.require_running = host.require_running
+
+    def new_project(self) -> str:
+        return f"bench-{uuid.uuid4().hex[:8]}"
+
+
+@contextmanager
+def simulated(case: Case) -> Iterator[Cloud]:
+    with _Manager(ctx=multiprocessing.get_context("spawn")) as manager:
+        yield Cloud(manager.Host(case))

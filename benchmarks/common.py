@@ -1,0 +1,87 @@
+"""The sizes of a run, and the fleet that every tool is asked for."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+ROOT = Path(__file__).parents[1]
+ZONE = "europe-west1-b"
+MACHINE_TYPE = "e2-small"
+IMAGE = "projects/debian-cloud/global/images/family/debian-12"
+
+
+class Failed(Exception):
+    """A run that did not do its work has no time."""
+
+
+@dataclass(frozen=True)
+class Case:
+    op_seconds: float
+    latency: float = 0.0
+
+
+@dataclass(frozen=True)
+class Scale:
+    cases: dict[str, Case]
+    fleet: int
+    unchanged: int
+    records: int
+    watched: int
+    growth: tuple[int, int]
+    hosted: int
+    per_minute: int
+    repeats: int
+
+
+SCALES = {
+    # 3.7 s is a multiple of nobody's polling interval.
+    "full": Scale(
+        cases={"standard": Case(10), "short": Case(3.7), "latency": Case(10, 0.05)},
+        fleet=200,
+        unchanged=2_000,
+        records=500,
+        watched=10_000,
+        growth=(1_000, 10_000),
+        hosted=500,
+        per_minute=120,
+        repeats=3,
+    ),
+    "small": Scale(
+        cases={"standard": Case(1), "short": Case(0.37), "latency": Case(1, 0.05)},
+        fleet=5,
+        unchanged=5,
+        records=5,
+        watched=5,
+        growth=(2, 5),
+        hosted=5,
+        per_minute=12,
+        repeats=1,
+    ),
+}
+
+
+def vm_names(count: int) -> list[str]:
+    return [f"vm-{number}" for number in range(count)]
+
+
+def fleet_manifest(project: str, count: int) -> Json:
+    vm = {"kind": "gce_instance", "machine_type": MACHINE_TYPE, "image": IMAGE}
+    return {"stack": "bench", "project": project, "zone": ZONE, "resources": dict.fromkeys(vm_names(count), vm)}
+
+
+def bare_environment(folder: Path) -> dict[str, str]:
+    """Nothing else is inherited, so no program finds credentials, settings or a proxy that leads anywhere."""
+    return {"PATH": os.environ["PATH"], "HOME": str(folder), "LANG": "C.UTF-8", "NO_GCE_CHECK": "true"}
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise Failed(problem)
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,31 @@
+"""One operation of 45 minutes, on a virtual clock."""
+
+import time
+from pathlib import Path
+
+from benchmarks.cloud import require_status, tally
+from benchmarks.common import Json, Scale, fleet_manifest
+from tests.support.world import PROJECT, World
+
+_LENGTH = 45 * 60
+
+
+def measure(scale: Scale, folder: Path) -> Json:
+    with World(op_seconds=_LENGTH) as world:
+        # Imports are the cold start's, which has a row of its own.
+        world.registry.api("gce_instance")
+        stack = world.submit(fleet_manifest(PROJECT, 1))
+        began = time.perf_counter()
+        world.settle(stack)
+        # Virtual waits take no real time, so all of this was spent in steps.
+        busy = time.perf_counter() - began
+        (write,) = world.sandbox.writes()
+        calls = list(world.sandbox.calls)
+        late = world.clock.now - write.at - _LENGTH
+        require_status(world.sandbox, PROJECT, 1)
+    return {
+        "op_seconds": _LENGTH,
+        "polls": sum(call.at > write.at for call in calls),
+        "late_seconds": round(late, 1),
+        "busy_seconds": round(busy, 3),
+    } | tally(calls)
