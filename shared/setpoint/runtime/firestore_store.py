@@ -1,11 +1,12 @@
 """The hosted store. Writes carry preconditions, because transactions on a busy document mostly abort."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
 from google.api_core import exceptions
+from google.api_core.retry import Retry, if_exception_type
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import firestore
 
@@ -14,6 +15,14 @@ from setpoint.engine.ports import Collection, Conflict, Document, PortError, Sca
 _TIMEOUT = 20.0
 _BATCH_DOCUMENTS = 250
 _BATCH_BYTES = 8_000_000
+# The client's own retries go on for five minutes, which is longer than a function may run. They also resume a query
+# midway, so that its result is no longer that of one moment. So a read is repeated as a whole, and only briefly.
+_NEVER = Retry(lambda _: False)
+_BRIEFLY = Retry(
+    if_exception_type(exceptions.ServiceUnavailable, exceptions.InternalServerError, exceptions.ResourceExhausted),
+    initial=0.1,
+    timeout=5.0,
+)
 
 
 class FirestoreStore:
@@ -22,8 +31,7 @@ class FirestoreStore:
 
     def get(self, collection: Collection, ids: Sequence[str]) -> list[Document]:
         references = [self._collection(collection).document(id) for id in ids]
-        with self._errors():
-            return [_document(s) for s in self._client.get_all(references, timeout=_TIMEOUT) if s.exists]
+        return self._read(lambda: self._client.get_all(references, retry=_NEVER, timeout=_TIMEOUT))
 
     def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
         # Firestore serves any number of equalities from its single-field indexes.
@@ -60,8 +68,11 @@ class FirestoreStore:
         return self._client.collection(f"setpoint-{collection}")
 
     def _run(self, query: Any) -> list[Document]:
+        return self._read(lambda: query.stream(retry=_NEVER, timeout=_TIMEOUT))
+
+    def _read(self, stream: Callable[[], Iterable[Any]]) -> list[Document]:
         with self._errors():
-            return [_document(snapshot) for snapshot in query.stream(timeout=_TIMEOUT)]
+            return [_document(snapshot) for snapshot in _BRIEFLY(lambda: list(stream()))() if snapshot.exists]
 
     def _commit(
         self, documents: Sequence[Document], add: Callable[[firestore.WriteBatch, Document], None]
