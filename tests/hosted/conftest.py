@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from setpoint_sandbox.topology.servers import missing_for_emulators
@@ -8,6 +10,7 @@ from tests.support.processes import ROOT
 
 @pytest.fixture(scope="package")
 def topology(tmp_path_factory):
+    """It has no tick unless a test sends one, so that the tick cannot hide a wake that was never sent."""
     if missing := missing_for_emulators():
         pytest.skip(missing)
     with Topology(ROOT / "functions/main.py", tmp_path_factory.mktemp("topology"), op_seconds=0.5) as topology:
@@ -20,4 +23,5 @@ def deployment(topology, monkeypatch, tmp_path):
         monkeypatch.setenv(name, value)
     topology.sandbox.op_seconds = 0.5
     topology.sandbox.clear_faults()
-    return Deployment(topology, tmp_path)
+    with closing(Deployment(topology, tmp_path)) as deployment:
+        yield deployment

@@ -63,5 +63,6 @@ def test_polling_is_by_messages_and_no_invocation_waits_for_the_operation(deploy
 def test_a_message_that_can_never_succeed_is_acknowledged_and_logged(deployment):
     deployment.publish(b"{not json")
     deployment.publish({"action": "stop", "stack": "nowhere"})
-    for cause in ("a command is JSON", "there is no stack `nowhere`"):
+    deployment.publish({"action": "stop", "stack": "nowhere", "request_id": "cut short \ud83d"})
+    for cause in ("half of a character", "a command is a JSON object", "there is no stack `nowhere`"):
         eventually(lambda cause=cause: any(cause in line["message"] for line in deployment.log("commands")))
