@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 from setpoint.engine import requests
 from setpoint.engine.ports import Conflict, Ports
@@ -24,6 +23,7 @@ from setpoint.model.messages import (
 from setpoint.model.options import suggestion
 from setpoint.model.records import digest, identity_id
 from setpoint.model.stacks import Request, Revision, Stack
+from setpoint.model.values import replace
 
 Change = Callable[[Stack, float], Stack]
 

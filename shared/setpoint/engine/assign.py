@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from setpoint.engine import prune
 from setpoint.engine.goals import PowerRules
@@ -10,6 +10,7 @@ from setpoint.engine.links import linked
 from setpoint.model.manifest import Entry, Manifest
 from setpoint.model.records import Fate, Record, digest, identity_id
 from setpoint.model.stacks import Stack
+from setpoint.model.values import replace
 
 
 @dataclass(frozen=True)

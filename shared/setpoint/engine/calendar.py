@@ -1,10 +1,9 @@
 """What the passing of time asks of a stack: boundaries, the end of overrides, and expiry. Pure."""
 
-from dataclasses import replace
-
 from setpoint.engine import events, requests
 from setpoint.model.stacks import Request, Stack
 from setpoint.model.times import iso
+from setpoint.model.values import replace
 
 
 def advance(stack: Stack, now: float) -> Stack:

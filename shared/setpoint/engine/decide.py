@@ -1,13 +1,14 @@
 """What to do next about one resource, whatever its kind. Pure; `plan` shows what a step carries out."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Allowance, Change, Kind, Location, Observed, Power, Subject
 from setpoint.model.options import Options
 from setpoint.model.records import Record
+from setpoint.model.values import replace
 
 MAX_REPEATS = 3
 

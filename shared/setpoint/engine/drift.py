@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from setpoint.engine import events, ownership, progress, timing
@@ -16,6 +15,7 @@ from setpoint.engine.state import State, wake_for
 from setpoint.model.errors import BadInput, CloudError, Fault
 from setpoint.model.kind import Json, Kind
 from setpoint.model.records import Difference, Owed, Record, Watch
+from setpoint.model.values import replace
 
 _log = logging.getLogger(__name__)
 

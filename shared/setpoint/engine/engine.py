@@ -1,7 +1,5 @@
 """The engine as the runtimes see it."""
 
-from dataclasses import replace
-
 from setpoint.engine.admit import Admission
 from setpoint.engine.cloud import Cloud
 from setpoint.engine.drift import check_drift
@@ -17,6 +15,7 @@ from setpoint.model.messages import STACKS, Wake
 from setpoint.model.options import suggestion
 from setpoint.model.records import WATCH_PREFIX, Record
 from setpoint.model.stacks import Rejection, Stack
+from setpoint.model.values import replace
 
 
 class Engine:

@@ -4,11 +4,10 @@ A command comes first, then `state`, then the schedule. A boundary that is not e
 `pending` until it has been carried out, and then leaves power to people.
 """
 
-from dataclasses import replace
-
 from setpoint.model.kind import Power
 from setpoint.model.records import Record, Rule
 from setpoint.model.stacks import PowerCommand, Stack
+from setpoint.model.values import replace
 
 _HELD: dict[str, Power] = {"started": "on", "stopped": "off"}
 

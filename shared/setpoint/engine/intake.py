@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from setpoint.engine import events
@@ -12,6 +12,7 @@ from setpoint.model import loader, messages, source
 from setpoint.model.errors import BadInput, Problem
 from setpoint.model.records import digest
 from setpoint.model.stacks import Rejection, Request
+from setpoint.model.values import replace
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MAX_PROBLEMS = 100

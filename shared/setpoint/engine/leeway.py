@@ -1,7 +1,7 @@
 """How much a resource may do just now, given where its neighbours stand. Pure."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from setpoint.engine import order
@@ -12,6 +12,7 @@ from setpoint.model import references
 from setpoint.model.errors import BadInput, Refusal
 from setpoint.model.kind import Json, Kind
 from setpoint.model.records import Record
+from setpoint.model.values import replace
 
 Neighbours = Callable[[Sequence[str]], list[Record]]
 

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 
 from setpoint.model.records import Record
+from setpoint.model.values import replace
 
 
 def linked(records: list[Record], before: Mapping[str, Record]) -> list[Record]:

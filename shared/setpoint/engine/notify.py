@@ -1,11 +1,10 @@
 """What a resource owes its neighbours, its stack and the subscribers to events, and the telling of it."""
 
-from dataclasses import replace
-
 from setpoint.engine import events, progress
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.state import State, wake_for
 from setpoint.model.records import Owed, Record
+from setpoint.model.values import replace
 
 
 def owing(before: Record, after: Record, now: float) -> Record:

@@ -1,7 +1,6 @@
 """Whose a resource is, going by what was observed. Pure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from setpoint.engine.decide import Situation, Successor
@@ -10,6 +9,7 @@ from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json, Kind
 from setpoint.model.options import Options
 from setpoint.model.records import Record
+from setpoint.model.values import replace
 
 
 def situation_of(kind: Kind[Any], record: Record, spec: Options, raw: Json | None) -> Situation:

@@ -1,7 +1,6 @@
 """What an apply would do, from the same assignment and decisions, with nothing written."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -21,6 +20,7 @@ from setpoint.model.kind import Action, Change, Json
 from setpoint.model.manifest import Manifest
 from setpoint.model.records import Record, digest
 from setpoint.model.stacks import Request, Stack
+from setpoint.model.values import replace
 
 LATER = "(known after apply)"
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 from setpoint.model.errors import SetpointError
 from setpoint.model.kind import Api, Json, Kinds
 from setpoint.model.messages import Wake
+from setpoint.model.records import FORMAT
 
 Collection = Literal["stacks", "resources", "revisions", "watches", "rejections"]
 Scalar = str | float | bool | None
@@ -19,6 +20,14 @@ class Conflict(Exception):
 
 class PortError(SetpointError):
     """The store or the queue failed. What was saved before is intact, and the step can be run again."""
+
+
+def check_format(found: object) -> None:
+    if found != FORMAT:
+        raise PortError(
+            f"this state has format {found}, and this version of Setpoint reads format {FORMAT}. "
+            "Nothing was changed; upgrade Setpoint."
+        )
 
 
 @dataclass(frozen=True)

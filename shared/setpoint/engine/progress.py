@@ -1,13 +1,12 @@
 """How a record moves on after each thing that can happen in a step. Pure."""
 
-from dataclasses import replace
-
 from setpoint.engine import ownership, timing
 from setpoint.engine.decide import Act, Decision, Rest, Situation
 from setpoint.engine.order import Hold
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.kind import Change, Observed
 from setpoint.model.records import Difference, Failure, Happening, Intent, Record
+from setpoint.model.values import replace
 
 _MAX_DIFFERENCES = 100
 _HISTORY = 20

@@ -1,7 +1,7 @@
 """The middle of a step: read the neighbours, observe, decide, and clear the way for the write."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from setpoint.engine import order, ownership, progress, replacement, selection
 from setpoint.engine.cloud import Cloud
@@ -13,6 +13,7 @@ from setpoint.engine.state import State
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action
 from setpoint.model.records import Failure, Owed, Record
+from setpoint.model.values import replace
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """The reads that come before a deletion makes way for a creation, so that a typo costs no resource."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from setpoint.engine.cloud import Cloud
 from setpoint.engine.decide import Act, Situation
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Location
 from setpoint.model.records import Record
+from setpoint.model.values import replace
 
 
 def objection(cloud: Cloud, situation: Situation, act: Act, needs: Sequence[Record]) -> str | None:

@@ -1,11 +1,12 @@
 """Where a stack stands, in the one shape that the CLI and events show. Pure."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from setpoint.model.kind import Json, Location, Verb
 from setpoint.model.records import Difference, Phase, Record
 from setpoint.model.stacks import Stack
+from setpoint.model.values import replace
 
 
 @dataclass(frozen=True)

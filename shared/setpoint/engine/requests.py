@@ -1,7 +1,6 @@
 """What each request does to a stack record. Pure; `admit` commits the result."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from setpoint.engine import events
 from setpoint.model.errors import BadInput, Problem
@@ -12,6 +11,7 @@ from setpoint.model.records import identity_id
 from setpoint.model.schedule import Schedule
 from setpoint.model.stacks import Expiry, PowerCommand, Request, Revision, Stack, Timetable
 from setpoint.model.times import iso
+from setpoint.model.values import replace
 
 _LANES = {"apply": "apply", "destroy": "apply", "pause": "pause", "resume": "pause", "start": "power", "stop": "power"}
 _POWER_SHELF_LIFE = 3600

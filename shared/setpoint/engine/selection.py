@@ -1,6 +1,5 @@
 """A selector's step: find its matches, give each a power-only record of its own, and wait for them."""
 
-from dataclasses import replace
 from typing import Any
 
 from setpoint.engine import goals, order
@@ -12,6 +11,7 @@ from setpoint.engine.state import State, wake_for
 from setpoint.model.kind import Json, Observed, Selector
 from setpoint.model.manifest import Entry
 from setpoint.model.records import Links, Record, digest, identity_id
+from setpoint.model.values import replace
 
 
 def search(ports: Ports, cloud: Cloud, selector: Record) -> tuple[Record, Observed]:

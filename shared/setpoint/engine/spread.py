@@ -1,7 +1,6 @@
 """A stack's step: follow the calendar, hand the latest run to every record, and report when they come to rest."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from setpoint.engine import calendar, events, timing
 from setpoint.engine.assign import assign
@@ -12,6 +11,7 @@ from setpoint.engine.state import State, wake_for
 from setpoint.model.manifest import Manifest
 from setpoint.model.records import Record, identity_id
 from setpoint.model.stacks import Stack
+from setpoint.model.values import replace
 
 
 def step_stack(ports: Ports, state: State, name: str) -> None:

@@ -1,17 +1,17 @@
 """Typed records over the store's documents."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 
-from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, Store
+from setpoint.engine.ports import Collection, Conflict, Document, Scalar, Store, check_format
 from setpoint.model.manifest import Manifest
 from setpoint.model.messages import STACKS, Wake
 from setpoint.model.records import FORMAT, Record, Watch, identity_id
 from setpoint.model.stacks import Rejection, Revision, Stack
+from setpoint.model.values import replace
 
 T = TypeVar("T", Stack, Record, Watch, Rejection)
 
@@ -26,11 +26,7 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _checked(document: Document) -> Document:
-    if document.fields["format"] != FORMAT:
-        raise PortError(
-            f"this state has format {document.fields['format']}, and this version of Setpoint reads format "
-            f"{FORMAT}. Nothing was changed; upgrade Setpoint."
-        )
+    check_format(document.fields["format"])
     return document
 
 
@@ -88,9 +84,7 @@ class Table(Generic[T]):
         return Document(item.id, {"format": FORMAT, **self._fields(item)}, body, item.version)
 
     def _decode(self, document: Document) -> T:
-        item = self._adapter.validate_json(_checked(document).body)
-        object.__setattr__(item, "version", document.version)  # `replace` would copy forty fields per read
-        return item
+        return replace(self._adapter.validate_json(_checked(document).body), version=document.version)
 
 
 def _stack_fields(stack: Stack) -> dict[str, Scalar]:
@@ -104,6 +98,7 @@ def _record_fields(record: Record) -> dict[str, Scalar]:
         "due": record.owed.at if record.owed else record.due,
         "busy": record.busy,
         "waiting_for": record.waiting_for,
+        "sending": bool(record.intent and record.intent.owner),
         "watch": record.watch,
         "identity": identity_id(record.entry),
         # For people who look at the store itself.

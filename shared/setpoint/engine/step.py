@@ -3,7 +3,6 @@
 import logging
 import uuid
 from contextlib import suppress
-from dataclasses import replace
 
 from setpoint.engine import progress, timing
 from setpoint.engine.cloud import Cloud, NotYet
@@ -13,6 +12,7 @@ from setpoint.engine.pursuit import Pursuit, Write
 from setpoint.engine.state import State, wake_for
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.records import Intent, Record
+from setpoint.model.values import replace
 
 _log = logging.getLogger(__name__)
 

@@ -24,6 +24,15 @@ def not_found(reply: Reply) -> NotFound | None:
     return NotFound(Fault.PERMANENT, reply.message) if reply.status == 404 and reply.reasons else None
 
 
+def tune(session: AuthorizedSession, origin: str) -> None:
+    """For many calls from many threads to one origin."""
+    if not session.is_mtls:
+        session.mount(origin, HTTPAdapter(pool_maxsize=_THREADS))
+    # Looking through the environment for proxies at every call takes a quarter of its time.
+    settings = session.merge_environment_settings(origin, {}, None, None, None)
+    session.proxies, session.verify, session.trust_env = settings["proxies"], settings["verify"], False
+
+
 class Rest:
     """`root` is the path that every call starts with. The service's rules must include `not_found`."""
 
@@ -31,7 +40,7 @@ class Rest:
         self._service = service
         self._root = f"{(connection.endpoint or f'https://{service.host}').rstrip('/')}/{root}"
         self._session = AuthorizedSession(connection.google_credentials())
-        self._session.mount(self._root, HTTPAdapter(pool_maxsize=_THREADS))
+        tune(self._session, self._root)
 
     def call(self, method: str, path: Sequence[str], body: Json | None = None, **query: object) -> Json:
         url = "/".join([self._root, *(quote(part, safe="") for part in path)])
@@ -47,11 +56,9 @@ class Rest:
         except NotFound:
             return None
 
-    def pages(self, path: Sequence[str], key: str | None = None, **query: object) -> Iterator[list[Json]]:
-        """Most APIs keep a page's items under the last part of the collection's path."""
+    def pages(self, path: Sequence[str], **query: object) -> Iterator[Json]:
         while True:
-            page = self.call("GET", path, None, **query)
-            yield page.get(key or path[-1], [])
+            yield (page := self.call("GET", path, None, **query))
             if not page.get("nextPageToken"):
                 return
             query["pageToken"] = page["nextPageToken"]

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar
+from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, check_format
+from setpoint.model.records import FORMAT
 
 _APPLICATION_ID = int.from_bytes(b"stpt")
 _SEARCHABLE = ("stack", "busy", "waiting_for", "watch", "identity", "due")
@@ -32,6 +33,7 @@ _SCHEMA = f"""
     CREATE INDEX IF NOT EXISTS by_identity ON documents (collection, identity);
     CREATE INDEX IF NOT EXISTS by_due ON documents (collection, due) WHERE due IS NOT NULL;
     PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA user_version = {FORMAT};
     COMMIT;
 """
 
@@ -51,9 +53,10 @@ class SqliteStore:
             self._prepare()
 
     def _prepare(self) -> None:
-        query = "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
-        application, objects = self._db.execute(query).fetchone()
+        query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        application, version, objects = self._db.execute(query).fetchone()
         if application == _APPLICATION_ID:
+            check_format(version)
             return
         if objects:
             raise PortError(f"{self._path} is some other program's database; point SETPOINT_STATE elsewhere")
@@ -79,7 +82,9 @@ class SqliteStore:
     def put(self, collection: Collection, documents: Sequence[Document]) -> list[Any]:
         # Random, so that a document that is deleted and made again never repeats a version.
         versions = [int.from_bytes(os.urandom(7)) for _ in documents]
-        with self._transaction():
+        # A power cut may cost the latest progress, which is found again, but never a request or an intent.
+        durable = collection != "resources" or any(document.fields.get("sending") for document in documents)
+        with self._transaction(durable):
             for document, version in zip(documents, versions, strict=True):
                 searchable, fields = map(document.fields.get, _SEARCHABLE), json.dumps(dict(document.fields))
                 row = (version, *searchable, fields, document.body, collection, document.id)
@@ -90,7 +95,7 @@ class SqliteStore:
         return versions
 
     def delete(self, collection: Collection, documents: Sequence[Document]) -> None:
-        with self._transaction():
+        with self._transaction(durable=False):
             for document in documents:
                 key = (collection, document.id, document.version)
                 self._change("DELETE FROM documents WHERE collection = ? AND id = ? AND version = ?", key)
@@ -106,8 +111,9 @@ class SqliteStore:
             raise Conflict
 
     @contextmanager
-    def _transaction(self) -> Iterator[None]:
+    def _transaction(self, durable: bool) -> Iterator[None]:
         with self._lock, self._errors(), self._db:
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._db.execute("BEGIN IMMEDIATE")
             yield
 

@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from setpoint.kinds.compute import clients
 from setpoint_sandbox import Fault
 
 
@@ -70,14 +69,8 @@ def test_keys_that_googles_tools_add_are_neither_drift_nor_lost(world, web, clou
     assert labels.keys() - cloud.vm().labels.keys() == {"team"}
 
 
-def test_an_update_keeps_a_setting_that_is_newer_than_the_sdk(web, cloud, monkeypatch):
+def test_an_update_keeps_a_setting_that_setpoint_does_not_know(web, cloud):
     cloud.add_vm(keyRevocationActionType="STOP")
     cloud.edit("stop")
-    as_dict = clients._as_dict
-
-    def as_an_older_sdk_reads_it(message):
-        return {field: value for field, value in as_dict(message).items() if field != "keyRevocationActionType"}
-
-    monkeypatch.setattr(clients, "_as_dict", as_an_older_sdk_reads_it)
     web.converge(adopt=True, state="stopped", description="The shop")
     assert (cloud.vm().description, cloud.vm().key_revocation_action_type) == ("The shop", "STOP")

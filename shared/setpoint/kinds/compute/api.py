@@ -3,12 +3,13 @@
 import re
 from math import inf
 
-from setpoint.kinds.compute.clients import Clients, find, get, list_all
-from setpoint.kinds.compute.faults import NotFound, has_ended, masked
+from setpoint.kinds.compute.clients import Clients
+from setpoint.kinds.compute.faults import has_ended, masked
 from setpoint.kinds.compute.lookups import Lookups, is_external
 from setpoint.kinds.compute.paths import PROJECT, ZONE, region_of
 from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.connection import Connection
+from setpoint.kinds.google_rest import NotFound
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Action, Api, Json, Location
 from setpoint.model.options import instant
@@ -23,7 +24,7 @@ class InstanceApi(Api):
         project, zone = _split(location.scope)
         self._lookups.doubt_disk(project, zone, location.name)
         try:
-            instance = get(self._clients.instances.get, project=project, zone=zone, instance=location.name)
+            instance = self._clients.rest.call("GET", _path(project, zone, location.name))
         except NotFound as error:
             # A missing project is a 404 too, and must not pass for a VM that is gone.
             if error.fault is Fault.STALE:
@@ -31,19 +32,19 @@ class InstanceApi(Api):
             raise
         vm = Vm(instance, None, None)
         boot = _zonal_boot_name(vm)
-        disk = find(self._clients.disks.get, project=project, zone=zone, disk=boot) if boot else None
+        disk = self._clients.rest.find([project, "zones", zone, "disks", boot]) if boot else None
         address = self._lookups.reservation(project, zone, vm.public_ip) if vm.public_ip else None
         preempted = bool(self._preempted(location.scope, [vm]))
         return vars(Vm(instance, disk, address["name"] if address else None, preempted))
 
     def read_all(self, scope: str) -> dict[str, Json]:
         project, zone = _split(scope)
-        vms = [Vm(each, None, None) for each in list_all(self._clients.instances, project=project, zone=zone)]
-        disks = {disk["name"]: disk for disk in list_all(self._clients.disks, project=project, zone=zone)}
+        vms = [Vm(each, None, None) for each in self._clients.list_all([project, "zones", zone, "instances"])]
+        disks = {disk["name"]: disk for disk in self._clients.list_all([project, "zones", zone, "disks"])}
         self._lookups.saw_disks(project, zone, disks)
         names = {}
         if any(vm.public_ip for vm in vms):
-            addresses = list_all(self._clients.addresses, project=project, region=region_of(zone))
+            addresses = self._clients.list_all([project, "regions", region_of(zone), "addresses"])
             names = {each.get("address", ""): each["name"] for each in addresses if is_external(each)}
         preempted = self._preempted(scope, vms)
         return {
@@ -91,7 +92,7 @@ class InstanceApi(Api):
 
     def poll(self, location: Location, operation: str) -> bool:
         project, zone = _split(location.scope)
-        found = find(self._clients.operations.get, project=project, zone=zone, operation=operation)
+        found = self._clients.rest.find([project, "zones", zone, "operations", operation])
         return found is None or has_ended(found)
 
     def poll_all(self, scope: str) -> dict[str, bool]:
@@ -104,7 +105,7 @@ class InstanceApi(Api):
 
     def _operations(self, scope: str, condition: str) -> list[Json]:
         project, zone = _split(scope)
-        return list_all(self._clients.operations, project=project, zone=zone, filter=condition)
+        return self._clients.list_all([project, "zones", zone, "operations"], filter=condition)
 
     def _body(self, project: str, zone: str, name: str, action: Action) -> Json | None:
         """The action's body, completed with what only the cloud knows."""

@@ -1,51 +1,51 @@
-"""Google's Compute clients, made to speak in REST-shaped dicts, with no retries and a short timeout."""
+"""The way to Compute Engine, in REST-shaped dicts, with no retries and a short timeout.
 
-from collections.abc import Iterator, Mapping
+Writes go through Google's SDK. Reads do not: its round trip through protobuf costs milliseconds per instance and drops
+fields newer than itself, and a plan or a drift check would pay two seconds for its import.
+"""
+
+import threading
+from collections.abc import Sequence
 from typing import Any
 
-from google.cloud import compute_v1
-from google.protobuf.json_format import MessageToDict, ParseDict
-from requests.adapters import HTTPAdapter
-
-from setpoint.kinds.compute.faults import COMPUTE, NotFound
+from setpoint.kinds.compute.faults import COMPUTE
 from setpoint.kinds.connection import Connection
-from setpoint.kinds.google_rest import Rest
+from setpoint.kinds.google_rest import Rest, tune
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import CALL_TIMEOUT, Json
 
-_POOL_SIZE = 32
 _PAGE_SIZE = 500
 _DISK_CALLS = {"resize_disk": "resize", "set_disk_labels": "set_labels"}
 
 
 class Clients:
     def __init__(self, connection: Connection) -> None:
-        credentials = connection.google_credentials()
-        options = {"api_endpoint": connection.endpoint} if connection.endpoint else None
-        # One adapter, so that the clients share their connections to the one host.
-        adapter = HTTPAdapter(pool_maxsize=_POOL_SIZE)
-
-        def connect(client_type: Any) -> Any:
-            client = client_type(credentials=credentials, client_options=options)
-            # The transport offers no setting for its pool, and its default of 10 drops connections.
-            session = client.transport._session
-            if not session.is_mtls:
-                session.mount("https://", adapter)
-                session.mount("http://", adapter)
-            return client
-
-        self.instances = connect(compute_v1.InstancesClient)
-        self.disks = connect(compute_v1.DisksClient)
-        self.addresses = connect(compute_v1.AddressesClient)
-        self.images = connect(compute_v1.ImagesClient)
-        self.machine_types = connect(compute_v1.MachineTypesClient)
-        self.operations = connect(compute_v1.ZoneOperationsClient)
         self.rest = Rest(connection, COMPUTE, "compute/v1/projects")
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._sdk: dict[str, Any] = {}
+
+    def list_all(self, path: Sequence[str], **query: str) -> list[Json]:
+        return [
+            item for page in self.rest.pages(path, maxResults=_PAGE_SIZE, **query) for item in page.get("items", ())
+        ]
+
+    def instances_everywhere(self, project: str, **query: str) -> list[Json]:
+        found: list[Json] = []
+        for page in self.rest.pages([project, "aggregated", "instances"], maxResults=_PAGE_SIZE, **query):
+            if unreachable := page.get("unreachables"):
+                raise CloudError(Fault.TRANSIENT, f"Compute Engine cannot reach {', '.join(unreachable)} just now")
+            found += (instance for scope in page.get("items", {}).values() for instance in scope.get("instances", ()))
+        return found
 
     def write(self, call: str, fields: Json, body: Json | None) -> Json:
         """Returns the operation. `call` is a method of instances, or one of `_DISK_CALLS`."""
-        client, noun = (self.disks, "Disk") if call in _DISK_CALLS else (self.instances, "Instance")
-        method = _DISK_CALLS.get(call, call)
+        with self._lock:
+            from google.cloud import compute_v1
+            from google.protobuf.json_format import MessageToDict, ParseDict
+
+            noun, method = "Disk" if call in _DISK_CALLS else "Instance", _DISK_CALLS.get(call, call)
+            client = self._sdk[noun] = self._sdk.get(noun) or self._connect(getattr(compute_v1, f"{noun}sClient"))
         request = getattr(compute_v1, f"{method.title().replace('_', '')}{noun}Request").pb()()
         for field in request.DESCRIPTOR.fields:
             # Every request has at most one message in it, the body, under a name of its own.
@@ -53,45 +53,12 @@ class Clients:
             if value is not None:
                 ParseDict({field.json_name: value}, request)
         with COMPUTE.errors():
-            return _as_dict(getattr(client, f"{method}_unary")(request, retry=None, timeout=CALL_TIMEOUT))
+            operation = getattr(client, f"{method}_unary")(request, retry=None, timeout=CALL_TIMEOUT)
+        return dict(MessageToDict(type(operation).pb(operation)))
 
-
-def get(method: Any, **request: str) -> Json:
-    with COMPUTE.errors():
-        return _as_dict(method(request, retry=None, timeout=CALL_TIMEOUT))
-
-
-def find(method: Any, **request: str) -> Json | None:
-    try:
-        return get(method, **request)
-    except NotFound:
-        return None
-
-
-def list_all(client: Any, **request: str) -> list[Json]:
-    return [_as_dict(item) for page in _pages(client.list, request) for item in page.items]
-
-
-def list_everywhere(instances: Any, **request: str) -> list[Json]:
-    found: list[Json] = []
-    for page in _pages(instances.aggregated_list, request):
-        if page.unreachables:
-            raise CloudError(Fault.TRANSIENT, f"Compute Engine cannot reach {', '.join(page.unreachables)} just now")
-        found += (_as_dict(instance) for scope in page.items.values() for instance in scope.instances)
-    return found
-
-
-def _pages(method: Any, request: Mapping[str, str]) -> Iterator[Any]:
-    # The SDK's pager would fetch later pages with its own retries and a timeout of ten minutes.
-    paging: Json = {"max_results": _PAGE_SIZE}
-    while True:
-        with COMPUTE.errors():
-            page = method({**request, **paging}, retry=None, timeout=CALL_TIMEOUT)
-        yield page
-        if not page.next_page_token:
-            return
-        paging["page_token"] = page.next_page_token
-
-
-def _as_dict(message: Any) -> Json:
-    return dict(MessageToDict(type(message).pb(message)))
+    def _connect(self, client_type: Any) -> Any:
+        options = {"api_endpoint": self._connection.endpoint}
+        client = client_type(credentials=self._connection.google_credentials(), client_options=options)
+        # The transport offers no settings for its session.
+        tune(client.transport._session, client.transport.host)
+        return client

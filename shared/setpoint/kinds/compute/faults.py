@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from setpoint.kinds.google_errors import Reply, Service
+from setpoint.kinds.google_rest import NotFound, not_found
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.kind import Json
 from setpoint.model.options import MASK
@@ -34,10 +35,6 @@ _ECHOED_METADATA = re.compile(r"(field '[^']*metadata[^']*': )'.*'", re.DOTALL |
 _TELLING_LENGTH = 8
 
 
-class NotFound(CloudError):
-    """A 404. It is `STALE` only if what is missing is the instance."""
-
-
 def _about_instance(message: str) -> bool:
     return "/instances/" in message
 
@@ -51,7 +48,8 @@ def _explained(message: str) -> str:
 
 
 def _classify(reply: Reply) -> CloudError | None:
-    if reply.status == 404:
+    if not_found(reply):
+        # It is `STALE` only if what is missing is the instance.
         return NotFound(Fault.STALE if _about_instance(reply.message) else Fault.PERMANENT, _explained(reply.message))
     if "resourceNotReady" in reply.reasons:
         return CloudError(Fault.BUSY, reply.message)

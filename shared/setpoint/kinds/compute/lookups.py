@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterable
 
-from setpoint.kinds.compute.clients import Clients, find, list_all
+from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.creation import STACK_LABEL
 from setpoint.kinds.compute.paths import name_of, project_of, refers_to, region_of
 from setpoint.model.errors import CloudError, Fault
@@ -34,7 +34,7 @@ class Lookups:
         parameters = disk.pop("initializeParams")
         names, until = self._disks.get((project, zone), (set(), 0))
         listed_absent = name not in names and time.monotonic() < until
-        leftover = None if listed_absent else find(self._clients.disks.get, project=project, zone=zone, disk=name)
+        leftover = None if listed_absent else self._clients.rest.find([project, "zones", zone, "disks", name])
         if leftover is None:
             return disk | {"initializeParams": parameters | {"sourceImage": self._image(args["images"])}}
         if _used_by(leftover, zone, name):
@@ -50,10 +50,10 @@ class Lookups:
 
     def reservation(self, project: str, zone: str, address: str) -> Json | None:
         """By IP address or by name."""
-        place = {"project": project, "region": region_of(zone)}
+        addresses = [project, "regions", region_of(zone), "addresses"]
         if address[0].isalpha():
-            return find(self._clients.addresses.get, **place, address=address)
-        found = list_all(self._clients.addresses, **place, filter=f'address = "{address}"')
+            return self._clients.rest.find([*addresses, address])
+        found = self._clients.list_all(addresses, filter=f'address = "{address}"')
         return next((each for each in found if each.get("address") == address and is_external(each)), None)
 
     def free_address(self, project: str, zone: str, name: str, address: str) -> Json:
@@ -74,18 +74,16 @@ class Lookups:
 
     def check_parts(self, project: str, zone: str, args: Json) -> None:
         """Whether what a create names is there. That it is in use is no matter: its user is about to go."""
-        clients, body = self._clients, args["body"]
+        find, body = self._clients.rest.find, args["body"]
         if "images" in args:
             self._first_image(args["images"])
-        parts = [(clients.machine_types.get, "machine_type", name_of(body["machineType"]))]
-        parts += [(clients.disks.get, "disk", name_of(disk["source"])) for disk in body["disks"] if "source" in disk]
-        missing = [
-            (what, name) for get, what, name in parts if not find(get, project=project, zone=zone, **{what: name})
-        ]
+        parts = [("machineTypes", "machine type", name_of(body["machineType"]))]
+        parts += [("disks", "disk", name_of(disk["source"])) for disk in body["disks"] if "source" in disk]
+        missing = [(what, name) for where, what, name in parts if not find([project, "zones", zone, where, name])]
         if args["address"] and not self.reservation(project, zone, args["address"]):
             missing.append(("address", args["address"]))
         if missing:
-            names = " and ".join(f"no {what.replace('_', ' ')} {name}" for what, name in missing)
+            names = " and ".join(f"no {what} {name}" for what, name in missing)
             raise CloudError(Fault.PERMANENT, f"there is {names} for {zone} of {project}")
 
     def _image(self, candidates: list[str]) -> str:
@@ -99,10 +97,8 @@ class Lookups:
             return self._images[key][0]
 
     def _first_image(self, candidates: list[str]) -> str:
-        images = self._clients.images
         for path in candidates:
-            method, field = (images.get_from_family, "family") if "/family/" in path else (images.get, "image")
-            if find(method, project=project_of(path) or "", **{field: name_of(path)}):
+            if self._clients.rest.find(path.split("/")[1:]):
                 return path
         projects = " or ".join(dict.fromkeys(project_of(path) or "" for path in candidates))
         raise CloudError(

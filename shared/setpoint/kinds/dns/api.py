@@ -67,7 +67,9 @@ class RecordSetApi(Api):
 
     def read_all(self, scope: str) -> dict[str, Json]:
         try:
-            rrsets = [rrset for page in self._rest.pages(_zone_path(scope, "rrsets")) for rrset in page]
+            rrsets = [
+                rrset for page in self._rest.pages(_zone_path(scope, "rrsets")) for rrset in page.get("rrsets", ())
+            ]
         except NotFound:
             raise _no_zone(scope) from None
         apex = next((rrset["name"].lower() for rrset in rrsets if rrset["type"] == "SOA"), None)
@@ -92,8 +94,9 @@ class RecordSetApi(Api):
         newest_first = {"sortBy": "changeSequence", "sortOrder": "descending"}
         try:
             for page in self._rest.pages(_zone_path(scope, "changes"), maxResults=_CHANGES_PER_PAGE, **newest_first):
-                ended |= {str(change["id"]): _pending(change) is None for change in page}
-                if not any(map(_pending, page)):
+                changes = page.get("changes", ())
+                ended |= {str(change["id"]): _pending(change) is None for change in changes}
+                if not any(map(_pending, changes)):
                     break
         except NotFound:
             return {}
@@ -111,7 +114,8 @@ class ManagedZoneApi(Api):
         return self._rest.find([location.scope, "managedZones", location.name])
 
     def read_all(self, scope: str) -> dict[str, Json]:
-        return {zone["name"]: zone for page in self._rest.pages([scope, "managedZones"]) for zone in page}
+        pages = self._rest.pages([scope, "managedZones"])
+        return {zone["name"]: zone for page in pages for zone in page.get("managedZones", ())}
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         path = [location.scope, "managedZones", location.name]

@@ -65,7 +65,7 @@ class ClusterApi(Api):
 
         @cache
         def groups(*collection: str) -> dict[str, Json]:
-            return {group["name"]: group for page in self._compute.pages(collection, "items") for group in page}
+            return {group["name"]: group for page in self._compute.pages(collection) for group in page.get("items", ())}
 
         return {
             each["name"]: self._completed(scope, each, lambda path: groups(*path[:-1]).get(path[-1])) for each in here
