@@ -1,0 +1,79 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from setpoint.engine.ports import PortError
+from setpoint.model.records import FORMAT
+from setpoint.runtime.sqlite_store import SqliteStore
+from tests.support.frozen import SAMPLES, check_that_it_finishes
+from tests.support.manifests import site, stack, vm
+from tests.support.processes import Cli
+from tests.support.world import World
+
+
+def test_every_format_has_a_sample():
+    assert [sample.name for sample in SAMPLES] == [f"format-{n}" for n in range(1, FORMAT + 1)]
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+def test_a_frozen_file_opens_and_its_operations_finish(sample, tmp_path):
+    shutil.copy(sample / "state.db", tmp_path)
+    check_that_it_finishes(sample, SqliteStore(tmp_path / "state.db"))
+
+
+def test_a_newer_file_is_refused_untouched(tmp_path):
+    path = tmp_path / "state.db"
+    shutil.copy(SAMPLES[-1] / "state.db", path)
+    with closing(sqlite3.connect(path)) as newer:
+        newer.execute(f"PRAGMA user_version = {FORMAT + 1}")
+    before = path.read_bytes()
+    cli = Cli(tmp_path, SETPOINT_STATE=str(path), SETPOINT_ENDPOINT="http://127.0.0.1:9")
+    assert "upgrade Setpoint" in cli.run("apply", cli.write({"stack": "other", "resources": {}}), status=1).stderr
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("collection", ["stacks", "resources"])
+def test_a_newer_document_is_neither_rewritten_nor_acted_on(world, collection):
+    """Firestore has no version of its own, so each document says."""
+    world.apply(stack(web=vm()))
+    (document,) = world.store.find(collection, {})
+    world.store.put(collection, [replace(document, fields={**document.fields, "format": FORMAT + 1})])
+    before = world.store.find(collection, {})
+    with pytest.raises(PortError, match="upgrade Setpoint"):
+        world.destroy()
+    assert (world.store.find(collection, {}), world.vms()) == (before, {"web": "RUNNING"})
+
+
+@pytest.mark.parametrize("spare_pages", range(0, 12, 2))
+def test_a_full_disk_gives_a_clear_error_and_loses_nothing(tmp_path, spare_pages):
+    """SQLite's page limit gives the very error of a full disk, at whichever write first needs the room."""
+    store = SqliteStore(tmp_path / "state.db")
+    manifest = site(instance_names=[f"vm-{n}" for n in range(12)])
+    with World(store) as world:
+        (pages,) = store._db.execute("PRAGMA page_count").fetchone()
+        store._db.execute(f"PRAGMA max_page_count = {pages + spare_pages}")
+        with pytest.raises(PortError, match=r"state\.db: database or disk is full"):
+            world.apply(manifest)
+        store._db.execute("PRAGMA max_page_count = 1000000")
+        world.restart()
+        assert world.apply(manifest).ok
+        assert len(world.sandbox.writes()) == 14
+        world.destroy()
+        assert world.vms() == {}
+
+
+def test_a_locked_file_gives_a_clear_error_and_loses_nothing(tmp_path):
+    path = tmp_path / "state.db"
+    with World(SqliteStore(path, busy_timeout=0.05)) as world, closing(sqlite3.connect(path)) as other:
+        world.submit(site())
+        world.run_until(world.vms)
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(PortError, match=r"state\.db: database is locked"):
+            world.settle()
+        other.rollback()
+        world.restart()
+        assert world.apply(site()).ok
+        assert len(world.sandbox.writes()) == 3
