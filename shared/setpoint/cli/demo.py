@@ -21,6 +21,14 @@ def run_demo() -> None:
         _Demo(sandbox, Session(Settings(str(Path(folder, "state.db")), sandbox.url))).run()
 
 
+def run_demo_with_page(port: int) -> None:
+    """Until it is interrupted."""
+    from setpoint.cli.ui import tour  # Brings Flask with it.
+
+    with Sandbox(op_seconds=tour.OP_SECONDS) as sandbox, TemporaryDirectory() as folder:
+        tour.run_tour(sandbox, Session(Settings(str(Path(folder, "state.db")), sandbox.url)), port)
+
+
 class _Demo:
     def __init__(self, sandbox: Sandbox, session: Session) -> None:
         self._sandbox = sandbox

@@ -51,11 +51,17 @@ def _exit(*reports: Report) -> NoReturn:
 
 
 @app.command()
-def demo() -> None:
+def demo(
+    page: Annotated[bool, Option("--ui", help="Show it live on the status page, until interrupted.")] = False,
+    port: Annotated[int, Option(min=0, max=65535, help="For --ui. 0 picks a free one.")] = 8788,
+) -> None:
     """Show a stack's whole life on the simulated cloud. Needs no account."""
-    from setpoint.cli.demo import run_demo
+    from setpoint.cli.demo import run_demo, run_demo_with_page
 
-    run_demo()
+    if page:
+        run_demo_with_page(port)
+    else:
+        run_demo()
 
 
 def _manifest(session: Session, file: Path) -> tuple[Manifest, bytes]:
@@ -241,6 +247,14 @@ def kubeconfig(
     if row.kind != "gke_cluster":
         raise BadInput(f"`{key}` is a {row.kind}, not a gke_cluster")
     say(f"The context {write_kubeconfig(row.outputs, path.expanduser(), context)} is in {path}.")
+
+
+@app.command()
+def ui(port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8788) -> None:
+    """Serve the read-only status page on loopback, until interrupted."""
+    from setpoint.cli.ui.server import serve
+
+    serve(_session(False), port)
 
 
 @app.command()

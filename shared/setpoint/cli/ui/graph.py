@@ -1,0 +1,91 @@
+"""A stack's dependencies, folded into a graph that fits a screen whatever the stack's size. Pure.
+
+What is folded never depends on phases, so the picture holds still while the stack works.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from setpoint.model.records import Record
+
+_MOST_COLUMNS = 9
+_ENDS = 2
+"""The columns that are kept at each end of a chain that is too long."""
+_CROWDED = 8
+_GROUPS_KEPT = 3
+"""Of each kind, in a crowded column."""
+
+
+@dataclass
+class Node:
+    id: str
+    label: str
+    kind: str
+    column: int = 0
+    keys: list[str] = field(default_factory=list)
+    needs: set[str] = field(default_factory=set)
+
+
+def fold(resources: Sequence[tuple[str, Record]]) -> list[Node]:
+    """`resources` are keys and their records, dependencies first."""
+    groups = _groups(resources)
+    _set_columns(groups)
+    columns: dict[int, list[Node]] = defaultdict(list)
+    for group in groups:
+        columns[group.column].append(group)
+    heaps = [heap for _, column in sorted(columns.items()) for heap in _heaps(column)]
+    nodes = [heap[0] if len(heap) == 1 else _merged(heap) for heap in heaps]
+    home = {group.id: node for node, heap in zip(nodes, heaps, strict=True) for group in heap}
+    for node in nodes:
+        node.needs = {home[id].id for id in node.needs if home[id].column < node.column}
+    return nodes
+
+
+def _groups(resources: Sequence[tuple[str, Record]]) -> list[Node]:
+    """`web[a]` joins `web`, and a match joins its selector."""
+    records = {record.id: record for _, record in resources}
+    groups: dict[str, Node] = {}
+    home: dict[str, Node] = {}
+    for key, record in resources:
+        entry = records.get(record.parent or "", record).entry
+        label = f"{entry.group}[…]" if entry.key != entry.group or entry.selects else entry.group
+        home[record.id] = groups.setdefault(entry.group, Node(entry.group, label, entry.kind))
+        home[record.id].keys.append(key)
+    for record in records.values():
+        home[record.id].needs.update(home[id].id for id in record.links.needs if id in home)
+    return list(groups.values())
+
+
+def _set_columns(groups: list[Node]) -> None:
+    # One pass, so that the stale links of what has left the file cannot make a cycle.
+    depths: dict[str, int] = {}
+    for group in groups:
+        depths[group.id] = 1 + max((depths.get(id, -1) for id in group.needs), default=-1)
+    last = max(depths.values(), default=0)
+    for group in groups:
+        depth = depths[group.id]
+        too_long = last >= _MOST_COLUMNS and depth > _ENDS
+        group.column = max(_ENDS, 2 * _ENDS - (last - depth)) if too_long else depth
+
+
+def _heaps(column: list[Node]) -> list[list[Node]]:
+    """The groups that are drawn as one."""
+    ids = {group.id for group in column}
+    chained = any(group.needs & ids for group in column)
+    if len(column) <= _CROWDED and not chained:
+        return [[group] for group in column]
+    kinds: dict[str, list[Node]] = defaultdict(list)
+    for group in sorted(column, key=lambda group: -len(group.keys)):
+        kinds[group.kind].append(group)
+    heaps = []
+    for groups in kinds.values():
+        kept = 0 if chained else sum(len(group.keys) > 1 for group in groups[:_GROUPS_KEPT])
+        heaps += [*([group] for group in groups[:kept]), groups[kept:]]
+    return [heap for heap in heaps if heap]
+
+
+def _merged(heap: list[Node]) -> Node:
+    first = heap[0]
+    keys, needs = [key for group in heap for key in group.keys], {id for group in heap for id in group.needs}
+    return Node(f"{first.id}…", f"{first.id} … {heap[-1].id}", first.kind, first.column, keys, needs)

@@ -1,0 +1,140 @@
+"""The page's only way to the state. Reads are shared between viewers and rationed, since Firestore bills each one."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from setpoint.engine.engine import Engine
+from setpoint.engine.ports import PortError
+from setpoint.engine.report import Report, report_of, row_of
+from setpoint.model.manifest import is_stack_name
+from setpoint.model.records import Record, Watch
+from setpoint.model.stacks import Rejection, Stack
+
+T = TypeVar("T")
+
+OpenEngine = Callable[[], AbstractContextManager[Engine | None]]
+"""Gives `None` while there is no state yet."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The shortest wait between two reads of the same thing, and the documents a second that they may average."""
+
+    busy_seconds: float
+    busy_rate: float
+    resting_seconds: float
+    resting_rate: float
+
+    def wait(self, documents: int, busy: bool = True) -> float:
+        if busy:
+            return max(self.busy_seconds, documents / self.busy_rate)
+        return max(self.resting_seconds, documents / self.resting_rate)
+
+
+EMBEDDED = Pace(0.5, 500, 2, 200)
+HOSTED = Pace(5, 50, 60, 2)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One stack as it was read."""
+
+    stack: Stack
+    records: list[Record]
+    at: float
+
+    @cached_property
+    def report(self) -> Report:
+        return report_of(self.stack, [(record, row_of(record)) for record in self.records])
+
+    @cached_property
+    def by_key(self) -> dict[str, Record]:
+        """By the keys of the report, where an identity that was left behind is `key (name)`."""
+        found: dict[str, Record] = {}
+        for record in sorted(self.records, key=lambda record: (-record.revision, record.rank)):
+            key = record.entry.key
+            found[f"{key} ({record.entry.location.name})" if key in found else key] = record
+        return found
+
+    @cached_property
+    def busy(self) -> bool:
+        return self.stack.settled < self.stack.run or any(record.busy for record in self.records)
+
+
+class Reader:
+    """Reads only when asked, so a page that nobody looks at costs nothing."""
+
+    def __init__(self, open_engine: OpenEngine, pace: Pace, clock: Callable[[], float] = time.time) -> None:
+        self.pace = pace
+        self.clock = clock
+        self._open_engine = open_engine
+        self._lock = threading.Lock()
+        self._kept: dict[str, tuple[float, float, Any]] = {}
+        self._snapshots: dict[str, Snapshot] = {}
+        self._failure: tuple[float, str] | None = None
+
+    def snapshots(self) -> list[Snapshot]:
+        with self._turn():
+            stacks = self._keep("stacks", lambda engine: engine.state.stacks.find()) or []
+            return [self._snapshot(stack) for stack in stacks if stack.run]
+
+    def snapshot(self, name: str) -> Snapshot | None:
+        if not is_stack_name(name):
+            return None
+        with self._turn():
+            stack = self._keep(f"stack/{name}", lambda engine: engine.state.stacks.get(name))
+            return self._snapshot(stack) if stack and stack.run else None
+
+    def rejections(self) -> list[Rejection]:
+        with self._turn():
+            return self._keep("rejections", lambda engine: engine.rejections(None), busy=False) or []
+
+    def watch(self, id: str) -> Watch | None:
+        with self._turn():
+            return self._keep(id, lambda engine: engine.state.watches.get(id), busy=False)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """A failure is shared too, or each waiting viewer would sit through a timeout of its own."""
+        with self._lock:
+            if self._failure and self._within(self._failure[0], self.pace.busy_seconds):
+                raise PortError(self._failure[1])
+            try:
+                yield
+            except PortError as error:
+                self._failure = (self.clock(), str(error))
+                raise
+
+    def _within(self, since: float, seconds: float) -> bool:
+        # A clock that was set back must not freeze the page.
+        return 0 <= self.clock() - since < seconds
+
+    def _read(self, read: Callable[[Engine], T]) -> T | None:
+        with self._open_engine() as engine:
+            return read(engine) if engine else None
+
+    def _keep(self, name: str, read: Callable[[Engine], T], busy: bool = True) -> T | None:
+        self._kept = {key: kept for key, kept in self._kept.items() if self._within(*kept[:2])}
+        if name not in self._kept:
+            found = self._read(read)
+            self._kept[name] = (self.clock(), self.pace.wait(len(found) if isinstance(found, list) else 1, busy), found)
+        value: T | None = self._kept[name][2]
+        return value
+
+    def _snapshot(self, stack: Stack) -> Snapshot:
+        """The stack's own record is one read, and shows when a resting stack is worth reading again."""
+        if old := self._snapshots.get(stack.name):
+            stirring = old.busy or old.stack.version != stack.version
+            if self._within(old.at, self.pace.wait(len(old.records), stirring)):
+                return old
+            # Destroyed stacks pile up, and only a new request changes one in which nothing is due.
+            if stack.destroyed and not stirring and not any(record.due for record in old.records):
+                return old
+        records = self._read(lambda engine: engine.state.records.find(stack=stack.name)) or []
+        self._snapshots[stack.name] = Snapshot(stack, records, self.clock())
+        return self._snapshots[stack.name]

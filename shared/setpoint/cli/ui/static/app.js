@@ -1,0 +1,81 @@
+// Joins the address, the feed and the views.
+
+import { h, render } from "./dom.js";
+import { Feed } from "./feed.js";
+import { span } from "./format.js";
+import { HELP, onKey } from "./keys.js";
+import { overview } from "./overview.js";
+import { icon, nothing, prose } from "./parts.js";
+import { resourceView } from "./resource.js";
+import { apiPath, current, href } from "./route.js";
+import { stackView } from "./stack.js";
+import { otherTheme, restoreTheme, switchTheme } from "./theme.js";
+
+const AGE_WORTH_TELLING = 15;
+const feed = new Feed(draw);
+const scrolls = new Map();
+let arriving = false;
+
+function navigate() {
+  const path = apiPath(current());
+  if (path !== feed.path) {
+    // The first view keeps the browser's own focus, at the top of the page.
+    arriving = feed.path !== null;
+    scrolls.set(feed.path, scrollY);
+    feed.follow(path);
+  }
+  draw();
+}
+
+function draw() {
+  const route = current();
+  // The address changes a moment before the event that says so.
+  if (apiPath(route) !== feed.path) return;
+  document.title = [route.key, route.stack, "Setpoint"].filter(Boolean).join(" · ");
+  render(document.getElementById("app"), masthead(route), h("main", { key: feed.path }, content(route)), footer());
+  if (arriving && (feed.view || feed.missing)) {
+    arriving = false;
+    document.querySelector("h1").focus({ preventScroll: true });
+    scrollTo(0, scrolls.get(feed.path) ?? 0);
+  }
+}
+
+function content(route) {
+  if (feed.missing) return [h("h1", { tabindex: -1 }, "Not found"), h("section.panel", null, nothing(feed.missing))];
+  if (!feed.view) return !feed.error && h("p.loading", null, "Reading…");
+  const view = route.stack ? (route.key ? resourceView : stackView) : overview;
+  return view(feed.view, route, feed.now);
+}
+
+function masthead({ stack, key }) {
+  const age = feed.now - (feed.view?.read_at ?? feed.now);
+  const freshness = feed.error ? "not updating" : age > AGE_WORTH_TELLING ? `read ${span(age)} ago` : "live";
+  const switchNow = () => {
+    switchTheme();
+    draw();
+  };
+  return h("header.masthead", null,
+    h("div.inner", null,
+      h("nav", { "aria-label": "Breadcrumbs" },
+        h("a.brand", { href: "#" }, h("img", { src: "/static/icon.svg", alt: "" }), "Setpoint"),
+        stack && h("a", { href: href({ stack }), "aria-current": key ? null : "page" }, stack),
+        stack && key && h("span", { "aria-current": "page" }, key)),
+      h("span.source.muted", null, feed.source),
+      h("span.pulse", { class: feed.error ? "failed" : "ready" }, freshness),
+      h("button.chip", { onclick: switchNow }, otherTheme() === "dark" ? "Dark" : "Light", " theme")),
+    feed.error && h("p.banner.failed", { role: "alert" }, icon("failed"),
+      h("span", null, prose(feed.error), feed.view && " This is what was last seen.")));
+}
+
+function footer() {
+  const hint = ([keys, does]) => h("span", null, keys.split(" ").map((key) => h("kbd", null, key)), does);
+  return h("footer.muted", null, HELP.map(hint), h("span", null, "This page only reads."));
+}
+
+history.scrollRestoration = "manual";
+restoreTheme();
+addEventListener("hashchange", navigate);
+addEventListener("keydown", onKey);
+// Countdowns move between answers.
+setInterval(() => document.hidden || draw(), 1000);
+navigate();

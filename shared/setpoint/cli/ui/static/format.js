@@ -1,0 +1,53 @@
+// Numbers, times and values as people read them.
+
+const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const formats = new Map();
+
+export const number = (amount) => amount.toLocaleString("en");
+export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+export const total = (counts) => Object.values(counts).reduce((sum, each) => sum + each, 0);
+export const percent = (part) => `${(100 * part).toFixed(3)}%`;
+
+/** The two largest units: `3d 4h`. */
+export function span(seconds) {
+  let left = Math.round(Math.abs(seconds));
+  const parts = [];
+  for (const [unit, size] of UNITS) {
+    const amount = Math.floor(left / size);
+    left -= amount * size;
+    if (amount || parts.length) parts.push(amount ? `${amount}${unit}` : "");
+  }
+  return parts.slice(0, 2).filter(Boolean).join(" ") || "0s";
+}
+
+export const relative = (at, now) => (at > now + 1 ? `in ${span(at - now)}` : `${span(now - at)} ago`);
+
+const DAY = { weekday: "short", day: "numeric" };
+const TIME = { ...DAY, month: "short", hour: "2-digit", minute: "2-digit" };
+
+export const day = (at, zone) => written(at, zone, DAY);
+export const moment = (at, zone) => written(at, zone, { ...TIME, timeZoneName: "short" });
+export const instant = (at, zone) => written(at, zone, { ...TIME, second: "2-digit" });
+
+function written(at, zone, options) {
+  const name = JSON.stringify([zone, options]);
+  if (!formats.has(name)) formats.set(name, formatFor(zone, options));
+  return formats.get(name).format(at * 1000).replaceAll(",", "");
+}
+
+function formatFor(zone, options) {
+  try {
+    return new Intl.DateTimeFormat("en-GB", { ...options, timeZone: zone ?? undefined });
+  } catch {
+    // The browser's list of zones may be older than the server's.
+    return new Intl.DateTimeFormat("en-GB", options);
+  }
+}
+
+export function value(item) {
+  if (item === null) return "none";
+  if (typeof item === "string") return item || '""';
+  if (Array.isArray(item) && item.every((part) => typeof part === "string")) return item.join(", ") || "none";
+  const line = JSON.stringify(item);
+  return line.length > 60 ? JSON.stringify(item, null, 2) : line;
+}

@@ -1,0 +1,62 @@
+// The dependency graph, which the server has already folded to a size that can be drawn.
+
+import { h } from "./dom.js";
+import { number, total } from "./format.js";
+import { layout, NODE_HEIGHT } from "./layout.js";
+import { focusList } from "./list.js";
+import { icon, meter, nothing, panel, shares } from "./parts.js";
+import { href } from "./route.js";
+
+// Across, everything is a share of the width, so the graph follows the window without being measured.
+const COLUMN = 100;
+const NODE = 78;
+
+export function graph(stack, route) {
+  if (!stack.graph.length) return panel("Dependencies", null, nothing("This stack has no resources."));
+  const { slots, links, height, columns } = layout(stack.graph);
+  const width = columns * COLUMN - (COLUMN - NODE);
+  const place = ({ column, y }) => ({
+    left: `${(100 * column * COLUMN) / width}%`,
+    width: `${(100 * NODE) / width}%`,
+    top: `${y - NODE_HEIGHT / 2}px`,
+    height: `${NODE_HEIGHT}px`,
+  });
+  const frame = { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", "aria-hidden": "true" };
+  return panel("Dependencies", "Created and started from left to right; stopped and deleted in reverse",
+    h("div.scroller", null,
+      h("div.graph", { style: { height: `${height}px`, "--columns": columns } },
+        h("svg", frame, links.map(edge)),
+        slots.filter((slot) => slot.node).map((slot) => box(slot.node, place(slot), stack, route)))));
+}
+
+function edge({ from, to, target }) {
+  const [left, right] = [from.column * COLUMN + NODE, to.column * COLUMN];
+  const middle = (left + right) / 2;
+  const d = `M${left} ${from.y}C${middle} ${from.y} ${middle} ${to.y} ${right} ${to.y}${to.node ? "" : `h${NODE}`}`;
+  return h("path", { d, class: target?.counts.working ? "active" : null });
+}
+
+function box(node, style, stack, route) {
+  const parts = shares(node);
+  const [look, amount] = parts[0];
+  const size = total(node.counts);
+  const needs = stack.graph.filter(({ id }) => node.needs.includes(id)).map(({ label }) => label);
+  const told = parts.map(([phase, each]) => (node.key ? phase : `${number(each)} ${phase}`)).join(", ");
+  const words = `${node.label}, ${node.kind}: ${told}${needs.length ? `; needs ${needs.join(", ")}` : ""}`;
+  const target = node.key ? { key: node.key } : { node: node.id };
+  return h("a.node", {
+      key: node.id,
+      class: `${look}${node.key ? "" : " group"}${needs.length ? " dependant" : ""}`,
+      style,
+      href: href({ stack: stack.name, ...target }),
+      onclick: node.key ? null : focusList,
+      title: words,
+      "aria-label": words,
+      "aria-current": route.node === node.id ? "true" : null,
+    },
+    h("span.name", null, icon(look), h("strong", null, node.label), !node.key && h("span.size", null, number(size))),
+    h("span.about", null,
+      h("span.kind", null, node.kind),
+      h("span.state", null, amount < size ? `${number(amount)} ${look}` : look)),
+    parts.length > 1 && meter(node));
+}

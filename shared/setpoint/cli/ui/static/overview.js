@@ -1,0 +1,35 @@
+// All stacks, in the server's order: trouble first.
+
+import { h } from "./dom.js";
+import { count, number, relative, total } from "./format.js";
+import { facts, meter, nothing, rejection, stackBadge, tally, troubles } from "./parts.js";
+import { href } from "./route.js";
+
+export function overview({ stacks, rejected }, route, now) {
+  const troubled = stacks.filter((stack) => stack.troubles.length).length;
+  const live = stacks.filter((stack) => !stack.destroyed);
+  const resources = live.reduce((sum, stack) => sum + total(stack.counts), 0);
+  const verdict = [
+    troubled && `${number(troubled)} in trouble`,
+    rejected.length && `${count(rejected.length, "manifest")} rejected`,
+  ].filter(Boolean);
+  const summary = [count(live.length, "stack"), count(resources, "resource"), verdict.join(", ") || "no trouble"];
+  return [
+    h("div.title", null, h("h1", { tabindex: -1 }, "Stacks"), h("p.muted", null, summary.join(" · "))),
+    rejected.map((each) => rejection(each, now)),
+    stacks.length
+      ? h("div.stacks", { key: "stacks" }, stacks.map((stack) => card(stack, now)))
+      : h("section.panel", null, nothing("No stacks yet. `setpoint apply FILE` makes one, and it will appear here.")),
+  ];
+}
+
+function card(stack, now) {
+  const fact = ({ label, value, tone }) => h("li", { class: tone }, h("span.muted", null, label), ` ${value}`);
+  return h("article.stack", { key: stack.name, class: stack.troubles[0]?.phase, "data-gone": stack.destroyed || null },
+    h("div.who", null,
+      h("h2", null, h("a", { href: href({ stack: stack.name }), "data-step": "" }, stack.name), stackBadge(stack)),
+      h("p.muted", null, [stack.project, `${stack.request} ${relative(stack.asked, now)}`].filter(Boolean).join(" · "))),
+    h("div.progress", null, meter(stack), tally(stack)),
+    h("ul.coming", null, facts(stack, now).map(fact)),
+    troubles(stack));
+}

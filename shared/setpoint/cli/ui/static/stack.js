@@ -1,0 +1,30 @@
+// One stack.
+
+import { h } from "./dom.js";
+import { count, relative, total } from "./format.js";
+import { graph } from "./graph.js";
+import { list } from "./list.js";
+import { facts, meter, prose, rejection, stackBadge, tally, troubles } from "./parts.js";
+import { timeline } from "./timeline.js";
+import { week } from "./week.js";
+
+export function stackView(stack, route, now) {
+  const about = [stack.project, `revision ${stack.revision}`, `${stack.request} ${relative(stack.asked, now)}`];
+  const tile = ({ label, value, note, tone }) =>
+    h("div.tile", { class: tone }, h("h2", null, label), h("strong", null, value), h("p.muted", null, prose(note)));
+  const schedule = week(stack);
+  return [
+    h("div.title", null,
+      h("h1", { tabindex: -1 }, stack.name),
+      stackBadge(stack),
+      h("p.muted", null, about.filter(Boolean).join(" · "))),
+    stack.rejected.map((each) => rejection(each, now)),
+    h("div.tiles", { key: "tiles" },
+      h("div.tile.wide", null, h("h2", null, count(total(stack.counts), "resource")), meter(stack), tally(stack)),
+      facts(stack, now).map(tile)),
+    stack.troubles.length > 0 && h("section.panel", { key: "trouble", "aria-label": "Trouble" }, troubles(stack)),
+    graph(stack, route),
+    h("div.columns", { key: "time", class: schedule ? null : "single" }, timeline(stack), schedule),
+    list(stack, route),
+  ];
+}

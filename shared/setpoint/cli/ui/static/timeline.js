@@ -1,0 +1,44 @@
+// The latest bursts of operations side by side, with a lane for each node of the graph.
+
+import { h } from "./dom.js";
+import { instant, number, percent, span } from "./format.js";
+import { nothing, panel } from "./parts.js";
+import { href } from "./route.js";
+
+export function timeline({ name, timeline: bursts, graph, timezone }) {
+  if (!bursts.length) return panel("Operations", null, nothing("Nothing has had to be changed yet."));
+  const used = new Set(bursts.flatMap(({ bars }) => bars.map(({ lane }) => lane)));
+  const heading = (burst) =>
+    h("th", { scope: "col", title: burst.why },
+      h("strong", null, burst.why || "unasked"),
+      h("span.muted", null, `${instant(burst.began, timezone)} · ${span(burst.ended - burst.began)}`));
+  const lane = (node) =>
+    h("tr", { key: node.id },
+      h("th", { scope: "row", title: node.label }, node.label),
+      bursts.map((burst) => {
+        const bars = burst.bars.filter((each) => each.lane === node.id);
+        return h("td", null, h("div.track", null, bars.map((each) => bar(each, burst, name))));
+      }));
+  return panel("Operations", "Idle time is left out",
+    h("div.scroller", null,
+      h("table.timeline", { style: { "--bursts": bursts.length } },
+        h("thead", null, h("tr", null, h("td"), bursts.map(heading))),
+        h("tbody", null, graph.filter(({ id }) => used.has(id)).map(lane)))));
+}
+
+function bar({ began, ended, verb, outcome, count, key, what }, burst, stack) {
+  const length = Math.max(burst.ended - burst.began, 0.001);
+  const others = count > 1 ? ` and ${number(count - 1)} more` : "";
+  const words = `${key}${others}: ${what} (${outcome}, ${span(ended - began)})`;
+  const look = { failed: verb ? "failed" : "blocked", running: "working" }[outcome] ?? `did-${verb}`;
+  return h("a.bar", {
+      class: look,
+      style: { "--from": percent((began - burst.began) / length), width: percent((ended - began) / length) },
+      href: href({ stack, key }),
+      // The list reaches the same pages, without hundreds of stops for Tab.
+      tabindex: -1,
+      title: words,
+      "aria-label": words,
+    },
+    outcome === "failed" ? h("b", null, "!") : h("span", null, verb, count > 1 && ` ×${number(count)}`));
+}

@@ -1,0 +1,56 @@
+// The seven days from today, under each schedule.
+
+import { h } from "./dom.js";
+import { count, day, percent } from "./format.js";
+import { few, panel, POWER_VERBS } from "./parts.js";
+
+const LAYERS = { running: "running", held: "override", expired: "expired" };
+
+export function week({ weeks: { shown, more }, paused }) {
+  if (!shown.length) return null;
+  return panel("Schedule", paused ? "Not followed while paused" : "The next seven days",
+    shown.map((each) => calendar(each, shown.length > 1)),
+    more > 0 && h("p.muted", null, `and ${count(more, "more schedule")}`));
+}
+
+function calendar({ names, timezone, enforce, hours, hours_off: off, now, days }, several) {
+  const whose = (several || names[0]) && few(names.map((name) => name || "the stack"));
+  const used = Object.entries(LAYERS).filter(([layer]) => days.some((each) => each[layer].length));
+  const row = (each, index) =>
+    h("div.day", { class: index ? null : "today" },
+      h("span", null, day(each.begins, timezone)),
+      h("div.hours", { role: "img", "aria-label": inWords(each), title: inWords(each) },
+        Object.keys(LAYERS).map((layer) => each[layer].map((period) => block(layer, period))),
+        each.boundaries.map(({ hour, power }) => h("span.boundary", { class: `to-${power}`, style: { left: percent(hour / 24) } })),
+        index === 0 && h("span.now", { style: { left: percent(now / 24) } })));
+  return h("div.week", null,
+    h("p", null,
+      off === null
+        ? h("span", null, "One rule only, so the hours off are up to people")
+        : h("span", null, h("strong", null, `${+off.toFixed(1)} h off`), ` of ${hours} (${Math.round((100 * off) / hours)}%)`),
+      h("span.muted", null, [whose, timezone, enforce && "enforced"].filter(Boolean).join(" · "))),
+    days.map(row),
+    h("div.axis", { "aria-hidden": "true" }, ["00", "06", "12", "18", "24"].map((hour) => h("span", null, hour))),
+    h("div.legend", null,
+      used.map(([layer, word]) => h("span", null, h("i", { class: layer }), word)),
+      off === null
+        ? Object.entries(POWER_VERBS).map(([power, verb]) => h("span", null, h("i", { class: `to-${power}` }), verb))
+        : h("span", null, h("i"), "off")));
+}
+
+function block(layer, [from, to]) {
+  const label = layer === "running" && to - from >= 7 && `${clock(from)}–${clock(to)}`;
+  return h("span", { class: layer, style: { left: percent(from / 24), width: percent((to - from) / 24) } }, label);
+}
+
+function inWords(each) {
+  const periods = Object.entries(LAYERS).flatMap(([layer, word]) =>
+    each[layer].map(([from, to]) => `${word} ${clock(from)}–${clock(to)}`));
+  const boundaries = each.boundaries.map(({ hour, power }) => `${POWER_VERBS[power]} at ${clock(hour)}`);
+  return few([...periods, ...boundaries]) || "no start";
+}
+
+function clock(hour) {
+  const minutes = Math.round(hour * 60);
+  return [Math.floor(minutes / 60), minutes % 60].map((part) => String(part).padStart(2, "0")).join(":");
+}
