@@ -12,7 +12,9 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.common import SCALES, Failed, say
 
-ROWS = ("create", "unchanged", "records", "long_operation", "drift", "growth", "quota")
+OWN = ("create", "unchanged", "records", "long_operation", "drift", "growth", "quota", "cold_start", "hosted")
+PEERS = ("terraform_create", "terraform_plan", "ansible_create", "peer_defaults")
+ROWS = (*OWN, *PEERS)
 
 
 def main() -> int:

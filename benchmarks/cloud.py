@@ -83,6 +83,9 @@ class _Host:
         for body in bodies:
             ask(self._sandbox, "POST", path, body)
 
+    def last_body(self, method: str) -> Json:
+        return next(call.body for call in reversed(self._sandbox.calls) if call.name == method)
+
     def items(self, path: str, key: str) -> list[Json]:
         return [item for page in pages(self._sandbox, path, key) for item in page]
 
@@ -105,6 +108,7 @@ class Cloud:
         """Counts the calls since it was last asked."""
         self.limit_rate = host.limit_rate
         self.post = host.post
+        self.last_body = host.last_body
         self.items = host.items
         self.require_running = host.require_running
 

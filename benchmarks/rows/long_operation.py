@@ -14,7 +14,9 @@ def measure(scale: Scale, folder: Path) -> Json:
     with World(op_seconds=_LENGTH) as world:
         # Imports are the cold start's, which has a row of its own.
         world.registry.api("gce_instance")
-        stack = world.submit(fleet_manifest(PROJECT, 1))
+        manifest = fleet_manifest(PROJECT, 1)
+        manifest["resources"]["vm-0"]["timeout"] = "2h"  # As for the kinds whose operations really take this long.
+        stack = world.submit(manifest)
         began = time.perf_counter()
         world.settle(stack)
         # Virtual waits take no real time, so all of this was spent in steps.

@@ -1,0 +1,1 @@
+"""The other tools, unpatched, and kept on loopback."""

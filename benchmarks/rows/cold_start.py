@@ -1,0 +1,67 @@
+"""A function's start, until it can take a step, against importing the libraries alone."""
+
+import sys
+from pathlib import Path
+
+from benchmarks.cloud import simulated
+from benchmarks.common import ROOT, Case, Json, Scale
+from benchmarks.programs import timed
+from tests.support.outside import CDP_KEY_ID, CDP_PRIVATE_KEY
+
+_LIBRARIES = "functions_framework, google.cloud.pubsub_v1, google.cloud.firestore, google.cloud.tasks_v2, pydantic.main"
+_FAMILIES = {
+    "compute": ("gce_instance", "google.cloud.compute_v1"),
+    "gke": ("gke_cluster", "google.cloud.container_v1"),
+    "dns": ("dns_record_set", "dns.rdata, google.auth.transport.requests"),
+    "cdp": ("cdp_environment", "cdpcli.client"),
+}
+# Both end with `_exit`, since nobody waits for a function's interpreter to be taken down.
+_FLOOR = "import os, {libraries}, {sdk}; os._exit(0)"
+_FUNCTION = """
+import os, time
+import main
+from setpoint.model.messages import Wake
+
+def get_ready(hosted, request):
+    ports = hosted.engine.ports
+    ports.registry.kind({kind!r})
+    ports.registry.api({kind!r})
+    # The Tasks client is built when a step first asks to be woken later.
+    ports.waker.wake([Wake({family!r}, "cold")], time.time() + 3600)
+
+os._exit(main.answer(get_ready, None)[1] != 204)
+"""
+
+
+def measure(scale: Scale, folder: Path) -> Json:
+    figures: Json = {}
+    with simulated(Case(0)) as cloud:
+        environment = _environment(cloud.url)
+        for family, (kind, sdk) in _FAMILIES.items():
+            programs = {
+                "function": _FUNCTION.format(kind=kind, family=family),
+                "libraries": _FLOOR.format(libraries=_LIBRARIES, sdk=sdk),
+            }
+            runs: dict[str, list[Json]] = {name: [] for name in programs}
+            # In turns, so that a busy spell on the machine falls on both.
+            for _ in range(scale.repeats):
+                for name, code in programs.items():
+                    runs[name].append(timed([sys.executable, "-c", code], folder, environment).used)
+            figures[family] = {name: min(used, key=lambda run: run["seconds"]) for name, used in runs.items()}
+    return figures
+
+
+def _environment(sandbox_url: str) -> dict[str, str]:
+    # Firestore's and Pub/Sub's clients are built but not called, so any address of our own will do.
+    address = sandbox_url.removeprefix("http://")
+    return {
+        "PYTHONPATH": str(ROOT / "functions"),
+        "SETPOINT_STATE": "firestore://bench-cold",
+        "SETPOINT_ENDPOINT": sandbox_url,
+        "SETPOINT_QUEUE": "projects/bench-cold/locations/local/queues/setpoint",
+        "SETPOINT_QUEUE_ACCOUNT": "setpoint-waker@bench-cold.iam.gserviceaccount.com",
+        "FIRESTORE_EMULATOR_HOST": address,
+        "PUBSUB_EMULATOR_HOST": address,
+        "CDP_ACCESS_KEY_ID": CDP_KEY_ID,
+        "CDP_PRIVATE_KEY": CDP_PRIVATE_KEY,
+    }
