@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
 
-.PHONY: demo emulate test check bench requirements
+.PHONY: simulate demo emulate test check bench requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/setpoint demo
@@ -14,6 +14,10 @@ emulate: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses auto --dist loadgroup $(ARGS)
+
+SEEDS ?= 10000
+simulate: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.simulation $(SEEDS)
 
 check: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -23,6 +23,8 @@ _BRIEFLY = Retry(
     initial=0.1,
     timeout=5.0,
 )
+# Only this is sure to have written nothing. After any other error, a second try might conflict with the first.
+_ON_CONTENTION = Retry(if_exception_type(exceptions.Aborted), initial=0.05, timeout=5.0)
 
 
 class FirestoreStore:
@@ -84,7 +86,7 @@ class FirestoreStore:
                 add(batch, document)
             with self._errors():
                 try:
-                    results += batch.commit(retry=None, timeout=_TIMEOUT)
+                    results += batch.commit(retry=_ON_CONTENTION, timeout=_TIMEOUT)
                 except (exceptions.FailedPrecondition, exceptions.AlreadyExists, exceptions.NotFound) as error:
                     raise Conflict from error
         return results

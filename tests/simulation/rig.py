@@ -1,0 +1,219 @@
+"""Function instances, their store and their queue, with a place for a fault before and after every call."""
+
+import hashlib
+import heapq
+import itertools
+import json
+from contextlib import suppress
+from functools import partial
+from random import Random
+
+import requests
+
+from setpoint.engine.engine import Engine
+from setpoint.engine.intake import Message, take_message
+from setpoint.engine.ports import Policy, PortError, Ports
+from setpoint.runtime.sqlite_store import SqliteStore
+from setpoint_sandbox import Sandbox
+from tests.simulation.outside import Outside
+from tests.simulation.wire import registry
+from tests.support.world import Clock
+
+_UNAVAILABLE = json.dumps({"error": {"code": 503, "message": "try again"}, "code": "UNAVAILABLE", "message": "x"})
+_THROTTLED = json.dumps({"error": {"code": 429, "message": "slow down"}, "code": "THROTTLED", "message": "x"})
+_DEEPEST = 2
+
+
+class Crash(BaseException):
+    """The process dies here."""
+
+
+class Calm:
+    """Decides each fault. This one has none."""
+
+    knows_the_dead = False
+
+    def at(self, rig, boundary, side):
+        """`boundary` is read, write, publish or cloud; `side` is before or after."""
+
+    def delays(self):
+        """One for each delivery of a message."""
+        return [0]
+
+    def on_the_wire(self, write):
+        """`None`, or one of: refused, throttled, lost, late (lands after the timeout), stale, torn (a listing
+        that lacks an item)."""
+
+
+class Instance:
+    """One process, as the engine's ports."""
+
+    def __init__(self, rig):
+        self.rig = rig
+        self.me = f"instance-{next(rig.serial)}"
+        self.engine = Engine(Ports(self, self, self, self, registry(), rig.clock, rig.random, Policy()))
+
+    def _guarded(self, boundary, call, *arguments):
+        self.rig.faults.at(self.rig, boundary, "before")
+        result = call(*arguments)
+        if boundary == "write":
+            self.rig.sending = any(document.fields.get("sending") for document in arguments[1])
+        self.rig.faults.at(self.rig, boundary, "after")
+        return result
+
+    def __getattr__(self, name):
+        return partial(self._guarded, "write" if name in ("put", "delete") else "read", getattr(self.rig.store, name))
+
+    def wake(self, wakes, at=None):
+        for wake in wakes:
+            self._guarded("publish", self.rig.post, wake, at)
+
+    def emit(self, events):
+        if events:
+            self._guarded("publish", self.rig.events.extend, events)
+
+    def alive(self, owner):
+        return not (self.rig.faults.knows_the_dead and owner in self.rig.dead)
+
+
+class Rig:
+    def __init__(self, seed, witness, op_seconds=2):
+        self.clock = Clock()
+        self.random = Random(seed)
+        self.serial = itertools.count()
+        self.sandbox = Sandbox(op_seconds=op_seconds, clock=self.clock)
+        self.outside = Outside(self.sandbox)
+        self.store = SqliteStore(None)
+        self.witness = witness(self.outside)
+        self.faults = Calm()
+        self.events, self.writes, self.effects, self.dead = [], [], [], set()
+        self.trace = hashlib.sha256()
+        self._agenda, self._listings = [], {}
+        self._instances, self._begun = {}, []
+        self._stall_ends = float("inf")
+        self.sending = False
+        """Whether this is between an intent and its result, where most can go wrong."""
+        self.observer = Engine(Ports(self.store, None, None, None, registry(), self.clock, self.random))
+        self.after(60, self._tick)
+
+    def after(self, seconds, task):
+        heapq.heappush(self._agenda, (self.clock.now + seconds, next(self.serial), task))
+
+    def post(self, wake, at):
+        for delay in self.faults.delays():
+            wait = max((at or 0) - self.clock.now, 0) + delay
+            self.after(wait, lambda: self._invoke(lambda engine: engine.step(wake)))
+
+    def send(self, body):
+        """Publishes a command. Like Pub/Sub, this delivers it until a function has acknowledged it."""
+        message = Message(str(next(self.serial)), self.clock(), json.dumps(body).encode(), {})
+        receipt = []
+
+        def deliver():
+            self.witness.delivering(body, self.at_rest())
+            if self._invoke(lambda engine: take_message(engine, message)):
+                self.witness.admitted(body)
+                receipt.append(True)
+            else:
+                self.after(10, deliver)
+
+        for delay in self.faults.delays() or [20]:
+            self.after(delay, deliver)
+        return receipt
+
+    def _tick(self):
+        self.after(60, self._tick)
+        self._invoke(lambda engine: engine.sweep())
+
+    def _invoke(self, work):
+        """While one instance is stalled, the next one gets the work."""
+        depth = len(self._begun)
+        instance = self._instances[depth] = self._instances.get(depth) or Instance(self)
+        self._begun.append(self.witness.revision)
+        try:
+            with suppress(PortError):
+                work(instance.engine)
+                return True
+        except Crash:
+            self.dead.add(self._instances.pop(depth).me)
+        finally:
+            self._begun.pop()
+        return False
+
+    def stall(self, seconds, strict):
+        """Others work meanwhile. Their own stalls lengthen this one, unless it is `strict`."""
+        outer, seconds = self._stall_ends, min(seconds, self._stall_ends - self.clock.now)
+        if len(self._begun) <= _DEEPEST and seconds > 0:
+            self._stall_ends = self.clock.now + seconds if strict else outer
+            self.run_for(seconds)
+            self._stall_ends = outer
+
+    def run_for(self, seconds):
+        end = self.clock.now + seconds
+        while self._agenda[0][0] <= end:
+            self._next()
+        self.clock.now = max(self.clock.now, end)
+
+    def run_until(self, condition, limit=3 * 3600):
+        end, steps = self.clock.now + limit, itertools.count()
+        while not condition():
+            self._next()
+            while self._agenda[0][0] <= self.clock.now + 1 and next(steps) < 50_000:
+                self._next()
+            assert self.clock.now < end, f"it never came to rest: {self.troubles()}"
+            assert next(steps) < 50_000, f"it spins: {self.troubles()}"
+
+    def _next(self):
+        at, _, task = heapq.heappop(self._agenda)
+        self.clock.now = max(self.clock.now, at)
+        task()
+
+    def at_rest(self):
+        """Nothing is under way, and nothing is to be tried again."""
+        if self.store.find("resources", {"busy": True}, 1):
+            return False
+        stack = self.observer.state.stacks.get("shop")
+        if stack and (stack.settled < stack.run or stack.unsettled):
+            return False
+        return not any(r.intent or (r.due and not r.cause) for r in self.observer.state.records.find(stack="shop"))
+
+    def troubles(self):
+        records = self.observer.state.records.find(stack="shop")
+        return [(r.entry.key, r.phase, r.reason) for r in records if r.phase not in ("ready", "deleted", "released")]
+
+    def carry(self, method, target, headers, data):
+        """Every call that Setpoint makes to the cloud."""
+        operation = target.partition("?")[0].rpartition("/")[2]
+        write = method != "GET" and not operation.startswith(("describe", "list", "get"))
+        self.faults.at(self, "cloud", "before")
+        fault, body = self.faults.on_the_wire(write), json.loads(data or b"{}")
+        self.trace.update(f"{self.clock.now} {fault} {method} {target} {json.dumps(body, sort_keys=True)}".encode())
+        if fault in ("refused", "throttled"):
+            return (503, _UNAVAILABLE.encode()) if fault == "refused" else (429, _THROTTLED.encode())
+        if write:
+            self.writes.append(f"{method} {target}")
+            self.witness.writing(method, target, body, self._begun[-1])
+        land = partial(self._land, method, target, headers, data)
+        if fault == "late":
+            self.after(self.random.uniform(0, 4), land)
+        seen_at, earlier = self._listings.get(target, (0, None))
+        reply = earlier if fault == "stale" and self.clock.now - seen_at < 10 else None
+        reply = reply or (None if fault == "late" else land())
+        if fault == "torn" and reply[0] == 200 and operation in ("instances", "rrsets"):
+            page = json.loads(reply[1])
+            reply = 200, json.dumps(page | {key: page[key][1:] for key in ("items", "rrsets") if key in page}).encode()
+        if fault in ("late", "lost"):
+            raise requests.ReadTimeout
+        self.faults.at(self, "cloud", "after")
+        return reply
+
+    def _land(self, method, target, headers, data):
+        reply = self.sandbox.handle(method, target, headers, data)
+        call = self.sandbox.calls.pop()
+        assert reply.status != 501, reply.data
+        if call.name.endswith(".list"):
+            self._listings[target] = self.clock.now, (reply.status, reply.data)
+        if call.write and call.status < 300:
+            self.effects.append(call.name)
+        self.witness.answered(call)
+        return reply.status, reply.data

@@ -1,0 +1,166 @@
+"""One seeded run: edits, commands and outsiders in a storm of faults, and then calm."""
+
+from functools import partial
+from random import Random
+
+from setpoint.engine.ports import PortError
+from tests.simulation.outside import INSTANCES
+from tests.simulation.rig import Calm, Crash, Rig
+from tests.simulation.stories import Author, check
+from tests.simulation.wire import wired
+from tests.simulation.witness import MARK, Witness, require
+
+_RATES = {
+    "crash": 0.01,
+    "store": 0.005,
+    "stall": 0.01,
+    "drop": 0.1,
+    "repeat": 0.15,
+    "delay": 0.15,
+    "refused": 0.05,
+    "throttled": 0.03,
+    "lost": 0.15,
+    "late": 0.15,
+    "stale": 0.4,
+    "torn": 0.3,
+}
+
+
+class Storm(Calm):
+    def __init__(self, random):
+        self.random = random
+        self.knows_the_dead = random.random() < 0.5
+        # Each run has its own weather: some faults are absent, and some are heavy.
+        self.rates = {name: rate * random.choice([0, 1, 1, 2]) for name, rate in _RATES.items()}
+
+    def _hits(self, name, weight=1):
+        return self.random.random() < self.rates[name] * weight
+
+    def at(self, rig, boundary, side):
+        if self._hits("crash"):
+            raise Crash
+        if boundary != "cloud" and self._hits("store"):
+            raise PortError("unavailable")
+        if self._hits("stall", 8 if rig.sending else 1):
+            # A request that is on its way cannot be called back, so only its timeout bounds it.
+            in_call = boundary == "cloud"
+            rig.stall(self.random.choice([0.5, 3, 20] if in_call else [0.5, 3, 20, 200]), strict=in_call)
+
+    def delays(self):
+        deliveries = 0 if self._hits("drop") else 2 if self._hits("repeat") else 1
+        return [self.random.uniform(0, 40) if self._hits("delay") else 0 for _ in range(deliveries)]
+
+    def on_the_wire(self, write):
+        faults = ("refused", "throttled", "lost", "late") if write else ("refused", "throttled", "stale", "torn")
+        return next((fault for fault in faults if self._hits(fault)), None)
+
+
+class Run:
+    def __init__(self, seed):
+        self.random = Random(seed)
+        self.rig = Rig(seed, Witness)
+        self.author = Author(self.random)
+        self.number = 0
+        self.commanded = False
+        self.ends_in_destroy = self.random.random() < 0.5
+        self.outsiders = self.random.random() < 0.35
+
+    def send(self, action, **keys):
+        self.number += 1
+        return self.rig.send({"action": action, "by": f"{self.number:04}", "request_id": str(self.number)} | keys)
+
+    def apply(self, final=False):
+        self.manifest = self.author.manifest(self.number + 1, final)
+        return self.send("apply", manifest=self.manifest)
+
+    def see_through(self, receipt):
+        self.rig.run_until(lambda: receipt and self.rig.at_rest())
+
+    def move(self):
+        random = self.random
+        choice = random.choice(["edit"] * 5 + ["stop", "start", "destroy"] + ["meddle"] * 3 * self.outsiders)
+        if choice == "edit":
+            for _ in range(random.choice([1, 1, 2, 3])):
+                self.author.edit()
+            self.apply()
+        elif choice == "meddle":
+            self.meddle(random.choice(["a", "b", "api"]))
+        else:
+            self.commanded |= choice != "destroy"
+            self.send(choice, stack="shop")
+
+    def meddle(self, name):
+        outside, choice = self.rig.outside, self.random.choice(["stop", "start", "label", "delete", "namesake"])
+        self.rig.witness.meddled |= {name} if choice != "label" or name == "api" else set()
+        if name == "api":
+            outside.set_name(name, "203.0.113.9")
+        elif choice == "label":
+            outside.label_vm(name, {"theirs": "yes"})
+        elif choice in ("stop", "start"):
+            outside.call("POST", f"{INSTANCES}/{name}/{choice}")
+        else:
+            outside.call("DELETE", f"{INSTANCES}/{name}")
+            if choice == "namesake":
+                self.rig.after(3, partial(outside.add_vm, name))
+
+    def storm(self):
+        rig = self.rig
+        rig.outside.add_vm("theirs")
+        rig.run_for(3)
+        rig.faults = Storm(self.random)
+        self.apply()
+        moment = 0
+        for _ in range(self.random.randint(0 if self.ends_in_destroy else 2, 5)):
+            moment += self.random.choice([0.5, 2, 5, 15, 90])
+            rig.after(moment, self.move)
+        rig.run_for(moment + self.random.choice([0.01, 0.5, 2, 10]))
+        receipt = self.send("destroy", stack="shop") if self.ends_in_destroy else self.apply(final=True)
+        rig.run_for(self.random.choice([1, 10, 60, 200]))
+        rig.faults = Calm()
+        self.see_through(receipt)
+
+    def converge(self):
+        """No new apply helps it along, unless an outsider has left something that only an apply may mend."""
+        rig, command = self.rig, self.random.choice(["start", "stop"]) if self.commanded else None
+        if rig.witness.meddled:
+            self.see_through(self.apply(final=True))
+        if any("approve" in (reason or "") for _, _, reason in rig.troubles()):
+            self.see_through(self.send("approve", stack="shop"))
+        if command:
+            self.see_through(self.send(command, stack="shop"))
+        unsure = rig.witness.released | rig.witness.meddled
+        rig.run_for(700)  # What a stale listing hid is found by the next drift check.
+        rig.run_until(rig.at_rest)
+        require(not rig.troubles(), f"it did not converge: {rig.troubles()}")
+        check(rig.outside, self.manifest, command, unsure)
+        answered = {event["request_id"] for event in rig.events if event["type"] in ("settled", "rejected")}
+        require(answered >= {str(n + 1) for n in range(self.number)}, "a request was never answered")
+        rig.writes.clear()
+        self.see_through(self.send("apply", manifest=self.manifest))
+        require(not rig.writes, f"it goes on writing: {rig.writes}")
+
+    def tear_down(self):
+        self.see_through(self.send("destroy", stack="shop"))
+        self.check_nothing_is_left()
+
+    def check_nothing_is_left(self):
+        rig, outside = self.rig, self.rig.outside
+        rig.run_for(60)  # Time for whatever is still on its way.
+        left = {name for name, vm in outside.vms().items() if MARK in vm.get("labels", {})} | outside.names().keys()
+        left |= {name for name, found in (("apps", outside.cluster()), ("analytics", outside.environment())) if found}
+        left |= {"dev-zone"} if outside.zone() and not outside.names() else set()
+        leaked = left - rig.witness.released - (rig.witness.meddled & {"api"})
+        require(not leaked, f"{sorted(leaked)} leaked")
+
+
+def simulate(seed):
+    """Raises if an invariant breaks. Returns a digest of every cloud call and its time."""
+    run = Run(seed)
+    with wired(run.rig):
+        run.storm()
+        if run.ends_in_destroy:
+            run.check_nothing_is_left()
+        else:
+            run.converge()
+            run.tear_down()
+    return run.rig.trace.hexdigest()

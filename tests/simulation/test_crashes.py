@@ -1,0 +1,92 @@
+"""A crash before and after every store write, publish and cloud call, for every kind and action."""
+
+from itertools import count
+
+import pytest
+
+from tests.simulation.rig import Calm, Crash
+from tests.simulation.seeded import Run
+from tests.simulation.stories import CLUSTER, ENVIRONMENT, HEAD, check
+from tests.simulation.wire import wired
+from tests.support.manifests import DOMAIN, record, stack, vm
+
+SHARDS = 4
+
+
+def site(**a):
+    return stack(domain=DOMAIN, a=vm(**a), www=record("${{ a.public_ip }}"))
+
+
+def pools(*names):
+    return stack(apps=CLUSTER | {"allow": "replace", "node_pools": [{"name": name, "node_count": 2} for name in names]})
+
+
+LIVES = {
+    "vm and name": [
+        site(),
+        site(labels={"extra": "yes"}, machine_type="e2-medium", allow="restart"),
+        "stop",
+        "start",
+        site(name="a2", allow="replace"),
+    ],
+    "vm": [stack(a=vm()), stack(a=vm(image="debian-12", allow="replace")), stack(a=vm(state="absent"))],
+    "selector": [stack(dev={"kind": "gce_selector", "labels": {"env": "dev"}}), "stop", "start"],
+    "zone": [stack(domain=DOMAIN), stack(domain=DOMAIN | {"description": "new"})],
+    "cluster": [pools("main"), pools("main", "more"), "stop", "start", pools("more")],
+    "environment": [
+        stack(analytics=ENVIRONMENT),
+        stack(analytics=ENVIRONMENT | {"credential": "new"}),
+        "stop",
+        "start",
+    ],
+}
+
+
+class CrashAt(Calm):
+    def __init__(self, number):
+        self.left = number
+        self.knows_the_dead = number // 2 % 2 == 0
+
+    def at(self, rig, boundary, side):
+        if boundary != "read":
+            self.left -= 1
+            if self.left == -1:
+                raise Crash
+
+
+def live(life, number):
+    """Crashes at that boundary of each action. Returns the writes, and whether any action had so many boundaries."""
+    run, faults, command = Run(0), [], None
+    run.rig.outside.add_vm("theirs", {"env": "dev"})
+    run.rig.run_for(3)
+    with wired(run.rig):
+        for step in life:
+            faults.append(CrashAt(number))
+            run.rig.faults = faults[-1]
+            if isinstance(step, str):
+                command = step
+                run.see_through(run.send(step, stack="shop"))
+            else:
+                manifest = HEAD | step
+                run.see_through(run.send("apply", manifest=manifest))
+            assert run.rig.troubles() == []
+            check(run.rig.outside, manifest, command or "start")
+        faults.append(CrashAt(number))
+        run.rig.faults = faults[-1]
+        run.tear_down()
+    assert {event["request_id"] for event in run.rig.events if event["type"] == "settled"} == set(
+        map(str, range(1, len(faults) + 1))
+    )
+    return run.rig.effects, any(each.left < 0 for each in faults)
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize("kind", LIVES)
+def test_each_action_survives_and_no_write_is_made_twice(kind, shard):
+    expected, _ = live(LIVES[kind], 10**9)
+    for number in count(shard, SHARDS):
+        effects, crashed = live(LIVES[kind], number)
+        assert sorted(effects) == sorted(expected), number
+        if not crashed:
+            break
+    assert number > 30

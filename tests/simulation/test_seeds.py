@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.simulation.outside import address_of
+from tests.simulation.rig import Rig
+from tests.simulation.seeded import Run, simulate
+from tests.simulation.wire import wired
+from tests.simulation.witness import Witness, declared
+from tests.support.processes import ROOT
+
+
+@pytest.mark.parametrize("first", range(0, 300, 10))
+def test_the_invariants_hold(first, subtests):
+    for seed in range(first, first + 10):
+        with subtests.test(seed=seed):
+            assert simulate(seed)
+
+
+def test_a_seed_replays_exactly_in_another_process():
+    command = [sys.executable, "-m", "tests.simulation", "1", "7"]
+    other = subprocess.run(
+        command, cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": "1"}, capture_output=True, text=True, check=True
+    )
+    assert other.stdout.strip() == simulate(7) != simulate(8)
+
+
+def picture(outside):
+    vms = outside.vms()
+    by_address = {address_of(vm): name for name, vm in vms.items()}
+    settings = {
+        name: (vm["status"], vm["machineType"], vm["disks"][0]["licenses"], vm["labels"] | {"setpoint-id": ""})
+        for name, vm in vms.items()
+    }
+    names = {label: {by_address.get(each, each) for each in found} for label, found in outside.names().items()}
+    return settings, names, outside.cluster() and outside.nodes(), (outside.environment() or {}).get("status")
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_and_then_b_ends_where_b_alone_would(seed):
+    """B declares power and image, since what a file leaves out is unmanaged and so depends on what came before."""
+    run = Run(seed)
+    author, manifests = run.author, []
+    author.top["prune"] = True
+    for revision in (1, 2):
+        for _ in range(5):
+            author.edit()
+        manifests.append(author.manifest(revision, final=True))
+    for body in declared(manifests[1]).values():
+        if body.get("state", "present") == "present" and not body["kind"].startswith("dns"):
+            body["state"] = "started"
+        if body["kind"] == "gce_instance":
+            body.setdefault("image", "debian-13")
+    pictures = []
+    for applied in (manifests, manifests[1:]):
+        run.rig, run.number = Rig(seed, Witness), 2 - len(applied)
+        with wired(run.rig):
+            for manifest in applied:
+                run.see_through(run.send("apply", manifest=manifest))
+            run.see_through(run.send("approve", stack="shop"))
+        pictures.append(picture(run.rig.outside))
+    assert pictures[0] == pictures[1]

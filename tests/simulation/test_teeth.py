@@ -1,0 +1,98 @@
+"""With each guard taken out in turn, the simulation fails."""
+
+import ast
+import inspect
+import pkgutil
+import textwrap
+from contextlib import contextmanager
+
+import pytest
+
+from tests.simulation.seeded import simulate
+from tests.simulation.witness import Violation
+
+# The function, the text in it, what takes its place, and a seed to try first.
+GUARDS = {
+    "compare-and-set": ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL", 0),
+    "the claim on a write": ("engine.step:_Step.run", " or self._is_claimed()", "", 0),
+    "no write for an older run": (
+        "engine.step:_Step._is_current",
+        "stack.run == stack.spread == self._saved.run",
+        "True",
+        0,
+    ),
+    "no write after a freeze": ("engine.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')", 0),
+    "time for a lost request to land": (
+        "engine.step:_Step._settle_intent",
+        "timing.is_due(intent.at + timing.DOUBT, self._now())",
+        "True",
+        0,
+    ),
+    "an open intent outlives a new run": ("engine.assign:restarted", "run=run,", "run=run, intent=None,", 0),
+    "the order of messages": ("engine.requests:check_order", "request.at < stack.latest.get(lane, 0)", "False", 0),
+    "only what the stack created": (
+        "engine.decide:_remove",
+        'record.fate == "discard" and record.tenure != "created"',
+        "False",
+        0,
+    ),
+    "only data that the stack wrote": (
+        "engine.decide:Situation.subject",
+        "self.observed.mark in record.marks",
+        "True",
+        0,
+    ),
+    "the mark of a create": ("engine.progress:intending", "born=action.mark, ", "", 0),
+    "allow": ("engine.decide:_obstacle", "need not in allowed", "False", 0),
+    "allow for a new identity": ("engine.assign:_Run.leave", '"replace" in allow', "True", 0),
+    "leaving is not deletion": (
+        "engine.assign:_Run.leave",
+        'replace(record, fate="release")',
+        'replace(record, fate="discard")',
+        0,
+    ),
+    "a name lets go first": ("engine.pursuit:Pursuit._recall", "not addresses or not record.links.readers", "True", 0),
+    "a deletion reads singly": ("engine.pursuit:Pursuit._look", "read(record, alone)", "read(record, False)", 0),
+    "debts are saved": (
+        "engine.state:_record_fields",
+        "record.owed.at if record.owed else record.due",
+        "record.due",
+        0,
+    ),
+    "the sweep": ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass", 0),
+}
+
+
+@contextmanager
+def without(path, old, new):
+    function = pkgutil.resolve_name(f"setpoint.{path}")
+    function = getattr(function, "fget", function)
+    source = textwrap.dedent(inspect.getsource(function))
+    assert source.count(old) == 1, "the guard has moved"
+    tree = ast.parse(source.replace(old, new))
+    tree.body[0].decorator_list = []
+    scope = {}
+    exec(compile(tree, path, "exec"), function.__globals__, scope)
+    original, function.__code__ = function.__code__, scope[function.__name__].__code__
+    try:
+        yield
+    finally:
+        function.__code__ = original
+
+
+def first_failing(seeds):
+    for seed in seeds:
+        try:
+            simulate(seed)
+        except (Violation, AssertionError):
+            return seed
+    return None
+
+
+@pytest.mark.parametrize("guard", GUARDS)
+def test_the_simulation_notices(guard):
+    *change, hint = GUARDS[guard]
+    with without(*change):
+        seed = first_failing([hint, *range(1000)])
+    assert seed is not None
+    assert first_failing([seed]) is None

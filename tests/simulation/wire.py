@@ -1,0 +1,59 @@
+"""Carries the SDKs' requests to the sandbox inside this process, so that a call is quick and can be interfered with."""
+
+import json
+from contextlib import contextmanager
+from functools import cache
+from types import SimpleNamespace
+from unittest.mock import patch
+from urllib.parse import urlencode
+
+import requests
+from cdpcli.auth import Ed25519v1Auth
+
+from setpoint.kinds.cdp import api as cdp_api
+from setpoint.kinds.compute import lookups
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.registry import Registry
+
+ORIGIN = "http://127.0.0.1:9"
+"""Nothing is ever sent there."""
+
+
+@cache
+def registry():
+    return Registry(Connection(ORIGIN))
+
+
+@contextmanager
+def wired(rig):
+    """The SDK clients are slow to build and are kept. What the adapters cache is not."""
+    compute, clock = registry().api("gce_instance"), SimpleNamespace(time=rig.clock, monotonic=rig.clock)
+    compute._lookups = lookups.Lookups(compute._clients)
+
+    def exchange(method, url, headers, data):
+        data = data.encode() if isinstance(data, str) else data or b""
+        lower = {name.lower(): value.decode() if isinstance(value, bytes) else value for name, value in headers.items()}
+        response = requests.Response()
+        response.status_code, response._content = rig.carry(method.upper(), url.removeprefix(ORIGIN), lower, data)
+        response.request, response.encoding = SimpleNamespace(method=method, url=url), "utf-8"
+        return response
+
+    def request(session, method, url, params=None, data=None, headers=None, **options):
+        body = options.get("json")
+        query = urlencode(params or {}, doseq=True)
+        return exchange(
+            method, f"{url}?{query}" if query else url, headers or {}, data if body is None else json.dumps(body)
+        )
+
+    def send(session, prepared, **options):
+        return exchange(prepared.method, prepared.url, prepared.headers, prepared.body)
+
+    # Signing in pure Python would take most of the time, and the sandbox has no key to check it with.
+    with (
+        patch.object(lookups, "time", clock),
+        patch.object(cdp_api, "time", clock),
+        patch.object(requests.Session, "request", request),
+        patch.object(requests.Session, "send", send),
+        patch.object(Ed25519v1Auth, "_raw_sign_string", lambda self, text: bytes(64)),
+    ):
+        yield

@@ -1,0 +1,144 @@
+"""What must always be true, judged from the requests and the cloud alone. It never looks at Setpoint's records."""
+
+from tests.simulation.outside import INSTANCES, address_of
+
+MARK = "setpoint-id"
+
+
+class Violation(BaseException):
+    """Not an `Exception`, which a step would catch."""
+
+
+def require(holds, message):
+    if not holds:
+        raise Violation(message)
+
+
+def declared(manifest):
+    """The resources by cloud name. `apps` and `analytics` are the cluster and the environment."""
+    return {
+        name.partition(".")[0]: resource
+        for key, resource in manifest["resources"].items()
+        for name in resource.get("instance_names") or [resource.get("name", key)]
+    }
+
+
+def family(name):
+    """`a` and `a2` are two identities of one key."""
+    return name.rstrip("2")
+
+
+class Witness:
+    def __init__(self, outside):
+        self.outside = outside
+        self.revision = 0
+        """The highest that a function has acknowledged."""
+        self.released = set()
+        """What has been out of the file, and so may have been let go."""
+        self.meddled = set()
+        """What outsiders have touched."""
+        self._requests = []
+        """All that may still be having an effect."""
+        self._manifest = self._command = None
+        self._seen = set()
+        self._written = {}
+        self._creates = {}
+
+    def delivering(self, body, at_rest):
+        if at_rest:
+            self._requests = [each for each in (self._manifest, self._command) if each]
+        self._requests.append(body)
+        if body["action"] == "apply":
+            names = declared(body["manifest"]).keys()
+            self._seen |= names
+            for request in self._requests:
+                if request["action"] == "apply" and not request["manifest"].get("prune"):
+                    self.released |= {
+                        n for n in self._seen if family(n) not in map(family, declared(request["manifest"]))
+                    }
+
+    def admitted(self, body):
+        if body["action"] in ("apply", "destroy") and body["by"] > (self._manifest or {"by": ""})["by"]:
+            self._manifest, self.revision = body, int(body["by"])
+        if body["action"] == "stop":
+            self._command = body
+
+    def _manifests(self):
+        return [request["manifest"] for request in self._requests if request["action"] == "apply"]
+
+    def _asked(self, action):
+        return any(request["action"] == action for request in self._requests)
+
+    def _any(self, name, test):
+        found = [(m, r) for m in self._manifests() for n, r in declared(m).items() if family(n) == family(name)]
+        return any(test(manifest, resource) for manifest, resource in found)
+
+    def _allows(self, name, what, ours):
+        return self._any(name, lambda m, r: what in r.get("allow", m.get("allow", ()) if ours else ()))
+
+    def writing(self, method, target, body, revision_at_start):
+        path = target.partition("?")[0]
+        if path.startswith(INSTANCES):
+            name, _, verb = path.removeprefix(INSTANCES).strip("/").partition("/")
+            self._vm(name or body["name"], verb or ("delete" if method == "DELETE" else "insert"), target, body)
+            self._in_order(name or body["name"], body.get("labels", {}), revision_at_start)
+        elif path.endswith("/changes"):
+            for rrset in body.get("deletions", ()) if not body.get("additions") else ():
+                self._name_deleted(rrset["name"].partition(".")[0], rrset["rrdatas"])
+        elif path.endswith("/clusters") or "createGCPEnvironment" in path:
+            exists = self.outside.cluster() if path.endswith("/clusters") else self.outside.environment()
+            require(not exists, f"a second create was sent: {path}")
+        elif path.endswith(("/clusters/apps", "deleteEnvironment")) and (method == "DELETE" or "delete" in path):
+            self._deleted("apps" if method == "DELETE" else "analytics", ours=True)
+        elif "stopEnvironment" in path or (path.endswith(":setSize") and not body.get("nodeCount")):
+            self._stopped("analytics" if "stopEnvironment" in path else "apps", ours=True)
+
+    def answered(self, call):
+        if call.name == "compute.instances.insert" and call.status == 200:
+            self._creates[call.body["name"]] = call.query["requestId"]
+
+    def _vm(self, name, verb, target, body):
+        vm = self.outside.vm(name)
+        if vm is None:
+            return
+        ours = MARK in vm.get("labels", {})
+        if verb == "insert":
+            require(not ours or self._creates[name] in target, f"a second create was sent for {name}")
+        elif verb in ("stop", "delete"):
+            (self._stopped if verb == "stop" else self._deleted)(name, ours)
+            publishers = {label for label, addresses in self.outside.names().items() if address_of(vm) in addresses}
+            dangling = publishers - self.released if name not in self.meddled | self.released else None
+            require(not dangling, f"{dangling} still points at {name}, which is to {verb}")
+        elif verb == "setLabels":
+            lost = "theirs" in vm.get("labels", {}) and "theirs" not in body["labels"]
+            require(not lost or body["labelFingerprint"] != vm["labelFingerprint"], f"a label was taken off {name}")
+
+    def _stopped(self, name, ours):
+        was_off = family(name) in map(family, self.meddled) or self._asked("stop")
+        wanted = self._any(
+            name, lambda m, r: r.get("state") == "stopped" or "replace" in r.get("allow", m.get("allow", ()))
+        )
+        require(was_off or wanted or self._allows(name, "restart", ours), f"{name} was stopped, and nothing allowed it")
+
+    def _deleted(self, name, ours):
+        pruned = any(m.get("prune") and name not in declared(m) for m in self._manifests())
+        absent = any(declared(m).get(name, {}).get("state") == "absent" for m in self._manifests())
+        torn_down = ours and (pruned or self._asked("destroy"))
+        require(
+            absent or torn_down or self._allows(name, "replace", ours), f"{name} was deleted, and nothing allowed it"
+        )
+
+    def _name_deleted(self, label, addresses):
+        theirs = [address for address in addresses if address.startswith("203.")]
+        require(not theirs, f"{label} was deleted with someone else's {theirs} in it")
+        if label == "api":
+            self._deleted(label, ours=True)
+
+    def _in_order(self, name, labels, revision_at_start):
+        vm = self.outside.vm(name) or {}
+        if "rev" not in labels or labels["rev"] == vm.get("labels", {}).get("rev"):
+            return
+        revision = int(labels["rev"])
+        require(revision >= self._written.get(name, 0), f"revision {revision} was written over a later one on {name}")
+        require(revision >= revision_at_start, f"a step that began at {revision_at_start} wrote {revision} to {name}")
+        self._written[name] = revision
