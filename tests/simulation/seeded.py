@@ -4,9 +4,9 @@ from functools import partial
 from random import Random
 
 from setpoint.engine.ports import PortError
-from tests.simulation.outside import INSTANCES
+from tests.simulation.outside import INSTANCES, ZONES
 from tests.simulation.rig import Calm, Crash, Rig
-from tests.simulation.stories import Author, check
+from tests.simulation.stories import THEIR_ADDRESS, Author, check
 from tests.simulation.wire import wired
 from tests.simulation.witness import MARK, Witness, require
 
@@ -93,7 +93,7 @@ class Run:
         outside, choice = self.rig.outside, self.random.choice(["stop", "start", "label", "delete", "namesake"])
         self.rig.witness.meddled |= {name} if choice != "label" or name == "api" else set()
         if name == "api":
-            outside.set_name(name, "203.0.113.9")
+            outside.set_name(name, THEIR_ADDRESS)
         elif choice == "label":
             outside.label_vm(name, {"theirs": "yes"})
         elif choice in ("stop", "start"):
@@ -106,6 +106,9 @@ class Run:
     def storm(self):
         rig = self.rig
         rig.outside.add_vm("theirs")
+        if self.author.inherits:
+            rig.outside.call("POST", ZONES, {"name": "dev-zone", "dnsName": "dev.example.com.", "description": ""})
+            rig.outside.set_name("old", THEIR_ADDRESS)
         rig.run_for(3)
         rig.faults = Storm(self.random)
         self.apply()
@@ -149,7 +152,7 @@ class Run:
         left = {name for name, vm in outside.vms().items() if MARK in vm.get("labels", {})} | outside.names().keys()
         left |= {name for name, found in (("apps", outside.cluster()), ("analytics", outside.environment())) if found}
         left |= {"dev-zone"} if outside.zone() and not outside.names() else set()
-        leaked = left - rig.witness.released - (rig.witness.meddled & {"api"})
+        leaked = left - rig.witness.released - (rig.witness.meddled & {"api"}) - {"old"}
         require(not leaked, f"{sorted(leaked)} leaked")
 
 

@@ -13,6 +13,7 @@ from tests.support.world import PROJECT, ZONE
 HEAD = {"stack": "shop", "project": PROJECT, "zone": ZONE}
 ENVIRONMENT = yaml.safe_load(MIXED)["resources"]["analytics"]
 CLUSTER = {"kind": "gke_cluster", "node_pools": [{"name": "main", "node_count": 2}]}
+THEIR_ADDRESS = "203.0.113.9"
 BOTH = ["restart", "replace"]
 
 
@@ -32,6 +33,8 @@ class Author:
         self.out = set()
         self.names = random.random() < 0.7
         self.api = "192.0.2.1"
+        self.inherits = self.names and random.random() < 0.3
+        """Whether the zone, and a name in it, were there before the stack."""
 
     def edit(self):
         random = self.random
@@ -70,6 +73,8 @@ class Author:
         if self.names:
             resources |= {"domain": DOMAIN, "api": record(self.api, name="api.dev.example.com.", adopt=final)}
             resources["www"] = record(*(f"${{{{ {key}.public_ip }}}}" for key in "ab" if key in resources), adopt=final)
+        if self.inherits:
+            resources["old"] = record(THEIR_ADDRESS, name="old.dev.example.com.")
         return HEAD | self.top | {"resources": resources}
 
 

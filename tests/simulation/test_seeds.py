@@ -43,7 +43,7 @@ def test_a_and_then_b_ends_where_b_alone_would(seed):
     """B declares power and image, since what a file leaves out is unmanaged and so depends on what came before."""
     run = Run(seed)
     author, manifests = run.author, []
-    author.top["prune"] = True
+    author.top["prune"], author.inherits = True, False
     for revision in (1, 2):
         for _ in range(5):
             author.edit()

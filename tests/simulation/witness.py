@@ -40,13 +40,15 @@ class Witness:
         self._requests = []
         """All that may still be having an effect."""
         self._manifest = self._command = None
+        self._unanswered = []
         self._seen = set()
         self._written = {}
         self._creates = {}
 
     def delivering(self, body, at_rest):
         if at_rest:
-            self._requests = [each for each in (self._manifest, self._command) if each]
+            self._requests = [each for each in (self._manifest, self._command, *self._unanswered) if each]
+        self._unanswered.append(body)
         self._requests.append(body)
         if body["action"] == "apply":
             names = declared(body["manifest"]).keys()
@@ -58,6 +60,7 @@ class Witness:
                     }
 
     def admitted(self, body):
+        self._unanswered = [each for each in self._unanswered if each is not body]
         if body["action"] in ("apply", "destroy") and body["by"] > (self._manifest or {"by": ""})["by"]:
             self._manifest, self.revision = body, int(body["by"])
         if body["action"] == "stop":
