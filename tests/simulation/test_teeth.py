@@ -37,7 +37,7 @@ GUARDS = {
         0,
     ),
     "only data that the stack wrote": (
-        "engine.decide:Situation.subject",
+        "engine.situation:Situation.subject",
         "self.observed.mark in record.marks",
         "True",
         0,

@@ -34,11 +34,7 @@ def assign(
     done = ids | {old.id for old in dropped}
     members = [run.carry(old) for old in own if old.id not in done and old.parent in ids]
     leavers = [old for old in own if old.id not in done and old.parent not in ids]
-    # What is now merely observed has a new record, but has not left the file.
-    named = {*staying, *map(identity_id, entries)} if manifest.prune and leavers else set()
-    doomed = {
-        old.id for old in leavers if manifest.prune and prune.prunable(old) and not {old.id, old.entry.key} & named
-    }
+    doomed = prune.doomed(leavers, entries) if manifest.prune else set()
     hold = prune.hold(stack, sum(not run.under_way(old) for old in leavers if old.id in doomed), own, ids)
     leaving = [run.leave(old, staying.get(old.entry.key), old.id in doomed, hold) for old in leavers]
     return Assignment(linked(_in_order(manifest, staying, leaving) + members, existing), dropped)
@@ -76,7 +72,7 @@ class _Run:
         own = (record for record in existing.values() if record.stack == stack.name and record.phase != "released")
         self._by_key = {record.entry.key: record for record in sorted(own, key=lambda record: record.revision)}
         self._selectors = {key: record for key, record in self._by_key.items() if record.entry.selects}
-        self._keys = keys
+        self._renamed = {old.entry.location: old for key, old in self._selectors.items() if key not in keys}
 
     def stay(self, entry: Entry, rank: int) -> Record:
         stack = self._stack
@@ -138,8 +134,7 @@ class _Run:
         if "replace" in allow and not successor.refusal:
             return replace(record, fate="delete" if old.tenure == "adopted" else "discard")
         # It stands in for its key until the replacement is allowed, so it keeps following the stack's power.
-        entry = replace(old.entry, manage="power")
-        entry = replace(entry, state=successor.entry.state, schedule=successor.entry.schedule)
+        entry = replace(old.entry, manage="power", state=successor.entry.state, schedule=successor.entry.schedule)
         return self._power.applied_to(replace(record, fate="keep", entry=entry, state_run=successor.state_run))
 
     def _fate_at_destroy(self, old: Record) -> Fate:
@@ -165,15 +160,7 @@ class _Run:
 
     def _selector_id(self, entry: Entry) -> str:
         """Its matches remember whom it stopped, so it stays the same through a rename or a change of its labels."""
-        earlier = self._selectors.get(entry.key)
-        earlier = earlier or next(
-            (
-                old
-                for key, old in self._selectors.items()
-                if key not in self._keys and old.entry.location == entry.location
-            ),
-            None,
-        )
+        earlier = self._selectors.get(entry.key) or self._renamed.pop(entry.location, None)
         return earlier.id if earlier else digest(self._stack.name, entry.key, identity_id(entry))
 
     def _blank(self, id: str, entry: Entry, old: Record | None) -> Record:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from setpoint.engine.situation import Situation
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Action, Allowance, Change, Kind, Location, Observed, Power, Subject
+from setpoint.model.kind import Action, Allowance, Change, Location, Observed, Power
 from setpoint.model.options import Options
-from setpoint.model.records import Record
 from setpoint.model.values import replace
 
 MAX_REPEATS = 3
@@ -41,56 +41,6 @@ class Rest:
 
 
 Decision = Act | Wait | Rest
-
-
-@dataclass(frozen=True)
-class Successor:
-    """The new identity that replaces a resource."""
-
-    record: Record
-    spec: Options
-    """Without the options that hold references."""
-
-
-@dataclass(frozen=True)
-class Situation:
-    kind: Kind[Any]
-    record: Record
-    spec: Options
-    observed: Observed | None
-    successor: Successor | None = None
-
-    @property
-    def subject(self) -> Subject[Any]:
-        record = self.record
-        return Subject(
-            spec=self.spec,
-            stack=record.stack or "",
-            mark=record.mark,
-            applied=record.applied,
-            memo=record.memo,
-            adopt=record.entry.adopt and record.fate != "discard",
-            held=record.tenure is not None,
-            ours=self.observed is not None and self.observed.mark in record.marks,
-        )
-
-    @property
-    def want(self) -> Power | None:
-        return self.record.power or self.record.restore
-
-    def power_actions(self) -> list[Action]:
-        if self.observed is None or self.want is None:
-            return []
-        return self.kind.power(self.subject, self.observed, self.want)
-
-    def power_change(self) -> Change:
-        return Change("power", self.observed and self.observed.power, self.want)
-
-    def at_power(self) -> bool:
-        try:
-            return not (self.observed and self.observed.busy) and not self.power_actions()
-        except Refusal:
-            return False
 
 
 def decide(situation: Situation, settings: bool = True) -> Decision:
@@ -184,19 +134,25 @@ def _create(situation: Situation) -> Decision:
     actions = situation.kind.create(situation.subject)
     if not actions:
         return Rest("ready", "not published, as it has no value")
-    if (record.drifting or not record.editing) and not (record.following and record.entry.follows):
-        if record.failure and record.failure.verb == "create":
-            return Rest("failed", record.failure.reason)
-        if record.tenure != "created":
-            return Rest("failed", "someone deleted it. The stack did not create it, so only an apply makes it anew")
-        if record.entry.drift != "repair":
-            return Rest(
-                "failed", f"someone deleted it. With `drift: {record.entry.drift}`, only an apply makes it anew"
-            )
-        if situation.want == "off" and not record.drifting:
-            return Rest("ready", "someone deleted it, and a stop does not make it anew")
+    asked = (record.editing and not record.drifting) or (record.following and record.entry.follows)
+    if not asked and (rest := _stays_missing(situation)):
+        return rest
     final = situation.want or (None if record.editing else record.aim)
     return Act(actions + _then("off" if final == "off" else None), restore=None if situation.want else final)
+
+
+def _stays_missing(situation: Situation) -> Rest | None:
+    """With no apply asking for it, only drift repair makes a resource, and only one that the stack made before."""
+    record = situation.record
+    if record.failure and record.failure.verb == "create":
+        return Rest("failed", record.failure.reason)
+    if record.tenure != "created":
+        return Rest("failed", "someone deleted it. The stack did not create it, so only an apply makes it anew")
+    if record.entry.drift != "repair":
+        return Rest("failed", f"someone deleted it. With `drift: {record.entry.drift}`, only an apply makes it anew")
+    if situation.want == "off" and not record.drifting:
+        return Rest("ready", "someone deleted it, and a stop does not make it anew")
+    return None
 
 
 def _converge(situation: Situation, observed: Observed, settings: bool) -> Decision:
@@ -220,7 +176,7 @@ def _converge(situation: Situation, observed: Observed, settings: bool) -> Decis
     if obstacle and settings:
         return obstacle
     if unmended and record.entry.drift == "report":
-        return Rest("ready", f"drifted, and left so: {_listed(unmended)} would put it right", unmended)
+        return Rest("ready", f"drifted, and not repaired: {_listed(unmended)}", unmended)
     return Rest("ready")
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from setpoint.engine import events, ownership, progress, timing
 from setpoint.engine.cloud import Cloud, NotYet
-from setpoint.engine.decide import Act, Decision, Rest, Situation, Wait, decide
+from setpoint.engine.decide import Act, Decision, Rest, Wait, decide
 from setpoint.engine.notify import roused
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.resolve import as_last_resolved
+from setpoint.engine.situation import Situation
 from setpoint.engine.state import State, wake_for
 from setpoint.model.errors import BadInput, CloudError, Fault
 from setpoint.model.kind import Json, Kind

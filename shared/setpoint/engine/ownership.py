@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from setpoint.engine.decide import Situation, Successor
+from setpoint.engine.situation import Situation, Successor
 from setpoint.model import references
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json, Kind

@@ -6,12 +6,13 @@ from typing import Protocol, TypeVar
 
 from setpoint.engine import calendar, order, ownership, progress, replacement, requests
 from setpoint.engine.assign import assign
-from setpoint.engine.decide import Act, Decision, Rest, Situation, Wait, decide
+from setpoint.engine.decide import Act, Decision, Rest, Wait, decide
 from setpoint.engine.engine import Engine
 from setpoint.engine.leeway import NOT_ALLOWED
 from setpoint.engine.report import Report, Row, report_of, row_of
 from setpoint.engine.resolve import resolve, sources
 from setpoint.engine.selection import members_for, search, yielded
+from setpoint.engine.situation import Situation
 from setpoint.engine.spread import records_for
 from setpoint.engine.state import manifest_text
 from setpoint.model import references

@@ -1,8 +1,9 @@
 """How a record moves on after each thing that can happen in a step. Pure."""
 
 from setpoint.engine import ownership, timing
-from setpoint.engine.decide import Act, Decision, Rest, Situation
+from setpoint.engine.decide import Act, Decision, Rest
 from setpoint.engine.order import Hold
+from setpoint.engine.situation import Situation
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.kind import Change, Observed
 from setpoint.model.records import Difference, Failure, Happening, Intent, Record

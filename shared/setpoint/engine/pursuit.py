@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from setpoint.engine import order, ownership, progress, replacement, selection
 from setpoint.engine.cloud import Cloud
-from setpoint.engine.decide import Act, Decision, Rest, Situation, Wait, decide, withdrawal
+from setpoint.engine.decide import Act, Decision, Rest, Wait, decide, withdrawal
 from setpoint.engine.leeway import Leeway, leeway
 from setpoint.engine.order import Hold
 from setpoint.engine.ports import Ports
+from setpoint.engine.situation import Situation
 from setpoint.engine.state import State
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from setpoint.engine.cloud import Cloud
-from setpoint.engine.decide import Act, Situation
+from setpoint.engine.decide import Act
+from setpoint.engine.situation import Situation
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Location
 from setpoint.model.records import Record
