@@ -3,9 +3,10 @@
 What is folded never depends on phases, so the picture holds still while the stack works.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from setpoint.model.records import Record
 
@@ -13,8 +14,8 @@ _MOST_COLUMNS = 9
 _ENDS = 2
 """The columns that are kept at each end of a chain that is too long."""
 _CROWDED = 8
-_GROUPS_KEPT = 3
-"""Of each kind, in a crowded column."""
+_KEPT = 3
+"""Of each kind in a crowded column, so many that stand out are drawn by themselves."""
 
 
 @dataclass
@@ -32,9 +33,11 @@ def fold(resources: Sequence[tuple[str, Record]]) -> list[Node]:
     groups = _groups(resources)
     _set_columns(groups)
     columns: dict[int, list[Node]] = defaultdict(list)
+    weights = Counter[str]()
     for group in groups:
         columns[group.column].append(group)
-    heaps = [heap for _, column in sorted(columns.items()) for heap in _heaps(column)]
+        weights.update(dict.fromkeys((group.id, *group.needs), len(group.keys)))
+    heaps = [heap for _, column in sorted(columns.items()) for heap in _heaps(column, weights)]
     nodes = [heap[0] if len(heap) == 1 else _merged(heap) for heap in heaps]
     home = {group.id: node for node, heap in zip(nodes, heaps, strict=True) for group in heap}
     for node in nodes:
@@ -69,18 +72,19 @@ def _set_columns(groups: list[Node]) -> None:
         group.column = max(_ENDS, 2 * _ENDS - (last - depth)) if too_long else depth
 
 
-def _heaps(column: list[Node]) -> list[list[Node]]:
-    """The groups that are drawn as one."""
+def _heaps(column: list[Node], weights: Counter[str]) -> list[list[Node]]:
+    """The groups that are drawn as one. A group's weight counts its resources and those that need it."""
     ids = {group.id for group in column}
     chained = any(group.needs & ids for group in column)
     if len(column) <= _CROWDED and not chained:
         return [[group] for group in column]
     kinds: dict[str, list[Node]] = defaultdict(list)
-    for group in sorted(column, key=lambda group: -len(group.keys)):
+    for group in sorted(column, key=lambda group: -weights[group.id]):
         kinds[group.kind].append(group)
     heaps = []
     for groups in kinds.values():
-        kept = 0 if chained else sum(len(group.keys) > 1 for group in groups[:_GROUPS_KEPT])
+        usual = weights[groups[len(groups) // 2].id]
+        kept = 0 if chained else sum(len(groups) <= _KEPT or weights[each.id] > usual for each in groups[:_KEPT])
         heaps += [*([group] for group in groups[:kept]), groups[kept:]]
     return [heap for heap in heaps if heap]
 
@@ -88,4 +92,7 @@ def _heaps(column: list[Node]) -> list[list[Node]]:
 def _merged(heap: list[Node]) -> Node:
     first = heap[0]
     keys, needs = [key for group in heap for key in group.keys], {id for group in heap for id in group.needs}
-    return Node(f"{first.id}…", f"{first.id} … {heap[-1].id}", first.kind, first.column, keys, needs)
+    letters = zip(*(group.id for group in heap), strict=False)
+    stem = "".join(same[0] for same in takewhile(lambda each: len(set(each)) == 1, letters))
+    label = f"{stem}…" if stem[1:] else f"{first.id} and others"
+    return Node(f"{first.id}…", label, first.kind, first.column, keys, needs)

@@ -17,7 +17,7 @@ from setpoint_sandbox import Sandbox
 from setpoint_sandbox.core.faults import Fault
 
 OP_SECONDS = 3.0
-_BREATH = 6.0
+BREATH = 6.0
 _BY = "demo"
 
 _SCHEDULE = """
@@ -37,7 +37,8 @@ stack: batch
 project: acme-data
 zone: europe-west1-c
 resources:
-  queue: {kind: gce_instance, machine_type: e2-small}
+  queue: {kind: gce_instance}
+  cache: {kind: gce_instance, machine_type: e2-small}
   worker: {kind: gce_instance, instance_names: [worker-1, worker-2, worker-3, worker-4], depends_on: [queue]}
   reports: {kind: gce_instance, depends_on: [worker]}
 """
@@ -68,7 +69,7 @@ def run_tour(sandbox: Sandbox, session: Session, port: int) -> None:
         say("This runs on a simulated cloud on this machine. It needs no account and keeps nothing.")
         say("Open ", (address, "bold cyan"), " to watch. Ctrl-C ends it.")
         with runtime.running(None) as check:
-            tour = _Tour(sandbox, session, runtime, check)
+            tour = Tour(sandbox, session, runtime, check)
             tour.play()
             state = shlex.quote(str(session.settings.state_path))
             say(f"The page stays up at {address}. To carry on from another shell:")
@@ -77,7 +78,7 @@ def run_tour(sandbox: Sandbox, session: Session, port: int) -> None:
             tour.wait(lambda: False)
 
 
-class _Tour:
+class Tour:
     def __init__(self, sandbox: Sandbox, session: Session, runtime: Embedded, check: Callable[[], None]) -> None:
         self._sandbox = sandbox
         self._session = session
@@ -85,13 +86,15 @@ class _Tour:
         self._check = check
 
     def play(self) -> None:
+        # Loading the SDKs now keeps that time out of the first operations.
+        self._session.check_access(self._session.registry.names())
         self._make_desks(12)
         self._sandbox.inject(Fault("compute.instances.insert", "worker-4", None, 403, "quotaExceeded", _QUOTA))
         _tell("shop-dev, pr-41 and batch are applied. One of batch's workers runs into a quota.")
         for text in (files("setpoint.cli").joinpath("demo.yaml").read_text() + _SCHEDULE, _PREVIEW, _BATCH):
             self._apply(text)
         self._settle()
-        _tell("batch asks for a larger queue without `allow: [restart]`, and someone uploads a file with a typo.")
+        _tell("batch asks for a larger cache without `allow: [restart]`, and someone uploads a file with a typo.")
         self._apply(_BATCH.replace("e2-small", "e2-standard-4"))
         upload = intake.Upload("acme-config", "search.yaml", 1, time.time(), len(_MISTYPED), {})
         intake.take_upload(self._runtime.engine, upload, _Bucket())
@@ -103,7 +106,7 @@ class _Tour:
         self._settle()
         _tell("shop-dev starts for four hours, and its names follow the new addresses.")
         self._runtime.submit({"action": "start", "stack": "shop-dev", "for": "4h"}, _BY)
-        self._settle(breath=0)
+        self.wait(self._runtime.at_rest)
 
     def wait(self, done: Callable[[], bool]) -> None:
         while not done():
@@ -113,9 +116,9 @@ class _Tour:
     def _apply(self, text: str) -> None:
         self._runtime.apply(loader.load(text.encode(), self._session.registry), text.encode(), _BY)
 
-    def _settle(self, breath: float = _BREATH) -> None:
+    def _settle(self) -> None:
         self.wait(self._runtime.at_rest)
-        time.sleep(breath)
+        time.sleep(BREATH)
 
     def _make_desks(self, number: int) -> None:
         """VMs that no stack made, for the selector to find."""

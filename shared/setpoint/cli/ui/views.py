@@ -83,6 +83,7 @@ class Views:
 
 def _summary(snapshot: Snapshot) -> Json:
     stack, rows = snapshot.stack, snapshot.report.rows
+    pairs = [(row, snapshot.by_key[row.key]) for row in rows]
     coming = min((each.next for each in stack.timetables.values() if each.next), default=None)
     due = min(filter(None, (stack.due, *(record.due for record in snapshot.records if record.busy))), default=None)
     return {
@@ -97,7 +98,8 @@ def _summary(snapshot: Snapshot) -> Json:
         "paused": stack.paused,
         "overdue_since": due if due and due < snapshot.at - _OVERDUE and not stack.paused else None,
         "counts": _counts(rows),
-        "off": sum(_is_off(row, snapshot.by_key[row.key]) for row in rows),
+        "off": sum(_is_off(row, record) for row, record in pairs),
+        "asleep": {_is_off(row, record) for row, record in pairs if _has_power(record)} == {True},
         "troubles": _troubles(rows),
         "next": asdict(coming) if coming else None,
         "expires": stack.expiry.at if stack.expiry else None,
@@ -118,8 +120,12 @@ def _trouble_first(summary: Json) -> tuple[bool, bool, bool, str]:
     return "failed" not in counts, "blocked" not in counts, summary["destroyed"], summary["name"]
 
 
+def _has_power(record: Record) -> bool:
+    return record.entry.powered and not record.entry.selects and not record.gone
+
+
 def _is_off(row: Row, record: Record) -> bool:
-    return row.phase == "ready" and record.entry.powered and not record.entry.selects and record.aim == "off"
+    return row.phase == "ready" and _has_power(record) and record.aim == "off"
 
 
 def _counts(rows: Iterable[Row]) -> dict[str, int]:

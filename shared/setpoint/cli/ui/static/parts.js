@@ -42,7 +42,7 @@ export function stackBadge(stack) {
     return h("span.badge.deleted", null, icon("deleted"), "destroyed");
   }
   if (stack.paused && !stack.troubles.length) return badge("paused");
-  return badge(worst, worst === "ready" && stack.off === stack.counts.ready);
+  return badge(worst, worst === "ready" && stack.asleep);
 }
 
 export function meter(group) {

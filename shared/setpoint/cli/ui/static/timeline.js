@@ -5,6 +5,8 @@ import { instant, number, percent, span } from "./format.js";
 import { nothing, panel } from "./parts.js";
 import { href } from "./route.js";
 
+const NARROW = 0.35;
+
 export function timeline({ name, timeline: bursts, graph, timezone }) {
   if (!bursts.length) return panel("Operations", null, nothing("Nothing has had to be changed yet."));
   const used = new Set(bursts.flatMap(({ bars }) => bars.map(({ lane }) => lane)));
@@ -15,10 +17,7 @@ export function timeline({ name, timeline: bursts, graph, timezone }) {
   const lane = (node) =>
     h("tr", { key: node.id },
       h("th", { scope: "row", title: node.label }, node.label),
-      bursts.map((burst) => {
-        const bars = burst.bars.filter((each) => each.lane === node.id);
-        return h("td", null, h("div.track", null, bars.map((each) => bar(each, burst, name))));
-      }));
+      bursts.map((burst) => h("td", null, tracks(burst, node.id, name))));
   return panel("Operations", "Idle time is left out",
     h("div.scroller", null,
       h("table.timeline", { style: { "--bursts": bursts.length } },
@@ -26,19 +25,29 @@ export function timeline({ name, timeline: bursts, graph, timezone }) {
         h("tbody", null, graph.filter(({ id }) => used.has(id)).map(lane)))));
 }
 
-function bar({ began, ended, verb, outcome, count, key, what }, burst, stack) {
+/** A track for each outcome, so that the one failure in a group neither hides nor is hidden. */
+function tracks(burst, lane, stack) {
+  return ["done", "running", "failed"].map((outcome) => {
+    const bars = burst.bars.filter((each) => each.lane === lane && each.outcome === outcome);
+    return bars.length > 0 && h("div.track", null, bars.map((each) => bar(each, burst, stack, bars.length === 1)));
+  });
+}
+
+function bar({ began, ended, verb, outcome, count, key, what }, burst, stack, alone) {
   const length = Math.max(burst.ended - burst.began, 0.001);
+  const [from, width] = [(began - burst.began) / length, (ended - began) / length];
+  const label = alone && width < NARROW ? (from + width / 2 < 0.5 ? "after" : "before") : "within";
   const others = count > 1 ? ` and ${number(count - 1)} more` : "";
   const words = `${key}${others}: ${what} (${outcome}, ${span(ended - began)})`;
   const look = { failed: verb ? "failed" : "blocked", running: "working" }[outcome] ?? `did-${verb}`;
   return h("a.bar", {
       class: look,
-      style: { "--from": percent((began - burst.began) / length), width: percent((ended - began) / length) },
+      style: { "--from": percent(from), width: percent(width) },
       href: href({ stack, key }),
       // The list reaches the same pages, without hundreds of stops for Tab.
       tabindex: -1,
       title: words,
       "aria-label": words,
     },
-    outcome === "failed" ? h("b", null, "!") : h("span", null, verb, count > 1 && ` ×${number(count)}`));
+    h("span", { class: label }, outcome === "failed" ? look : verb, count > 1 && ` ×${number(count)}`));
 }

@@ -1,0 +1,36 @@
+"""Headless Chromium that can reach only loopback, and the page's server on a test's own world."""
+
+import shutil
+import time
+from contextlib import contextmanager, nullcontext
+
+from playwright.sync_api import sync_playwright
+
+from setpoint.cli.ui.reader import Pace, Reader
+from setpoint.cli.ui.server import make_app
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--disable-gpu",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+BRISK = Pace(0.1, 2000, 0.1, 2000)
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS) as browser:
+        yield browser
+
+
+def app_for(world):
+    # The world's clock stands still between steps, and what is cached would then never age.
+    began = time.monotonic()
+    reader = Reader(lambda: nullcontext(world.engine), BRISK, lambda: world.clock.now + time.monotonic() - began)
+    return make_app(reader, world.registry, "state.db")

@@ -1,0 +1,41 @@
+"""Stacks of 2,000 resources. Their records are edited into shape, since 2,000 simulated creates would be slow."""
+
+from dataclasses import replace
+
+from setpoint.model.records import Happening
+from tests.support.manifests import DOMAIN, record, vm
+
+FAILED = "web[web-1234]"
+
+
+def wide():
+    """A group of 1,400, and 299 VMs that each have a name of their own."""
+    resources = {"domain": DOMAIN, "db": vm()}
+    resources["web"] = vm(instance_names=[f"web-{n}" for n in range(1400)], depends_on=["db"])
+    for n in range(299):
+        resources[f"box-{n}"] = vm()
+        resources[f"name-{n}"] = record(f"${{{{ box-{n}.public_ip }}}}", name=f"n{n}.dev.example.com.")
+    return {"stack": "fleet", "resources": resources}
+
+
+def chain(length=2000):
+    links = {f"link-{n}": vm(depends_on=[f"link-{n - 1}"] if n else []) for n in range(length)}
+    return {"stack": "chain", "resources": links}
+
+
+def admit(world, manifest):
+    """Leaves every resource created, one after another, but for one that failed."""
+    name, state = world.submit(manifest), world.engine.state
+    world.run_until(lambda: state.stacks.get(name).spread)
+    world.queue.heap.clear()
+
+    def finished(record):
+        began, ok = world.clock.now + record.rank / 20, record.entry.key != FAILED
+        what = "create it" if ok else "Quota 'CPUS' exceeded."
+        history = (Happening(began, began + 10, what, "apply by test", "create", ok),)
+        phase, reason = ("ready", None) if ok else ("failed", what)
+        return replace(record, phase=phase, reason=reason, history=history, due=None, owed=None)
+
+    state.records.save_all([finished(record) for record in state.records.find(stack=name)])
+    state.stacks.update(state.stacks.get(name), lambda stack: replace(stack, settled=stack.run, due=None))
+    world.clock.sleep(120)

@@ -1,0 +1,258 @@
+"""The status page in headless Chromium, over the real engine."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import expect
+
+from setpoint.cli.ui.server import serving
+from setpoint.engine import intake
+from setpoint.engine.ports import PortError
+from setpoint_sandbox.core.faults import Fault
+from tests.support.manifests import OFFICE_HOURS, site, stack, vm
+from tests.ui import large
+from tests.ui.browser import CHROMIUM, app_for, chromium
+
+pytestmark = [
+    pytest.mark.skipif(not CHROMIUM, reason="this needs `chromium` on the PATH"),
+    pytest.mark.xdist_group("chromium"),
+]
+# The limit only ends a test that has already failed.
+expect.set_options(timeout=30_000)
+
+MARKUP = "<img src=/gotcha onerror=alert(1)><script>alert(2)</script>&amp;\"'"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, world):
+    """Every test also shows that no request leaves the origin, and that no script or policy complains."""
+    requests, complaints = [], []
+    with serving(app_for(world), 0) as url, browser.new_context(base_url=url, reduced_motion="reduce") as context:
+        page = context.new_page()
+        page.on("request", lambda request: requests.append((request.method, request.url)))
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+        yield page
+    own = re.compile(re.escape(url) + r"($|#|static/|api/)")
+    assert [request for request in requests if request[0] != "GET" or not own.match(request[1])] == []
+    assert [text for text in complaints if not re.search("status of (404|503)", text)] == []
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name)
+
+
+def keys(page):
+    return page.locator(".resources tbody th")
+
+
+def fail_creation(world, name, message="Quota 'CPUS' exceeded."):
+    world.sandbox.inject(Fault("compute.instances.insert", name, None, 403, "quotaExceeded", message))
+
+
+def test_all_stacks_come_trouble_first_with_rejected_manifests(world, page):
+    page.goto("/")
+    expect(page.locator("main")).to_contain_text("No stacks yet")
+    fail_creation(world, "unlucky")
+    world.apply({"stack": "alpha", "expires_after": "50h"} | stack(one=vm()))
+    world.apply({"stack": "zulu"} | stack(unlucky=vm()))
+    typo = b"{stack: search, resources: {it: {kind: gce_instanse}}}"
+    intake.take_message(world.engine, intake.Message("1", world.clock(), typo, {"action": "apply"}))
+
+    expect(page.locator(".rejection")).to_contain_text("did you mean gce_instance")
+    expect(page.locator(".stack h2")).to_have_text(["zulufailed", "alphaready"])
+    expect(page.locator(".stack").first).to_contain_text(re.compile("unlucky failed: .*Quota 'CPUS' exceeded"))
+    expect(page.locator(".stack").last).to_contain_text("Expires in 2d 1h")
+
+
+def test_a_stack_has_its_graph_timeline_week_and_countdowns(world, page):
+    world.apply(site(instance_names=["a", "b"]) | {"schedule": OFFICE_HOURS, "expires_after": "20d"})
+    world.stop(**{"for": "3h"})
+    page.goto("/#stack=shop")
+
+    expect(page.locator(".title .badge")).to_have_text("ready, off")
+    expect(page.locator(".node")).to_have_count(3)
+    expect(page.get_by_role("link", name="web[…], gce_instance: 2 off")).to_be_visible()
+    expect(page.get_by_role("link", name=re.compile(r"www, dns_record_set: .*needs domain, web"))).to_be_visible()
+    expect(page.locator(".timeline thead strong")).to_have_text(["apply by test", "stop by test"])
+    expect(page.locator(".timeline tr", has_text="web[…]").locator(".bar")).to_have_text(["create ×2", "stop ×2"])  # noqa: RUF001
+    expect(region(page, "Schedule")).to_contain_text("113 h off of 168 (67%)")
+    expect(page.locator(".hours .running")).to_have_count(5)
+    expect(page.locator(".hours .held")).to_have_count(1)
+    expect(page.locator(".tiles")).to_contain_text(re.compile("Held stoppedfor 2h 5.*Next start.*Expiresin 19d 23h"))
+
+    world.command("pause")
+    expect(page.locator(".tiles")).to_contain_text("until setpoint resume shop")
+
+
+def test_a_resource_has_its_explanation_differences_outputs_and_history(world, page):
+    world.apply(site())
+    world.apply(site(machine_type="e2-medium"))
+    page.goto("/#stack=shop&key=web")
+
+    expect(region(page, "Why")).to_contain_text("the stack created it, so destroy deletes it")
+    expect(page.locator(".differences tbody tr > *")).to_have_text(["machine_type", "e2-small", "e2-medium"])
+    expect(region(page, "Outputs")).to_contain_text("statusRUNNING")
+    expect(page.locator(".history li")).to_contain_text(["blocked", "create"])
+    page.get_by_role("link", name="www").click()
+    expect(page).to_have_title("www · shop · Setpoint")
+    page.goto("/#stack=shop&key=nothing")
+    expect(page.locator("main")).to_contain_text("has no resource nothing")
+
+
+def test_it_updates_and_keeps_focus_scroll_and_filter(world, page):
+    world.apply(stack(web=vm(instance_names=[f"web-{n}" for n in range(12)]), db=vm()))
+    page.goto("/#stack=shop")
+    field = page.get_by_role("searchbox")
+    field.press_sequentially("wb")
+    field.press("ArrowLeft")
+    field.press("e")
+    expect(keys(page)).to_have_count(12)
+    page.evaluate("scrollTo(0, 200)")
+
+    world.command("start")
+    expect(page.locator(".title")).to_contain_text("start by test")
+    # The browser shifts a little, to hold what is in view still when something above it grows.
+    assert page.evaluate("scrollY") == pytest.approx(200, abs=50)
+    world.stop()
+    expect(page.locator(".resources .badge")).to_have_text(["ready, off"] * 12)
+    expect(field).to_be_focused()
+    assert field.evaluate("field => [field.value, field.selectionStart, scrollY > 0]") == ["web", 2, True]
+
+    moving = page.get_by_role("link", name="web[web-9]", exact=True).last
+    moving.focus()
+    world.sandbox.inject(Fault("compute.instances.start", "web-9", None, 403, "forbidden", "No."))
+    world.start()
+    expect(keys(page).first).to_have_text("web[web-9]")
+    expect(moving).to_be_focused()
+
+    page.reload()
+    expect(field).to_have_value("web")
+    expect(keys(page)).to_have_count(12)
+
+
+def test_a_hidden_page_asks_nothing(page):
+    page.clock.install()
+    page.goto("/")
+    expect(page.locator("h1")).to_have_text("Stacks")
+    show = """hidden => {
+        Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    page.evaluate(show, True)
+    page.evaluate("() => { const real = fetch; window.asked = 0; window.fetch = (...a) => (asked++, real(...a)); }")
+    page.clock.run_for(10_000)
+    assert page.evaluate("asked") == 0
+    page.evaluate(show, False)
+    assert page.evaluate("asked") > 0
+
+
+def test_a_store_error_is_a_banner_over_what_was_last_seen(world, page, monkeypatch):
+    def broken(*_):
+        raise PortError("cannot use Firestore: unavailable")
+
+    world.apply(site())
+    page.goto("/#stack=shop")
+    expect(keys(page)).to_have_count(3)
+    with monkeypatch.context() as patch:
+        patch.setattr(world.store, "get", broken)
+        expect(page.get_by_role("alert")).to_contain_text("cannot use Firestore: unavailable")
+        expect(keys(page)).to_have_count(3)
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_the_keyboard_alone_gets_everywhere(world, page):
+    world.apply(site(instance_names=["a", "b"]))
+    page.goto("/")
+    expect(page.locator(".stack")).to_have_count(1)
+
+    def press(*names, heading=None):
+        for name in names:
+            page.keyboard.press(name)
+        if heading:
+            expect(page.get_by_role("heading", level=1, name=heading, exact=True)).to_be_focused()
+
+    press("Tab", "Tab", "Tab", "Enter", heading="shop")
+    press("Tab")
+    expect(page.locator(".node").first).to_be_focused()
+    page.locator(".node.group").press("Enter")
+    expect(keys(page)).to_have_text(["web[a]", "web[b]"])
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    press("Enter", "j", "j", "k", "Enter", heading="web[a]")
+    press("Escape", heading="shop")
+    press("/", "w", "w")
+    expect(keys(page)).to_have_text(["www"])
+    press("Escape")
+    expect(keys(page)).to_have_count(4)
+    press("Escape", "Escape", heading="Stacks")
+
+
+def contrast(page, selector):
+    def luminance(colour):
+        parts = [int(part) / 255 for part in re.findall(r"\d+", colour)[:3]]
+        linear = [part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in parts]
+        return 0.05 + sum(weight * part for weight, part in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
+
+    ink = page.locator(selector).first.evaluate("element => getComputedStyle(element).color")
+    paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    return luminance(paper) / luminance(ink)
+
+
+def test_both_themes_are_legible_and_a_choice_is_kept(world, page):
+    fail_creation(world, "unlucky")
+    world.apply(stack(web=vm(), unlucky=vm()))
+    page.goto("/#stack=shop")
+    texts = ("h1", ".muted", ".badge.ready", ".badge.failed")
+    page.emulate_media(color_scheme="light")
+    assert min(contrast(page, text) for text in texts) > 4.5
+    page.emulate_media(color_scheme="dark")
+    assert max(contrast(page, text) for text in texts) < 1 / 4.5
+    page.get_by_role("button", name="Light theme").click()
+    page.reload()
+    assert contrast(page, "h1") > 4.5
+
+
+def test_users_text_stays_text(world, page):
+    fail_creation(world, "unlucky", f"{MARKUP} `{MARKUP}`")
+    world.apply(stack(web=vm(description=f"{MARKUP}\u202e"), unlucky=vm()))
+    intake.take_message(world.engine, intake.Message("1", world.clock(), b"{}", {"action": "apply", "by": MARKUP}))
+    # No manifest could declare such a key, but a selector's matches are named by the cloud.
+    odd, web = f"../#?&key={MARKUP}", world.engine.record("shop", "web")
+    world.engine.state.records.save(replace(web, entry=replace(web.entry, key=odd, group=odd)))
+
+    def shows(selector, text):
+        expect(page.locator(selector).first).to_contain_text(text)
+        expect(page.locator("main img, main script")).to_have_count(0)
+
+    page.goto("/")
+    shows(".troubles", f"{MARKUP} {MARKUP}")
+    shows(".rejection", MARKUP)
+    page.goto("/#stack=shop")
+    for selector in (".graph", ".timeline", ".resources"):
+        shows(selector, odd)
+    keys(page).get_by_role("link", name=odd).click()
+    shows("h1", odd)
+    shows(".outputs", f"{MARKUP}\\u202e")
+
+
+def test_two_thousand_resources_stay_usable(world, page):
+    large.admit(world, large.wide())
+    page.goto("/#stack=fleet")
+    expect(page.locator(".node strong")).to_have_count(5)
+    expect(keys(page).first).to_have_text(large.FAILED)
+    expect(keys(page)).to_have_count(100)
+    assert page.locator("*").count() < 2000
+    page.get_by_role("button", name="Show more").click()
+    expect(keys(page)).to_have_count(300)
+    page.get_by_role("link", name="web[…], gce_instance: 1 failed, 1,399 ready").click()
+    expect(page.get_by_role("status")).to_have_text("1,400 of 2,000")
+    page.get_by_role("searchbox").fill("web-1399")
+    expect(keys(page)).to_have_text(["web[web-1399]"])

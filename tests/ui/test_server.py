@@ -1,0 +1,109 @@
+"""`setpoint ui` and `setpoint demo --ui` as a user runs them, and what the server refuses."""
+
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+import requests
+
+from setpoint.cli import demo
+from setpoint.cli.ui import server, tour
+from tests.support.manifests import stack, vm
+from tests.support.processes import Cli, eventually
+from tests.ui.browser import app_for
+
+
+@pytest.fixture
+def cli(world, tmp_path):
+    return Cli(tmp_path, SETPOINT_ENDPOINT=world.sandbox.url, SETPOINT_STATE=str(tmp_path / "later/state.db"))
+
+
+@contextmanager
+def running(cli):
+    with cli.spawn("ui", "--port", 0) as process:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60) == ("", "")
+            assert process.returncode == 0
+        finally:
+            process.kill()
+
+
+def test_it_makes_no_state_file_and_picks_up_one_that_appears(cli, tmp_path):
+    state = tmp_path / "later/state.db"
+    with running(cli) as url:
+
+        def answer():
+            return requests.get(f"{url}api/stacks", timeout=60).json()
+
+        assert answer()["view"] == {"stacks": [], "rejected": []}
+        assert not state.parent.exists()
+        cli.run("apply", cli.write({"stack": "shop"} | stack()))
+        assert eventually(lambda: answer()["view"]["stacks"])[0]["name"] == "shop"
+        (tmp_path / "other").write_text("not a database" * 100)
+        (tmp_path / "other").replace(state)
+        assert "cannot use the state file" in eventually(lambda: answer().get("error"))
+
+
+def test_a_port_that_is_taken_is_bad_input(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Choose another with --port" in cli.run("ui", "--port", taken.getsockname()[1], status=2).stderr
+
+
+def test_other_commands_do_not_load_the_server():
+    code = "import sys, setpoint.cli.main, setpoint.cli.demo; sys.exit('flask' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_only_a_get_for_a_loopback_name_is_answered(world):
+    world.apply(stack(web=vm()))
+    with server.serving(app_for(world), 0) as url:
+
+        def status(path, method="GET", **headers):
+            reply = requests.request(method, url + path, headers=headers, timeout=60)
+            assert reply.headers["Content-Security-Policy"].startswith("default-src 'none'")
+            return reply.status_code
+
+        for path in ("", "static/app.js", "api/stacks", "api/stack?stack=shop"):
+            assert {status(path, Host=host) for host in ("127.0.0.1", "localhost:9000")} == {200}
+            foreign = ("example.test", "localhost.example.test", "127.0.0.1.example.test:80")
+            assert {status(path, Host=host) for host in foreign} == {403}
+            assert {status(path, method) for method in ("POST", "PUT", "PATCH", "DELETE", "OPTIONS", "HEAD")} == {405}
+        assert status("api/stacks", **{"Sec-Fetch-Site": "cross-site"}) == 403
+        assert {status(path) for path in ("static/..%2Fserver.py", "api/stack?stack=a/b", "api/stack?stack=no")} == {
+            404
+        }
+
+
+def test_the_demo_has_something_of_everything(monkeypatch, capsys):
+    seen = {}
+
+    def look_and_interrupt(self):
+        play(self)
+        url = re.search(r"http://127\.0\.0\.1:\d+/", capsys.readouterr().out)[0]
+
+        def at_rest():
+            """This runs on the real clock, so a schedule's boundary may be passing."""
+            seen.update(requests.get(f"{url}api/stacks", timeout=60).json()["view"])
+            return seen["stacks"][-1]["counts"] == {"ready": 8}
+
+        eventually(at_rest)
+        raise KeyboardInterrupt
+
+    play = tour.Tour.play
+    monkeypatch.setattr(tour.Tour, "play", look_and_interrupt)
+    monkeypatch.setattr(tour, "OP_SECONDS", 0)
+    monkeypatch.setattr(tour, "BREATH", 0)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    demo.run_demo_with_page(0)
+
+    stacks = {each["name"]: each for each in seen["stacks"]}
+    assert list(stacks) == ["batch", "dev-vms", "pr-41", "shop-dev"]
+    assert [each["phase"] for each in stacks["batch"]["troubles"]] == ["failed", "blocked"]
+    assert all(stacks["shop-dev"][name] for name in ("next", "expires", "overrides"))
+    assert len(seen["rejected"]) == 1

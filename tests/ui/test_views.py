@@ -1,0 +1,164 @@
+"""What the page is sent, and what that costs in reads."""
+
+from contextlib import nullcontext
+
+import pytest
+
+from setpoint.cli.ui.reader import HOSTED, Reader
+from setpoint.cli.ui.server import make_app
+from setpoint.engine.ports import PortError
+from tests.support.manifests import OFFICE_HOURS, site, stack, vm
+from tests.support.mixed import MIXED
+from tests.support.world import at
+from tests.ui import large
+
+STACK = "/api/stack?stack=shop"
+
+
+@pytest.fixture
+def client(world):
+    reader = Reader(lambda: nullcontext(world.engine), HOSTED, world.clock)
+    return make_app(reader, world.registry, "state.db").test_client()
+
+
+def view(client, path=STACK):
+    reply = client.get(path)
+    assert reply.status_code == 200, reply.text
+    return reply.json["view"]
+
+
+def count_reads(world, monkeypatch):
+    """The collection of each document that Firestore would bill."""
+    billed = []
+
+    def counting(read):
+        def counted(collection, *arguments):
+            found = read(collection, *arguments)
+            billed.extend([collection] * max(len(found), 1))
+            return found
+
+        return counted
+
+    for name in ("get", "find"):
+        monkeypatch.setattr(world.store, name, counting(getattr(world.store, name)))
+    return billed
+
+
+def test_no_metadata_value_or_declared_option_is_sent_and_nothing_is_written(world, client, monkeypatch):
+    world.apply(site(metadata={"token": "first-secret"}) | {"stack": "other", "project": "other-project"})
+    world.apply(MIXED)
+    changed = site(metadata={"token": "second-secret"}, machine_type="e2-medium")
+    world.apply(changed | {"stack": "other", "project": "other-project"})
+    world.submit(stack(unborn=vm(description="only-declared", metadata={"token": "third-secret"})))
+    world.run_until(lambda: world.status().rows)
+    world.sandbox.calls.clear()
+    for name in ("put", "delete"):
+        monkeypatch.setattr(world.store, name, None)
+
+    sent = [view(client, "/api/stacks")]
+    for name in world.engine.stack_names():
+        sent.append(view(client, f"/api/stack?stack={name}"))
+        sent += [view(client, f"/api/resource?stack={name}&key={row['key']}") for row in sent[-1]["resources"]]
+    assert "'token': '***'" in str(sent)
+    assert "-secret" not in str(sent)
+    assert "only-declared" not in str(sent)
+    assert world.sandbox.calls == []
+
+
+def test_the_explanation_is_that_of_the_command(world, client):
+    world.apply(site() | {"schedule": OFFICE_HOURS})
+    told = world.engine.explain(world.status().stack, world.engine.record("shop", "web"))
+    assert [tuple(part.values()) for part in view(client, "/api/resource?stack=shop&key=web")["explanation"]] == told
+
+
+def test_viewers_share_reads_and_a_resting_stack_is_read_rarely(world, client, monkeypatch):
+    world.apply(site())
+    billed = count_reads(world, monkeypatch)
+    for _ in range(11):
+        for path in (STACK, STACK, "/api/stacks", "/api/resource?stack=shop&key=web"):
+            view(client, path)
+        world.clock.sleep(5)
+    assert billed.count("resources") == 3
+    assert billed.count("stacks") == 2 * 11
+
+    world.ask("stop")
+    assert view(client)["counts"] == {"waiting": 3}
+    world.settle()
+    world.clock.sleep(5)
+    assert view(client)["asleep"]
+
+
+def test_a_destroyed_stack_is_not_read_again(world, client, monkeypatch):
+    world.apply(site())
+    world.destroy()
+    view(client)
+    billed = count_reads(world, monkeypatch)
+    world.clock.sleep(3600)
+    assert view(client)["destroyed"]
+    assert "resources" not in billed
+
+
+def test_a_failing_store_is_not_asked_by_every_viewer(world, client, monkeypatch):
+    asked = []
+
+    def broken(*arguments):
+        asked.append(arguments)
+        raise PortError("no store")
+
+    monkeypatch.setattr(world.store, "find", broken)
+    assert [client.get("/api/stacks").json["error"] for _ in range(3)] == ["no store"] * 3
+    assert len(asked) == 1
+
+
+def test_a_long_chain_is_folded_and_read_less_often(world, client, monkeypatch):
+    large.admit(world, large.chain())
+    chain = view(client, "/api/stack?stack=chain")
+    assert [node["label"] for node in chain["graph"]] == ["link-0", "link-1", "link-…", "link-1998", "link-1999"]
+    assert [node["needs"] for node in chain["graph"][1:]] == [[node["id"]] for node in chain["graph"][:-1]]
+    assert sum(bar["count"] for bar in chain["timeline"][0]["bars"]) == 2000
+    assert len(chain["timeline"][0]["bars"]) == 5
+    billed = count_reads(world, monkeypatch)
+    world.clock.sleep(900)
+    view(client, "/api/stack?stack=chain")
+    assert "resources" not in billed
+
+
+def test_a_selector_and_its_matches_are_one_node(world, client):
+    world.add_vms("one", "two", labels={"env": "dev"})
+    world.apply(stack(dev={"kind": "gce_selector", "labels": {"env": "dev"}, "state": "stopped"}))
+    (node,) = view(client)["graph"]
+    assert (node["label"], node["counts"], node["off"]) == ("dev[…]", {"ready": 2}, 2)
+
+
+def test_every_row_has_a_page_throughout_a_replacement_and_after_a_release(world, client):
+    world.add_vms("old")
+    world.apply(stack(web=vm(name="old"), db=vm(name="first", allow=["replace"]), extra=vm(depends_on=["db"])))
+    world.submit(stack(web=vm(name="new", allow=["replace"]), db=vm(name="second", allow=["replace"])))
+    for _ in range(40):
+        world.step(world.clock.now + 60)
+        world.clock.sleep(5)
+        for row in view(client)["resources"]:
+            assert view(client, f"/api/resource?stack=shop&key={row['key']}")["phase"] == row["phase"]
+
+
+def test_the_week_follows_holidays_and_the_clocks(world, client):
+    world.clock.now = at("2027-03-25T12:00")  # Good Friday, summer time and Easter Monday follow.
+    world.apply(stack(web=vm()) | {"schedule": OFFICE_HOURS | {"holidays": ["DE"]}})
+    (week,) = view(client)["weeks"]["shown"]
+    assert [day["running"] for day in week["days"]] == [[[8, 19]], [], [], [], [], [[8, 19]], [[8, 19]]]
+    assert (week["hours"], week["hours_off"]) == (167, 167 - 33)
+
+
+def test_a_schedule_with_one_rule_claims_no_hours_off(world, client):
+    world.apply(stack(web=vm()) | {"schedule": {"timezone": "Europe/Berlin", "stop": "30 19 * * *"}})
+    (week,) = view(client)["weeks"]["shown"]
+    assert week["hours_off"] is None
+    assert [day["boundaries"] for day in week["days"]] == [[{"hour": 19.5, "power": "off"}]] * 7
+
+
+def test_work_that_no_engine_takes_up_is_overdue(world, client):
+    world.apply(stack(web=vm()) | {"schedule": OFFICE_HOURS})
+    world.run_to("2027-01-04T18:59")
+    assert view(client)["overdue_since"] is None
+    world.clock.sleep(600)
+    assert view(client)["overdue_since"]
