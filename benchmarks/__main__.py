@@ -9,16 +9,15 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import results
-from benchmarks.common import SCALES, Failed, say
-
-OWN = ("create", "unchanged", "records", "long_operation", "drift", "growth", "quota", "cold_start", "hosted")
-PEERS = ("terraform_create", "terraform_plan", "ansible_create", "peer_defaults")
-ROWS = (*OWN, *PEERS)
+from benchmarks import report, results
+from benchmarks.common import ROWS, SCALES, Failed, say
 
 
 def main() -> int:
     options = _options()
+    if options.report:
+        report.write(results.load())
+        return 0
     _go_offline()
     failed = []
     for row in options.rows or ROWS:
@@ -44,7 +43,10 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--scale", choices=SCALES, default="full", help="small tries the harness, and saves nothing")
+    parser.add_argument("--report", action="store_true", help="only render docs/performance.* from the saved results")
     options = parser.parse_args()
+    if options.report and options.rows:
+        parser.error("--report measures nothing, so it takes no rows")
     if unknown := [row for row in options.rows if row not in ROWS]:
         parser.error(f"there is no row {unknown[0]}; choose from {', '.join(ROWS)}")
     return options

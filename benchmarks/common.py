@@ -8,6 +8,10 @@ from typing import Any
 
 Json = dict[str, Any]
 
+_OWN = ("create", "unchanged", "records", "long_operation", "drift", "growth", "quota", "cold_start", "hosted")
+_PEERS = ("terraform_create", "terraform_plan", "ansible_create", "peer_defaults")
+ROWS = (*_OWN, *_PEERS)
+
 ROOT = Path(__file__).parents[1]
 ZONE = "europe-west1-b"
 MACHINE_TYPE = "e2-small"

@@ -27,8 +27,8 @@ def require_ansible() -> None:
     if marker.exists() and marker.read_text() == " ".join(_PACKAGES):
         return
     say(f"Installing Ansible in {_HOME}...")
-    pip = [_HOME / "bin/python", "-m", "pip", "install", "--quiet", "--no-compile", *_PACKAGES]
-    for command in ([sys.executable, "-m", "venv", _HOME], pip):
+    pip = [str(_HOME / "bin/python"), "-m", "pip", "install", "--quiet", "--no-compile", *_PACKAGES]
+    for command in ([sys.executable, "-m", "venv", str(_HOME)], pip):
         done = subprocess.run(command, capture_output=True, text=True)
         require(done.returncode == 0, f"Ansible is missing, and could not be installed:\n{done.stderr[-2000:]}")
     marker.write_text(" ".join(_PACKAGES))
@@ -58,7 +58,7 @@ def create(cloud: Cloud, folder: Path, count: int, style: Style) -> Json:
     settings = {"ANSIBLE_FORKS": str(forks), "ANSIBLE_PIPELINING": "true"} if forks else {}
     # By default these go to the account's home, whatever HOME says.
     scratch = {"ANSIBLE_REMOTE_TMP": str(folder / "tmp"), "ANSIBLE_ASYNC_DIR": str(folder / "jobs")}
-    command = [_HOME / "bin/ansible-playbook", "--inventory=hosts.json", "play.json"]
+    command = [str(_HOME / "bin/ansible-playbook"), "--inventory=hosts.json", "play.json"]
     with tunnel_to(cloud.url, folder) as proxy:
         cloud.take_calls()
         figures = timed(command, folder, proxy | settings | scratch).used | cloud.take_calls()

@@ -11,8 +11,6 @@ from benchmarks.programs import Run, timed
 from tests.support.outside import provider_block, refusing_proxy
 from tests.support.terraform import TOOLS, missing_for_terraform
 
-WIDE = 200
-
 _FLEET = f"""
 variable "vms" {{
   type = number

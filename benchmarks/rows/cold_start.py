@@ -20,6 +20,8 @@ _FLOOR = "import os, {libraries}, {sdk}; os._exit(0)"
 _FUNCTION = """
 import os, time
 import main
+# A family may put this off until its first write, and that step pays for it all the same.
+import {sdk}
 from setpoint.model.messages import Wake
 
 def get_ready(hosted, request):
@@ -39,7 +41,7 @@ def measure(scale: Scale, folder: Path) -> Json:
         environment = _environment(cloud.url)
         for family, (kind, sdk) in _FAMILIES.items():
             programs = {
-                "function": _FUNCTION.format(kind=kind, family=family),
+                "function": _FUNCTION.format(kind=kind, family=family, sdk=sdk),
                 "libraries": _FLOOR.format(libraries=_LIBRARIES, sdk=sdk),
             }
             runs: dict[str, list[Json]] = {name: [] for name in programs}

@@ -11,9 +11,10 @@ _LENGTH = 45 * 60
 
 
 def measure(scale: Scale, folder: Path) -> Json:
+    # This pays for the imports, which the cold start's row measures.
+    with World() as world:
+        world.apply(fleet_manifest(PROJECT, 1))
     with World(op_seconds=_LENGTH) as world:
-        # Imports are the cold start's, which has a row of its own.
-        world.registry.api("gce_instance")
         manifest = fleet_manifest(PROJECT, 1)
         manifest["resources"]["vm-0"]["timeout"] = "2h"  # As for the kinds whose operations really take this long.
         stack = world.submit(manifest)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from benchmarks.cloud import simulated
 from benchmarks.common import Json, Scale
-from benchmarks.peers.terraform import WIDE, terraform
+from benchmarks.peers import WIDE
+from benchmarks.peers.terraform import terraform
 
 
 def measure(scale: Scale, folder: Path) -> Json:
