@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
 
-.PHONY: simulate demo emulate test check bench requirements
+.PHONY: simulate demo emulate test check bench docs requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/setpoint demo
@@ -28,6 +28,9 @@ check: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(VENV)/.installed
+	$(BIN)/setpoint schema --markdown > docs/options.md
 
 # Pins the newest versions that pyproject.toml allows.
 requirements:

@@ -2,44 +2,54 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 
 from setpoint.cli import render
 from setpoint.cli.output import Part, console, print_json, say
 from setpoint.kinds.registry import Registry
 from setpoint.model.errors import BadInput
-from setpoint.model.kind import Json, Selector
+from setpoint.model.kind import Json, Observed, Selector
 from setpoint.model.options import suggestion
 from setpoint.runtime.reading import patiently
 
 
 def existing(registry: Registry, name: str, options: Mapping[str, str | None]) -> list[Json]:
-    """The outputs of each resource in the scope that the options name."""
+    return [observed.outputs for observed in observations(registry, name, options)]
+
+
+def observations(registry: Registry, name: str, options: Mapping[str, str | None]) -> list[Observed]:
+    """Each resource in the scope that the options name. Without a location, those of every location."""
     if name not in registry.names():
         hint = suggestion(name, registry.names()) or f"; use one of {', '.join(registry.names())}"
         raise BadInput(f"unknown kind `{name}`{hint}")
     kind = registry.kind(name)
     if isinstance(kind, Selector):
-        raise BadInput(f"a {name} is not a thing in the cloud; list {kind.selects}, or `plan` the selector")
+        raise BadInput(f"a {name} is not a thing in the cloud; name {kind.selects}, or `plan` the selector")
     for option, given in options.items():
         flag = f"--{option.replace('_', '-')}"
-        if (option in kind.scope_options) != (given is not None):
+        if (option in kind.scope_options) != (given is not None) and (option, given) != ("location", None):
             raise BadInput(f"{flag} {'is needed for' if given is None else 'does not apply to'} {name}")
         if given is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", given):
             raise BadInput(f"{flag} {given!r} is not a valid name: use lowercase letters, digits and hyphens")
-    scope = "/".join(str(options[option]) for option in kind.scope_options)
-    found = patiently(lambda: registry.api(name).read_all(scope))
-    return [kind.observe(found[key], {}).outputs for key in sorted(found)]
+    places = [options]
+    if "location" in kind.scope_options and options["location"] is None:
+        locations = patiently(lambda: registry.locations(name, str(options["project"])))
+        places = [{**options, "location": location} for location in locations]
+    scopes = ("/".join(str(place[option]) for option in kind.scope_options) for place in places)
+    listings = (patiently(partial(registry.api(name).read_all, scope)) for scope in scopes)
+    return [kind.observe(found[key], {}) for found in listings for key in sorted(found)]
 
 
-def narrowed(resources: list[Json], filters: Mapping[str, str | None]) -> list[Json]:
+def narrowed(resources: list[Observed], filters: Mapping[str, str | None]) -> list[Observed]:
     def plain(value: object) -> str:
         return str(value).lower().rstrip(".")
 
     wanted = {output: plain(value) for output, value in filters.items() if value is not None}
-    return [r for r in resources if all(plain(r.get(output)) == value for output, value in wanted.items())]
+    return [r for r in resources if all(plain(r.outputs.get(output)) == value for output, value in wanted.items())]
 
 
-def show(registry: Registry, name: str, resources: list[Json], as_json: bool) -> None:
+def show(registry: Registry, name: str, found: list[Observed], as_json: bool) -> None:
+    resources = [observed.outputs for observed in found]
     if as_json:
         print_json({"kind": name, "resources": resources})
     elif resources:

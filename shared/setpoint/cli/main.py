@@ -1,6 +1,7 @@
 """The commands: their arguments, their help and their exit status."""
 
 import io
+import json
 import sys
 import threading
 import time
@@ -11,7 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from setpoint.cli import arguments, daemon, inspection, listing
+from setpoint.cli import arguments, completion, daemon, inspection, listing
 from setpoint.cli.kubeconfig import default_path, write_declared, write_kubeconfig
 from setpoint.cli.output import count, print_json, say
 from setpoint.cli.session import Session
@@ -26,20 +27,47 @@ from setpoint.runtime.settings import Settings
 app = typer.Typer(
     help="Keep cloud resources in the state that a YAML file declares.",
     no_args_is_help=True,
-    add_completion=False,
     # A pretty traceback can show local variables, and so metadata values.
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
 File = Annotated[Path, Argument(metavar="FILE", help="A manifest, in YAML or JSON.")]
-StackName = Annotated[str, Argument(metavar="STACK")]
-Resource = Annotated[str, Argument(metavar="STACK.KEY")]
+StackName = Annotated[str, Argument(metavar="STACK", autocompletion=completion.stacks)]
+Resource = Annotated[str, Argument(metavar="STACK.KEY", autocompletion=completion.resources)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Wait = Annotated[bool, Option(help="Wait for the operations to end.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Then power goes back. Such as 08:00 or 2027-01-04T08:00.")]
 For = Annotated[str | None, Option("--for", metavar="DURATION", help="Then power goes back. Such as 2h.")]
 Only = Annotated[list[str] | None, Option(metavar="KEY", help="Just this resource. May be repeated.")]
+KindName = Annotated[str, Argument(metavar="KIND", help="Such as gce_instance.", autocompletion=completion.kinds)]
+Project = Annotated[str | None, Option(help="Needed for Google's kinds.")]
+Place = Annotated[str | None, Option("--location", "--zone", help="A zone or region. The default is all of them.")]
+ManagedZone = Annotated[str | None, Option(help="Needed for dns_record_set.")]
+Named = Annotated[str | None, Option(help="Only those with this name.")]
+Typed = Annotated[str | None, Option("--type", help="Only record sets of this type.")]
+
+
+def _example(line: str) -> str:
+    # The backspace keeps the lines from being joined into a paragraph.
+    return f"\b\nExample:\n  setpoint {line}"
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"setpoint {version('setpoint')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def _session(as_json: bool) -> Session:
@@ -50,7 +78,7 @@ def _exit(*reports: Report) -> NoReturn:
     raise typer.Exit(0 if all(report.ok for report in reports) else 1)
 
 
-@app.command()
+@app.command(epilog=_example("demo --ui"))
 def demo(
     page: Annotated[bool, Option("--ui", help="Show it live on the status page, until interrupted.")] = False,
     port: Annotated[int, Option(min=0, max=65535, help="For --ui. 0 picks a free one.")] = 8788,
@@ -69,7 +97,7 @@ def _manifest(session: Session, file: Path) -> tuple[Manifest, bytes]:
     return loader.load(data, session.registry, str(file)), data
 
 
-@app.command()
+@app.command(epilog=_example("validate shop.yaml staging.yaml"))
 def validate(files: Annotated[list[Path], Argument(metavar="FILE...")], as_json: AsJson = False) -> None:
     """Check manifests offline, and report every problem."""
     session, problems, stacks = _session(as_json), list[Problem](), []
@@ -91,14 +119,14 @@ def validate(files: Annotated[list[Path], Argument(metavar="FILE...")], as_json:
         print_json({"stacks": stacks})
 
 
-@app.command()
+@app.command(epilog=_example("plan shop.yaml"))
 def plan(file: File, as_json: AsJson = False) -> None:
     """Show what an apply would change, and why. Writes nothing."""
     session = _session(as_json)
     _exit(session.plan(_manifest(session, file)[0]))
 
 
-@app.command()
+@app.command(epilog=_example("apply shop.yaml"))
 def apply(file: File, wait: Wait = True, as_json: AsJson = False) -> None:
     """Bring a stack to the state that its manifest declares."""
     session = _session(as_json)
@@ -109,13 +137,16 @@ def apply(file: File, wait: Wait = True, as_json: AsJson = False) -> None:
     _exit(report)
 
 
-@app.command()
-def status(stack: Annotated[str | None, Argument(metavar="[STACK]")] = None, as_json: AsJson = False) -> None:
+@app.command(epilog=_example("status shop-dev"))
+def status(
+    stack: Annotated[str | None, Argument(metavar="[STACK]", autocompletion=completion.stacks)] = None,
+    as_json: AsJson = False,
+) -> None:
     """Show where one stack stands, or all of them."""
     raise typer.Exit(0 if inspection.status(_session(as_json), stack, as_json) else 1)
 
 
-@app.command()
+@app.command(epilog=_example("explain shop-dev.web"))
 def explain(resource: Resource, as_json: AsJson = False) -> None:
     """Show which rule decides a resource's state, what it waits for, and what happens next."""
     inspection.explain(_session(as_json), resource, as_json)
@@ -125,7 +156,7 @@ def _command(action: str, stack: str, wait: bool, as_json: bool, **keys: object)
     _exit(_session(as_json).command({"action": action, "stack": stack, **keys}, wait))
 
 
-@app.command()
+@app.command(epilog=_example("start shop-dev --for 2h"))
 def start(
     stack: StackName,
     only: Only = None,
@@ -138,7 +169,7 @@ def start(
     _command("start", stack, wait, as_json, only=only or None, until=until, **{"for": length})
 
 
-@app.command()
+@app.command(epilog=_example("stop shop-dev --only web --until 08:00"))
 def stop(
     stack: StackName,
     only: Only = None,
@@ -151,7 +182,7 @@ def stop(
     _command("stop", stack, wait, as_json, only=only or None, until=until, **{"for": length})
 
 
-@app.command()
+@app.command(epilog=_example("destroy shop-dev --yes"))
 def destroy(
     stack: StackName,
     yes: Annotated[bool, Option("--yes", help="Confirm the deletion.")] = False,
@@ -164,19 +195,19 @@ def destroy(
     _command("destroy", stack, wait, as_json)
 
 
-@app.command()
+@app.command(epilog=_example("pause shop-dev"))
 def pause(stack: StackName, as_json: AsJson = False) -> None:
     """Write nothing for a stack until it is resumed: no schedule, expiry or repair."""
     _command("pause", stack, False, as_json)
 
 
-@app.command()
+@app.command(epilog=_example("resume shop-dev"))
 def resume(stack: StackName, wait: Wait = True, as_json: AsJson = False) -> None:
     """End a pause, and catch up with what it held back."""
     _command("resume", stack, wait, as_json)
 
 
-@app.command()
+@app.command(epilog=_example("approve shop-dev --revision 4"))
 def approve(
     stack: StackName,
     revision: Annotated[int | None, Option(help="Refuse unless the stack is at this revision.")] = None,
@@ -187,7 +218,7 @@ def approve(
     _command("approve", stack, wait, as_json, revision=revision)
 
 
-@app.command()
+@app.command(epilog=_example("extend pr-41 --for 4h"))
 def extend(
     stack: StackName,
     length: Annotated[str, Option("--for", metavar="DURATION", help="Such as 4h.")],
@@ -197,7 +228,7 @@ def extend(
     _command("extend", stack, False, as_json, **{"for": length})
 
 
-@app.command()
+@app.command(epilog=_example("run --once"))
 def run(
     once: Annotated[bool, Option("--once", help="Check everything now, settle, and exit.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print events as JSON lines.")] = False,
@@ -206,34 +237,75 @@ def run(
     _exit(*daemon.run(_session(as_json), once, as_json))
 
 
-@app.command()
+@app.command(epilog=_example("schedule shop.yaml --from 2027-01-04T00:00 --count 4"))
 def schedule(
     file: File,
     begin: Annotated[str | None, Option("--from", metavar="TIME", help="The default is now.")] = None,
-    number: Annotated[int, Option("--count", min=1, max=10_000)] = 10,
+    number: Annotated[int, Option("--count", min=1, max=10_000, help="How many to show.")] = 10,
     as_json: AsJson = False,
 ) -> None:
     """Show the coming starts and stops, and the hours off per week."""
     inspection.schedule(_manifest(_session(as_json), file)[0], begin, number, as_json)
 
 
-@app.command("list")
+@app.command("list", epilog=_example("list gce_instance --project acme-dev"))
 def list_resources(
-    kind: Annotated[str, Argument(metavar="KIND")],
-    project: str | None = None,
-    location: Annotated[str | None, Option("--location", "--zone", help="A zone or region.")] = None,
-    managed_zone: str | None = None,
-    name: Annotated[str | None, Option(help="Only those with this name.")] = None,
-    type_: Annotated[str | None, Option("--type", help="Only record sets of this type.")] = None,
+    kind: KindName,
+    project: Project = None,
+    location: Place = None,
+    managed_zone: ManagedZone = None,
+    name: Named = None,
+    type_: Typed = None,
     as_json: AsJson = False,
 ) -> None:
     """List what exists in the cloud, whoever made it."""
     registry = _session(as_json).registry
-    found = listing.existing(registry, kind, {"project": project, "location": location, "managed_zone": managed_zone})
+    found = listing.observations(
+        registry, kind, {"project": project, "location": location, "managed_zone": managed_zone}
+    )
     listing.show(registry, kind, listing.narrowed(found, {"name": name, "type": type_}), as_json)
 
 
-@app.command()
+@app.command(epilog=_example("export gce_instance --project acme-dev --stack legacy > legacy.yaml"))
+def export(
+    kind: KindName,
+    project: Project = None,
+    location: Place = None,
+    managed_zone: ManagedZone = None,
+    name: Named = None,
+    type_: Typed = None,
+    stack: Annotated[str | None, Option(help="The stack's name. The default is made from the kind and place.")] = None,
+) -> None:
+    """Print a manifest for what exists, whose plan shows no change."""
+    from setpoint.cli.export import manifest, stack_name
+
+    registry, stack = _session(False).registry, stack_name(stack, kind, project, location, managed_zone)
+    found = listing.observations(
+        registry, kind, {"project": project, "location": location, "managed_zone": managed_zone}
+    )
+    if not (found := listing.narrowed(found, {"name": name, "type": type_})):
+        raise SetpointError(f"there is no such {kind}, so there is nothing to export")
+    # A manifest is UTF-8, whatever the terminal's encoding.
+    typer.echo(manifest(registry.kind(kind), found, stack, project).encode(), nl=False)
+
+
+@app.command(epilog=_example("schema > setpoint.schema.json"))
+def schema(
+    markdown: Annotated[bool, Option("--markdown", help="Print the option reference instead.")] = False,
+) -> None:
+    """Print the JSON Schema of manifests, for an editor."""
+    from setpoint.cli import reference
+    from setpoint.cli.schema import json_schema
+
+    registry = _session(False).registry
+    if markdown:
+        typer.echo(reference.markdown(registry).encode(), nl=False)
+    else:
+        # Indented, it would be twice the size.
+        typer.echo(json.dumps(json_schema(registry), separators=(",", ":")))
+
+
+@app.command(epilog=_example("kubeconfig shop-dev.apps --context shop"))
 def kubeconfig(
     resource: Resource,
     path: Annotated[Path | None, Option(help="The default is the first of $KUBECONFIG, or ~/.kube/config.")] = None,
@@ -249,7 +321,7 @@ def kubeconfig(
     say(f"The context {write_kubeconfig(row.outputs, path.expanduser(), context)} is in {path}.")
 
 
-@app.command()
+@app.command(epilog=_example("ui --port 8788"))
 def ui(port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8788) -> None:
     """Serve the read-only status page on loopback, until interrupted."""
     from setpoint.cli.ui.server import serve
@@ -257,7 +329,7 @@ def ui(port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")
     serve(_session(False), port)
 
 
-@app.command()
+@app.command(epilog=_example("sandbox --op-seconds 0.5"))
 def sandbox(
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8787,
     op_seconds: Annotated[float, Option(min=0, help="How long every operation takes.")] = 2.0,

@@ -9,7 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
+from setpoint.model.errors import Refusal
 from setpoint.model.options import Options
+from setpoint.model.shapes import Option, options_of
 
 Json = dict[str, Any]
 Power = Literal["on", "off"]
@@ -90,6 +92,18 @@ class Change:
     """For `never`: why, and what to do instead."""
 
 
+@dataclass(frozen=True)
+class Export:
+    """An existing resource, as a manifest would declare it."""
+
+    options: Json
+    """No secret and no `setpoint-id`. Text is as it is in the cloud, unescaped."""
+    notes: Sequence[str] = ()
+    """What was left out, for comments."""
+    key: str | None = None
+    """What to make its key from, where the name will not do."""
+
+
 SpecT = TypeVar("SpecT", bound=Options)
 
 
@@ -164,6 +178,14 @@ class Kind(ABC, Generic[SpecT]):
     @abstractmethod
     def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]: ...
 
+    @abstractmethod
+    def export(self, observed: Observed) -> Export:
+        """Raises `Refusal` for one that no manifest should declare. The caller knows the project, and adds it."""
+
+    def options(self) -> dict[str, Option]:
+        """For the schema and the reference. A kind adds what its spec's annotations do not show."""
+        return options_of(self.spec)
+
     def power(self, subject: Subject[SpecT], observed: Observed, want: Power) -> list[Action]:
         """For `powered` kinds. Empty once it is there."""
         return []
@@ -216,6 +238,9 @@ class Selector(Kind[SpecT]):
 
     def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]:
         return []
+
+    def export(self, observed: Observed) -> Export:
+        raise Refusal("a selector is not a thing in the cloud")
 
 
 class Api(Protocol):

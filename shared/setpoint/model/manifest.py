@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 from setpoint.model.kind import Allowance, Json, Location
 from setpoint.model.options import CommaList, Duration, Moment, Options, matching
 from setpoint.model.schedule import Schedule, ScheduleKeys
+from setpoint.model.shapes import Also
 
 State = Literal["present", "started", "stopped", "absent"]
 Manage = Literal["all", "power", "observe"]
@@ -59,7 +60,9 @@ class StackKeys(_SharedKeys):
 
 class ResourceKeys(_SharedKeys):
     kind: str
-    state: Annotated[State, BeforeValidator(_state)] = Field("present", description="Whether it exists, and runs.")
+    state: Annotated[State, BeforeValidator(_state), Also(Literal["active", "deleted"])] = Field(
+        "present", description="Whether it exists, and runs."
+    )
     depends_on: Annotated[list[str], CommaList] | None = Field(None, description="Keys to wait for.")
     timeout: Duration | None = Field(None, description="The limit for one operation.")
     delay: Duration | None = Field(None, description="A fixed polling interval.")

@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from setpoint.model.kind import Power
 from setpoint.model.options import CommaList, Duration, Options, suggestion
+from setpoint.model.shapes import Also
 
 _DAY = 86400.0
 _WINDOWS = (2 * _DAY, 9 * _DAY, 40 * _DAY, 400 * _DAY, 3000 * _DAY)
@@ -177,6 +178,7 @@ def _holiday(text: str) -> str:
 _Rules = Annotated[
     list[Annotated[str, AfterValidator(_rule)]],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    Also(str),
     Field(max_length=50),
 ]
 

@@ -60,7 +60,7 @@ def remembered(spec: EnvironmentSpec, applied: Json, moment: str) -> Json:
 
 
 def _fixed(spec: EnvironmentSpec, unreported: Json, environment: Json) -> list[Change]:
-    live, changes = _reported(environment), []
+    live, changes = reported(environment), []
     for option, new in spec.settings().items():
         if option not in live:
             continue
@@ -79,7 +79,7 @@ def _fixed(spec: EnvironmentSpec, unreported: Json, environment: Json) -> list[C
     return changes
 
 
-def _reported(environment: Json) -> Json:
+def reported(environment: Json) -> Json:
     """Every option that cannot change, with its value in the description."""
     cloud = environment["cloudPlatform"].lower()
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Literal
 
-from setpoint.kinds.cdp import compare, statuses
+from setpoint.kinds.cdp import compare, export, statuses
 from setpoint.kinds.cdp.creation import creation
 from setpoint.kinds.cdp.outputs import REFERABLE, outputs_of
 from setpoint.kinds.cdp.spec import ALIASES, SWITCHES, EnvironmentSpec
-from setpoint.model.kind import MARK_LABEL, Action, Change, Json, Kind, Location, Observed, Power, Subject
+from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Json, Kind, Location, Observed, Power, Subject
 from setpoint.model.references import dig
 
 
@@ -75,6 +75,9 @@ class Environment(Kind[EnvironmentSpec]):
             body["forced"] = True
             summary += ", even if that leaves cloud resources running (`force`)"
         return [_upon(observed, Action("delete", summary, "deleteEnvironment", body))]
+
+    def export(self, observed: Observed) -> Export:
+        return export.export(observed.raw)
 
     def remember(self, spec: EnvironmentSpec, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
         return compare.remembered(spec, applied, moment)

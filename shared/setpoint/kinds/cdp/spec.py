@@ -52,7 +52,7 @@ _CLOUDS = {
     "zones": (("azure", "gcp"), "choose zones through `subnet_ids`"),
     "freeipa.image_id": (("aws", "azure"), "remove it"),
 }
-_EXCLUSIVE = (
+EXCLUSIVE = (
     ("public_key_id", "public_key_text"),
     ("network_cidr", "vpc_id"),
     ("network_cidr", "subnet_ids"),
@@ -119,9 +119,11 @@ class FreeIpa(Options):
         "publishes. Remove this, and run `cdp environments upgrade-freeipa` when you want one",
     }
 
-    instanceCountByGroup: Annotated[int, Field(ge=1)] | None = None
-    multiAz: bool | None = None
-    image_id: Text | None = None
+    instanceCountByGroup: Annotated[int, Field(ge=1)] | None = Field(
+        None, description="How many servers; 2 by default."
+    )
+    multiAz: bool | None = Field(None, description="Spread them over availability zones.")
+    image_id: Text | None = Field(None, description="The image that FreeIPA is created from. AWS and Azure.")
 
 
 class EnvironmentSpec(Options):
@@ -134,46 +136,62 @@ class EnvironmentSpec(Options):
 
     name: Annotated[
         str, matching(r"[a-z0-9][a-z0-9-]{4,27}", "use 5 to 28 lowercase letters, digits and hyphens, no hyphen first")
-    ]
+    ] = Field(description="5 to 28 lowercase letters, digits and hyphens; the key by default.")
     # `_fits_cloud` sees only the fields above the one that it checks.
-    cloud: Annotated[Literal["aws", "azure", "gcp"], _LOWER] | None = None
-    region: Text | None = None
-    credential: Text | None = None
-    description: str | None = None
-    tags: Annotated[TextMap, AfterValidator(_tags)] | None = None
-    log_location: Text | None = None
-    log_identity: Text | None = None
-    backup_location: Text | None = None
-    public_key_id: Annotated[Text, AfterValidator(_key_id)] | None = None
-    public_key_text: Annotated[Text, AfterValidator(_public_key)] | None = None
-    network_cidr: Ranges | None = None
-    vpc_id: Text | None = None
-    subnet_ids: Names | None = None
-    project: Text | None = None
-    resource_gp: Text | None = None
-    use_single_resource_group: bool | None = None
-    public_ip: bool | None = None
-    zones: Names | None = None
-    inbound_cidr: Ranges | None = None
-    default_sg: Text | None = None
-    knox_sg: Text | None = None
-    endpoint_access_scheme: Annotated[Literal["PUBLIC", "PRIVATE"], _UPPER] | None = None
-    endpoint_access_subnets: Names | None = None
-    proxy: Text | None = None
-    tunnel: bool | None = None
-    workload_analytics: bool | None = None
-    freeipa: FreeIpa | None = None
+    cloud: Annotated[Literal["aws", "azure", "gcp"], _LOWER] | None = Field(None, description="Where it runs.")
+    region: Text | None = Field(None, description="That cloud's region.")
+    credential: Text | None = Field(None, description="A credential registered in CDP.")
+    description: str | None = Field(None, description="Free text.")
+    tags: Annotated[TextMap, AfterValidator(_tags)] | None = Field(None, description="Tags that others added survive.")
+    log_location: Text | None = Field(None, description="An `s3a://`, `abfs://` or `gs://` URL.")
+    log_identity: Text | None = Field(
+        None, description="The instance profile, managed identity or service account that writes logs."
+    )
+    backup_location: Text | None = Field(None, description="A URL for backups.")
+    public_key_id: Annotated[Text, AfterValidator(_key_id)] | None = Field(
+        None, description="A key pair's name, in place of `public_key_text`. AWS."
+    )
+    public_key_text: Annotated[Text, AfterValidator(_public_key)] | None = Field(None, description="An SSH public key.")
+    network_cidr: Ranges | None = Field(
+        None, description="Only compared: CDP no longer creates networks. AWS and Azure."
+    )
+    vpc_id: Text | None = Field(None, description="An existing network.")
+    subnet_ids: Names | None = Field(None, description="Its subnets.")
+    project: Text | None = Field(None, description="The network's project; the stack's is not inherited. GCP.")
+    resource_gp: Text | None = Field(None, description="The network's resource group. Azure.")
+    use_single_resource_group: bool | None = Field(
+        None, description="`true`: the environment goes in that group too. Azure."
+    )
+    public_ip: bool | None = Field(None, description="`false` by default. Azure and GCP.")
+    zones: Names | None = Field(None, description="Availability zones. Azure and GCP.")
+    inbound_cidr: Ranges | None = Field(None, description="The address range that may connect. AWS and Azure.")
+    default_sg: Text | None = Field(None, description="A security group. With `knox_sg`, in place of `inbound_cidr`.")
+    knox_sg: Text | None = Field(None, description="The security group of the Knox gateway.")
+    endpoint_access_scheme: Annotated[Literal["PUBLIC", "PRIVATE"], _UPPER] | None = Field(
+        None, description="Who can reach the endpoint gateway."
+    )
+    endpoint_access_subnets: Names | None = Field(None, description="The subnets of that gateway.")
+    proxy: Text | None = Field(None, description="A proxy registered in CDP.")
+    tunnel: bool | None = Field(None, description="Reach the control plane through a tunnel; `false` by default.")
+    workload_analytics: bool | None = Field(
+        None, description="Send workload diagnostics to Cloudera; `true` by default."
+    )
+    freeipa: FreeIpa | None = Field(None, description="Its identity servers.")
 
-    cascade: bool | None = None
-    force: bool | None = None
-    datahub_start: bool | None = None
+    cascade: bool | None = Field(
+        None, description="`true`: a deletion takes the Data Lake, the Data Hubs and all else attached."
+    )
+    force: bool | None = Field(None, description="`true`: CDP forgets it even if cloud resources could not be deleted.")
+    datahub_start: bool | None = Field(None, description="`false`: a start leaves the Data Hubs stopped.")
     verify_tls: (
         Annotated[bool, _only(True, "TLS is always verified. Remove this; for a private CA, set CDP_CA_BUNDLE")] | None
-    ) = None
+    ) = Field(None, description="Only `true`, so that a task pastes in.")
     debug: (
         Annotated[bool, _only(False, "the SDK's log can hold secrets. Remove this, and use `setpoint explain`")] | None
-    ) = None
-    strict: Annotated[bool, _only(True, "an error from CDP is never passed over. Remove this")] | None = None
+    ) = Field(None, description="Only `false`, so that a task pastes in.")
+    strict: Annotated[bool, _only(True, "an error from CDP is never passed over. Remove this")] | None = Field(
+        None, description="Only `true`, so that a task pastes in."
+    )
 
     def settings(self) -> Json:
         """What is declared about the environment itself, with dots for what is inside `freeipa`."""
@@ -195,7 +213,7 @@ class EnvironmentSpec(Options):
     def _consistent(self) -> Self:
         clashes = [
             f"`{one}` and `{other}` exclude each other: keep one"
-            for one, other in _EXCLUSIVE
+            for one, other in EXCLUSIVE
             if getattr(self, one) is not None and getattr(self, other) is not None
         ]
         if clashes:

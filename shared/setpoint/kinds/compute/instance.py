@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
-from setpoint.kinds.compute import actions, creation
+from setpoint.kinds.compute import actions, creation, export
 from setpoint.kinds.compute.compare_disks import compare_disks
 from setpoint.kinds.compute.compare_machine import compare_machine
 from setpoint.kinds.compute.compare_network import compare_external_ip, compare_interface
@@ -12,7 +12,7 @@ from setpoint.kinds.compute.images import DEFAULT_IMAGE, declared_image
 from setpoint.kinds.compute.paths import region_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.vm import OUTPUTS, Vm
-from setpoint.model.kind import Action, Change, Json, Kind, Location, Observed, Power, Subject
+from setpoint.model.kind import Action, Change, Export, Json, Kind, Location, Observed, Power, Subject
 
 
 class Instance(Kind[InstanceSpec]):
@@ -27,7 +27,7 @@ class Instance(Kind[InstanceSpec]):
     plural = "instance_names"
     powered = True
     scope_options = ("project", "location")
-    columns = ("name", "status", "machine_type", "private_ip", "public_ip")
+    columns = ("name", "zone", "status", "machine_type", "private_ip", "public_ip")
     highlights = ("status", "public_ip")
 
     def locate(self, spec: InstanceSpec) -> Location:
@@ -52,6 +52,9 @@ class Instance(Kind[InstanceSpec]):
 
     def delete(self, subject: Subject[InstanceSpec], observed: Observed) -> list[Action]:
         return actions.delete(subject, Vm(**observed.raw))
+
+    def export(self, observed: Observed) -> Export:
+        return export.export(Vm(**observed.raw), observed.outputs)
 
     def power(self, subject: Subject[InstanceSpec], observed: Observed, want: Power) -> list[Action]:
         if observed.power == want:

@@ -32,6 +32,10 @@ _RETIRED = ("computeaccounts-ro", "computeaccounts-rw", "useraccounts-ro", "user
 CLOUD_PLATFORM = f"{_PREFIX}cloud-platform"
 
 
+def scope_alias(url: str) -> str:
+    return next((alias for alias, name in _ALIASES.items() if url == _PREFIX + name), url)
+
+
 def scope_url(scope: str) -> str:
     if scope in _ALIASES:
         return _PREFIX + _ALIASES[scope]

@@ -18,13 +18,17 @@ _Zone = Annotated[str, matching(ZONE, "expected a zone, such as europe-west1-b")
 class SelectorSpec(Options):
     refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS
 
-    project: Project = Field(description="The project to search.")
+    project: Project = Field(description="The project to search; the stack's by default.")
     labels: Annotated[Labels, Field(min_length=1)] = Field(description="A VM matches if it has all of these.")
     zones: Annotated[list[_Zone], CommaList, Field(min_length=1)] | None = Field(
-        None, description="Where to search; every zone by default."
+        None, description="Where to search. Every zone by default, whatever the stack's `zone`."
     )
-    max_matches: int = Field(100, ge=1, le=5000, description="With more matches than this, nothing is done.")
-    wake: Literal["stopped", "all"] = Field("stopped", description="Whom a scheduled start wakes.")
+    max_matches: int = Field(
+        100, ge=1, le=5000, description="With more matches than this (100; at most 5,000), none is touched."
+    )
+    wake: Literal["stopped", "all"] = Field(
+        "stopped", description="Whom a scheduled start wakes: those that it `stopped` (default), or `all`."
+    )
     discard_local_ssd: bool = Field(False, description="Stop VMs with a local SSD too, and lose its data.")
 
 

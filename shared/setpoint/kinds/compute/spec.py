@@ -9,6 +9,7 @@ from setpoint.kinds.compute import values
 from setpoint.kinds.compute.paths import region_of
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
 from setpoint.model.options import CommaList, Options
+from setpoint.model.shapes import Also
 
 Mode = Literal["READ_ONLY", "READ_WRITE"]
 
@@ -16,8 +17,10 @@ Mode = Literal["READ_ONLY", "READ_WRITE"]
 class Disk(Options):
     """An existing disk."""
 
-    name: Name
-    mode: Annotated[Mode, BeforeValidator(lambda mode: str(mode).upper())] | None = None
+    name: Name = Field(description="An existing disk in the VM's zone.")
+    mode: Annotated[Mode, BeforeValidator(lambda mode: str(mode).upper())] | None = Field(
+        None, description="`READ_WRITE` for the first disk, and `READ_ONLY` for the others, by default."
+    )
 
 
 class Accelerator(Options):
@@ -26,14 +29,14 @@ class Accelerator(Options):
         "accelerator_count": "write `count`",
     }
 
-    type: Name
-    count: Annotated[int, Field(ge=1, le=64)] = 1
+    type: Name = Field(description="Such as `nvidia-tesla-t4`.")
+    count: Annotated[int, Field(ge=1, le=64)] = Field(1, description="How many; 1 by default.")
 
 
 class Shielded(Options):
-    secure_boot: bool | None = None
-    vtpm: bool | None = None
-    integrity_monitoring: bool | None = None
+    secure_boot: bool | None = Field(None, description="Boot only signed software.")
+    vtpm: bool | None = Field(None, description="Give it a virtual TPM.")
+    integrity_monitoring: bool | None = Field(None, description="Check each boot against a baseline. Needs `vtpm`.")
 
     @model_validator(mode="after")
     def _monitoring_needs_vtpm(self) -> Self:
@@ -63,39 +66,65 @@ class InstanceSpec(Options):
         "external_projects": "name the image's project with `image_project`",
     }
 
-    name: Name
-    project: Project
-    zone: values.Zone
-    machine_type: values.MachineType | None = None
-    description: Annotated[str, Field(max_length=2048)] | None = None
-    labels: Labels | None = None
-    metadata: values.Metadata | None = None
-    tags: values.Tags | None = None
+    name: Name = Field(description="The VM's name; the key by default.")
+    project: Project = Field(description="The project's id; the stack's by default.")
+    zone: values.Zone = Field(description="Such as `europe-west1-b`; the stack's by default.")
+    machine_type: values.MachineType | None = Field(
+        None, description="Such as `e2-small` or `n2-custom-2-8192`; `e2-medium` by default."
+    )
+    description: Annotated[str, Field(max_length=2048)] | None = Field(None, description="Free text.")
+    labels: Labels | None = Field(None, description="Labels that others added survive.")
+    metadata: values.Metadata | None = Field(
+        None, description="Text may hold JSON or a Python dict. Others' keys survive, and values are never shown."
+    )
+    tags: values.Tags | None = Field(None, description="Network tags. Those that others added survive.")
 
-    disks: Annotated[list[Annotated[Disk, BeforeValidator(_named)]], CommaList] | None = None
-    image: values.ImageName | None = None
-    image_family: Name | None = None
-    image_project: Project | None = None
-    disk_size: Annotated[int, Field(ge=1, le=65536)] | None = None
-    disk_type: Name | None = None
-    persistent_boot_disk: bool | None = None
-    disk_auto_delete: bool | None = None
-    discard_local_ssd: bool | None = None
+    disks: Annotated[list[Annotated[Disk, BeforeValidator(_named), Also(str)]], CommaList] | None = Field(
+        None, description="Existing disks, by name or as blocks. The first boots the VM."
+    )
+    image: values.ImageName | None = Field(
+        None, description="An image or a family, by name or URL; `debian-13` by default."
+    )
+    image_family: Name | None = Field(None, description="A family, in place of `image`.")
+    image_project: Project | None = Field(None, description="The project of the image or family.")
+    disk_size: Annotated[int, Field(ge=1, le=65536)] | None = Field(
+        None, description="The boot disk's size in GB; the image's by default."
+    )
+    disk_type: Name | None = Field(None, description="The boot disk's type, such as `pd-balanced` or `pd-ssd`.")
+    persistent_boot_disk: bool | None = Field(None, description="`true`: the boot disk outlives the VM.")
+    disk_auto_delete: bool | None = Field(
+        None, description="Whether the boot disk goes with the VM. It does, unless persistent or listed."
+    )
+    discard_local_ssd: bool | None = Field(
+        None, description="`true` lets a VM with local SSD stop, which loses that data."
+    )
 
-    network: values.Network | None = None
-    subnetwork: values.Subnetwork | None = None
-    external_ip: values.ExternalIp | None = None
-    ip_forward: bool | None = None
+    network: values.Network | None = Field(None, description="A name, or a URL for a Shared VPC; `default` by default.")
+    subnetwork: values.Subnetwork | None = Field(None, description="A name, or a URL for a Shared VPC.")
+    external_ip: values.ExternalIp | None = Field(
+        None, description="`ephemeral` (default), `none` (also `no`, `false`), or a reserved address or its name."
+    )
+    ip_forward: bool | None = Field(None, description="`true`: it may route packets that are not its own.")
 
-    service_account: values.Account | None = None
-    service_account_permissions: values.Scopes | None = None
-    service_account_email: values.Account | None = None
+    service_account: values.Account | None = Field(
+        None, description="An email address, `default` or `none`. Omitted: `default` if there are permissions."
+    )
+    service_account_permissions: values.Scopes | None = Field(
+        None, description="Scope aliases or URLs; `cloud-platform` by default, if there is an account."
+    )
+    service_account_email: values.Account | None = Field(
+        None, description="As `service_account`, but only beside `service_account_permissions`."
+    )
 
-    preemptible: bool | None = None
-    spot: bool | None = None
-    accelerators: list[Accelerator] | None = None
-    shielded_vm: Annotated[Shielded, BeforeValidator(_all_or_none)] | None = None
-    deletion_protection: bool | None = None
+    preemptible: bool | None = Field(None, description="`true`: Google may stop it, and does after 24 hours.")
+    spot: bool | None = Field(None, description="`true`: a Spot VM, which is also preemptible.")
+    accelerators: list[Accelerator] | None = Field(None, description="GPUs to attach.")
+    shielded_vm: Annotated[Shielded, BeforeValidator(_all_or_none), Also(bool)] | None = Field(
+        None, description="Shielded VM settings. A boolean sets all three."
+    )
+    deletion_protection: bool | None = Field(
+        None, description="While it is on, a deletion or replacement is `blocked`."
+    )
 
     @property
     def account(self) -> str | None:

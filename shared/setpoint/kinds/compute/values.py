@@ -12,6 +12,7 @@ from setpoint.kinds.compute.paths import NAME, PROJECT, ZONE, path_of
 from setpoint.kinds.compute.scopes import scope_url
 from setpoint.kinds.google_options import Name
 from setpoint.model.options import CommaList, TextMap, matching
+from setpoint.model.shapes import Also
 
 NONE = "none"
 EPHEMERAL = "ephemeral"
@@ -113,5 +114,5 @@ Account = Annotated[
 ]
 Scopes = Annotated[list[Annotated[str, AfterValidator(scope_url)]], CommaList]
 Tags = Annotated[list[Name], CommaList, AfterValidator(_check_tags)]
-Metadata = Annotated[TextMap, BeforeValidator(_read_metadata), AfterValidator(_check_metadata)]
+Metadata = Annotated[TextMap, BeforeValidator(_read_metadata), Also(str), AfterValidator(_check_metadata)]
 ExternalIp = Annotated[str, BeforeValidator(_read_external_ip)]

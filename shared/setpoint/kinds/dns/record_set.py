@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from setpoint.kinds.dns import rdata
+from setpoint.kinds.dns import export, rdata
 from setpoint.kinds.dns.record_set_spec import RecordSetSpec
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Action, Change, Json, Kind, Location, Observed, Subject, Verb
+from setpoint.model.kind import Action, Change, Export, Json, Kind, Location, Observed, Subject, Verb
 
 DEFAULT_TTL = 900
 
@@ -95,6 +95,9 @@ class RecordSet(Kind[RecordSetSpec]):
                 "`adopt: true` would delete it all the same"
             )
         return [_write("delete", live, None)]
+
+    def export(self, observed: Observed) -> Export:
+        return export.record_set(observed)
 
     def withdraw(self, observed: Observed, addresses: Sequence[str]) -> list[Action]:
         live = observed.raw["rrset"]

@@ -1,7 +1,7 @@
 """The options of a `dns_record_set`."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +16,7 @@ from pydantic import (
 from setpoint.kinds.dns import names, rdata
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
 from setpoint.model.options import Options, split_commas
+from setpoint.model.shapes import Also
 
 _WITHOUT_COMMAS = ("A", "AAAA", "CNAME", "MX", "NS", "PTR", "SRV")
 _SINGLE_VALUED = ("CNAME", "SOA")
@@ -40,12 +41,18 @@ def _known_type(text: str) -> str:
 class RecordSetSpec(Options):
     refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS
 
-    project: Project
-    managed_zone: Annotated[Name, BeforeValidator(_zone_name)]
-    name: names.RecordName
-    type: Annotated[str, AfterValidator(_known_type)]
-    ttl: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
-    target: list[str] | None = None
+    project: Project = Field(description="The project's id; the stack's by default.")
+    managed_zone: Annotated[Name, BeforeValidator(_zone_name), Also(dict[str, Any])] = Field(
+        description="The zone's name, or a mapping with `name`."
+    )
+    name: names.RecordName = Field(description="In full, never relative to the zone, such as `www.example.com.`.")
+    type: Annotated[str, AfterValidator(_known_type)] = Field(
+        description="A, AAAA, CAA, CNAME, MX, NAPTR, NS, PTR, SOA, SPF, SRV, TLSA or TXT, in any case."
+    )
+    ttl: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = Field(
+        None, description="Seconds, 0 included; 900 by default."
+    )
+    target: Annotated[list[str], Also(str)] | None = Field(None, description="The values. Needed at creation.")
 
     @field_validator("target", mode="before")
     @classmethod

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Literal
 
-from setpoint.kinds.dns import settings
+from setpoint.kinds.dns import export, settings
 from setpoint.kinds.dns.zone_spec import ZoneSpec
 from setpoint.kinds.google_options import merged
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import MARK_LABEL, Action, Change, Json, Kind, Location, Observed, Subject
+from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Json, Kind, Location, Observed, Subject
 
 DEFAULT_DESCRIPTION = "Managed by Setpoint"
 
@@ -79,6 +79,9 @@ class ManagedZone(Kind[ZoneSpec]):
 
     def delete(self, subject: Subject[ZoneSpec], observed: Observed) -> list[Action]:
         return [Action("delete", f"delete zone {subject.spec.name}", "delete")]
+
+    def export(self, observed: Observed) -> Export:
+        return export.zone(observed)
 
     def remember(self, spec: ZoneSpec, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
         earlier = applied.get("labels", []) if moment == "update" else []

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from setpoint.kinds.dns.names import DomainName
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
 from setpoint.model.options import Options
+from setpoint.model.shapes import Also
 
 _NETWORK = re.compile(r"(?:https://[\w.]+/compute/\w+/)?(projects/[^/\s]+/global/networks/[^/\s]+)")
 
@@ -39,54 +40,70 @@ def _on_or_off(value: object) -> object:
 
 
 class Network(Options):
-    network_url: Annotated[str, AfterValidator(_checked_network)]
+    network_url: Annotated[str, AfterValidator(_checked_network)] = Field(
+        description="A URL, or `projects/PROJECT/global/networks/NAME`."
+    )
 
 
 class PrivateVisibility(Options):
-    networks: list[Network] | None = None
+    networks: list[Network] | None = Field(None, description="The networks that see the zone.")
 
 
 class KeySpec(Options):
-    kind: Literal["dns#dnsKeySpec"] | None = None
-    algorithm: Literal["ecdsap256sha256", "ecdsap384sha384", "rsasha1", "rsasha256", "rsasha512"] | None = None
-    key_length: Annotated[int, Field(ge=0)] | None = None
-    key_type: Literal["keySigning", "zoneSigning"] | None = None
+    kind: Literal["dns#dnsKeySpec"] | None = Field(
+        None, description="The API's constant, accepted so that a task pastes in."
+    )
+    algorithm: Literal["ecdsap256sha256", "ecdsap384sha384", "rsasha1", "rsasha256", "rsasha512"] | None = Field(
+        None, description="The signing algorithm."
+    )
+    key_length: Annotated[int, Field(ge=0)] | None = Field(None, description="In bits.")
+    key_type: Literal["keySigning", "zoneSigning"] | None = Field(None, description="What the key signs.")
 
 
 class Dnssec(Options):
-    kind: Literal["dns#managedZoneDnsSecConfig"] | None = None
-    state: Annotated[Literal["off", "on", "transfer"], BeforeValidator(_on_or_off)] | None = None
-    non_existence: Literal["nsec", "nsec3"] | None = None
-    default_key_specs: list[KeySpec] | None = None
+    kind: Literal["dns#managedZoneDnsSecConfig"] | None = Field(
+        None, description="The API's constant, accepted so that a task pastes in."
+    )
+    state: Annotated[Literal["off", "on", "transfer"], BeforeValidator(_on_or_off), Also(bool)] | None = Field(
+        None, description="Whether the zone is signed."
+    )
+    non_existence: Literal["nsec", "nsec3"] | None = Field(None, description="How a missing name is proved.")
+    default_key_specs: list[KeySpec] | None = Field(None, description="The keys to generate.")
 
 
 class NameServer(Options):
-    ipv4_address: Annotated[str, AfterValidator(_checked_address)]
-    forwarding_path: Literal["default", "private"] | None = None
+    ipv4_address: Annotated[str, AfterValidator(_checked_address)] = Field(description="The server's address.")
+    forwarding_path: Literal["default", "private"] | None = Field(
+        None, description="`private`: always through the VPC."
+    )
 
 
 class Forwarding(Options):
-    target_name_servers: list[NameServer] | None = None
+    target_name_servers: list[NameServer] | None = Field(None, description="The servers that get its queries.")
 
 
 class Peering(Options):
-    target_network: Network | None = None
+    target_network: Network | None = Field(None, description="The network that answers its queries.")
 
 
 class ZoneSpec(Options):
     refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS
 
-    project: Project
-    name: Name
-    dns_name: DomainName | None = None
-    description: Annotated[str, Field(max_length=1024)] | None = None
-    labels: Labels | None = None
-    visibility: Literal["public", "private"] | None = None
-    name_server_set: str | None = None
-    private_visibility_config: PrivateVisibility | None = None
-    dnssec_config: Dnssec | None = None
-    forwarding_config: Forwarding | None = None
-    peering_config: Peering | None = None
+    project: Project = Field(description="The project's id; the stack's by default.")
+    name: Name = Field(description="The zone's name; the key by default.")
+    dns_name: DomainName | None = Field(
+        None, description="Such as `example.com.`; the final dot is added. Needed at creation."
+    )
+    description: Annotated[str, Field(max_length=1024)] | None = Field(
+        None, description="`Managed by Setpoint` by default."
+    )
+    labels: Labels | None = Field(None, description="Labels that others added survive.")
+    visibility: Literal["public", "private"] | None = Field(None, description="`public` by default.")
+    name_server_set: str | None = Field(None, description="The set of name servers to use.")
+    private_visibility_config: PrivateVisibility | None = Field(None, description="Who sees a private zone.")
+    dnssec_config: Dnssec | None = Field(None, description="DNSSEC.")
+    forwarding_config: Forwarding | None = Field(None, description="Makes a private zone forward its queries.")
+    peering_config: Peering | None = Field(None, description="Makes a private zone peer with another network.")
 
     def private_option(self) -> str | None:
         """A declared option that only a private zone can have."""

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Literal
 
-from setpoint.kinds.gke import compare_cluster, compare_pools, creation, declared, live, sleep
+from setpoint.kinds.gke import compare_cluster, compare_pools, creation, declared, export, live, schema, shapes, sleep
 from setpoint.kinds.gke.outputs import REFERABLE, outputs
 from setpoint.kinds.gke.spec import ALIASES, FULL_SPEC, ClusterSpec
-from setpoint.model.kind import MARK_LABEL, Action, Change, Json, Kind, Location, Observed, Power, Subject
+from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Json, Kind, Location, Observed, Power, Subject
+from setpoint.model.shapes import Option
 
 
 class Cluster(Kind[ClusterSpec]):
@@ -55,6 +56,13 @@ class Cluster(Kind[ClusterSpec]):
 
     def delete(self, subject: Subject[ClusterSpec], observed: Observed) -> list[Action]:
         return [Action("delete", f"delete cluster {subject.spec.name}", "delete_cluster", drops=("endpoint",))]
+
+    def export(self, observed: Observed) -> Export:
+        return export.export(observed.raw)
+
+    def options(self) -> dict[str, Option]:
+        api = shapes.options(schema.CLUSTER)
+        return {name: own if name in ClusterSpec.model_fields else api[name] for name, own in super().options().items()}
 
     def power(self, subject: Subject[ClusterSpec], observed: Observed, want: Power) -> list[Action]:
         if observed.broken:

@@ -39,13 +39,17 @@ def fields(message: Message) -> dict[str, Field]:
     return {field.name.removesuffix("_"): field for field in message.fields}
 
 
-@cache
-def output_only(message: Message) -> frozenset[str]:
-    """The client library drops the API's annotations, and keeps this fact only in its docstrings."""
+def docstring(message: Message) -> str:
     wrapper: Any = types
     for part in message.full_name.removeprefix("google.container.v1.").split("."):
         wrapper = getattr(wrapper, part, None)
-    marked = _MARKED_OUTPUT.findall(wrapper.__doc__ or "")
+    return wrapper.__doc__ or ""
+
+
+@cache
+def output_only(message: Message) -> frozenset[str]:
+    """The client library drops the API's annotations, and keeps this fact only in its docstrings."""
+    marked = _MARKED_OUTPUT.findall(docstring(message))
     return frozenset({name.removesuffix("_") for name in marked} | _UNMARKED_OUTPUT.get(message.name, set()))
 
 

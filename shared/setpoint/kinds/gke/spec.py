@@ -31,14 +31,20 @@ class ClusterSpec(Options):
         CREDENTIAL_OPTIONS | dict.fromkeys(_SET_BY_GOOGLE, OUTPUT_ONLY) | {"tpu_ipv4_cidr_block": NO_TPU}
     )
 
-    project: Project
+    project: Project = Field(description="The project's id; the stack's by default.")
     location: Annotated[
         str, matching(r"[a-z]+(-[a-z]+)+[0-9]+(-[a-z])?", "write a region or a zone, such as europe-west1-b")
-    ]
-    name: Annotated[str, matching(rules.NAME, rules.NAME_RULE)]
-    resource_labels: Labels | None = None
-    kubectl_path: Annotated[str, Field(min_length=1)] | None = None
-    kubectl_context: Annotated[str, Field(min_length=1)] | None = None
+    ] = Field(description="A zone or a region; the stack's `zone` by default.")
+    name: Annotated[str, matching(rules.NAME, rules.NAME_RULE)] = Field(
+        description="The cluster's name; the key by default."
+    )
+    resource_labels: Labels | None = Field(None, description="Labels that others added survive.")
+    kubectl_path: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="A kubeconfig to which `setpoint apply` adds the cluster."
+    )
+    kubectl_context: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="The name of its context there; the cluster's by default."
+    )
 
     def settings(self) -> Json:
         """The declared fields of the API's `Cluster`, as a copy."""

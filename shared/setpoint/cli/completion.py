@@ -1,0 +1,36 @@
+"""What the shell offers after Tab. It reads only local state, and offers nothing rather than fail."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from setpoint.cli.session import Session
+from setpoint.engine.engine import Engine
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.registry import Registry
+from setpoint.model.errors import SetpointError
+from setpoint.runtime.settings import Settings
+
+
+def kinds() -> list[str]:
+    return list(Registry(Connection(None)).names())
+
+
+def stacks() -> list[str]:
+    return _from_state(Engine.stack_names)
+
+
+def resources(incomplete: str) -> list[str]:
+    def keys(engine: Engine) -> list[str]:
+        names = [name for name in engine.stack_names() if name.startswith(incomplete.partition(".")[0])]
+        return [f"{name}.{row.key}" for name in names for row in engine.report(name).rows]
+
+    return _from_state(keys)
+
+
+def _from_state(read: Callable[[Engine], list[str]]) -> list[str]:
+    with suppress(SetpointError):
+        settings = Settings.from_environment()
+        if not settings.hosted_project:
+            with Session(settings).runtime() as runtime:
+                return read(runtime.engine)
+    return []

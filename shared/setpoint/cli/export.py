@@ -1,0 +1,141 @@
+"""`setpoint export`: a manifest for what exists.
+
+A kind proposes the options. Whatever of them its own spec refuses, or its own comparison finds different, is taken
+out here, so the plan shows no change even for a resource that no kind foresaw.
+"""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from itertools import chain, count
+from typing import Any
+
+import yaml
+
+from setpoint.model import source
+from setpoint.model.errors import BadInput, Path, Problem, Refusal
+from setpoint.model.kind import Export, Json, Kind, Observed, Subject
+from setpoint.model.manifest import StackKeys
+
+_HEADER = "# Written by `setpoint export`. Applying it adopts these as they are, and `destroy` then leaves them."
+
+
+def stack_name(given: str | None, *words: str | None) -> str:
+    if given is None:
+        return re.sub(r"[^a-z0-9]+", "-", "-".join(filter(None, words)))[:63]
+    try:
+        return StackKeys.parse({"stack": given, "resources": {}}).stack
+    except BadInput as error:
+        raise BadInput(f"--stack: {error.problems[0].message}") from None
+
+
+def manifest(kind: Kind[Any], found: Sequence[Observed], stack: str, project: str | None) -> str:
+    exports: dict[str, Export] = {}
+    left_out, taken = [], dict[str, bool]()
+    for observed in found:
+        try:
+            export = _checked(kind, observed, project, taken)
+        except Refusal as refusal:
+            left_out.append(_comment(f"Left out: {observed.outputs['name']}: {refusal}"))
+        else:
+            exports[_key(export.key or export.options["name"], exports)] = export
+    top = {"stack": stack} | _shared(kind, [export.options for export in exports.values()])
+    lines = [_HEADER, *left_out, _yaml(top), "resources:" if exports else "resources: {}"]
+    for key, export in exports.items():
+        said = {"name": key} | {kind.aliases.get(name, name): top[name] for name in kind.inherits if name in top}
+        options = {name: value for name, value in export.options.items() if name not in said or said[name] != value}
+        entry = [*map(_comment, export.notes), _yaml({key: {"kind": kind.name} | _escaped(options)})]
+        lines.append(textwrap.indent("\n".join(entry), "  "))
+    return "\n".join(lines) + "\n"
+
+
+def _checked(kind: Kind[Any], observed: Observed, project: str | None, taken: dict[str, bool]) -> Export:
+    """`taken` holds what earlier resources use, and whether exclusively."""
+    if observed.broken:
+        raise Refusal(observed.broken)
+    export = kind.export(observed)
+    options, notes = deepcopy(export.options) | ({"project": project} if project else {}), list(export.notes)
+    while problem := next(_problems(kind, observed, options, taken), None):
+        if not problem.path or problem.path[0] in kind.identity or not (dropped := _drop(options, problem.path)):
+            raise Refusal(problem.message)
+        notes.append(f"Left out: {dropped}: {problem.message}")
+    taken.update({thing: alone for _, thing, alone in kind.uses(kind.spec.parse(source.as_text(options)))})
+    return Export(options, notes, export.key)
+
+
+def _problems(kind: Kind[Any], observed: Observed, options: Json, taken: dict[str, bool]) -> Iterator[Problem]:
+    try:
+        spec = kind.spec.parse(source.as_text(options))
+    except BadInput as error:
+        yield from error.problems
+        return
+    subject = Subject(spec, stack="", mark="", applied={}, memo={}, adopt=False, held=False, ours=False)
+    for change in kind.compare(subject, observed):
+        yield Problem("a manifest cannot say what it is now", tuple(change.field.split(".")))
+    for option, thing, alone in kind.uses(spec):
+        if thing in taken and (alone or taken[thing]):
+            yield Problem(f"it shares {thing}", (option,))
+
+
+def _drop(options: Json, path: Path) -> str:
+    """Takes out the deepest key on the path, and names it. A list counts as a whole, so it never loses one item."""
+    value: Any = options
+    holder, reached = None, 0
+    for depth, part in enumerate(path, 1):
+        if isinstance(value, dict) and part in value:
+            holder, reached = value, depth
+        elif not (isinstance(value, list) and isinstance(part, int)):
+            break
+        value = value[part]
+    if holder is not None:
+        del holder[path[reached - 1]]
+    return ".".join(map(str, path[:reached]))
+
+
+def _key(name: str, used: dict[str, Export]) -> str:
+    stem = re.sub(r"[^\w-]+", "-", name)[:90].strip("-")
+    return next(key for key in chain([stem], (f"{stem}-{number}" for number in count(2))) if key not in used)
+
+
+def _shared(kind: Kind[Any], resources: list[Json]) -> Json:
+    """The stack-level defaults on which all of them agree."""
+    values = {name: {options[kind.aliases.get(name, name)] for options in resources} for name in kind.inherits}
+    return {name: each.pop() for name, each in values.items() if len(each) == 1}
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return value.replace("${{", "$${{") if isinstance(value, str) else value
+
+
+def _comment(text: str) -> str:
+    return "# " + "".join(c if c.isprintable() else " " for c in text)
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def text(self, text: str) -> yaml.Node:
+        # The reader takes a curly quote at the start of bare text for a typing mistake.
+        bare = text.isprintable() and text[:1].isascii()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if bare else '"')
+
+    def items(self, items: list[Any]) -> yaml.Node:
+        short = len(str(items)) < 80 and not any(isinstance(item, dict) for item in items)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, short)
+
+
+_Dumper.add_representer(str, _Dumper.text)
+_Dumper.add_representer(list, _Dumper.items)
+
+
+def _yaml(value: Json) -> str:
+    # Characters that cannot be seen are written as escapes, so that they do nothing to a terminal.
+    visible = json.dumps(value, ensure_ascii=False).isprintable()
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=visible, width=2**30).rstrip("\n")

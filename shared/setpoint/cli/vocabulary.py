@@ -1,0 +1,34 @@
+"""Every key that a manifest may hold, by where it may stand."""
+
+from dataclasses import replace
+from typing import Any
+
+from setpoint.model.kind import Kind
+from setpoint.model.manifest import ResourceKeys, StackKeys
+from setpoint.model.shapes import NAMES, Option, options_of
+
+
+def stack_keys() -> dict[str, Option]:
+    keys = options_of(StackKeys)
+    return {"stack": keys["stack"]} | keys
+
+
+def resource_keys() -> dict[str, Option]:
+    """Those that every kind has."""
+    keys = options_of(ResourceKeys)
+    return {"kind": replace(keys.pop("kind"), description="What it is.")} | keys
+
+
+def kind_options(kind: Kind[Any]) -> dict[str, Option]:
+    # The key stands in for a name, and the stack for what is inherited.
+    defaulted = {"name", *(kind.aliases.get(name, name) for name in kind.inherits)}
+    options = {}
+    for name, option in kind.options().items():
+        options[name] = replace(option, required=option.required and name not in defaulted, aliases=aliases(kind, name))
+        if name == "name" and kind.plural:
+            options[kind.plural] = Option(NAMES, "Makes one resource for each name, keyed `KEY[NAME]`.")
+    return options
+
+
+def aliases(kind: Kind[Any], name: str) -> tuple[str, ...]:
+    return tuple(alias for alias, meant in kind.aliases.items() if meant == name)

@@ -1,0 +1,24 @@
+"""The options that declare a zone or a record set as it is."""
+
+from setpoint.kinds.dns import rdata
+from setpoint.kinds.dns.zone_spec import ZoneSpec
+from setpoint.kinds.google_options import users_labels
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Export, Json, Observed
+
+
+def zone(observed: Observed) -> Export:
+    outputs = observed.outputs | {"labels": users_labels(observed.outputs["labels"])}
+    return Export({name: outputs[name] for name in ZoneSpec.model_fields if outputs.get(name)})
+
+
+def record_set(observed: Observed) -> Export:
+    outputs, record_type = observed.outputs, observed.outputs["type"]
+    if observed.raw["required"]:
+        raise Refusal(f"the zone's own {record_type}")
+    if observed.raw["rrset"].get("routingPolicy"):
+        raise Refusal(f"its {record_type} set has a routing policy")
+    if record_type not in rdata.EXAMPLES:
+        raise Refusal(f"type {record_type} cannot be declared")
+    options: Json = {name: outputs[name] for name in ("managed_zone", "name", "type", "ttl", "target")}
+    return Export(options, key=f"{outputs['name'].replace('*', 'any')}{record_type.lower()}")

@@ -1,0 +1,77 @@
+"""What each option takes, as plain data: the common source of the JSON Schema and of the option reference."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BeforeValidator
+
+from setpoint.model.options import Options, instant, seconds, split_commas
+
+Form = Literal["text", "boolean", "integer", "number", "duration", "time", "choice", "list", "map", "block", "any"]
+
+_SCALARS: dict[object, Form] = {str: "text", bool: "boolean", int: "integer", float: "number", Any: "any"}
+
+
+@dataclass(frozen=True)
+class Also:
+    """For `Annotated`: another type that a validator accepts, and turns into the declared one."""
+
+    annotation: object
+
+
+@dataclass(frozen=True)
+class Shape:
+    form: Form
+    choices: tuple[str, ...] = ()
+    any_case: bool = False
+    item: "Shape | None" = None
+    """Of a list or a map."""
+    name: str = ""
+    """Of a block. Blocks with one name are alike."""
+    options: Mapping[str, "Option"] = field(default_factory=dict)
+    also: tuple["Shape", ...] = ()
+
+
+@dataclass(frozen=True)
+class Option:
+    shape: Shape
+    description: str
+    required: bool = False
+    aliases: tuple[str, ...] = ()
+    borrowed: bool = False
+    """What is inside it is a vendor's message, which the vendor documents."""
+
+
+TEXT = Shape("text")
+NAMES = Shape("list", item=TEXT, also=(TEXT,))
+
+
+def options_of(model: type[Options]) -> dict[str, Option]:
+    return {
+        info.alias or name: Option(_shape(info.annotation, info.metadata), info.description or "", info.is_required())
+        for name, info in model.model_fields.items()
+    }
+
+
+def _shape(annotation: Any, notes: Sequence[object] = ()) -> Shape:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _shape(arguments[0], [*arguments[1:], *notes])
+    if origin in (Union, UnionType):
+        (only,) = (argument for argument in arguments if argument is not NoneType)
+        return _shape(only, notes)
+    readers = [note.func for note in notes if isinstance(note, BeforeValidator)]
+    if seconds in readers or instant in readers:
+        shape = Shape("duration" if seconds in readers else "time")
+    elif origin is Literal:
+        shape = Shape("choice", arguments, any_case=bool(readers))
+    elif origin in (list, dict):
+        shape = Shape("list" if origin is list else "map", item=_shape(arguments[-1]))
+    elif annotation in _SCALARS:
+        shape = Shape(_SCALARS[annotation])
+    else:
+        shape = Shape("block", name=annotation.__name__, options=options_of(annotation))
+    also = [_shape(note.annotation) for note in notes if isinstance(note, Also)]
+    return replace(shape, also=(*also, TEXT) if split_commas in readers else tuple(also))
