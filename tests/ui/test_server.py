@@ -105,5 +105,7 @@ def test_the_demo_has_something_of_everything(monkeypatch, capsys):
     stacks = {each["name"]: each for each in seen["stacks"]}
     assert list(stacks) == ["batch", "dev-vms", "pr-41", "shop-dev"]
     assert [each["phase"] for each in stacks["batch"]["troubles"]] == ["failed", "blocked"]
+    assert "Quota" in stacks["batch"]["troubles"][0]["reason"]
+    assert "Grant" not in stacks["batch"]["troubles"][0]["reason"]
     assert all(stacks["shop-dev"][name] for name in ("next", "expires", "overrides"))
     assert len(seen["rejected"]) == 1

@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections.abc import Callable
+from importlib import import_module
 from importlib.resources import files
 
 import requests
@@ -88,8 +89,10 @@ class Tour:
     def play(self) -> None:
         # Loading the SDKs now keeps that time out of the first operations.
         self._session.check_access(self._session.registry.names())
+        import_module("google.cloud.compute_v1")
         self._make_desks(12)
-        self._sandbox.inject(Fault("compute.instances.insert", "worker-4", None, 403, "quotaExceeded", _QUOTA))
+        quota = Fault("compute.instances.insert", "worker-4", None, 403, "QUOTA_EXCEEDED", _QUOTA, "operation")
+        self._sandbox.inject(quota)
         _tell("shop-dev, pr-41 and batch are applied. One of batch's workers runs into a quota.")
         for text in (files("setpoint.cli").joinpath("demo.yaml").read_text() + _SCHEDULE, _PREVIEW, _BATCH):
             self._apply(text)
