@@ -42,7 +42,7 @@ class Calm:
 
     def on_the_wire(self, write):
         """`None`, or one of: refused, throttled, lost, late (lands after the timeout), stale, torn (a listing
-        that lacks an item)."""
+        that lacks items)."""
 
 
 class Instance:
@@ -201,7 +201,10 @@ class Rig:
         reply = reply or (None if fault == "late" else land())
         if fault == "torn" and reply[0] == 200 and operation in ("instances", "rrsets"):
             page = json.loads(reply[1])
-            reply = 200, json.dumps(page | {key: page[key][1:] for key in ("items", "rrsets") if key in page}).encode()
+            reply = (
+                200,
+                json.dumps(page | {key: page[key][1::2] for key in ("items", "rrsets") if key in page}).encode(),
+            )
         if fault in ("late", "lost"):
             raise requests.ReadTimeout
         self.faults.at(self, "cloud", "after")

@@ -24,7 +24,7 @@ class Author:
         self.machines = {"a": vm(), "b": vm()}
         extras = {
             "theirs": (0.3, vm()),
-            "fleet": (0.08, vm(instance_names=[f"f{n}x" for n in range(6)])),
+            "fleet": (0.1, vm(instance_names=[f"f{n}x" for n in range(6)])),
             "apps": (0.1, CLUSTER),
             "analytics": (0.1, ENVIRONMENT),
         }

@@ -13,34 +13,34 @@ from tests.simulation.witness import Violation
 
 # The function, the text in it, what takes its place, and a seed to try first.
 GUARDS = {
-    "compare-and-set": ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL", 0),
-    "the claim on a write": ("engine.step:_Step.run", " or self._is_claimed()", "", 0),
+    "compare-and-set": ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL", 1),
+    "the claim on a write": ("engine.step:_Step.run", " or self._is_claimed()", "", 26),
     "no write for an older run": (
         "engine.step:_Step._is_current",
         "stack.run == stack.spread == self._saved.run",
         "True",
         0,
     ),
-    "no write after a freeze": ("engine.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')", 0),
+    "no write after a freeze": ("engine.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')", 209),
     "time for a lost request to land": (
         "engine.step:_Step._settle_intent",
         "timing.is_due(intent.at + timing.DOUBT, self._now())",
         "True",
-        0,
+        31,
     ),
-    "an open intent outlives a new run": ("engine.assign:restarted", "run=run,", "run=run, intent=None,", 0),
+    "an open intent outlives a new run": ("engine.assign:restarted", "run=run,", "run=run, intent=None,", 164),
     "the order of messages": ("engine.requests:check_order", "request.at < stack.latest.get(lane, 0)", "False", 0),
     "only what the stack created": (
         "engine.decide:_remove",
         'record.fate == "discard" and record.tenure != "created"',
         "False",
-        0,
+        16,
     ),
     "only data that the stack wrote": (
         "engine.situation:Situation.subject",
         "self.observed.mark in record.marks",
         "True",
-        0,
+        50,
     ),
     "the mark of a create": ("engine.progress:intending", "born=action.mark, ", "", 0),
     "allow": ("engine.decide:_obstacle", "need not in allowed", "False", 0),
@@ -52,7 +52,7 @@ GUARDS = {
         0,
     ),
     "a name lets go first": ("engine.pursuit:Pursuit._recall", "not addresses or not record.links.readers", "True", 0),
-    "a deletion reads singly": ("engine.pursuit:Pursuit._look", "read(record, alone)", "read(record, False)", 0),
+    "a deletion reads singly": ("engine.pursuit:Pursuit._look", "read(record, alone)", "read(record, False)", 1009),
     "debts are saved": (
         "engine.state:_record_fields",
         "record.owed.at if record.owed else record.due",
