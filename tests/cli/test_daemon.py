@@ -67,7 +67,9 @@ def test_schedule_previews_with_the_hours_off(cli):
 def test_pause_extend_approve_and_explain(cli):
     keys = HEAD | {"expires_after": "8h", "prune": True}
     assert "only while `setpoint run`" in cli.run("apply", cli.write(keys | stack(web=vm()))).stderr
-    assert "(in 11h " in cli.run("extend", "shop", "--for", "4h").stdout
+    extended = cli.run("extend", "shop", "--for", "4h").stdout
+    assert "(in 11h " in extended
+    assert "nothing changed" in extended
     assert "Paused" in cli.run("pause", "shop").stdout
     explained = cli.run("explain", "shop.web").stdout
     assert "left as it is, since the stack is paused" in explained

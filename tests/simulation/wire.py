@@ -1,7 +1,7 @@
 """Carries the SDKs' requests to the sandbox inside this process, so that a call is quick and can be interfered with."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -29,6 +29,7 @@ def wired(rig):
     """The SDK clients are slow to build and are kept. What the adapters cache is not."""
     compute, clock = registry().api("gce_instance"), SimpleNamespace(time=rig.clock, monotonic=rig.clock)
     compute._lookups = lookups.Lookups(compute._clients)
+    compute._lookups._lock = nullcontext()  # Instances that would each have their own share one thread here.
 
     def exchange(method, url, headers, data):
         data = data.encode() if isinstance(data, str) else data or b""

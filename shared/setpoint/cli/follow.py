@@ -32,7 +32,7 @@ def _reports(engine: Engine, name: str, check: Callable[[], None], wait: bool) -
         if _is_over(report, wait):
             return
         # A large stack is read less often, so that watching never takes much from working.
-        pause = time.monotonic() + max(_LOOK_EVERY, 10 * (time.monotonic() - began))
+        pause = time.monotonic() + max(_LOOK_EVERY, 25 * (time.monotonic() - began))
         while time.monotonic() < pause and (stack := engine.state.stacks.get(name)) and stack.settled < stack.run:
             time.sleep(_LOOK_EVERY)
 

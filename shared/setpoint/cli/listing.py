@@ -33,7 +33,7 @@ def observations(registry: Registry, name: str, options: Mapping[str, str | None
             raise BadInput(f"{flag} {given!r} is not a valid name: use lowercase letters, digits and hyphens")
     places = [options]
     if "location" in kind.scope_options and options["location"] is None:
-        locations = patiently(lambda: registry.locations(name, str(options["project"])))
+        locations = patiently(lambda: sorted(registry.api(name).locations(str(options["project"]))))
         places = [{**options, "location": location} for location in locations]
     scopes = ("/".join(str(place[option]) for option in kind.scope_options) for place in places)
     listings = (patiently(partial(registry.api(name).read_all, scope)) for scope in scopes)

@@ -1,5 +1,6 @@
 """The commands: their arguments, their help and their exit status."""
 
+import gc
 import io
 import json
 import sys
@@ -347,6 +348,8 @@ def sandbox(
 
 
 def main() -> None:
+    # SDK imports and large stacks make many objects that all stay, which the default settings scan again and again.
+    gc.set_threshold(50_000, 20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

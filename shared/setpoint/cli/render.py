@@ -21,6 +21,7 @@ STYLES = {
     "deleted": "dim",
     "released": "dim",
 }
+_REMARKS = 20
 _DONE = {
     "create": "created",
     "update": "updated",
@@ -88,11 +89,17 @@ def troubles(report: Report) -> list[Text]:
     return lines
 
 
+def remarks(report: Report) -> list[Text]:
+    """What is so although nothing needs doing, such as how many VMs a selector matches, or drift that is left."""
+    rows = [row for row in report.rows if row.phase == "ready" and row.reason and not row.changed]
+    return [text((row.key, "bold"), f": {row.reason}") for row in rows[:_REMARKS]]
+
+
 def summary(report: Report) -> Text:
     changed = sum(row.changed for row in report.rows)
     outcome = f"{changed:,} changed" if changed else "nothing changed"
     return Text("\n").join(
-        [*troubles(report), text((report.stack.name, "bold"), f": {tally(report.rows)}; {outcome}.")]
+        [*remarks(report), *troubles(report), text((report.stack.name, "bold"), f": {tally(report.rows)}; {outcome}.")]
     )
 
 
@@ -128,7 +135,7 @@ def plan(report: Report) -> Text:
         for change in row.changes:
             old: list[Part] = [] if row.actions[:1] == ("create",) else [(value(change.old), "red"), " → "]
             lines.append(text(f"      {change.field}: ", *old, (value(change.new), "green")))
-    if not lines:
-        return text((report.stack.name, "bold"), f": no changes; {count(len(report.rows), 'resource')} as declared.")
     counts = ", ".join(f"{number:,} {word}" for word, number in totals.items())
-    return Text("\n").join([*lines, Text(), text((report.stack.name, "bold"), f": {counts}.")])
+    outcome = counts if lines else f"no changes; {count(len(report.rows), 'resource')} as declared"
+    lines += [Text()] if lines else []
+    return Text("\n").join([*lines, *remarks(report), text((report.stack.name, "bold"), f": {outcome}.")])

@@ -150,12 +150,13 @@ class Cloud:
 
     def _list(self, record: Record, listing: _Listing, fetch: Callable[[Api], dict[str, Any]]) -> dict[str, Any] | None:
         began = self._ports.clock()
+        # Letting go of the old one first halves the memory that a large scope takes.
+        listing.items, listing.began = None, float("-inf")
         try:
             with self._calling(record) as api:
                 listing.items = fetch(api)
         except CloudError as error:
             if error.fault is Fault.THROTTLED:
                 raise
-            listing.items = None
         listing.began, listing.ended = began, self._ports.clock()
         return listing.items

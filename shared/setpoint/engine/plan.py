@@ -11,7 +11,7 @@ from setpoint.engine.engine import Engine
 from setpoint.engine.leeway import NOT_ALLOWED
 from setpoint.engine.report import Report, Row, report_of, row_of
 from setpoint.engine.resolve import resolve, sources
-from setpoint.engine.selection import members_for, search, yielded
+from setpoint.engine.selection import at_rest, members_for, search, yielded
 from setpoint.engine.situation import Situation
 from setpoint.engine.spread import records_for
 from setpoint.engine.state import manifest_text
@@ -101,7 +101,7 @@ class _Forecast:
         if record.fate == "release" and not record.restore:
             return self._rest(record, Rest("released", record.reason))
         if record.entry.selects:
-            return self._rest(record, Rest("ready", None if record.links.members else "nothing matches"))
+            return self._rest(record, at_rest(record))
         try:
             situation, decision = self._decide(record, successors, needs, reading)
             if isinstance(decision, Act) and (reason := self._objection(situation, decision, needs)):

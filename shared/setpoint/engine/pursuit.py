@@ -70,7 +70,7 @@ class Pursuit:
         # A match that did not get there keeps the one-off itself, so the others are not put through it again.
         down = self.record.down or (self.record.sinking and not hold)
         self.record = progress.carried_out(replace(self.record, down=down, serving=not hold, editing=False))
-        return hold or room.outcome or Rest("ready", None if self.record.links.members else "nothing matches")
+        return hold or room.outcome or selection.at_rest(self.record)
 
     def _look(self, room: Leeway) -> tuple[Situation, Decision | None]:
         record, kind = self.record, self._kind

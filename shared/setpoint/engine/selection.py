@@ -5,6 +5,7 @@ from typing import Any
 from setpoint.engine import goals, order
 from setpoint.engine.assign import restarted
 from setpoint.engine.cloud import Cloud
+from setpoint.engine.decide import Rest
 from setpoint.engine.drift import keep_watch
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.state import State, wake_for
@@ -48,6 +49,11 @@ def members_for(ports: Ports, state: State, selector: Record, observed: Observed
         members.append(replace(_joining(member, selector, now), fate="release", power=None, ordered_at=0))
     links = replace(selector.links, members=tuple(wanted))
     return replace(selector, links=links, fanned=True), members
+
+
+def at_rest(selector: Record) -> Rest:
+    count = len(selector.links.members)
+    return Rest("ready", f"{count:,} {'match' if count > 1 else 'matches'}" if count else "nothing matches")
 
 
 def behind_members(members: list[Record]) -> order.Hold | None:

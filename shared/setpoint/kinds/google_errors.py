@@ -17,6 +17,9 @@ _THROTTLED = {
     "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED",
 }
 _DISABLED = {"accessNotConfigured", "SERVICE_DISABLED"}
+_DENIED = {"forbidden", "IAM_PERMISSION_DENIED", "PERMISSION_DENIED"}
+_NOT_DENIED = {"quotaExceeded", "QUOTA_EXCEEDED", "BILLING_DISABLED"}
+"""These come with the status of a denied permission, but no role helps."""
 _LOGIN = "Run `gcloud auth application-default login`, or check GOOGLE_APPLICATION_CREDENTIALS."
 
 
@@ -64,11 +67,7 @@ class Service:
             return CloudError(Fault.PERMANENT, f"{cause} Run `gcloud services enable {self.host}` there.")
         if reply.status == 401:
             return CloudError(Fault.PERMANENT, f"{reply.message} {_LOGIN}")
-        if reply.status == 403 and reply.reasons & {
-            "forbidden",
-            "IAM_PERMISSION_DENIED",
-            "PERMISSION_DENIED",
-        }:
+        if reply.status == 403 and reply.reasons & _DENIED and not reply.reasons & _NOT_DENIED:
             role = "roles/iam.serviceAccountUser" if "service account" in reply.message else self.role
             cause = reply.message.rstrip(".")
             return CloudError(Fault.PERMANENT, f"{cause}. Grant {role} to the account that Setpoint runs as.")

@@ -16,8 +16,6 @@ _KINDS = {
     "gke_cluster": ("gke.cluster:Cluster", "gke.api:ClusterApi"),
     "cdp_environment": ("cdp.environment:Environment", "cdp.api:EnvironmentApi"),
 }
-_LOCATORS = {"gce_instance": "compute.locations:locations", "gke_cluster": "gke.locations:locations"}
-"""For the kinds whose scope has a location."""
 
 
 class Registry:
@@ -38,10 +36,6 @@ class Registry:
             if name not in self._apis:
                 self._apis[name] = _load(_KINDS[name][1])(self.connection)
             return self._apis[name]
-
-    def locations(self, name: str, project: str) -> list[str]:
-        """The zones and regions in which the project has any of that kind."""
-        return sorted(_load(_LOCATORS[name])(self.connection, project))
 
 
 def _load(path: str) -> Any:

@@ -254,6 +254,10 @@ class Api(Protocol):
     def read_all(self, scope: str) -> dict[str, Json]:
         """Every page, keyed by `Location.name`. Raises rather than return an incomplete answer."""
 
+    def locations(self, project: str) -> set[str]:
+        """For kinds whose scope has a location: those in which the project has any."""
+        return set()
+
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         """Makes the write. Returns the operation to poll, or `None` if there is nothing to wait for."""
 

@@ -6,7 +6,7 @@ from math import inf
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.faults import has_ended, masked
 from setpoint.kinds.compute.lookups import Lookups, is_external
-from setpoint.kinds.compute.paths import PROJECT, ZONE, region_of
+from setpoint.kinds.compute.paths import PROJECT, ZONE, name_of, region_of
 from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound
@@ -58,6 +58,9 @@ class InstanceApi(Api):
             )
             for vm in vms
         }
+
+    def locations(self, project: str) -> set[str]:
+        return {name_of(instance["zone"]) for instance in self._clients.instances_everywhere(project)}
 
     def _preempted(self, scope: str, vms: list[Vm]) -> set[str]:
         """The ids of those that Google stopped. Only its operations tell that from a stop by a person."""

@@ -10,7 +10,7 @@ from setpoint.model.kind import Export, Json
 
 
 def export(vm: Vm, outputs: Json) -> Export:
-    if "/instanceGroupManagers/" in vm.metadata.get("created-by", "") or "goog-gke-node" in vm.labels:
+    if vm.in_managed_group:
         raise Refusal("it belongs to a managed instance group")
     project, shielded = outputs["project"], vm.instance.get("shieldedInstanceConfig")
     options = {

@@ -3,6 +3,7 @@
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.selector import query_of
+from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.connection import Connection
 from setpoint.model.kind import Json, Location
 
@@ -21,11 +22,7 @@ class SelectorApi:
             instances = [each for path in paths for each in self._clients.list_all(path, **query)]
         else:
             instances = self._clients.instances_everywhere(project, **query)
-        matching = (each for each in instances if labels.items() <= each.get("labels", {}).items())
-        return {"found": sorted({(each["name"], name_of(each["zone"])) for each in matching if not _is_managed(each)})}
-
-
-def _is_managed(instance: Json) -> bool:
-    """A managed instance group would only start it again, and GKE's nodes inherit their cluster's labels."""
-    metadata = {item["key"]: item.get("value", "") for item in instance.get("metadata", {}).get("items", ())}
-    return "/instanceGroupManagers/" in metadata.get("created-by", "") or "goog-gke-node" in instance.get("labels", {})
+        vms = (Vm(instance, None, None) for instance in instances)
+        # A managed instance group would only start it again, and GKE's nodes inherit their cluster's labels.
+        matching = (vm.instance for vm in vms if labels.items() <= vm.labels.items() and not vm.in_managed_group)
+        return {"found": sorted({(each["name"], name_of(each["zone"])) for each in matching})}

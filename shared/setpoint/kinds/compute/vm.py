@@ -68,6 +68,10 @@ class Vm:
         return {item["key"]: item.get("value", "") for item in items}
 
     @property
+    def in_managed_group(self) -> bool:
+        return "/instanceGroupManagers/" in self.metadata.get("created-by", "") or "goog-gke-node" in self.labels
+
+    @property
     def tags(self) -> list[str]:
         return list(self.instance.get("tags", {}).get("items", ()))
 
