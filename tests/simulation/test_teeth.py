@@ -14,14 +14,14 @@ from tests.simulation.witness import Violation
 # The function, the text in it, what takes its place, and a seed to try first.
 GUARDS = {
     "compare-and-set": ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL", 1),
-    "the claim on a write": ("engine.step:_Step.run", " or self._is_claimed()", "", 26),
+    "the claim on a write": ("engine.step:_Step.run", " or self._is_claimed()", "", 61),
     "no write for an older run": (
         "engine.step:_Step._is_current",
         "stack.run == stack.spread == self._saved.run",
         "True",
-        0,
+        3,
     ),
-    "no write after a freeze": ("engine.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')", 209),
+    "no write after a freeze": ("engine.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')", 98),
     "time for a lost request to land": (
         "engine.step:_Step._settle_intent",
         "timing.is_due(intent.at + timing.DOUBT, self._now())",
@@ -29,7 +29,7 @@ GUARDS = {
         31,
     ),
     "an open intent outlives a new run": ("engine.assign:restarted", "run=run,", "run=run, intent=None,", 164),
-    "the order of messages": ("engine.requests:check_order", "request.at < stack.latest.get(lane, 0)", "False", 0),
+    "the order of messages": ("engine.requests:check_order", "request.at < stack.latest.get(lane, 0)", "False", 8),
     "only what the stack created": (
         "engine.decide:_remove",
         'record.fate == "discard" and record.tenure != "created"',
@@ -42,24 +42,24 @@ GUARDS = {
         "True",
         50,
     ),
-    "the mark of a create": ("engine.progress:intending", "born=action.mark, ", "", 0),
-    "allow": ("engine.decide:_obstacle", "need not in allowed", "False", 0),
-    "allow for a new identity": ("engine.assign:_Run.leave", '"replace" in allow', "True", 0),
+    "the mark of a create": ("engine.progress:intending", "born=action.mark, ", "", 1),
+    "allow": ("engine.decide:_obstacle", "need not in allowed", "False", 27),
+    "allow for a new identity": ("engine.assign:_Run.leave", '"replace" in allow', "True", 115),
     "leaving is not deletion": (
         "engine.assign:_Run.leave",
         'replace(record, fate="release")',
         'replace(record, fate="discard")',
         0,
     ),
-    "a name lets go first": ("engine.pursuit:Pursuit._recall", "not addresses or not record.links.readers", "True", 0),
+    "a name lets go first": ("engine.pursuit:Pursuit._recall", "not addresses or not record.links.readers", "True", 4),
     "a deletion reads singly": ("engine.pursuit:Pursuit._look", "read(record, alone)", "read(record, False)", 1009),
     "debts are saved": (
         "engine.state:_record_fields",
         "record.owed.at if record.owed else record.due",
         "record.due",
-        0,
+        1,
     ),
-    "the sweep": ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass", 0),
+    "the sweep": ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass", 1),
 }
 
 
