@@ -161,3 +161,19 @@ def test_throttling_holds_back_the_whole_scope(world):
     world.sandbox.rate_quota(40)
     assert world.apply(stack(web=vm(instance_names=[f"vm-{n}" for n in range(100)]))).ok
     assert sum(call.status == 403 for call in world.sandbox.calls) < 50
+
+
+def test_records_that_a_stalled_step_makes_after_a_destroy_are_cleared_away(world, monkeypatch):
+    put = world.store.put
+
+    def stall_then_put(collection, documents):
+        if collection == "resources":
+            monkeypatch.undo()
+            world.destroy()
+        return put(collection, documents)
+
+    world.submit(site())
+    monkeypatch.setattr(world.store, "put", stall_then_put)
+    world.run_for(180)
+    assert {row.phase for row in world.status().rows} == {"released"}
+    assert world.writes() == []

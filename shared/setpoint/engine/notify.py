@@ -56,9 +56,13 @@ def notify(ports: Ports, state: State, record: Record, owed: Owed) -> Record | N
     ports.waker.wake([wake_for(other) for other in told])
     cleared = state.records.update(record, lambda latest: replace(latest, owed=None) if latest.owed == owed else None)
     if cleared and cleared.settled and record.stack and not state.records.find(1, stack=record.stack, busy=True):
-        stack = state.stacks.update(state.stacks.get(record.stack), lambda stack: replace(stack, due=ports.clock()))
-        ports.waker.wake([wake_for(stack)] if stack else [])
+        rouse_stack(ports, state, record.stack)
     return cleared
+
+
+def rouse_stack(ports: Ports, state: State, name: str) -> None:
+    if stack := state.stacks.update(state.stacks.get(name), lambda latest: replace(latest, due=ports.clock())):
+        ports.waker.wake([wake_for(stack)])
 
 
 def roused(record: Record, now: float) -> Record:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from setpoint.engine import progress, timing
 from setpoint.engine.cloud import Cloud, NotYet
-from setpoint.engine.notify import notify, owing, roused
+from setpoint.engine.notify import notify, owing, rouse_stack, roused
 from setpoint.engine.ports import Conflict, PortError, Ports
 from setpoint.engine.pursuit import Pursuit, Write
 from setpoint.engine.state import State, wake_for
@@ -59,6 +59,9 @@ class _Step:
 
     def _is_current(self) -> bool:
         stack = self._state.stacks.get(self._saved.stack or "")
+        if stack and self._saved.run < stack.spread and stack.settled == stack.run:
+            # A slow step for an earlier run made this record after the stack had come to rest.
+            rouse_stack(self._ports, self._state, stack.name)
         return stack is not None and stack.run == stack.spread == self._saved.run
 
     def _is_claimed(self) -> bool:
