@@ -69,8 +69,9 @@ def test_pause_extend_approve_and_explain(cli):
     assert "only while `setpoint run`" in cli.run("apply", cli.write(keys | stack(web=vm()))).stderr
     extended = cli.run("extend", "shop", "--for", "4h").stdout
     assert "(in 11h " in extended
-    assert "nothing changed" in extended
+    assert "created" not in extended
     assert "Paused" in cli.run("pause", "shop").stdout
+    assert "1 paused" in cli.run("stop", "shop", status=1).stdout
     explained = cli.run("explain", "shop.web").stdout
     assert "left as it is, since the stack is paused" in explained
     assert "create e2-small from debian-13" in explained

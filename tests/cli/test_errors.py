@@ -73,3 +73,10 @@ def test_an_unknown_stack(cli):
 def test_users_text_cannot_drive_the_terminal(cli):
     err = cli.run("validate", cli.write(HEAD | {"resources": {}, "[bold]\x1b[2J": "x"}), status=2).stderr
     assert "[bold]\\x1b[2J: unknown option" in err
+
+
+def test_a_sandbox_that_is_down_is_named(cli, sandbox):
+    sandbox.stop()
+    out = cli.run("plan", cli.write(HEAD | stack(web=vm())), status=1).stdout
+    assert f"no answer from {sandbox.url.removeprefix('http://')}" in out
+    assert "Is `setpoint sandbox` running" in out

@@ -135,7 +135,7 @@ def apply(file: File, wait: Wait = True, as_json: AsJson = False) -> None:
     report = session.apply(manifest, data, wait)
     for line in write_declared(manifest, report, file.parent):
         say(line, stderr=as_json)
-    _exit(report)
+    raise typer.Exit(0 if report.fulfils("apply") else 1)
 
 
 @app.command(epilog=_example("status shop-dev"))
@@ -154,7 +154,8 @@ def explain(resource: Resource, as_json: AsJson = False) -> None:
 
 
 def _command(action: str, stack: str, wait: bool, as_json: bool, **keys: object) -> NoReturn:
-    _exit(_session(as_json).command({"action": action, "stack": stack, **keys}, wait))
+    report = _session(as_json).command({"action": action, "stack": stack, **keys}, wait)
+    raise typer.Exit(0 if report.fulfils(action) else 1)
 
 
 @app.command(epilog=_example("start shop-dev --for 2h"))

@@ -27,8 +27,7 @@ def about(type: str, record: Record, now: float) -> Json:
 
 
 def settled(report: Report, request: Request, now: float) -> Json:
-    held = report.stack.paused and request.action != "pause"
-    details = report.as_json() | {"ok": report.ok and not held}
+    details = report.as_json() | {"ok": report.fulfils(request.action)}
     if report.stack.destroyed:
         details["left"] = [row.key for row in report.left]
     return event("settled", report.stack.name, request, now) | details

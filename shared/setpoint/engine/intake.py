@@ -10,12 +10,12 @@ from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Conflict
 from setpoint.model import loader, messages, source
 from setpoint.model.errors import BadInput, Problem
+from setpoint.model.options import MAX_PROBLEMS
 from setpoint.model.records import digest
 from setpoint.model.stacks import Rejection, Request
 from setpoint.model.values import replace
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_MAX_PROBLEMS = 100
 _MAX_MESSAGE = 2000
 
 
@@ -101,7 +101,7 @@ def _request_of(message: Message) -> tuple[Request, str | None]:
 
 
 def _reject(engine: Engine, stack: str | None, request: Request, found: Iterable[Problem]) -> None:
-    problems = tuple(_clipped(problem) for problem in list(found)[:_MAX_PROBLEMS])
+    problems = tuple(_clipped(problem) for problem in list(found)[: MAX_PROBLEMS + 1])
     rejections, id = engine.state.rejections, rejection_id(request)
     earlier = rejections.get(id)
     if earlier and earlier.request.delivery == request.delivery:

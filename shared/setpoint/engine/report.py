@@ -65,6 +65,10 @@ class Report:
     def ok(self) -> bool:
         return not any(row.troubled for row in self.rows)
 
+    def fulfils(self, action: str) -> bool:
+        """Whether such a request has had its way. A pause holds most of them back."""
+        return self.ok and (not self.stack.paused or action in ("pause", "extend"))
+
     @property
     def left(self) -> list[Row]:
         """What a teardown did not delete."""

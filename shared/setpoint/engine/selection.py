@@ -53,7 +53,7 @@ def members_for(ports: Ports, state: State, selector: Record, observed: Observed
 
 def at_rest(selector: Record) -> Rest:
     count = len(selector.links.members)
-    return Rest("ready", f"{count:,} {'match' if count > 1 else 'matches'}" if count else "nothing matches")
+    return Rest("ready", f"{count:,} {'matches' if count > 1 else 'match'}" if count else "nothing matches")
 
 
 def behind_members(members: list[Record]) -> order.Hold | None:

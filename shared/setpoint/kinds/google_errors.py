@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import requests
 from google.api_core.exceptions import GoogleAPICallError
@@ -51,7 +52,12 @@ class Service:
             reply = _reply(error)
             raise self.classify(reply) or self._common(reply) from error
         except (requests.RequestException, TransportError) as error:
-            reason = f"no answer from {self.host} ({type(error).__name__}). Check the network and any proxy."
+            origin = urlsplit(getattr(getattr(error, "request", None), "url", None) or f"//{self.host}").netloc
+            real = origin.endswith(".googleapis.com")
+            advice = (
+                "Check the network and any proxy." if real else "Is `setpoint sandbox` running at SETPOINT_ENDPOINT?"
+            )
+            reason = f"no answer from {origin} ({type(error).__name__}). {advice}"
             raise CloudError(Fault.TRANSIENT, reason) from error
         except GoogleAuthError as error:
             fault = Fault.TRANSIENT if error.retryable else Fault.PERMANENT

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from setpoint.model.kind import Allowance, Json, Location
-from setpoint.model.options import CommaList, Duration, Moment, Options, matching
+from setpoint.model.options import CommaList, Duration, Moment, Options, Span, matching
 from setpoint.model.schedule import Schedule, ScheduleKeys
 from setpoint.model.shapes import Also
 
@@ -53,7 +53,7 @@ class StackKeys(_SharedKeys):
     project: str | None = Field(None, description="The default for its resources.")
     zone: str | None = Field(None, description="The default for its resources.")
     prune: bool = Field(False, description="Delete what the stack created once it leaves the file.")
-    expires_after: Duration | None = Field(None, description="Destroy the stack this long after the value was set.")
+    expires_after: Span | None = Field(None, description="Destroy the stack this long after the value was set.")
     expires_at: Moment | None = Field(None, description="Destroy the stack at this time.")
     resources: dict[str, Any] = Field(description="The resources, by key.")
 

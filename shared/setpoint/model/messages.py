@@ -13,7 +13,7 @@ from setpoint.model import source
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Power
 from setpoint.model.manifest import StackName
-from setpoint.model.options import CommaList, Duration, Moment, Options, split_commas, suggestion
+from setpoint.model.options import CommaList, Moment, Options, Span, split_commas, suggestion
 
 STACKS = "stack"
 """The family whose steps work on stack records. It makes no cloud call."""
@@ -45,7 +45,7 @@ class Apply(_Command):
 class _Power(_Command):
     action: Literal["start", "stop"]
     until: Moment | None = None
-    length: Duration | None = Field(None, alias="for")
+    length: Span | None = Field(None, alias="for")
 
     @model_validator(mode="after")
     def _one_end(self) -> Self:
@@ -104,7 +104,7 @@ class Approve(_Command):
 class Extend(_Command):
     action: Literal["extend"]
     stack: StackName
-    length: Duration = Field(alias="for")
+    length: Span = Field(alias="for")
 
 
 Command = Apply | SetPower | SetPowerByLabel | SetPowerOfOne | Plain | Approve | Extend

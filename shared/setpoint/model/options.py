@@ -147,6 +147,12 @@ def seconds(value: object) -> float:
     return total
 
 
+def _with_unit(value: object) -> object:
+    if re.fullmatch(r"[\d.]+", str(value).strip()):
+        raise ValueError("give it a unit: s, m, h, d or w, as in 8h")
+    return value
+
+
 def instant(value: object) -> float:
     """Reads ISO 8601. Without an offset, a time would mean different things in different places."""
     try:
@@ -163,4 +169,6 @@ CommaList = BeforeValidator(split_commas)
 
 TextMap = Annotated[dict[str, str], BeforeValidator(_blank_values)]
 Duration = Annotated[float, BeforeValidator(seconds)]
+Span = Annotated[Duration, BeforeValidator(_with_unit)]
+"""For where `8` would mean hours to most people."""
 Moment = Annotated[float, BeforeValidator(instant)]

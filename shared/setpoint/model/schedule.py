@@ -14,7 +14,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from setpoint.model.kind import Power
-from setpoint.model.options import CommaList, Duration, Options, suggestion
+from setpoint.model.options import CommaList, Options, Span, suggestion
 from setpoint.model.shapes import Also
 
 _DAY = 86400.0
@@ -187,7 +187,7 @@ class ScheduleKeys(Options):
     timezone: Annotated[str, AfterValidator(_timezone)] = Field(description="Such as `Europe/Berlin`.")
     start: _Rules | None = Field(None, description="A cron rule, or a list of them.")
     stop: _Rules | None = Field(None, description="A cron rule, or a list of them.")
-    lead: Annotated[Duration, Field(le=7 * _DAY)] | None = Field(None, description="Start this much earlier.")
+    lead: Annotated[Span, Field(le=7 * _DAY)] | None = Field(None, description="Start this much earlier.")
     holidays: Annotated[list[Annotated[str, AfterValidator(_holiday)]], CommaList, Field(max_length=1000)] | None = (
         Field(None, description="Country codes and dates on which a start moves to the next working day.")
     )
