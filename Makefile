@@ -13,7 +13,7 @@ emulate: $(VENV)/.installed
 	@exec $(BIN)/python -m setpoint_sandbox.topology $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses auto --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 SEEDS ?= 10000
 simulate: $(VENV)/.installed-dev

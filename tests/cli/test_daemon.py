@@ -2,6 +2,7 @@
 
 import json
 import signal
+import threading
 
 import requests
 
@@ -28,6 +29,8 @@ def stop_by_hand(sandbox):
 def test_run_repairs_and_ends_overrides_while_other_commands_work_and_stops_cleanly(cli, sandbox):
     cli.environment["SETPOINT_DRIFT_INTERVAL"] = "1s"
     daemon = cli.spawn("run", "--json")
+    watchdog = threading.Timer(180, daemon.kill)  # Reading its output would otherwise wait for ever.
+    watchdog.start()
     try:
         assert "Looking after" in daemon.stderr.readline()
         cli.run("apply", cli.write(HEAD | stack(web=vm(state="started"))))
@@ -35,12 +38,14 @@ def test_run_repairs_and_ends_overrides_while_other_commands_work_and_stops_clea
         events = (json.loads(line) for line in daemon.stdout)
         assert next(event for event in events if event["type"] == "drift")["key"] == "web"
         eventually(lambda: status(sandbox) == "RUNNING")
-        cli.run("stop", "shop", "--for", "3s")
-        next(event for event in events if event["type"] == "settled" and event["action"] == "return")
+        # Either process may take any step, so what counts is the cloud, and not who printed the event.
+        cli.run("stop", "shop", "--for", "10s")
+        eventually(lambda: "the end of an override" in cli.run("explain", "shop.web").stdout)
         assert status(sandbox) == "RUNNING"
         daemon.send_signal(signal.SIGTERM)
         assert (daemon.communicate(timeout=60)[1], daemon.returncode) == ("", 0)
     finally:
+        watchdog.cancel()
         daemon.kill()
 
 

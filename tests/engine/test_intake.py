@@ -311,3 +311,10 @@ def test_an_upload_that_is_given_up_reaches_its_uploader(world, bucket):
     bucket.deliver(bucket.put("shop.yaml", team("a")))
     take_dead_letter(world.engine, message(world), "sub", bucket.put("shop.yaml", team("b"), request_id="u-2"))
     assert [rejection.request.id for rejection in world.engine.rejections("shop")] == ["u-2"]
+
+
+def test_history_credits_a_write_to_the_request_that_began_it(world):
+    world.submit(team("a"))
+    world.run_until(world.vms)
+    world.stop()
+    assert [each.why for each in world.engine.record("shop", "web").history] == ["apply by test", "stop by test"]

@@ -1,12 +1,15 @@
 """A year of the four-kind example. What is expected is worked out here, day by day, with no cron or holiday library."""
 
 from datetime import UTC, date, datetime, time, timedelta
+from types import SimpleNamespace
 
+import pytest
 import yaml
 
+from tests.simulation import wire
 from tests.support.manifests import OFFICE_HOURS, WWW
 from tests.support.mixed import MIXED
-from tests.support.world import PROJECT, ZONE
+from tests.support.world import PROJECT, ZONE, World
 
 HOLIDAYS = [(1, 1), (3, 26), (3, 29), (5, 1), (5, 6), (5, 17), (10, 3), (12, 24), (12, 25), (12, 26)]
 SETTLING = 300
@@ -51,6 +54,21 @@ def power(world):
     vms = set(world.vms().values())
     nodes = world.sandbox.gke.sizes(PROJECT, ZONE, "apps")["main"]
     return vms, nodes, world.sandbox.cdp.environment("analytics")["status"], world.record_set(WWW) is not None
+
+
+@pytest.fixture
+def world():
+    """With no sockets, which would take most of the time."""
+    with World() as world:
+        world.registry = wire.registry()
+        world.restart()
+
+        def carry(*request):
+            reply = world.sandbox.handle(*request)
+            return reply.status, reply.data
+
+        with wire.wired(SimpleNamespace(clock=world.clock, carry=carry)):
+            yield world
 
 
 def test_power_is_right_at_every_boundary_of_a_year_and_nothing_is_written_between(world):

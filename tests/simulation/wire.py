@@ -35,7 +35,7 @@ def wired(rig):
         data = data.encode() if isinstance(data, str) else data or b""
         lower = {name.lower(): value.decode() if isinstance(value, bytes) else value for name, value in headers.items()}
         response = requests.Response()
-        response.status_code, response._content = rig.carry(method.upper(), url.removeprefix(ORIGIN), lower, data)
+        response.status_code, response._content = rig.carry(method.upper(), "/" + url.split("/", 3)[3], lower, data)
         response.request, response.encoding = SimpleNamespace(method=method, url=url), "utf-8"
         return response
 

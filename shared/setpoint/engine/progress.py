@@ -220,8 +220,11 @@ def _counted(record: Record, intent: Intent) -> Record:
     return replace(record, writes=record.writes | {intent.summary: record.writes.get(intent.summary, 0) + 1})
 
 
+def why(record: Record) -> str:
+    return "drift" if record.drifting else str(record.request or "")[:300]
+
+
 def noted(record: Record, what: str, now: float, intent: Intent | None = None, ok: bool = True) -> Record:
-    why = "drift" if record.drifting else str(record.request or "")
     began, verb = (intent.at, intent.verb) if intent else (now, None)
-    happening = Happening(began, now, what[:300], why[:300], verb, ok)
+    happening = Happening(began, now, what[:300], intent.why if intent else why(record), verb, ok)
     return replace(record, history=(*record.history, happening)[-_HISTORY:])

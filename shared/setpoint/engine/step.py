@@ -113,6 +113,7 @@ class _Step:
         intent = Intent(
             action.verb, action.summary, request_id, self._now(), self._ports.presence.me, None, bool(doubted)
         )
+        intent = replace(intent, why=progress.why(write.situation.record))
         self._save(progress.intending(write.situation, write.act, intent))
         # A process that was frozen until its claim is nearly over must not send what another may have settled.
         current = self._is_current() and self._now() < intent.at + timing.SEND_BY

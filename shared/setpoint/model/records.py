@@ -59,6 +59,8 @@ class Intent:
     operation: str | None = None
     resent: bool = False
     """Whether an earlier attempt with this request id may have got through."""
+    why: str = ""
+    """For the history, since another request may have come by the time it ends."""
 
 
 @dataclass(frozen=True)
