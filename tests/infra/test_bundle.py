@@ -48,7 +48,8 @@ def test_it_holds_the_functions_the_library_and_the_requirements(archive):
     functions = {path.name for path in (ROOT / "functions").glob("*.py")}
     assert {name.partition("/")[0] for name in names} == {*functions, "setpoint", "requirements.txt"}
     assert not any(name.startswith("setpoint/cli") for name in names)
-    data = {path.name for path in (ROOT / "shared/setpoint").rglob("*.*") if path.parent.name != "cli"}
+    package = ROOT / "shared/setpoint"
+    data = {path.name for path in package.rglob("*.*") if not path.is_relative_to(package / "cli")}
     assert {name for name in data if not name.endswith((".py", ".pyc"))} == {"py.typed"}, "bundle the data files"
 
 
