@@ -1,5 +1,10 @@
 """The entry points. Each is the target of a Pub/Sub push subscription."""
 
+import gc
+
+# Imports make many objects that all stay, and the default settings would spend a cold start scanning them.
+gc.set_threshold(50_000, 20)
+
 import functions_framework
 from flask import Request
 
