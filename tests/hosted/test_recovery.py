@@ -55,7 +55,8 @@ def test_a_schedule_boundary_has_a_timer_of_its_own(deployment):
         # Cron knows only minutes, and `lead` moves a start to any second.
         boundary = int(time.time()) + margin
         minute = datetime.fromtimestamp(boundary // 60 * 60 + 60, UTC)
-        schedule = {"timezone": "UTC", "start": f"{minute.minute} {minute.hour} * * *", "lead": 60 - boundary % 60}
+        lead = f"{60 - boundary % 60}s"
+        schedule = {"timezone": "UTC", "start": f"{minute.minute} {minute.hour} * * *", "lead": lead}
         deployment.apply(manifest | {"schedule": schedule})
         if time.time() < boundary - 1:
             break
