@@ -2,6 +2,7 @@
 
 import pytest
 
+from setpoint.engine.intake import Message, take_message
 from setpoint.model.errors import BadInput
 from setpoint_sandbox import Fault
 from tests.support.manifests import OFFICE_HOURS, WWW, site, stack, vm
@@ -236,3 +237,45 @@ def test_a_command_follows_a_renamed_key_and_ends_with_a_removed_one(world):
     world.apply({"resources": {}})
     world.apply(stack(front=vm(name="other")))
     assert world.vms()["other"] == "RUNNING"
+
+
+def halfway_through_a_restart(world, manifest):
+    world.writes()
+    world.submit(manifest | stack(web=vm(machine_type="e2-medium", allow=["restart"])))
+    world.run_until(lambda: world.sandbox.writes())
+
+
+def test_an_override_that_begins_during_a_restart_goes_back_to_running(world):
+    manifest = office(world)
+    halfway_through_a_restart(world, manifest)
+    world.stop(**{"for": "1h"})
+    assert not running_at(world, "2027-01-04 12:55")
+    assert running_at(world, "2027-01-04 13:10")
+
+
+def test_a_restart_does_not_undo_a_stop_that_falls_into_it(world):
+    manifest = office(world)
+    world.run_to("2027-01-04 18:59:55")
+    halfway_through_a_restart(world, manifest)
+    assert not running_at(world, "2027-01-04 19:10")
+    assert world.vm("web").machine_type.endswith("e2-medium")
+
+
+def test_an_override_goes_back_to_a_command_that_it_overtook(world):
+    office(world)
+    world.command("pause")
+    world.stop()
+    world.start(**{"for": "1h"})
+    world.command("resume")
+    assert running_at(world, "2027-01-04 12:55")
+    assert not running_at(world, "2027-01-04 13:10")
+
+
+def test_a_command_from_before_a_boundary_that_arrives_in_a_pause_has_ended(world):
+    office(world)
+    world.run_to("2027-01-04 19:05")
+    world.command("pause")
+    take_message(world.engine, Message("late", at("2027-01-04 18:59"), b'{"action": "start", "stack": "shop"}', {}))
+    world.settle()
+    world.command("resume")
+    assert world.vms() == {"web": "TERMINATED"}

@@ -222,3 +222,14 @@ def test_among_commands_without_a_stack_the_latest_wins(world):
     tell(world, "start", label="env=dev", zone=ZONE)
     tell(world, "stop", age=600, label="env=dev")
     assert on(world) == ["a"]
+
+
+def test_a_scheduled_start_wakes_a_match_that_an_override_stopped_in_the_boundarys_place(world):
+    world.add_vms("a", **DEV)
+    world.run_to("2027-01-04 12:00")
+    world.apply({"schedule": OFFICE_HOURS} | stack(dev=SELECTOR))
+    world.run_until(lambda: any(r.parent and r.power == "off" for r in world.engine.state.records.find()), 9 * 3600)
+    world.stop(**{"for": "1h"})
+    assert on(world) == []
+    world.run_to("2027-01-05 08:05")
+    assert on(world) == ["a"]

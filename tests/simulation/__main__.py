@@ -1,12 +1,16 @@
-"""`python -m tests.simulation COUNT [FIRST]` runs that many seeds on every core, or replays one."""
+"""`python -m tests.simulation COUNT [FIRST]` runs that many seeds of each storm on every core, or replays one."""
 
 import logging
 import multiprocessing
 import sys
 import time
 
-from tests.simulation.seeded import simulate
+from tests.simulation import scheduled, seeded
 from tests.simulation.witness import Violation
+
+
+def simulate(seed):
+    return seeded.simulate(seed), scheduled.simulate(seed)
 
 
 def attempt(seed):
@@ -20,7 +24,7 @@ def attempt(seed):
 def main(count, first=0):
     logging.disable(logging.WARNING)
     if count == 1:
-        print(simulate(first))
+        print(*simulate(first))
         return 0
     began, failures = time.monotonic(), 0
     with multiprocessing.Pool() as pool:

@@ -84,7 +84,7 @@ class Rig:
         self.sandbox = Sandbox(op_seconds=op_seconds, clock=self.clock)
         self.outside = Outside(self.sandbox)
         self.store = SqliteStore(None)
-        self.witness = witness(self.outside)
+        self.witness = witness(self.outside, self.clock)
         self.faults = Calm()
         self.events, self.writes, self.effects, self.dead = [], [], [], set()
         self.trace = hashlib.sha256()
@@ -199,7 +199,7 @@ class Rig:
         seen_at, earlier = self._listings.get(target, (0, None))
         reply = earlier if fault == "stale" and self.clock.now - seen_at < 10 else None
         reply = reply or (None if fault == "late" else land())
-        if fault == "torn" and reply[0] == 200 and operation in ("instances", "rrsets"):
+        if fault == "torn" and reply[0] == 200 and operation in ("instances", "rrsets") and "aggregated" not in target:
             page = json.loads(reply[1])
             reply = (
                 200,

@@ -56,9 +56,11 @@ class Storm(Calm):
 
 
 class Run:
+    witness = Witness
+
     def __init__(self, seed):
         self.random = Random(seed)
-        self.rig = Rig(seed, Witness)
+        self.rig = Rig(seed, self.witness)
         self.author = Author(self.random)
         self.number = 0
         self.commanded = False
@@ -136,11 +138,14 @@ class Run:
         rig.run_until(rig.at_rest)
         require(not rig.troubles(), f"it did not converge: {rig.troubles()}")
         check(rig.outside, self.manifest, command, unsure)
-        answered = {event["request_id"] for event in rig.events if event["type"] in ("settled", "rejected")}
-        require(answered >= {str(n + 1) for n in range(self.number)}, "a request was never answered")
+        self.check_all_were_answered()
         rig.writes.clear()
         self.see_through(self.send("apply", manifest=self.manifest))
         require(not rig.writes, f"it goes on writing: {rig.writes}")
+
+    def check_all_were_answered(self):
+        answered = {event["request_id"] for event in self.rig.events if event["type"] in ("settled", "rejected")}
+        require(answered >= {str(n + 1) for n in range(self.number)}, "a request was never answered")
 
     def tear_down(self):
         self.see_through(self.send("destroy", stack="shop"))

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.simulation import scheduled
 from tests.simulation.outside import address_of
 from tests.simulation.rig import Rig
 from tests.simulation.seeded import Run, simulate
@@ -19,12 +20,20 @@ def test_the_invariants_hold(first, subtests):
             assert simulate(seed)
 
 
+@pytest.mark.parametrize("first", range(0, 100, 10))
+def test_power_follows_the_timeline(first, subtests):
+    for seed in range(first, first + 10):
+        with subtests.test(seed=seed):
+            assert scheduled.simulate(seed)
+
+
 def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation", "1", "7"]
     other = subprocess.run(
         command, cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": "1"}, capture_output=True, text=True, check=True
     )
-    assert other.stdout.strip() == simulate(7) != simulate(8)
+    assert other.stdout.split() == [simulate(7), scheduled.simulate(7)]
+    assert simulate(7) != simulate(8)
 
 
 def picture(outside):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.simulation.seeded import simulate
+from tests.simulation import scheduled, seeded
 from tests.simulation.witness import Violation
 
 # The function, the text in it, what takes its place, and a seed to try first.
@@ -61,6 +61,13 @@ GUARDS = {
     ),
     "the sweep": ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass", 1),
 }
+CALENDAR_GUARDS = {
+    "a pause stops writes": ("engine.requests:set_paused", 'request.action == "pause"', "False", 0),
+    "an extension counts": ("engine.requests:extend", " + length", "", 0),
+    "an override ends": ("engine.calendar:_in_force", "command.until > now", "True", 0),
+    "a restart follows the power goal": ("engine.progress:_power_seen", "and situation.want)", ")", 737),
+    "an override returns to a restart's power": ("engine.progress:_power_seen", "or record.restore or", "or", 291),
+}
 
 
 @contextmanager
@@ -80,7 +87,7 @@ def without(path, old, new):
         function.__code__ = original
 
 
-def first_failing(seeds):
+def first_failing(simulate, seeds):
     for seed in seeds:
         try:
             simulate(seed)
@@ -89,10 +96,11 @@ def first_failing(seeds):
     return None
 
 
-@pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.parametrize("guard", GUARDS | CALENDAR_GUARDS)
 def test_the_simulation_notices(guard):
-    *change, hint = GUARDS[guard]
+    *change, hint = (GUARDS | CALENDAR_GUARDS)[guard]
+    simulate = seeded.simulate if guard in GUARDS else scheduled.simulate
     with without(*change):
-        seed = first_failing([hint, *range(1000)])
+        seed = first_failing(simulate, [hint, *range(1000)])
     assert seed is not None
-    assert first_failing([seed]) is None
+    assert first_failing(simulate, [seed]) is None

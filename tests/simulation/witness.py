@@ -29,8 +29,9 @@ def family(name):
 
 
 class Witness:
-    def __init__(self, outside):
+    def __init__(self, outside, clock):
         self.outside = outside
+        self.now = clock
         self.revision = 0
         """The highest that a function has acknowledged."""
         self.released = set()

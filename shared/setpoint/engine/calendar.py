@@ -1,7 +1,8 @@
 """What the passing of time asks of a stack: boundaries, the end of overrides, and expiry. Pure."""
 
 from setpoint.engine import events, requests
-from setpoint.model.stacks import Request, Stack
+from setpoint.model.schedule import Boundary
+from setpoint.model.stacks import PowerCommand, Request, Stack, Timetable
 from setpoint.model.times import iso
 from setpoint.model.values import replace
 
@@ -9,7 +10,8 @@ from setpoint.model.values import replace
 def advance(stack: Stack, now: float) -> Stack:
     """However long nothing ran, this is one run, towards where things should stand now."""
     if stack.paused:
-        return stack
+        # Time stands still, but a command that arrives late may be older than a boundary that has passed.
+        return replace(stack, commands=_in_force(stack.commands, _last_boundary(stack.timetables), now=0))
     expiry = stack.expiry
     if expiry and expiry.at <= now:
         request = Request("destroy", "expiry", expiry.at)
@@ -19,12 +21,8 @@ def advance(stack: Stack, now: float) -> Stack:
         warning = events.event("expiring", stack.name, None, now, expires_at=iso(expiry.at))
         stack = replace(stack, expiry=replace(expiry, warn_at=None), outbox=(*stack.outbox, warning))
     timetables = {name: timetable.caught_up(now) for name, timetable in stack.timetables.items()}
-    boundary = max(filter(None, (timetable.passed for timetable in timetables.values())), default=None)
-    commands = tuple(
-        command
-        for command in stack.commands
-        if (command.until > now if command.until else boundary is None or boundary.at <= command.request.at)
-    )
+    boundary = _last_boundary(timetables)
+    commands = _in_force(stack.commands, boundary, now)
     if boundary and timetables != stack.timetables:
         request = Request("start" if boundary.power == "on" else "stop", "schedule", boundary.at)
     elif commands != stack.commands:
@@ -33,6 +31,18 @@ def advance(stack: Stack, now: float) -> Stack:
         return stack
     stack = replace(stack, timetables=timetables, commands=commands)
     return requests.owing_result(requests.next_run(stack, request, now), request)
+
+
+def _last_boundary(timetables: dict[str, Timetable]) -> Boundary | None:
+    return max(filter(None, (timetable.passed for timetable in timetables.values())), default=None)
+
+
+def _in_force(commands: tuple[PowerCommand, ...], boundary: Boundary | None, now: float) -> tuple[PowerCommand, ...]:
+    return tuple(
+        command
+        for command in commands
+        if (command.until > now if command.until else boundary is None or boundary.at <= command.request.at)
+    )
 
 
 def next_moment(stack: Stack) -> float | None:

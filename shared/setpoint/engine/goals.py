@@ -34,7 +34,9 @@ class PowerRules:
         if command := self.command_for(record):
             if command.until:
                 return _with(record, command.power, "override", record.pending, command.request.at)
-            return _with(record, command.power, "command", None, command.request.at)
+            # An override that displaces it returns to this power, whether or not it was ever reached.
+            record = replace(record, scheduled=False)
+            return _with(record, command.power, "command", command.power, command.request.at)
         if entry.state in _HELD:
             unchanged = (record.power, record.rule) == (_HELD[entry.state], "state")
             return _with(

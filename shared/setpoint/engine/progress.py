@@ -116,9 +116,14 @@ def looked(situation: Situation, decision: Decision | None, power: bool, now: fl
 def _power_seen(situation: Situation, record: Record, observed: Observed, at_power: bool) -> Record:
     running = observed.power == "on" or (observed.interrupted and record.aim == "on")
     if record.rule == "override":
-        record = replace(record, pending=record.pending or ("on" if running else "off"))
+        record = replace(record, pending=record.pending or record.restore or ("on" if running else "off"))
+        if record.parent and record.scheduled and running:
+            # The override has come between a boundary and its write.
+            record = replace(record, slept=record.pending == "off")
     elif record.parent and record.rule != "return" and running:
         record = replace(record, slept=record.power == "off")
+    # A one-off may be over before the restart is, which must not then undo it.
+    record = replace(record, restore=record.restore and situation.want)
     if not at_power:
         return record
     if situation.want:

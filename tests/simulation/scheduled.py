@@ -1,0 +1,116 @@
+"""One seeded run of a scheduled stack: boundaries, overrides, pauses, restarts and expiry in a storm of faults."""
+
+from copy import deepcopy
+from datetime import UTC, datetime
+
+from tests.simulation.rig import Calm
+from tests.simulation.seeded import Run, Storm
+from tests.simulation.stories import CLUSTER, ENVIRONMENT, HEAD, check
+from tests.simulation.timeline import HOUR, LAG, Command, TimelineWitness
+from tests.simulation.wire import wired
+from tests.simulation.witness import require
+from tests.support.manifests import DOMAIN, record, vm
+
+_SCHEDULE = {"timezone": "UTC", "start": "0 */2 * * *", "stop": "0 1-23/2 * * *"}
+_SELECTOR = {"kind": "gce_selector", "labels": {"env": "dev"}}
+
+
+class ScheduledRun(Run):
+    witness = TimelineWitness
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        random = self.random
+        self.timeline = self.rig.witness.timeline
+        self.machines = {"a": vm(), "b": vm(depends_on=["a"] if random.random() < 0.5 else [])}
+        extras = {"theirs": (0.5, _SELECTOR), "apps": (0.1, CLUSTER), "analytics": (0.1, ENVIRONMENT)}
+        self.machines |= {key: body for key, (chance, body) in extras.items() if random.random() < chance}
+        self.life = random.choice([2.1, 3, 4]) * HOUR
+        self.schedule = _SCHEDULE | {"enforce": random.random() < 0.2}
+        self.paused = False
+
+    def apply(self):
+        names = {"domain": DOMAIN, "www": record("${{ a.public_ip }}", "${{ b.public_ip }}")}
+        top = {"schedule": self.schedule, "expires_after": f"{self.life:g}s", "allow": ["restart"]}
+        self.manifest = HEAD | top | {"resources": deepcopy(self.machines) | names}
+        return self.send("apply", manifest=self.manifest)
+
+    def move(self):
+        random, now, timeline = self.random, self.rig.clock(), self.timeline
+        if now > timeline.deadline - LAG:
+            return  # Whether it came in time would be a matter of chance.
+        choice = random.choice(["start", "stop"] * 3 + ["edit"] * 2 + ["pause", "extend"] + ["pause"] * 3 * self.paused)
+        if choice == "edit":
+            self.machines[random.choice("ab")]["machine_type"] = random.choice(["e2-small", "e2-medium", "e2-micro"])
+            timeline.edits.append(now)
+            self.apply()
+        elif choice == "pause":
+            self.toggle_pause()
+        elif choice == "extend":
+            timeline.deadline += 600
+            self.send("extend", stack="shop", **{"for": "10m"})
+        else:
+            self.command(choice, now)
+
+    def toggle_pause(self):
+        self.paused = not self.paused
+        self.send("pause" if self.paused else "resume", stack="shop")
+
+    def command(self, power, now):
+        only = self.random.choice([None, None, *self.machines])
+        length = self.random.choice([None, 400, 1800, 4000])
+        until = round(now + length) if length else None
+        self.timeline.commands.append(Command(now, power, only, until))
+        keys = {"only": only and [only], "until": until and datetime.fromtimestamp(until, UTC).isoformat()}
+        self.send(power, stack="shop", **{name: value for name, value in keys.items() if value})
+
+    def begin(self):
+        self.rig.outside.add_vm("theirs", _SELECTOR["labels"])
+        self.rig.run_for(3)
+        self.timeline.deadline = self.rig.clock() + self.life
+        self.see_through(self.apply())
+
+    def storm_around(self, boundary):
+        """Moves come in a burst, so that they meet each other's work and the boundary's."""
+        rig, random = self.rig, self.random
+        rig.faults = Storm(random)
+        moment = boundary + random.choice([-1000, -90, -10, -1, 1, 5, 30, 300])
+        for _ in range(random.randint(0, 4)):
+            rig.after(moment - rig.clock(), self.move)
+            moment += random.choice([0.5, 2, 5, 15, 90, 200])
+        rig.run_for(boundary + 1000 - rig.clock())
+        if self.paused and random.random() < 0.7:
+            self.toggle_pause()
+            rig.run_for(60)
+        rig.faults = Calm()
+        rig.run_for(LAG)
+
+    def check_power(self):
+        rig = self.rig
+        rig.run_until(rig.at_rest)
+        require(not rig.troubles(), f"it did not converge: {rig.troubles()}")
+        check(rig.outside, self.manifest)
+        for key, body in self.machines.items():
+            powers = self.timeline.lately(key, rig.clock())
+            check(rig.outside, {"resources": {key: body}}, powers.pop() if len(powers) == 1 else None)
+
+    def expire(self):
+        rig = self.rig
+        if self.paused:
+            self.toggle_pause()
+        rig.run_for(max(self.timeline.deadline - rig.clock(), 0) + LAG)
+        rig.run_until(rig.at_rest)
+        self.check_nothing_is_left()
+        self.check_all_were_answered()
+
+
+def simulate(seed):
+    run = ScheduledRun(seed)
+    with wired(run.rig):
+        run.begin()
+        for hour in (1, 2, 3):
+            run.storm_around(run.timeline.origin + hour * HOUR)
+            if not run.paused and run.rig.clock() < run.timeline.deadline - LAG:
+                run.check_power()
+        run.expire()
+    return run.rig.trace.hexdigest()

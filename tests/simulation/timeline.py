@@ -1,0 +1,83 @@
+"""What power the requests ask for at each moment, worked out from the user docs and with none of the engine's code."""
+
+from dataclasses import dataclass
+
+from tests.simulation.witness import Witness, require
+
+HOUR = 3600
+LAG = 900
+"""How far faults may keep the engine behind the clock."""
+
+
+@dataclass(frozen=True)
+class Command:
+    at: float
+    power: str
+    only: str | None
+    until: float | None
+
+
+class Timeline:
+    """The stack stops at each odd hour after `origin`, and starts at each even one."""
+
+    def __init__(self, origin):
+        self.origin = origin
+        self.commands = []
+        self.edits = []
+        self.deadline = float("inf")
+
+    def powers(self, key, moment, heard):
+        """Given the commands up to `heard`. Two, where one may have been overtaken before it reached the resource."""
+        hours = int((moment - self.origin) // HOUR)
+        boundary, scheduled = self.origin + hours * HOUR, "stop" if hours % 2 else "start"
+        commands = [each for each in self.commands if each.at <= heard and each.only in (None, key)]
+        for only in (key, None):
+            whole = max((each.at for each in commands if each.only is None), default=0)
+            last = next((each for each in reversed(commands) if each.only == only and each.at >= whole), None)
+            if last and (moment < last.until if last.until else last.at > boundary):
+                return {last.power}
+        return {scheduled} | {each.power for each in commands if each.at > boundary and not each.until}
+
+    def lately(self, key, moment):
+        changes = [each.at for each in self.commands] + [each.until for each in self.commands if each.until]
+        moments = [moment, max(moment - LAG, self.origin), *(at for at in changes if moment - LAG <= at <= moment)]
+        return set().union(*(self.powers(key, at, heard) for at in moments for heard in moments if heard <= at))
+
+
+class TimelineWitness(Witness):
+    def __init__(self, outside, clock):
+        super().__init__(outside, clock)
+        self.timeline = Timeline(self.now() // HOUR * HOUR)
+        self.paused_since = None
+        self._pauses = []
+
+    def delivering(self, body, at_rest):
+        super().delivering(body, at_rest)
+        if body["action"] == "resume":
+            self._pauses.append(body["by"])
+            self.paused_since = None
+
+    def admitted(self, body):
+        super().admitted(body)
+        if body["action"] == "pause" and body["by"] > max(self._pauses, default=""):
+            self.paused_since = self.paused_since or self.now()
+
+    def writing(self, method, target, body, revision_at_start):
+        # A step that had checked the stack before the pause must send within a call's timeout.
+        require(self.now() < (self.paused_since or float("inf")) + 30, f"{method} {target} was sent during a pause")
+        super().writing(method, target, body, revision_at_start)
+
+    def _vm(self, name, verb, target, body):
+        if verb == "start":
+            self._moved(name, "start")
+        super()._vm(name, verb, target, body)
+
+    def _stopped(self, name, ours):
+        if not (name in "ab" and self.timeline.edits):
+            self._moved(name, "stop")
+
+    def _moved(self, name, power):
+        require(power in self.timeline.lately(name, self.now()), f"nothing asked for a {power} of {name}")
+
+    def _deleted(self, name, ours):
+        require(ours and self.now() >= self.timeline.deadline, f"{name} was deleted before the stack expired")
