@@ -52,7 +52,7 @@ SCALES = {
         growth=(1_000, 10_000),
         hosted=500,
         per_minute=120,
-        repeats=3,
+        repeats=15,
     ),
     "small": Scale(
         cases={"standard": Case(1), "short": Case(0.37), "latency": Case(1, 0.05)},
