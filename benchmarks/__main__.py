@@ -43,7 +43,7 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--scale", choices=SCALES, default="full", help="small tries the harness, and saves nothing")
-    parser.add_argument("--report", action="store_true", help="only render docs/performance.* from the saved results")
+    parser.add_argument("--report", action="store_true", help="only render the saved results into docs/")
     options = parser.parse_args()
     if options.report and options.rows:
         parser.error("--report measures nothing, so it takes no rows")

@@ -38,11 +38,10 @@ def render(figures: Json) -> str:
     y = _MARGIN + 14
     for title, bars in _PANELS.items():
         # A row may give its size once, for all its runs.
-        runs = {label: figures[row] | figures[row][key] for label, row, key in bars if row in figures}
-        if runs:
-            parts += _panel(title.format_map(next(iter(runs.values()))), runs, y)
-            y += _LINE * (len(runs) + 1) + 16
-    note = "Whole processes, on a simulated cloud. Shorter is better." if parts else "Not measured yet."
+        runs = {label: figures[row] | figures[row][key] for label, row, key in bars}
+        parts += _panel(title.format_map(next(iter(runs.values()))), runs, y)
+        y += _LINE * (len(runs) + 1) + 16
+    note = "Whole processes, on a simulated cloud. Shorter is better."
     height = y + _MARGIN
     return "\n".join(
         [

@@ -1,9 +1,10 @@
-"""Renders the saved results into docs/performance.md and its chart."""
+"""Renders the saved results into docs/performance.md, its chart, and the bill in docs/operating.md."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
-from benchmarks import chart, targets
-from benchmarks.common import ROOT, ROWS, Json
+from benchmarks import bill, chart, targets
+from benchmarks.common import ROOT, Json
 
 _PAGE = ROOT / "docs/performance.md"
 _BEGIN, _END = "<!-- results: written by `python -m benchmarks --report` -->", "<!-- end of results -->"
@@ -11,17 +12,15 @@ _VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 
 def write(results: Json) -> None:
-    before, rest = _PAGE.read_text().split(_BEGIN)
-    _, after = rest.split(_END)
-    _PAGE.write_text(f"{before}{_BEGIN}\n\n{section(results)}\n\n{_END}{after}")
+    _fill(_PAGE, f"{_table(results)}\n\n{_provenance(results)}")
+    _fill(ROOT / "docs/operating.md", bill.table(results["hosted"]["figures"]))
     _PAGE.with_suffix(".svg").write_text(chart.render(_figures(results)))
 
 
-def section(results: Json) -> str:
-    parts = [_table(results), _provenance(results)] if results else []
-    if missing := [f"`{row}`" for row in ROWS if row not in results]:
-        parts.append(f"Not measured yet: {', '.join(missing)}.")
-    return "\n\n".join(parts)
+def _fill(page: Path, text: str) -> None:
+    before, rest = page.read_text().split(_BEGIN)
+    _, after = rest.split(_END)
+    page.write_text(f"{before}{_BEGIN}\n\n{text}\n\n{_END}{after}")
 
 
 def _figures(results: Json) -> Json:

@@ -23,11 +23,8 @@ Lines = Iterator[Line]
 
 
 def lines(figures: Json) -> Lines:
-    """Leaves out what has not been measured."""
     for judge in _JUDGES:
-        rows = signature(judge).parameters
-        if rows.keys() <= figures.keys():
-            yield from judge(*(figures[row] for row in rows))
+        yield from judge(*(figures[row] for row in signature(judge).parameters))
 
 
 def _case(run: Json) -> str:
@@ -147,8 +144,6 @@ def _hosted(hosted: Json) -> Lines:
     }.items():
         counts = (f"{item} {round(used[item], 1):g}" for item in ("invocations", "reads", "writes", "tasks"))
         yield Line(work, "", ", ".join(counts))
-    yield Line("Estimated monthly bill, idle", "", f"${bill.idle(hosted):.2f}")
-    yield Line(f"Estimated monthly bill, {bill.SCHEDULED:,} scheduled VMs", "", f"${bill.scheduled(hosted):.2f}")
 
 
 _JUDGES: tuple[Callable[..., Lines], ...] = (
