@@ -51,6 +51,16 @@ def test_a_retired_feature_may_be_declared_off():
     ("options", "option", "words"),
     [
         ({"node_config": {"machine_typ": "x"}}, "node_config.machine_typ", "did you mean `machine_type`"),
+        (
+            {
+                "master_authorized_networks_config": {"enabled": True},
+                "control_plane_endpoints_config": {
+                    "ip_endpoints_config": {"authorized_networks_config": {"enabled": False}}
+                },
+            },
+            "master_authorized_networks_config",
+            "are one setting; keep one",
+        ),
         ({"release_chanel": {}}, "release_chanel", "did you mean `release_channel`"),
         ({"release_channel": {"channel": "fast"}}, "release_channel.channel", "RAPID, REGULAR"),
         ({"release_channel": "rapid"}, "release_channel", "expected a mapping"),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from setpoint.kinds.gke import live, schema
+from setpoint.kinds.gke import live, rules, schema
 from setpoint.kinds.google_options import users_labels
 from setpoint.model.kind import Export, Json
 from setpoint.model.references import dig
@@ -21,7 +21,7 @@ _NOT_KEPT = {
         "subnetwork_name",
     ),
 }
-_SUPERSEDED = {
+_SUPERSEDED = rules.RESPELLED | {
     "cluster_ipv4_cidr": "ip_allocation_policy.cluster_ipv4_cidr_block",
     "logging_service": "logging_config",
     "monitoring_service": "monitoring_config",
@@ -32,12 +32,9 @@ _SUPERSEDED = {
 def export(cluster: Json) -> Export:
     notes: list[str] = []
     options = {name: cluster[name] for name in ("name", "project", "location")}
-    options |= _settings(schema.CLUSTER, cluster, (), notes)
-    for older, newer in _SUPERSEDED.items():
-        if dig(options, newer):
-            options.pop(older, None)
+    options |= _settings(schema.CLUSTER, cluster, cluster, (), notes)
     if live.is_dormant(cluster):
-        notes.append("Left out: node counts, since it is asleep")
+        notes.append("Left out: node counts and autoscaling, since it is asleep")
     pools = [] if live.is_autopilot(cluster) else [_pool(cluster, pool, notes) for pool in live.pools(cluster).values()]
     if any(pools):
         options["node_pools"] = [pool for pool in pools if pool]
@@ -56,19 +53,24 @@ def _pool(cluster: Json, pool: Json, notes: list[str]) -> Json | None:
             settings["node_count"] = live.size(pool)
         else:
             notes.append(f"Left out: the node count of the pool {name}, which is not one number")
-    return settings | _settings(schema.POOL, pool, ("node_pools", name), notes)
+    settings |= _settings(schema.POOL, cluster, pool, ("node_pools", name), notes)
+    if set(pool.get("locations", ())) == set(cluster.get("locations", ())):
+        settings.pop("locations", None)  # Then it follows an edit of the cluster's.
+    return settings
 
 
-def _settings(message: schema.Message, values: Json, path: tuple[str, ...], notes: list[str]) -> Json:
+def _settings(message: schema.Message, cluster: Json, values: Json, path: tuple[str, ...], notes: list[str]) -> Json:
     hidden = {*schema.output_only(message), *_NOT_KEPT.get(message.name, ())}
     kept = {}
     for name, field in schema.fields(message).items():
         if name in hidden or name not in values:
             continue
         here = (*path, name)
+        if (newer := _SUPERSEDED.get(".".join(here))) and dig(cluster, newer) not in (None, "", {}):
+            continue
         value: Any = values[name]
         if schema.is_single_block(field):
-            value = _settings(field.message_type, value, here, notes)
+            value = _settings(field.message_type, cluster, value, here, notes)
         elif schema.masked(value, here) != value:
             notes.append(f"Left out: {'.'.join(here)}, which may hold secrets")
             continue

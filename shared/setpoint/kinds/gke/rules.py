@@ -14,6 +14,15 @@ NAME = r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?"
 NAME_RULE = "use at most 40 lowercase letters, digits and hyphens, with a letter first and no hyphen last"
 PER_ZONE = ("min_node_count", "max_node_count")
 IN_TOTAL = ("total_min_node_count", "total_max_node_count")
+_ENDPOINTS = "control_plane_endpoints_config.ip_endpoints_config"
+RESPELLED = {
+    "master_authorized_networks_config": f"{_ENDPOINTS}.authorized_networks_config",
+    "private_cluster_config.enable_private_endpoint": f"{_ENDPOINTS}.enable_public_endpoint",
+    "private_cluster_config.enable_private_nodes": "network_config.default_enable_private_nodes",
+    "private_cluster_config.master_global_access_config": f"{_ENDPOINTS}.global_access",
+    "private_cluster_config.private_endpoint_subnetwork": f"{_ENDPOINTS}.private_endpoint_subnetwork",
+}
+"""Settings with an older field and a newer one. GKE reports both, and takes only one."""
 
 _POLICY = "ip_allocation_policy"
 _BLOCKS = ("cluster_ipv4_cidr_block", "services_ipv4_cidr_block", "node_ipv4_cidr_block")
@@ -29,6 +38,9 @@ _VERSION_RULE = "expected a version such as 1.33, 1.33.2 or 1.33.2-gke.100, or `
 def problems(settings: Json) -> Iterator[Problem]:
     yield from _ip_policy(settings)
     yield from _ranges(settings)
+    for older, newer in RESPELLED.items():
+        if dig(settings, older) is not None and dig(settings, newer) is not None:
+            yield Problem(f"this and `{newer}` are one setting; keep one", tuple(older.split(".")))
     yield from _node_config(settings.get("node_config", {}), ("node_config",))
     if not versions.is_valid(settings.get("initial_cluster_version", "")):
         yield Problem(_VERSION_RULE, ("initial_cluster_version",))
