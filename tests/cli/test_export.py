@@ -9,6 +9,7 @@ from setpoint.model.errors import BadInput, SetpointError
 from tests.kinds.cdp.manifests import CLOUDS, full
 from tests.kinds.dns.cloud import POLICY, make_zone, put
 from tests.kinds.gke.cloud import PROVISIONING, REGION, Gke
+from tests.support.manifests import record, stack
 from tests.support.world import MANAGED_ZONE, PROJECT, ZONE, World
 
 SECRET = "hunter2"
@@ -137,6 +138,41 @@ def test_clusters_of_every_location(world, export):
     assert [pool.get("node_count") for pool in clusters["apps-2"]["node_pools"]] == [2, None]
     assert "node_count" not in clusters["asleep"]["node_pools"][0]
     assert "# Left out: node_pools.web.config.metadata, which may hold secrets" in text
+
+
+def test_an_edit_of_an_exported_cluster_is_undone_by_nothing_else_in_the_file(world, export):
+    allowed = {"enabled": True, "cidr_blocks": [{"cidr_block": "10.0.0.0/8"}]}
+    private = {"enable_private_nodes": True, "master_global_access_config": {"enabled": True}}
+    Gke(world).create(
+        master_authorized_networks_config=allowed,
+        private_cluster_config=private,
+        ip_allocation_policy={"use_ip_aliases": True},
+    )
+    world.finish_operations()
+    text, _ = export("gke_cluster", *IN_PROJECT)
+    assert world.apply(text).ok
+    zones = [ZONE, "europe-west1-c"]
+    edited = yaml.safe_load(text.replace("10.0.0.0/8", "192.168.0.0/16", 1))
+    edited["resources"]["apps"]["locations"] = zones
+    assert world.apply(edited).ok
+    cluster = Gke(world).client.get_cluster(name=f"projects/{PROJECT}/locations/{ZONE}/clusters/apps")
+    assert cluster.master_authorized_networks_config.cidr_blocks[0].cidr_block == "192.168.0.0/16"
+    assert (list(cluster.node_pools[0].locations), len(world.writes())) == (zones, 2)
+
+
+def test_a_region_stands_for_its_zones(world, export):
+    world.add_vms("here")
+    world.add_vms("there", zone="us-east1-b")
+    assert list(export("gce_instance", *IN_PROJECT, "--location", "europe-west1")[1]) == ["here"]
+
+
+def test_a_name_is_found_as_a_manifest_spells_it_and_a_zones_own_records_are_not_enough(world, run):
+    make_zone(world)
+    in_zone = ("dns_record_set", *IN_PROJECT, "--managed-zone", MANAGED_ZONE)
+    with pytest.raises(SetpointError, match=r"nothing to export: .*the zone's own NS"):
+        run(*in_zone)
+    assert world.apply(stack(books=record("192.0.2.1", name="bücher.example.com"))).ok
+    assert "xn--bcher-kva" in run(*in_zone, "--name", "Bücher.example.com")
 
 
 def test_environments_on_each_cloud(world, export):

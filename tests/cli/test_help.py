@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import tomllib
@@ -52,7 +53,13 @@ def test_completion_offers_commands_kinds_stacks_and_keys_without_a_call(cli, sa
     assert offered("export dns") == ["dns_managed_zone", "dns_record_set"]
     assert offered("stop f") == offered("status ") == ["first"]
     assert offered("explain first.") == ["first.hello"]
+    assert offered("stop first --only ") == offered("stop first --only h") == ["hello"]
     assert sandbox.calls == []
+
+
+def test_a_mistake_in_the_arguments_is_a_json_document_too(cli):
+    result = cli.run("stop", "shop", "--bogus", "--json", status=2)
+    assert "--bogus" in json.loads(result.stdout)["errors"][0]["message"]
 
 
 @pytest.mark.parametrize("state", ["firestore://acme-dev", "http://127.0.0.1", "junk.db"])

@@ -233,3 +233,12 @@ def test_a_scheduled_start_wakes_a_match_that_an_override_stopped_in_the_boundar
     assert on(world) == []
     world.run_to("2027-01-05 08:05")
     assert on(world) == ["a"]
+
+
+def test_a_plan_says_when_a_vm_would_leave_another_stacks_selector(world):
+    world.add_vms("a", **DEV)
+    world.add_vms("b")
+    world.apply({"stack": "nights"} | stack(dev=SELECTOR))
+    plan = world.plan(stack(a=vm(), b=vm()))
+    assert plan["a"].steps == ("adopt as it is", "the selector of the stack `nights` no longer starts and stops it")
+    assert plan["b"].steps == ("adopt as it is",)

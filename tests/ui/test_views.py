@@ -162,3 +162,18 @@ def test_work_that_no_engine_takes_up_is_overdue(world, client):
     assert view(client)["overdue_since"] is None
     world.clock.sleep(600)
     assert view(client)["overdue_since"]
+
+
+def test_the_next_boundary_names_its_resource_and_whether_it_is_held_back(world, client):
+    world.run_to("2027-01-04 12:00")
+    early = OFFICE_HOURS | {"stop": "0 13 * * *"}
+    world.apply({"schedule": OFFICE_HOURS} | stack(web=vm(), batch=vm(schedule=early)))
+    world.start(**{"for": "2h"})
+    assert view(client)["next"] == {"at": at("2027-01-04 13:00"), "power": "off", "only": "batch", "held": True}
+
+
+def test_the_timeline_tells_failed_from_blocked(world, client):
+    world.add_vms("differs")
+    world.apply(stack(missing={"kind": "gce_instance", "state": "started"}, differs=vm(machine_type="e2-micro")))
+    outcomes = {bar["key"]: bar["outcome"] for burst in view(client)["timeline"] for bar in burst["bars"]}
+    assert outcomes == {"missing": "failed", "differs": "blocked"}

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from typer import Context
+
 from setpoint.cli.session import Session
 from setpoint.engine.engine import Engine
 from setpoint.kinds.connection import Connection
@@ -19,12 +21,18 @@ def stacks() -> list[str]:
     return _from_state(Engine.stack_names)
 
 
+def keys(context: Context) -> list[str]:
+    # While an option still lacks its value, the parser has not handed out the arguments.
+    stack = context.params.get("stack") or next(iter(context.args), "")
+    return _from_state(lambda engine: [row.key for row in engine.report(stack).rows])
+
+
 def resources(incomplete: str) -> list[str]:
-    def keys(engine: Engine) -> list[str]:
+    def qualified(engine: Engine) -> list[str]:
         names = [name for name in engine.stack_names() if name.startswith(incomplete.partition(".")[0])]
         return [f"{name}.{row.key}" for name in names for row in engine.report(name).rows]
 
-    return _from_state(keys)
+    return _from_state(qualified)
 
 
 def _from_state(read: Callable[[Engine], list[str]]) -> list[str]:

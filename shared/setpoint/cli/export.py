@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from setpoint.model import source
-from setpoint.model.errors import BadInput, Path, Problem, Refusal
+from setpoint.model.errors import BadInput, Path, Problem, Refusal, SetpointError
 from setpoint.model.kind import Export, Json, Kind, Observed, Subject
 from setpoint.model.manifest import StackKeys
 
@@ -38,11 +38,14 @@ def manifest(kind: Kind[Any], found: Sequence[Observed], stack: str, project: st
         try:
             export = _checked(kind, observed, project, taken)
         except Refusal as refusal:
-            left_out.append(_comment(f"Left out: {observed.outputs['name']}: {refusal}"))
+            left_out.append(f"{observed.outputs['name']}: {refusal}")
         else:
             exports[_key(export.key or export.options["name"], exports)] = export
+    if not exports:
+        cause = "; ".join(left_out[:3]) or f"there is no such {kind.name}"
+        raise SetpointError(f"nothing to export: {cause}")
     top = {"stack": stack} | _shared(kind, [export.options for export in exports.values()])
-    lines = [_HEADER, *left_out, _yaml(top), "resources:" if exports else "resources: {}"]
+    lines = [_HEADER, *(_comment(f"Left out: {each}") for each in left_out), _yaml(top), "resources:"]
     for key, export in exports.items():
         said = {"name": key} | {kind.aliases.get(name, name): top[name] for name in kind.inherits if name in top}
         options = {name: value for name, value in export.options.items() if name not in said or said[name] != value}

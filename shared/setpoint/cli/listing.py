@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
 from setpoint.cli import render
@@ -11,6 +12,8 @@ from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Observed, Selector
 from setpoint.model.options import suggestion
 from setpoint.runtime.reading import patiently
+
+_REGION = r"[a-z]+-[a-z]+[0-9]+"
 
 
 def existing(registry: Registry, name: str, options: Mapping[str, str | None]) -> list[Json]:
@@ -32,9 +35,11 @@ def observations(registry: Registry, name: str, options: Mapping[str, str | None
         if given is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", given):
             raise BadInput(f"{flag} {given!r} is not a valid name: use lowercase letters, digits and hyphens")
     places = [options]
-    if "location" in kind.scope_options and options["location"] is None:
+    region = options["location"]
+    if "location" in kind.scope_options and (region is None or re.fullmatch(_REGION, region)):
         locations = patiently(lambda: sorted(registry.api(name).locations(str(options["project"]))))
-        places = [{**options, "location": location} for location in locations]
+        within = (each for each in locations if region in (None, each, each.rpartition("-")[0]))
+        places = [{**options, "location": location} for location in within]
     scopes = ("/".join(str(place[option]) for option in kind.scope_options) for place in places)
     listings = (patiently(partial(registry.api(name).read_all, scope)) for scope in scopes)
     return [kind.observe(found[key], {}) for found in listings for key in sorted(found)]
@@ -44,6 +49,11 @@ def narrowed(resources: list[Observed], filters: Mapping[str, str | None]) -> li
     def plain(value: object) -> str:
         return str(value).lower().rstrip(".")
 
+    if not (filters["name"] or "").isascii():
+        from setpoint.kinds.dns.names import absolute
+
+        with suppress(ValueError):  # Then nothing has that name.
+            filters = {**filters, "name": absolute(str(filters["name"]))}
     wanted = {output: plain(value) for output, value in filters.items() if value is not None}
     return [r for r in resources if all(plain(r.outputs.get(output)) == value for output, value in wanted.items())]
 

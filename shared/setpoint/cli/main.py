@@ -40,10 +40,14 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Wait = Annotated[bool, Option(help="Wait for the operations to end.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Then power goes back. Such as 08:00 or 2027-01-04T08:00.")]
 For = Annotated[str | None, Option("--for", metavar="DURATION", help="Then power goes back. Such as 2h.")]
-Only = Annotated[list[str] | None, Option(metavar="KEY", help="Just this resource. May be repeated.")]
+Only = Annotated[
+    list[str] | None, Option(metavar="KEY", help="Just this resource. May be repeated.", autocompletion=completion.keys)
+]
 KindName = Annotated[str, Argument(metavar="KIND", help="Such as gce_instance.", autocompletion=completion.kinds)]
 Project = Annotated[str | None, Option(help="Needed for Google's kinds.")]
-Place = Annotated[str | None, Option("--location", "--zone", help="A zone or region. The default is all of them.")]
+Place = Annotated[
+    str | None, Option("--location", "--zone", help="A zone, or a region with its zones. The default is all.")
+]
 ManagedZone = Annotated[str | None, Option(help="Needed for dns_record_set.")]
 Named = Annotated[str | None, Option(help="Only those with this name.")]
 Typed = Annotated[str | None, Option("--type", help="Only record sets of this type.")]
@@ -285,8 +289,7 @@ def export(
     found = listing.observations(
         registry, kind, {"project": project, "location": location, "managed_zone": managed_zone}
     )
-    if not (found := listing.narrowed(found, {"name": name, "type": type_})):
-        raise SetpointError(f"there is no such {kind}, so there is nothing to export")
+    found = listing.narrowed(found, {"name": name, "type": type_})
     # A manifest is UTF-8, whatever the terminal's encoding.
     typer.echo(manifest(registry.kind(kind), found, stack, project).encode(), nl=False)
 
@@ -348,13 +351,23 @@ def sandbox(
         raise BadInput(f"cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
 
 
+def _run() -> None:
+    if "--json" not in sys.argv:
+        app()
+    try:
+        sys.exit(app(standalone_mode=False))
+    except typer.TyperException as error:
+        # A mistake in the arguments is owed a JSON document like any other.
+        raise BadInput(error.format_message()) from None
+
+
 def main() -> None:
     # SDK imports and large stacks make many objects that all stay, which the default settings scan again and again.
     gc.set_threshold(50_000, 20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        _run()
     except SetpointError as error:
         problems = error.problems if isinstance(error, BadInput) else [Problem(str(error))]
         for problem in problems:

@@ -19,7 +19,7 @@ from setpoint.model import references
 from setpoint.model.errors import BadInput, CloudError, Refusal
 from setpoint.model.kind import Action, Change, Json
 from setpoint.model.manifest import Manifest
-from setpoint.model.records import Record, digest
+from setpoint.model.records import Record, digest, identity_id
 from setpoint.model.stacks import Request, Stack
 from setpoint.model.values import replace
 
@@ -81,6 +81,7 @@ class _Forecast:
     def __init__(self, engine: Engine, reader: Reader) -> None:
         self._kinds = engine.ports.registry
         self._cloud = engine.cloud
+        self._state = engine.state
         self._reader = reader
         self._records: dict[str, Record] = {}
         """As each would be once the apply is over."""
@@ -108,6 +109,16 @@ class _Forecast:
                 decision = Rest("failed", reason, decision.changes)
         except (BadInput, CloudError, Refusal) as error:
             return self._rest(record, Rest("blocked" if isinstance(error, Refusal) else "failed", str(error)))
+        row = self._outcome(situation, decision)
+        newly_declared = reading and not (record.outputs or record.parent) and record.entry.manage != "observe"
+        return replace(row, steps=(*row.steps, *self._taken_from_selectors(record))) if newly_declared else row
+
+    def _taken_from_selectors(self, record: Record) -> list[str]:
+        others = self._state.records.find(identity=identity_id(record.entry)) if record.entry.powered else []
+        stacks = {o.stack for o in others if o.parent and o.stack and o.stack != record.stack and not o.gone}
+        return [f"the selector of the stack `{name}` no longer starts and stops it" for name in sorted(stacks)]
+
+    def _outcome(self, situation: Situation, decision: Decision) -> Row:
         record = progress.looked(situation, decision, True, 0)
         if not isinstance(decision, Rest):
             return self._pending(situation, record, decision)

@@ -45,9 +45,15 @@ def bursts(records: Mapping[str, Record], lanes: Mapping[str, str], now: float) 
 def _operations(records: Mapping[str, Record], lanes: Mapping[str, str], now: float) -> Iterator[_Operation]:
     for key in lanes:
         for happening in records[key].history:
-            yield _Operation(key, happening, "done" if happening.ok else "failed")
+            yield _Operation(key, happening, _outcome(happening))
         if happening_now := under_way(records[key], now):
             yield _Operation(key, happening_now, "running")
+
+
+def _outcome(happening: Happening) -> str:
+    if happening.ok:
+        return "done"
+    return "blocked" if happening.what.startswith("blocked: ") else "failed"
 
 
 def _burst(operations: list[_Operation], lanes: Mapping[str, str]) -> Json:

@@ -10,12 +10,13 @@ from dataclasses import asdict
 from setpoint.cli import render
 from setpoint.cli.ui import graph, timeline, week
 from setpoint.cli.ui.reader import Reader, Snapshot
-from setpoint.engine.explain import explain
+from setpoint.engine.explain import explain, is_overridden
 from setpoint.engine.report import Row
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Kinds
+from setpoint.model.manifest import STACK_SCHEDULE
 from setpoint.model.records import Record
-from setpoint.model.stacks import Rejection
+from setpoint.model.stacks import Rejection, Stack
 
 _URGENCY = ("failed", "blocked", "working", "waiting", "paused", "ready", "released", "deleted")
 _TROUBLES_SHOWN = 3
@@ -84,7 +85,6 @@ class Views:
 def _summary(snapshot: Snapshot) -> Json:
     stack, rows = snapshot.stack, snapshot.report.rows
     pairs = [(row, snapshot.by_key[row.key]) for row in rows]
-    coming = min((each.next for each in stack.timetables.values() if each.next), default=None)
     due = min(filter(None, (stack.due, *(record.due for record in snapshot.records if record.busy))), default=None)
     return {
         "name": stack.name,
@@ -101,13 +101,22 @@ def _summary(snapshot: Snapshot) -> Json:
         "off": sum(_is_off(row, record) for row, record in pairs),
         "asleep": {_is_off(row, record) for row, record in pairs if _has_power(record)} == {True},
         "troubles": _troubles(rows),
-        "next": asdict(coming) if coming else None,
+        "next": _next_boundary(stack),
         "expires": stack.expiry.at if stack.expiry else None,
         "overrides": [
             {"power": each.power, "only": list(each.only), "by": each.request.by, "end": week.override_end(stack, each)}
             for each in stack.commands
         ],
     }
+
+
+def _next_boundary(stack: Stack) -> Json | None:
+    coming = [(each.next, name) for name, each in stack.timetables.items() if each.next]
+    if not coming:
+        return None
+    boundary, name = min(coming)
+    only = None if name == STACK_SCHEDULE else name
+    return asdict(boundary) | {"only": only, "held": stack.paused or is_overridden(stack, boundary.at)}
 
 
 def _timezone(snapshot: Snapshot) -> str | None:

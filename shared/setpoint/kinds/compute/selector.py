@@ -44,7 +44,7 @@ class InstanceSelector(Selector[SelectorSpec]):
     def locate(self, spec: SelectorSpec) -> Location:
         # None of `=`, `,` and `@` can occur in a label or a zone.
         labels = ",".join(f"{key}={value}" for key, value in sorted(spec.labels.items()))
-        return Location(spec.project, f"{labels}@{','.join(sorted(set(spec.zones or ())))}")
+        return Location(spec.project, f"{labels}@{','.join(sorted(set(spec.zones or ())))}".rstrip("@"))
 
     def observe(self, raw: Json, memo: Json) -> Observed:
         return Observed(raw, {"count": len(raw["found"]), "names": [name for name, _ in raw["found"][:5000]]})

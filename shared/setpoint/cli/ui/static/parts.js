@@ -110,7 +110,11 @@ export function facts(stack, now) {
     },
     stack.paused && { label: "Paused", value: "no writes", note: `until \`setpoint resume ${stack.name}\``, tone: "paused" },
     ...stack.overrides.map(override),
-    next && { label: `Next ${POWER_VERBS[next.power]}`, value: ahead(next.at, now), note: moment(next.at, timezone) },
+    next && {
+      label: `Next ${POWER_VERBS[next.power]}${next.only ? ` of ${next.only}` : ""}`,
+      value: next.held ? "held back" : ahead(next.at, now),
+      note: `${next.held ? "was set for " : ""}${moment(next.at, timezone)}`,
+    },
     expires && {
       label: "Expires",
       value: ahead(expires, now),

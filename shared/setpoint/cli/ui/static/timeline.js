@@ -27,7 +27,7 @@ export function timeline({ name, timeline: bursts, graph, timezone }) {
 
 /** A track for each outcome, so that the one failure in a group neither hides nor is hidden. */
 function tracks(burst, lane, stack) {
-  return ["done", "running", "failed"].map((outcome) => {
+  return ["done", "running", "blocked", "failed"].map((outcome) => {
     const bars = burst.bars.filter((each) => each.lane === lane && each.outcome === outcome);
     return bars.length > 0 && h("div.track", null, bars.map((each) => bar(each, burst, stack, bars.length === 1)));
   });
@@ -39,7 +39,7 @@ function bar({ began, ended, verb, outcome, count, key, what }, burst, stack, al
   const label = alone && width < NARROW ? (from + width / 2 < 0.5 ? "after" : "before") : "within";
   const others = count > 1 ? ` and ${number(count - 1)} more` : "";
   const words = `${key}${others}: ${what} (${outcome}, ${span(ended - began)})`;
-  const look = { failed: verb ? "failed" : "blocked", running: "working" }[outcome] ?? `did-${verb}`;
+  const look = { failed: "failed", blocked: "blocked", running: "working" }[outcome] ?? `did-${verb}`;
   return h("a.bar", {
       class: look,
       style: { "--from": percent(from), width: percent(width) },
@@ -49,5 +49,5 @@ function bar({ began, ended, verb, outcome, count, key, what }, burst, stack, al
       title: words,
       "aria-label": words,
     },
-    h("span", { class: label }, outcome === "failed" ? look : verb, count > 1 && ` ×${number(count)}`));
+    h("span", { class: label }, look === outcome ? outcome : verb, count > 1 && ` ×${number(count)}`));
 }
