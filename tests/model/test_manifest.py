@@ -97,6 +97,7 @@ def test_durations(text, seconds):
         (stack(domain=DOMAIN | {"state": "stopped"}), "has no power"),
         (stack(web=vm(state="absent", manage="power")), "`manage: power` forbids"),
         (stack(web=vm(timeout="soon")), "expected a duration"),
+        (stack(web=vm()) | {"expires_after": "1M"}, "months or minutes"),
         ({"expires_after": 8} | site(), "give it a unit"),
         (stack(web=vm(allow=["reboot"])), "expected 'restart' or 'replace'"),
         (stack(web="gce_instance"), "a resource is a mapping with a `kind`"),

@@ -31,6 +31,7 @@ resources:
         echo hi
 """
 TREE = yaml.safe_load(CLEAN)
+NOT_UTF_8 = "f:1: a character on this line cannot be read (control characters are not allowed); save the file as UTF-8"
 MERGED = "x-vm: &vm {kind: gce_instance, disk_size: 99}\n" + CLEAN.replace("kind: gce_instance", "<<: *vm")
 FORMS = {
     "mark": codecs.BOM_UTF8 + CLEAN.encode(),
@@ -115,6 +116,9 @@ def test_an_empty_identity_does_not_fall_back_to_another_resource(option):
         (CLEAN.replace("[http, https]", "[“http, https”]"), "f:11: curly quotes"),
         (CLEAN + "    spot: no\n", "f:17: `spot` is already on line 9"),
         (CLEAN.replace("    spot", "\tspot").encode("utf-16"), "f:9: a tab indents"),
+        (CLEAN.encode("utf-16-le"), NOT_UTF_8),
+        (CLEAN.encode("utf-32"), NOT_UTF_8),
+        (b"stack: a\nx-a:\n  <<: {b: 1}\n  <<: {b: 2}\n", "f:4: the `<<` on line 3 gives `b` too"),
         (CLEAN.replace("spot", "sopt").encode("utf-16"), "f:9: resources.web.sopt: unknown option; did you mean"),
         (CLEAN.replace("20", "!!binary MjA="), "f:8: this tag is not supported"),
         (json.dumps(TREE, indent=1).replace("spot", "sopt"), "f:10: resources.web.sopt: unknown option"),

@@ -139,6 +139,8 @@ _AMOUNT = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw]) *")
 
 def seconds(value: object) -> float:
     """Reads `90`, `90s`, `15m` or `1h30m`."""
+    if re.fullmatch(r"[\d.]+ *M", str(value).strip()):
+        raise ValueError("`M` could be months or minutes: write days, as in 30d, or minutes, as in 30m")
     text = str(value).strip().lower()
     text += "s" if re.fullmatch(r"[\d.]+", text) else ""
     total = sum(float(amount) * _UNITS[unit] for amount, unit in _AMOUNT.findall(text))

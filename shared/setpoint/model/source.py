@@ -63,7 +63,8 @@ def read(data: bytes) -> Any:
         raise BadInput([_syntax_problem(error, data)]) from None
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1
-        fix = "take it out" if "control" in error.reason else "save the file as UTF-8"
+        # A NUL is what UTF-32 looks like, and UTF-16 without its mark.
+        fix = "take it out" if "control" in error.reason and error.character else "save the file as UTF-8"
         raise _bad(f"a character on this line cannot be read ({error.reason}); {fix}", line) from None
     if len(documents) > 1:
         raise _bad("a second document starts here; one file is one stack", documents[1][1])
@@ -195,14 +196,24 @@ class _Builder:
                 own[key], own.lines[key] = value, line
                 if value is None and (spelling := _null_spelling(written)):
                     own.nulls[key] = spelling
-        for merged, line in merges:
-            if not isinstance(merged, Mapping):
-                raise _bad("`<<` takes a mapping, or a list of them", line)
-            for key in (key for key in merged if key not in own):
-                own[key], own.lines[key] = merged[key], merged.lines[key]
+        return _merged(own, merges)
+
+
+def _merged(own: Mapping, merges: list[tuple[Any, int]]) -> Mapping:
+    merged_at: dict[str, int] = {}
+    for merged, line in merges:
+        if not isinstance(merged, Mapping):
+            raise _bad("`<<` takes a mapping, or a list of them", line)
+        for key in merged:
+            if key not in own:
+                own[key], own.lines[key], merged_at[key] = merged[key], merged.lines[key], line
                 if key in merged.nulls:
                     own.nulls[key] = merged.nulls[key]
-        return own
+            elif merged_at.get(key, line) != line and own[key] != merged[key]:
+                # YAML libraries disagree on which of two `<<` wins.
+                cause = f"the `<<` on line {merged_at[key]} gives `{key[:100]}` too"
+                raise _bad(f"{cause}; write one `<<: [*a, *b]`, in which the first wins", line)
+    return own
 
 
 def _scalar(event: Any) -> str | None:

@@ -29,6 +29,11 @@ def test_a_name_has_one_spelling(written, name):
     assert RecordSetSpec.parse(RECORD | {"name": written}).name == name
 
 
+def test_a_url_is_no_target():
+    with pytest.raises(BadInput, match="not a domain name"):
+        RecordSetSpec.parse(RECORD | {"type": "CNAME", "target": ["example.net/shop"]})
+
+
 @pytest.mark.parametrize(
     "zone",
     [

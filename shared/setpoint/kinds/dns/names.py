@@ -9,8 +9,8 @@ from pydantic import AfterValidator
 
 IDNA = dns.name.IDNA_2008_Practical
 
-# The slash is for classless reverse delegation (RFC 2317).
-_NAME = re.compile(r"\.|(\*\.)?([a-z0-9_/-]+\.)+")
+# The slash is for classless reverse delegation (RFC 2317), as in `0/25`. Any other is from a pasted URL.
+_NAME = re.compile(r"\.|(\*\.)?(([a-z0-9_-]+|[0-9-]+/[0-9]+)\.)+")
 
 
 def absolute(text: str) -> str:
