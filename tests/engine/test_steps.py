@@ -140,6 +140,12 @@ def test_a_fleet_shares_its_reads(world):
         assert len(world.sandbox.calls) <= 20
 
 
+def test_a_chain_that_outlasts_a_crowd_does_not_list_the_zone_for_each_link(world):
+    chain = {f"link-{n}": vm(depends_on=[f"link-{n - 1}"] if n else []) for n in range(40)}
+    assert world.apply(stack(crowd=vm(instance_names=[f"vm-{n}" for n in range(10)]), **chain)).ok
+    assert sum(call.name == "compute.instances.list" for call in world.sandbox.calls) <= 20
+
+
 def test_a_lone_resource_lists_nothing_large(world):
     world.apply(stack(web=vm()))
     assert not sent(world, "compute.instances.list") + sent(world, "compute.zoneOperations.list")

@@ -18,6 +18,8 @@ _CROWD = 5
 _CROWD_WINDOW = 3.0
 _CROWD_MEMORY = 120.0
 """The window once there is a crowd, so that it does not disperse when polling or throttling slows it down."""
+_ITEMS_PER_CALL = 50
+"""Listing this many resources is about as much work as reading one singly."""
 _MAX_AGE = 60.0
 _MIN_GAP = 0.5
 
@@ -39,6 +41,8 @@ class _Listing:
     """`None` if the scope could not be listed, so that each resource gets an answer of its own."""
     began: float = float("-inf")
     ended: float = float("-inf")
+    unearned: int = 0
+    """Answers still to give before another listing pays. A chain, with one asker at a time, mostly reads singly."""
 
     def crowded(self, asker: str, now: float) -> bool:
         window = _CROWD_MEMORY if len(self.askers) > _CROWD else _CROWD_WINDOW
@@ -80,6 +84,7 @@ class Cloud:
             listing = self._listing(first, "resources")
             with listing.lock:
                 items = self._list(first, listing, lambda api: api.read_all(first.entry.location.scope))
+                listing.unearned -= len(records)
         return [self.read(r, alone=True) if items is None else items.get(r.entry.location.name) for r in records]
 
     def poll(self, record: Record, operation: str) -> bool:
@@ -135,9 +140,10 @@ class Cloud:
         with listing.lock:
             now = self._ports.clock()
             crowded = listing.crowded(record.id, now)
+            listing.unearned = listing.unearned - 1 if crowded else 0
             if listing.began > fresh and now - listing.ended < _MAX_AGE:
                 return listing.items
-            if not crowded:
+            if not crowded or listing.unearned > 0:
                 return None
             # The pause lets askers gather, so the number of listings depends on time and not on their number.
             next_listing = listing.ended + max(_MIN_GAP, listing.ended - listing.began if listing.items else 0)
@@ -159,4 +165,5 @@ class Cloud:
             if error.fault is Fault.THROTTLED:
                 raise
         listing.began, listing.ended = began, self._ports.clock()
+        listing.unearned = _CROWD + len(listing.items or ()) // _ITEMS_PER_CALL
         return listing.items
