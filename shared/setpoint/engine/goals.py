@@ -61,7 +61,7 @@ def for_member(member: Record, selector: Record, wake_all: bool) -> Record:
     member = replace(member, slept=member.slept or (power, member.pending) == ("off", "on"))
     if rule == "schedule":
         return _one_off(replace(member, pending=power, scheduled=True), at)
-    return _with(member, power, rule, None, at)
+    return _with(replace(member, scheduled=False), power, rule, selector.pending, at)
 
 
 def _one_off(record: Record, at: float) -> Record:
