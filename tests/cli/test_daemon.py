@@ -1,8 +1,11 @@
 """`setpoint run`, and the commands for schedules and overrides."""
 
 import json
+import re
 import signal
+import sqlite3
 import threading
+from contextlib import closing
 
 import requests
 
@@ -47,6 +50,26 @@ def test_run_repairs_and_ends_overrides_while_other_commands_work_and_stops_clea
     finally:
         watchdog.cancel()
         daemon.kill()
+
+
+def test_run_outlasts_a_store_that_refuses_writes(cli, sandbox):
+    cli.environment["SETPOINT_DRIFT_INTERVAL"] = "1s"
+    cli.run("apply", cli.write(HEAD | stack(web=vm(state="started"))))
+    daemon = cli.spawn("run")
+    watchdog = threading.Timer(180, daemon.kill)
+    watchdog.start()
+    try:
+        assert "Looking after" in daemon.stderr.readline()
+        with closing(sqlite3.connect(cli.environment["SETPOINT_STATE"], 60, isolation_level=None)) as other:
+            other.execute("CREATE TRIGGER refuse BEFORE UPDATE ON documents BEGIN SELECT raise(FAIL, 'no room'); END")
+            assert re.match("still trying: .*no room", daemon.stderr.readline())
+            stop_by_hand(sandbox)
+            other.execute("DROP TRIGGER refuse")
+        eventually(lambda: status(sandbox) == "RUNNING")
+    finally:
+        watchdog.cancel()
+        daemon.kill()
+        daemon.communicate()
 
 
 def test_run_once_checks_drift_and_expiry_and_exits(cli, sandbox):

@@ -1,11 +1,13 @@
 import shutil
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from setpoint.engine.ports import PortError
+from setpoint.engine.ports import Document, PortError
 from setpoint.model.records import FORMAT
 from setpoint.runtime.sqlite_store import SqliteStore
 from tests.support.frozen import SAMPLES, check_that_it_finishes
@@ -63,6 +65,36 @@ def test_a_full_disk_gives_a_clear_error_and_loses_nothing(tmp_path, spare_pages
         assert len(world.sandbox.writes()) == 14
         world.destroy()
         assert world.vms() == {}
+
+
+def test_threads_behind_a_locked_file_do_not_each_wait_it_out(tmp_path):
+    path, attempts = tmp_path / "state.db", []
+    store = SqliteStore(path, busy_timeout=1)
+    store._db.set_trace_callback(attempts.append)
+    together = threading.Barrier(24)
+
+    def write(number):
+        together.wait()
+        with pytest.raises(PortError, match="locked"):
+            store.put("stacks", [Document(str(number), {}, "")])
+
+    with closing(sqlite3.connect(path)) as other, ThreadPoolExecutor(24) as pool:
+        other.execute("BEGIN EXCLUSIVE")
+        list(pool.map(write, range(24)))
+    assert 1 <= attempts.count("BEGIN IMMEDIATE") < 12
+
+
+@pytest.mark.parametrize("damage", ["cut", "body"])
+def test_a_damaged_file_is_called_that(tmp_path, damage):
+    path = tmp_path / "state.db"
+    with closing(SqliteStore(path)) as store, World(store) as world:
+        world.apply(site(metadata={"token": "hunter2"}))
+        if damage == "body":
+            store._db.execute("UPDATE documents SET body = body || ']' WHERE collection = 'resources'")
+    if damage == "cut":
+        path.write_bytes(path.read_bytes()[:8192])
+    said = Cli(tmp_path, SETPOINT_STATE=str(path)).run("status", "shop", status=1).stderr
+    assert ("is damaged" in said, "intact" in said, "hunter2" in said) == (True, False, False)
 
 
 def test_a_locked_file_gives_a_clear_error_and_loses_nothing(tmp_path):

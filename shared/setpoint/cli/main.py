@@ -375,3 +375,6 @@ def main() -> None:
         if "--json" in sys.argv:
             print_json({"errors": [problem.as_json() for problem in problems]})
         sys.exit(2 if isinstance(error, BadInput) else 1)
+    except OSError as error:
+        say(("error: ", "bold red"), str(error), stderr=True)
+        sys.exit(1)

@@ -22,6 +22,13 @@ class PortError(SetpointError):
     """The store or the queue failed. What was saved before is intact, and the step can be run again."""
 
 
+def damaged(what: str, cause: str) -> PortError:
+    return PortError(
+        f"{what} is damaged ({cause}). Restore the state from a backup, or apply your manifests with a new "
+        "SETPOINT_STATE: that adopts what exists, and `destroy` then leaves it."
+    )
+
+
 def check_format(found: object) -> None:
     if found != FORMAT:
         raise PortError(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
-from setpoint.engine.ports import Collection, Conflict, Document, Scalar, Store, check_format
+from setpoint.engine.ports import Collection, Conflict, Document, Scalar, Store, check_format, damaged
 from setpoint.model.manifest import Manifest
 from setpoint.model.messages import STACKS, Wake
 from setpoint.model.records import FORMAT, Record, Watch, identity_id
@@ -14,6 +14,7 @@ from setpoint.model.stacks import Rejection, Revision, Stack
 from setpoint.model.values import replace
 
 T = TypeVar("T", Stack, Record, Watch, Rejection)
+V = TypeVar("V")
 
 _CHUNK = 200_000
 """Characters. At four bytes each, a chunk still fits a Firestore document."""
@@ -28,6 +29,14 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 def _checked(document: Document) -> Document:
     check_format(document.fields["format"])
     return document
+
+
+def _parsed(adapter: TypeAdapter[V], id: str, body: str) -> V:
+    try:
+        return adapter.validate_json(body)
+    except ValidationError as error:
+        # Not the error's own text, which quotes the body and so perhaps a secret.
+        raise damaged(f"the state's document {id}", error.errors()[0]["type"]) from None
 
 
 class Table(Generic[T]):
@@ -84,7 +93,7 @@ class Table(Generic[T]):
         return Document(item.id, {"format": FORMAT, **self._fields(item)}, body, item.version)
 
     def _decode(self, document: Document) -> T:
-        return replace(self._adapter.validate_json(_checked(document).body), version=document.version)
+        return replace(_parsed(self._adapter, document.id, _checked(document).body), version=document.version)
 
 
 def _stack_fields(stack: Stack) -> dict[str, Scalar]:
@@ -137,7 +146,7 @@ class State:
         chunks = {document.id: _checked(document).body for document in self._store.get("revisions", ids)}
         if len(chunks) < len(ids):
             raise Conflict
-        manifest: Manifest = _adapter(Manifest).validate_json("".join(chunks[id] for id in ids))
+        manifest: Manifest = _parsed(_adapter(Manifest), revision.id, "".join(chunks[id] for id in ids))
         return manifest
 
     def drop_revisions(self, stack: Stack, displaced: Revision | None, now: float) -> None:

@@ -4,12 +4,13 @@ import json
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, check_format
+from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, check_format, damaged
 from setpoint.model.records import FORMAT
 
 _APPLICATION_ID = int.from_bytes(b"stpt")
@@ -43,6 +44,7 @@ class SqliteStore:
         """Without a path, nothing is kept."""
         self._path = path
         self._lock = threading.Lock()
+        self._failure: tuple[float, sqlite3.Error] | None = None
         with self._errors():
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -102,9 +104,12 @@ class SqliteStore:
 
     def _select(self, body: str, condition: str, *values: object) -> list[Document]:
         query = f"SELECT id, fields, {body}, version FROM documents WHERE collection = ? AND {condition}"
-        with self._lock, self._errors():
+        with self._turn():
             rows = self._db.execute(query, values).fetchall()
-        return [Document(id, json.loads(fields), text, version) for id, fields, text, version in rows]
+        try:
+            return [Document(id, json.loads(fields), text, version) for id, fields, text, version in rows]
+        except ValueError:
+            raise damaged(f"the state file {self._path}", "a document cannot be read") from None
 
     def _change(self, statement: str, values: Sequence[object]) -> None:
         if self._db.execute(statement, values).rowcount != 1:
@@ -112,17 +117,32 @@ class SqliteStore:
 
     @contextmanager
     def _transaction(self, durable: bool) -> Iterator[None]:
-        with self._lock, self._errors(), self._db:
+        with self._turn(), self._db:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._db.execute("BEGIN IMMEDIATE")
             yield
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Threads that queued behind a call that failed share its error, or each would wait out a lock anew."""
+        asked = time.monotonic()
+        with self._lock, self._errors():
+            if self._failure and self._failure[0] > asked:
+                raise self._failure[1]
+            try:
+                yield
+            except sqlite3.OperationalError as error:
+                self._failure = time.monotonic(), error
+                raise
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise damaged(f"the state file {self._path}", str(error)) from error
             raise PortError(
-                f"cannot use the state file {self._path}: {error}. What it held is intact; "
-                "mend that and run the command again."
+                f"cannot use the state file {self._path}: {error}. What it held is intact, "
+                "and the work can go on once that is mended."
             ) from error
