@@ -30,7 +30,7 @@ def test_a_name_has_one_spelling(written, name):
 
 
 def test_a_url_is_no_target():
-    with pytest.raises(BadInput, match="not a domain name"):
+    with pytest.raises(BadInput, match="not a host name"):
         RecordSetSpec.parse(RECORD | {"type": "CNAME", "target": ["example.net/shop"]})
 
 

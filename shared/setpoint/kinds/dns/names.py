@@ -10,7 +10,8 @@ from pydantic import AfterValidator
 IDNA = dns.name.IDNA_2008_Practical
 
 # The slash is for classless reverse delegation (RFC 2317), as in `0/25`. Any other is from a pasted URL.
-_NAME = re.compile(r"\.|(\*\.)?(([a-z0-9_-]+|[0-9-]+/[0-9]+)\.)+")
+LABEL = r"(?:[A-Za-z0-9_-]+|[0-9-]+/[0-9]+)"
+_NAME = re.compile(rf"\.|(\*\.)?({LABEL}\.)+")
 
 
 def absolute(text: str) -> str:

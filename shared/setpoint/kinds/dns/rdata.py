@@ -16,7 +16,7 @@ import dns.tokenizer
 from dns.rdtypes.ANY.CAA import CAA
 from dns.rdtypes.txtbase import TXTBase
 
-from setpoint.kinds.dns.names import IDNA
+from setpoint.kinds.dns.names import IDNA, LABEL
 
 EXAMPLES = {
     "A": "192.0.2.1",
@@ -114,7 +114,7 @@ def _checked(record_type: str, text: str) -> str:
         if re.fullmatch(r"[\d.]+\d\.?", str(host)):
             raise ValueError(f"type {record_type} takes a host name, and {host} is an address: use type A")
         # An SOA's `rname` is a mailbox, which may hold anything.
-        if field != "rname" and not re.fullmatch(r"[\w./-]+", str(host)):
+        if field != "rname" and not re.fullmatch(rf"\.|{LABEL}(\.{LABEL})*\.?", str(host)):
             raise ValueError(f"{str(host)[:80]!r} is not a host name: write it like `www.example.com.`")
         record = record.replace(**{field: getattr(record, field).canonicalize()})
     return record.to_text(chunksize=0) if record_type == "TLSA" else record.to_text()
