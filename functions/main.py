@@ -1,4 +1,4 @@
-"""The entry points. Each is the target of a Pub/Sub push subscription."""
+"""The entry points. Each is the target of a Pub/Sub push subscription, and imports only what it needs."""
 
 import gc
 
@@ -8,34 +8,39 @@ gc.set_threshold(50_000, 20)
 import functions_framework
 from flask import Request
 
-from command import on_command
-from config_upload import on_upload
-from dead_letter import on_dead_letter
-from reconcile import on_wake
 from setpoint.runtime.function import answer
-from tick import on_tick
 
 
 @functions_framework.http
 def command(request: Request) -> tuple[str, int]:
+    from command import on_command
+
     return answer(on_command, request)
 
 
 @functions_framework.http
 def config_upload(request: Request) -> tuple[str, int]:
+    from config_upload import on_upload
+
     return answer(on_upload, request)
 
 
 @functions_framework.http
 def reconcile(request: Request) -> tuple[str, int]:
+    from reconcile import on_wake
+
     return answer(on_wake, request)
 
 
 @functions_framework.http
 def tick(request: Request) -> tuple[str, int]:
+    from tick import on_tick
+
     return answer(on_tick, request)
 
 
 @functions_framework.http
 def dead_letter(request: Request) -> tuple[str, int]:
+    from dead_letter import on_dead_letter
+
     return answer(on_dead_letter, request)

@@ -8,7 +8,7 @@ from benchmarks.common import ROOT, Case, Json, Scale
 from benchmarks.programs import timed
 from tests.support.outside import CDP_KEY_ID, CDP_PRIVATE_KEY
 
-_LIBRARIES = "functions_framework, google.cloud.pubsub_v1, google.cloud.firestore, google.cloud.tasks_v2, pydantic.main"
+_LIBRARIES = "functions_framework, google.cloud.pubsub_v1, google.cloud.firestore, google.cloud.tasks_v2"
 _FAMILIES = {
     "compute": ("gce_instance", "google.cloud.compute_v1"),
     "gke": ("gke_cluster", "google.cloud.container_v1"),
@@ -16,13 +16,19 @@ _FAMILIES = {
     "cdp": ("cdp_environment", "cdpcli.client"),
 }
 # Both end with `_exit`, since nobody waits for a function's interpreter to be taken down.
-_FLOOR = "import os, {libraries}, {sdk}; os._exit(0)"
+_FLOOR = """
+import gc, os
+gc.set_threshold(50_000, 20)  # As functions/main.py does.
+import {libraries}, {sdk}
+from pydantic import BaseModel, Field, TypeAdapter
+os._exit(0)
+"""
 _FUNCTION = """
 import os, time
-import main
+import main, reconcile
 # A family may put this off until its first write, and that step pays for it all the same.
 import {sdk}
-from setpoint.model.messages import Wake
+from setpoint.model.wakes import Wake
 
 def get_ready(hosted, request):
     ports = hosted.engine.ports

@@ -3,7 +3,8 @@
 import pytest
 
 from setpoint.engine.explain import notices
-from setpoint.engine.intake import Message, take_message
+from setpoint.engine.intake import take_message
+from setpoint.model.deliveries import Message
 from setpoint.model.errors import BadInput
 from setpoint_sandbox import Fault
 from tests.support.manifests import OFFICE_HOURS, WWW, site, stack, vm

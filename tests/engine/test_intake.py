@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from setpoint.engine.intake import Message, Upload, take_dead_letter, take_message, take_upload
+from setpoint.engine.intake import take_dead_letter, take_message, take_upload
+from setpoint.model.deliveries import Message, Upload
 from setpoint_sandbox import Fault
 from tests.support.manifests import site, stack, vm
 from tests.support.world import PROJECT, ZONE

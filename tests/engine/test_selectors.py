@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from setpoint.engine.intake import Message, take_message
+from setpoint.engine.intake import take_message
+from setpoint.model.deliveries import Message
 from setpoint.model.errors import BadInput
 from setpoint_sandbox import Fault, Sandbox
 from tests.support.manifests import OFFICE_HOURS, stack, vm

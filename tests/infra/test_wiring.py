@@ -17,7 +17,8 @@ from setpoint.engine.ports import Collection
 from setpoint.kinds.cdp.account import find_account
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
-from setpoint.model.messages import STACKS, parse_command, read_body
+from setpoint.model.messages import parse_command, read_body
+from setpoint.model.wakes import STACKS
 from setpoint.runtime.firestore_store import FirestoreStore
 from setpoint.runtime.hosted import Hosted
 from setpoint.runtime.settings import Settings

@@ -11,8 +11,9 @@ from random import Random
 import requests
 
 from setpoint.engine.engine import Engine
-from setpoint.engine.intake import Message, take_message
+from setpoint.engine.intake import take_message
 from setpoint.engine.ports import Policy, PortError, Ports
+from setpoint.model.deliveries import Message
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Sandbox
 from tests.simulation.outside import Outside

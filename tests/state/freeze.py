@@ -10,7 +10,8 @@ from pathlib import Path
 
 import yaml
 
-from setpoint.engine.intake import Message, take_message
+from setpoint.engine.intake import take_message
+from setpoint.model.deliveries import Message
 from setpoint.model.records import FORMAT
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Fault

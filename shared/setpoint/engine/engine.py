@@ -1,6 +1,8 @@
 """The engine as the runtimes see it."""
 
-from setpoint.engine.admit import Admission
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 from setpoint.engine.cloud import Cloud
 from setpoint.engine.drift import check_drift
 from setpoint.engine.explain import explain
@@ -11,11 +13,14 @@ from setpoint.engine.state import State
 from setpoint.engine.step import step_resource
 from setpoint.model.errors import BadInput
 from setpoint.model.manifest import is_stack_name
-from setpoint.model.messages import STACKS, Wake
 from setpoint.model.options import suggestion
 from setpoint.model.records import WATCH_PREFIX, Record
 from setpoint.model.stacks import Rejection, Stack
 from setpoint.model.values import replace
+from setpoint.model.wakes import STACKS, Wake
+
+if TYPE_CHECKING:
+    from setpoint.engine.admit import Admission
 
 
 class Engine:
@@ -23,7 +28,13 @@ class Engine:
         self.ports = ports
         self.state = State(ports.store)
         self.cloud = Cloud(ports)
-        self.admit = Admission(ports, self.state)
+
+    @cached_property
+    def admit(self) -> "Admission":
+        # A function that only takes steps starts without the manifest reader.
+        from setpoint.engine.admit import Admission
+
+        return Admission(self.ports, self.state)
 
     def step(self, wake: Wake) -> None:
         """Never waits for the cloud. Does nothing if the record is not due."""

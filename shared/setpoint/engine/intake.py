@@ -1,14 +1,14 @@
 """Requests from senders who are not there to be told: messages and uploads. A bad one is kept and reported."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Protocol
 
 from setpoint.engine import events
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Conflict
 from setpoint.model import loader, messages, source
+from setpoint.model.deliveries import Message, Upload
 from setpoint.model.errors import BadInput, Problem
 from setpoint.model.options import MAX_PROBLEMS
 from setpoint.model.records import digest
@@ -17,28 +17,6 @@ from setpoint.model.values import replace
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MAX_MESSAGE = 2000
-
-
-@dataclass(frozen=True)
-class Message:
-    id: str
-    published: float
-    data: bytes
-    attributes: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class Upload:
-    bucket: str
-    name: str
-    generation: int
-    created: float
-    size: int
-    metadata: Mapping[str, str]
-
-    @property
-    def url(self) -> str:
-        return f"gs://{self.bucket}/{self.name}"
 
 
 class Objects(Protocol):

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from setpoint.engine.ports import Collection, Conflict, Document, Scalar, Store, check_format, damaged
 from setpoint.model.manifest import Manifest
-from setpoint.model.messages import STACKS, Wake
 from setpoint.model.records import FORMAT, Record, Watch, identity_id
 from setpoint.model.stacks import Rejection, Revision, Stack
 from setpoint.model.values import replace
+from setpoint.model.wakes import STACKS, Wake
 
 T = TypeVar("T", Stack, Record, Watch, Rejection)
 V = TypeVar("V")

@@ -1,13 +1,12 @@
-"""What travels on the topics: commands from outside, and the engine's own wakes."""
+"""Commands, as they travel on the topic."""
 
 import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from setpoint.model import source
 from setpoint.model.errors import BadInput
@@ -15,19 +14,6 @@ from setpoint.model.kind import Json, Power
 from setpoint.model.manifest import StackName
 from setpoint.model.options import CommaList, Moment, Options, Span, split_commas, suggestion
 
-STACKS = "stack"
-"""The family whose steps work on stack records. It makes no cloud call."""
-
-
-@dataclass(frozen=True)
-class Wake:
-    """Identity only: what to do is in the record."""
-
-    family: str
-    id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
-
-
-_WAKE = TypeAdapter(Wake)
 _Short = Annotated[str, Field(max_length=200)]
 
 
@@ -175,10 +161,3 @@ def parse_command(body: Json) -> Command:
     if model is SetPower and "stack" not in body:
         model = SetPowerOfOne if "kind" in body else SetPowerByLabel if "label" in body else SetPower
     return model.parse(body)
-
-
-def read_wake(data: bytes) -> Wake:
-    try:
-        return _WAKE.validate_json(data)
-    except ValidationError:
-        raise BadInput("this is not one of Setpoint's own messages; commands go to setpoint-commands") from None

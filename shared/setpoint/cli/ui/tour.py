@@ -13,6 +13,7 @@ from setpoint.cli.session import Session
 from setpoint.cli.ui.server import status_page, until_interrupted
 from setpoint.engine import intake
 from setpoint.model import loader
+from setpoint.model.deliveries import Upload
 from setpoint.runtime.embedded import Embedded
 from setpoint_sandbox import Sandbox
 from setpoint_sandbox.core.faults import Fault
@@ -99,7 +100,7 @@ class Tour:
         self._settle()
         _tell("batch asks for a larger cache without `allow: [restart]`, and someone uploads a file with a typo.")
         self._apply(_BATCH.replace("e2-small", "e2-standard-4"))
-        upload = intake.Upload("acme-config", "search.yaml", 1, time.time(), len(_MISTYPED), {})
+        upload = Upload("acme-config", "search.yaml", 1, time.time(), len(_MISTYPED), {})
         intake.take_upload(self._runtime.engine, upload, _Bucket())
         self._apply(_SLEEPERS)
         self._settle()
@@ -141,7 +142,7 @@ class Tour:
 
 
 class _Bucket:
-    def read(self, upload: intake.Upload) -> bytes:
+    def read(self, upload: Upload) -> bytes:
         return _MISTYPED
 
     def exists(self, url: str) -> bool:

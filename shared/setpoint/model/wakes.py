@@ -1,0 +1,29 @@
+"""The engine's own messages."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from setpoint.model.errors import BadInput
+
+STACKS = "stack"
+"""The family whose steps work on stack records. It makes no cloud call."""
+
+
+@dataclass(frozen=True)
+class Wake:
+    """Identity only: what to do is in the record."""
+
+    family: str
+    id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
+
+
+_WAKE = TypeAdapter(Wake)
+
+
+def read_wake(data: bytes) -> Wake:
+    try:
+        return _WAKE.validate_json(data)
+    except ValidationError:
+        raise BadInput("this is not one of Setpoint's own messages; commands go to setpoint-commands") from None
