@@ -38,13 +38,14 @@ def require_terraform() -> None:
 
 
 class Terraform:
-    def __init__(self, cloud: Cloud, folder: Path, proxy: dict[str, str]) -> None:
+    def __init__(self, cloud: Cloud, folder: Path, proxy: dict[str, str], poll_interval: str | None) -> None:
         self._cloud = cloud
         self._project = cloud.new_project()
         self._folder = folder / self._project
         self._environment = proxy | {"CHECKPOINT_DISABLE": "1", "TF_INPUT": "0", "TF_CLI_ARGS": "-no-color"}
         self._folder.mkdir()
-        (self._folder / "main.tf").write_text(provider_block(cloud.url, self._project, ZONE) + _FLEET)
+        settings = f'poll_interval = "{poll_interval}"' if poll_interval else ""
+        (self._folder / "main.tf").write_text(provider_block(cloud.url, self._project, ZONE, settings) + _FLEET)
         self._run("init", f"-plugin-dir={TOOLS / 'plugins'}")
 
     def version(self) -> str:
@@ -97,7 +98,7 @@ def _particulars(vm: Json) -> list[str]:
 
 
 @contextmanager
-def terraform(cloud: Cloud, folder: Path) -> Iterator[Terraform]:
+def terraform(cloud: Cloud, folder: Path, poll_interval: str | None = None) -> Iterator[Terraform]:
     require_terraform()
     with refusing_proxy() as proxy:
-        yield Terraform(cloud, folder, proxy)
+        yield Terraform(cloud, folder, proxy, poll_interval)

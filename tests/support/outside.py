@@ -44,7 +44,7 @@ def refusing_proxy():
             server.shutdown()
 
 
-def provider_block(url, project, zone):
+def provider_block(url, project, zone, settings=""):
     """For `Terraform(folder, loopback=True, **proxy)`."""
     return f"""
 provider "google" {{
@@ -54,6 +54,7 @@ provider "google" {{
   compute_custom_endpoint   = "{url}/compute/v1/"
   container_custom_endpoint = "{url}/v1/"
   dns_custom_endpoint       = "{url}/dns/v1/"
+  {settings}
 }}
 """
 

@@ -378,3 +378,5 @@ def main() -> None:
     except OSError as error:
         say(("error: ", "bold red"), str(error), stderr=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # Or the interpreter's exit spends most of a second collecting Compute's SDK.
