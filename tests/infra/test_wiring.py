@@ -3,6 +3,8 @@
 import ast
 import base64
 import re
+import subprocess
+import sys
 from typing import get_args
 from unittest.mock import Mock
 
@@ -224,3 +226,10 @@ def test_the_alerts_match_what_is_logged(declared, world, caplog):
     assert logged["failed"]["stack"] == "shop"
     assert '"event": "dead_letter"' in dead_letter
     assert '"subscription":' in dead_letter
+
+
+@pytest.mark.parametrize("handler", ["reconcile", "tick"])
+def test_a_function_that_admits_nothing_starts_without_the_reader_or_any_family(handler):
+    unwanted = ("yaml", "setpoint.model.loader", *(f"setpoint.kinds.{f}" for f in ("compute", "gke", "dns", "cdp")))
+    code = f"import sys, main, {handler}; sys.exit(', '.join(sys.modules.keys() & {unwanted}) or None)"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "functions", check=True)

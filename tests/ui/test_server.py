@@ -47,7 +47,7 @@ def test_it_makes_no_state_file_and_picks_up_one_that_appears(cli, tmp_path):
         assert eventually(lambda: answer()["view"]["stacks"])[0]["name"] == "shop"
         (tmp_path / "other").write_text("not a database" * 100)
         (tmp_path / "other").replace(state)
-        assert "cannot use the state file" in eventually(lambda: answer().get("error"))
+        assert "is damaged" in eventually(lambda: answer().get("error"))
 
 
 def test_a_port_that_is_taken_is_bad_input(cli):
