@@ -288,3 +288,18 @@ def test_a_boundary_under_an_override_is_not_announced_as_due(world):
     held = notices(world.start(**{"for": "8h"}).stack, world.clock())
     assert held[-1].endswith("which waits for the override to end.")
     assert "waits" not in notices(world.start(**{"for": "1h"}).stack, world.clock())[-1]
+
+
+def test_an_override_goes_back_to_what_a_person_did_since_the_last_command(world):
+    office(world, drift="report")
+    world.stop()
+    world.by_hand("start", "web")
+    world.start(**{"for": "1h"})
+    assert running_at(world, "2027-01-04 13:10")
+
+
+def test_a_command_is_not_carried_out_again_as_it_ends(world):
+    world.apply(stack(web=vm(drift="report"), other=vm(schedule=OFFICE_HOURS)))
+    world.stop(only=["web"])
+    world.by_hand("start", "web")
+    assert running_at(world, "2027-01-04 09:00")

@@ -243,3 +243,25 @@ def test_a_plan_says_when_a_vm_would_leave_another_stacks_selector(world):
     plan = world.plan(stack(a=vm(), b=vm()))
     assert plan["a"].steps == ("adopt as it is", "the selector of the stack `nights` no longer starts and stops it")
     assert plan["b"].steps == ("adopt as it is",)
+
+
+def test_a_vm_that_a_person_stopped_after_a_start_command_stays_parked(world):
+    world.add_vms("a", "b", **DEV)
+    world.run_to("2027-01-04 12:00")
+    world.apply(stack(dev=SELECTOR | {"schedule": OFFICE_HOURS, "drift": "ignore"}))
+    world.start()
+    world.by_hand("stop", "b")
+    world.run_to("2027-01-05 09:00")
+    assert on(world) == ["a"]
+
+
+@pytest.mark.parametrize("until", ["2027-01-04T22:00+01:00", "2027-01-05T08:30+01:00"])
+def test_a_parked_vm_is_parked_again_after_an_override_across_boundaries(world, until):
+    world.add_vms("a", "b", **DEV)
+    world.by_hand("stop", "b")
+    world.run_to("2027-01-04 18:00")
+    world.apply(stack(dev=SELECTOR | {"schedule": OFFICE_HOURS}))
+    world.start(until=until)
+    assert on(world) == ["a", "b"]
+    world.run_to("2027-01-05 09:00")
+    assert on(world) == ["a"]

@@ -33,10 +33,9 @@ class PowerRules:
             record = replace(record, pending=timetable.passed.power, boundary=timetable.passed.at, scheduled=True)
         if command := self.command_for(record):
             if command.until:
-                return _with(record, command.power, "override", record.pending, command.request.at)
-            # An override that displaces it returns to this power, whether or not it was ever reached.
-            record = replace(record, scheduled=False)
-            return _with(record, command.power, "command", command.power, command.request.at)
+                overtaken = record.power if record.rule == "command" and record.moving else None
+                return _with(record, command.power, "override", record.pending or overtaken, command.request.at)
+            return _with(record, command.power, "command", None, command.request.at)
         if entry.state in _HELD:
             unchanged = (record.power, record.rule) == (_HELD[entry.state], "state")
             return _with(
@@ -55,13 +54,15 @@ def for_member(member: Record, selector: Record, wake_all: bool) -> Record:
         return _with(member, power, rule, member.pending, at)
     if power is None:
         return _one_off(member, member.ordered_at)
+    before_override = None if member.scheduled else member.pending
     if power == "on" and rule in ("schedule", "enforce") and not (wake_all or member.slept):
-        # It would have been running, had an override not stopped it.
-        return _one_off(replace(member, pending="on" if member.pending == "on" else None), at)
+        return _one_off(replace(member, pending="on" if member.pending == "on" else before_override), at)
+    if (power, rule, before_override) == ("off", "schedule", "off"):
+        return _one_off(member, at)  # The boundary would have found it stopped, so it does not count as put to sleep.
     member = replace(member, slept=member.slept or (power, member.pending) == ("off", "on"))
-    if rule == "schedule":
-        return _one_off(replace(member, pending=power, scheduled=True), at)
-    return _with(replace(member, scheduled=False), power, rule, selector.pending, at)
+    if rule in ("schedule", "return"):
+        return _one_off(replace(member, pending=power, scheduled=rule == "schedule"), at)
+    return _with(member, power, rule, None, at)
 
 
 def _one_off(record: Record, at: float) -> Record:

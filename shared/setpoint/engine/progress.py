@@ -117,11 +117,9 @@ def _power_seen(situation: Situation, record: Record, observed: Observed, at_pow
     running = observed.power == "on" or (observed.interrupted and record.aim == "on")
     if record.rule == "override":
         record = replace(record, pending=record.pending or record.restore or ("on" if running else "off"))
-        if record.parent and record.scheduled and running:
-            # The override has come between a boundary and its write.
-            record = replace(record, slept=record.pending == "off")
-    elif record.parent and record.rule != "return" and running:
-        record = replace(record, slept=record.power == "off")
+    # A match that runs only because of an override has not been woken, and is not put to sleep.
+    if record.parent and running and (record.scheduled or not record.pending):
+        record = replace(record, slept=(record.pending or record.power) == "off")
     # A one-off may be over before the restart is, which must not then undo it.
     record = replace(record, restore=record.restore and situation.want)
     if not at_power:

@@ -69,7 +69,8 @@ class Pursuit:
             return hold
         # A match that did not get there keeps the one-off itself, so the others are not put through it again.
         down = self.record.down or (self.record.sinking and not hold)
-        self.record = progress.carried_out(replace(self.record, down=down, serving=not hold, editing=False))
+        record = replace(self.record, down=down, serving=not hold, editing=False, moving=False)
+        self.record = progress.carried_out(record)
         return hold or room.outcome or selection.at_rest(self.record)
 
     def _look(self, room: Leeway) -> tuple[Situation, Decision | None]:

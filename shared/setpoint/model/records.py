@@ -138,7 +138,7 @@ class Record:
     power: Power | None = None
     rule: Rule | None = None
     pending: Power | None = None
-    """The power to reach once nothing holds it: that of a boundary, or the return from an override."""
+    """A one-off that has not been carried out: a boundary, or the return from an override."""
     scheduled: bool = False
     """Whether `pending` is a boundary."""
     ordered_at: float = 0.0
