@@ -265,3 +265,17 @@ def test_a_parked_vm_is_parked_again_after_an_override_across_boundaries(world, 
     assert on(world) == ["a", "b"]
     world.run_to("2027-01-05 09:00")
     assert on(world) == ["a"]
+
+
+def test_a_start_that_an_override_overtook_counts_for_the_morning(world):
+    world.add_vms("a", **DEV)
+    world.by_hand("stop", "a")
+    world.run_to("2027-01-04 18:00")
+    world.apply(stack(dev=SELECTOR | {"schedule": OFFICE_HOURS}))
+    world.command("pause")
+    world.start()
+    world.stop(**{"for": "2h"})
+    world.command("resume")
+    assert on(world) == []
+    world.run_to("2027-01-05 09:00")
+    assert on(world) == ["a"]

@@ -51,7 +51,8 @@ def for_member(member: Record, selector: Record, wake_all: bool) -> Record:
     power, rule, at = selector.power, selector.rule, selector.ordered_at
     member = replace(member, moving=member.moving or selector.editing)
     if rule == "override":
-        return _with(member, power, rule, member.pending, at)
+        overtook_a_start = selector.pending == "on" and not selector.scheduled
+        return _with(member, power, rule, "on" if overtook_a_start else member.pending, at)
     if power is None:
         return _one_off(member, member.ordered_at)
     before_override = None if member.scheduled else member.pending
