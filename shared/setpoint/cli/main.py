@@ -355,7 +355,7 @@ def _run() -> None:
     if "--json" not in sys.argv:
         app()
     try:
-        sys.exit(app(standalone_mode=False))
+        sys.exit(app(standalone_mode=False) or 0)
     except typer.TyperException as error:
         # A mistake in the arguments is owed a JSON document like any other.
         raise BadInput(error.format_message()) from None
