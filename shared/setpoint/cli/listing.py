@@ -35,7 +35,7 @@ def observations(registry: Registry, name: str, options: Mapping[str, str | None
         if given is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", given):
             raise BadInput(f"{flag} {given!r} is not a valid name: use lowercase letters, digits and hyphens")
     places = [options]
-    region = options["location"]
+    region = options.get("location")
     if "location" in kind.scope_options and (region is None or re.fullmatch(_REGION, region)):
         locations = patiently(lambda: sorted(registry.api(name).locations(str(options["project"]))))
         within = (each for each in locations if region in (None, each, each.rpartition("-")[0]))
