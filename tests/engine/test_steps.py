@@ -140,6 +140,15 @@ def test_a_fleet_shares_its_reads(world):
         assert len(world.sandbox.calls) <= 20
 
 
+def test_a_fleet_that_has_to_queue_for_its_steps_still_shares_its_reads(world):
+    world.submit(stack(web=vm(instance_names=[f"vm-{n}" for n in range(150)])))
+    while world.step(world.clock.now + 30):
+        world.clock.sleep(0.1)
+    assert world.settle().ok
+    assert len(sent(world, "compute.instances.list")) <= 4
+    assert len(sent(world, "compute.instances.get")) <= 20
+
+
 def test_a_chain_that_outlasts_a_crowd_does_not_list_the_zone_for_each_link(world):
     chain = {f"link-{n}": vm(depends_on=[f"link-{n - 1}"] if n else []) for n in range(40)}
     assert world.apply(stack(crowd=vm(instance_names=[f"vm-{n}" for n in range(10)]), **chain)).ok

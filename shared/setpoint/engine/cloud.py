@@ -22,6 +22,8 @@ _ITEMS_PER_CALL = 50
 """Listing this many resources is about as much work as reading one singly."""
 _MAX_AGE = 60.0
 _MIN_GAP = 0.5
+_GIVE_WAY = 0.1
+"""A resource that has just changed lets all that are due go first, so that its listing serves them too."""
 
 
 class NotYet(Exception):
@@ -41,9 +43,8 @@ class _Listing:
     """`None` if the scope could not be listed, so that each resource gets an answer of its own."""
     began: float = float("-inf")
     ended: float = float("-inf")
-    served: int = 0
     unearned: int = 0
-    """Single reads to make before another listing, if this one served no crowd. That keeps a chain linear."""
+    """How many more must ask before another listing is worth its work. That keeps a chain linear."""
 
     def crowded(self, asker: str, now: float) -> bool:
         window = _CROWD_MEMORY if len(self.askers) > _CROWD else _CROWD_WINDOW
@@ -85,7 +86,7 @@ class Cloud:
             listing = self._listing(first, "resources")
             with listing.lock:
                 items = self._list(first, listing, lambda api: api.read_all(first.entry.location.scope))
-                listing.served += len(records)
+                listing.unearned -= len(records)
         return [self.read(r, alone=True) if items is None else items.get(r.entry.location.name) for r in records]
 
     def poll(self, record: Record, operation: str) -> bool:
@@ -143,12 +144,12 @@ class Cloud:
             crowded = listing.crowded(record.id, now)
             listing.unearned = listing.unearned - 1 if crowded else 0
             if listing.began > fresh and now - listing.ended < _MAX_AGE:
-                listing.served += 1
                 return listing.items
-            if not crowded or (listing.served <= _CROWD and listing.unearned > 0):
+            if not crowded or listing.unearned > 0:
                 return None
             # The pause lets askers gather, so the number of listings depends on time and not on their number.
-            next_listing = listing.ended + max(_MIN_GAP, listing.ended - listing.began if listing.items else 0)
+            pause = max(_MIN_GAP, listing.ended - listing.began if listing.items else 0)
+            next_listing = max(listing.ended + pause, fresh + _GIVE_WAY)
             if now < next_listing:
                 raise NotYet(next_listing)
             return self._list(record, listing, fetch)
@@ -167,5 +168,5 @@ class Cloud:
             if error.fault is Fault.THROTTLED:
                 raise
         listing.began, listing.ended = began, self._ports.clock()
-        listing.served, listing.unearned = 1, _CROWD + len(listing.items or ()) // _ITEMS_PER_CALL
+        listing.unearned = _CROWD + len(listing.items or ()) // _ITEMS_PER_CALL
         return listing.items
