@@ -14,7 +14,8 @@ from setpoint.engine.engine import Engine
 from setpoint.engine.report import Report, Row
 
 _INTEREST = {"failed": 0, "blocked": 0, "working": 1, "waiting": 2}
-_LOOK_EVERY = 0.1
+_ROWS_PER_SECOND = 200
+"""A large stack is read less often, so that watching never takes much from working."""
 
 
 def follow(engine: Engine, stack: str, check: Callable[[], None], out: Console, wait: bool) -> Report:
@@ -24,17 +25,19 @@ def follow(engine: Engine, stack: str, check: Callable[[], None], out: Console, 
 
 
 def _reports(engine: Engine, name: str, check: Callable[[], None], wait: bool) -> Iterator[Report]:
+    began = time.monotonic()
     while True:
         check()
-        began = time.monotonic()
         report = engine.report(name)
         yield report
         if _is_over(report, wait):
             return
-        # A large stack is read less often, so that watching never takes much from working.
-        pause = time.monotonic() + max(_LOOK_EVERY, 25 * (time.monotonic() - began))
+        # Firestore charges for each look, and a long wait has no use for ten a second.
+        interval = min(max((time.monotonic() - began) / 100, 0.1), 1.0)
+        pause = time.monotonic() + max(interval, len(report.rows) / _ROWS_PER_SECOND)
         while time.monotonic() < pause and (stack := engine.state.stacks.get(name)) and stack.settled < stack.run:
-            time.sleep(_LOOK_EVERY)
+            time.sleep(interval)
+            check()
 
 
 def _is_over(report: Report, wait: bool) -> bool:
