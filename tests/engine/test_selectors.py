@@ -256,13 +256,27 @@ def test_a_vm_that_a_person_stopped_after_a_start_command_stays_parked(world):
 
 
 @pytest.mark.parametrize("until", ["2027-01-04T22:00+01:00", "2027-01-05T08:30+01:00"])
-def test_a_parked_vm_is_parked_again_after_an_override_across_boundaries(world, until):
+@pytest.mark.parametrize("enforce", [False, True])
+def test_a_parked_vm_is_parked_again_after_an_override_across_boundaries(world, until, enforce):
     world.add_vms("a", "b", **DEV)
     world.by_hand("stop", "b")
     world.run_to("2027-01-04 18:00")
-    world.apply(stack(dev=SELECTOR | {"schedule": OFFICE_HOURS}))
+    world.apply(stack(dev=SELECTOR | {"schedule": OFFICE_HOURS | {"enforce": enforce}}))
     world.start(until=until)
     assert on(world) == ["a", "b"]
+    world.run_to("2027-01-05 09:00")
+    assert on(world) == ["a"]
+
+
+@pytest.mark.parametrize("enforce", [False, True])
+def test_a_parked_vm_stays_parked_when_a_stop_cuts_an_override_short(world, enforce):
+    world.add_vms("a", "b", **DEV)
+    world.by_hand("stop", "b")
+    world.run_to("2027-01-04 12:00")
+    world.apply(stack(dev=SELECTOR | {"schedule": OFFICE_HOURS | {"enforce": enforce}}))
+    world.start(**{"for": "3h"})
+    world.stop()
+    assert on(world) == []
     world.run_to("2027-01-05 09:00")
     assert on(world) == ["a"]
 

@@ -58,8 +58,9 @@ def for_member(member: Record, selector: Record, wake_all: bool) -> Record:
     before_override = None if member.scheduled else member.pending
     if power == "on" and rule in ("schedule", "enforce") and not (wake_all or member.slept):
         return _one_off(replace(member, pending="on" if member.pending == "on" else before_override), at)
-    if (power, rule, before_override) == ("off", "schedule", "off"):
-        return _one_off(member, at)  # The boundary would have found it stopped, so it does not count as put to sleep.
+    if power == before_override == "off":
+        # But for the override it would have been found stopped, so it does not count as put to sleep.
+        return _one_off(member, at) if rule in ("schedule", "return") else _with(member, power, rule, "off", at)
     member = replace(member, slept=member.slept or (power, member.pending) == ("off", "on"))
     if rule in ("schedule", "return"):
         return _one_off(replace(member, pending=power, scheduled=rule == "schedule"), at)
