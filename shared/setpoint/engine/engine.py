@@ -99,6 +99,9 @@ class Engine:
         watch = self.state.watches.get(record.watch) if record.watch else None
         return explain(stack, record, list(neighbours.values()), watch, self.ports.clock())
 
+    def stack(self, name: str) -> Stack:
+        return self.admit.known(name, self.state.stacks.get(name) if is_stack_name(name) else None)
+
     def report(self, name: str) -> Report:
-        stack = self.admit.known(name, self.state.stacks.get(name) if is_stack_name(name) else None)
+        stack = self.stack(name)
         return report_of(stack, [(record, row_of(record)) for record in self.state.records.find(stack=name)])
