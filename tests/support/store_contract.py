@@ -56,6 +56,21 @@ class StoreContract:
         assert {d.id for d in store.find("resources", {"stack": name, "busy": True})} == {d.id for d in items[::2]}
         assert len(store.find("resources", {"stack": name}, limit=1)) == 1
 
+    def test_exists_matches_every_field(self, store):
+        name = saved(store, document(stack=uuid.uuid4().hex)).fields["stack"]
+        assert store.exists("resources", {"stack": name, "busy": False})
+        assert not store.exists("resources", {"stack": name, "busy": True})
+        assert not store.exists("stacks", {"stack": name})
+
+    def test_a_known_version_hides_no_change_or_deletion(self, store):
+        same, edited, gone = (saved(store, document("one")) for _ in range(3))
+        known = {item.id: item.version for item in (same, edited, gone)}
+        edited = saved(store, replace(edited, body="two"))
+        store.delete("resources", [gone])
+        found = {item.id: item for item in store.get("resources", list(known), known)}
+        assert found.keys() == {same.id, edited.id}
+        assert (found[same.id].version, found[edited.id]) == (same.version, edited)
+
     def test_due_leaves_out_what_is_later_or_never_due(self, store):
         items = [saved(store, document(due=due)) for due in (1.0, 2.0, 2.5, None)]
         found = store.due("resources", 2.0)

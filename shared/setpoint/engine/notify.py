@@ -41,7 +41,7 @@ def notify(ports: Ports, state: State, record: Record, owed: Owed) -> Record | N
     """Returns the record with its debt cleared, or `None` if it has moved on meanwhile."""
     now = ports.clock()
     ports.events.emit(owed.events)
-    readers = state.records.get_all(record.links.readers if owed.readers else ())
+    readers = state.records.get_shared(record.links.readers if owed.readers else ())
     others = readers | {other.id: other for other in state.records.find(waiting_for=record.id)}
 
     def tell(other: Record) -> Record | None:
@@ -55,7 +55,7 @@ def notify(ports: Ports, state: State, record: Record, owed: Owed) -> Record | N
             state.records.update(other, tell)
     ports.waker.wake([wake_for(other) for other in told])
     cleared = state.records.update(record, lambda latest: replace(latest, owed=None) if latest.owed == owed else None)
-    if cleared and cleared.settled and record.stack and not state.records.find(1, stack=record.stack, busy=True):
+    if cleared and cleared.settled and record.stack and not state.records.exists(stack=record.stack, busy=True):
         rouse_stack(ports, state, record.stack)
     return cleared
 

@@ -76,8 +76,9 @@ def may_start(dependencies: Sequence[Record]) -> bool:
 
 
 def _hold(blockers: Iterable[Record], reason: Callable[[Record], str], downward: bool = False) -> Hold | None:
-    # Ids are hashes, so the pick is as good as random, and a waiter with n blockers wakes about log n times.
-    blocker = min(blockers, key=lambda other: (other.settled, other.id), default=None)
+    # With a pick that is as good as random, a waiter with n blockers wakes about log n times. Ids are hashes, and
+    # are read backwards because blockers are woken, and so finish, in the order of their ids.
+    blocker = min(blockers, key=lambda other: (other.settled, other.id[::-1]), default=None)
     if blocker is None:
         return None
     if not blocker.settled:

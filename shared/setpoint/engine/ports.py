@@ -12,6 +12,7 @@ from setpoint.model.wakes import Wake
 
 Collection = Literal["stacks", "resources", "revisions", "watches", "rejections"]
 Scalar = str | float | bool | None
+Versions = Mapping[str, Any]
 
 
 class Conflict(Exception):
@@ -48,8 +49,8 @@ class Document:
 
 
 class Store(Protocol):
-    def get(self, collection: Collection, ids: Sequence[str]) -> list[Document]:
-        """Those that exist, in any order."""
+    def get(self, collection: Collection, ids: Sequence[str], known: Versions | None = None) -> list[Document]:
+        """Those that exist, in any order. One that is at its `known` version may come without fields and body."""
 
     def put(self, collection: Collection, documents: Sequence[Document]) -> list[Any]:
         """Returns the new versions. Raises `Conflict`, perhaps after writing some of the documents."""
@@ -59,6 +60,9 @@ class Store(Protocol):
 
     def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
         """Those whose fields equal these, as of one moment."""
+
+    def exists(self, collection: Collection, where: Mapping[str, Scalar]) -> bool:
+        """Whether `find` would find any. It reads no body."""
 
     def due(self, collection: Collection, before: float) -> list[Document]:
         """Those whose `due` field is at most that, without their bodies."""

@@ -135,7 +135,7 @@ class Pursuit:
         return progress.held(self.record, hold, self._now())
 
     def _neighbours(self, ids: Sequence[str]) -> list[Record]:
-        found = self._state.records.get_all(ids)
+        found = self._state.records.get_shared(ids)
         return [found[id] for id in ids if id in found and found[id].stack == self.record.stack]
 
 

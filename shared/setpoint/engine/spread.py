@@ -33,7 +33,7 @@ def _step(ports: Ports, state: State, stack: Stack) -> None:
     if stack.spread < stack.run or stray:
         stack = _spread(ports, state, stack)
     moment, now = calendar.next_moment(stack), ports.clock()
-    if state.records.find(1, stack=stack.name, busy=True):
+    if state.records.exists(stack=stack.name, busy=True):
         stack = replace(stack, due=min(now + timing.STACK_BACKSTOP, moment or float("inf")))
     else:
         _announce(ports, state, stack)

@@ -18,6 +18,8 @@ V = TypeVar("V")
 
 _CHUNK = 200_000
 """Characters. At four bytes each, a chunk still fits a Firestore document."""
+_KEPT = 8_000_000
+"""Characters of documents that a process keeps parsed."""
 _ORPHAN_AGE = 3600
 _REJECTION_LIFE = 30 * 86400
 
@@ -47,6 +49,8 @@ class Table(Generic[T]):
         self._collection: Collection = collection
         self._of: type[T] = of
         self._fields: Callable[[T], dict[str, Scalar]] = fields
+        self._kept: dict[str, T] = {}
+        self._kept_size = 0
 
     @property
     def _adapter(self) -> TypeAdapter[T]:
@@ -59,8 +63,25 @@ class Table(Generic[T]):
         wanted = list(ids)
         return {d.id: self._decode(d) for d in self._store.get(self._collection, wanted)} if wanted else {}
 
+    def get_shared(self, ids: Sequence[str]) -> dict[str, T]:
+        """As current as `get_all`, for what many steps read: a record with n neighbours is about n links long."""
+        kept = {id: item for id in ids if (item := self._kept.get(id))}
+        found = {}
+        for document in self._store.get(self._collection, ids, {id: kept[id].version for id in kept}) if ids else ():
+            item = kept.get(document.id)
+            if item is None or item.version != document.version:
+                if self._kept_size > _KEPT:
+                    self._kept, self._kept_size = {}, 0
+                item = self._kept[document.id] = self._decode(document)
+                self._kept_size += len(document.body)
+            found[document.id] = item
+        return found
+
     def find(self, limit: int | None = None, **where: Scalar) -> list[T]:
         return [self._decode(document) for document in self._store.find(self._collection, where, limit)]
+
+    def exists(self, **where: Scalar) -> bool:
+        return self._store.exists(self._collection, where)
 
     def due(self, before: float, stack: str | None) -> list[Wake]:
         documents = self._store.due(self._collection, before)

@@ -51,7 +51,7 @@ class _Step:
         hold = self._pursuit.hold
         if saved and hold and saved.waiting_for == hold.blocker.id:
             # The blocker looks for waiters after it saves, so one of the two is sure to see the other.
-            blocker = self._state.records.get(hold.blocker.id)
+            blocker = self._state.records.get_shared([hold.blocker.id]).get(hold.blocker.id)
             if blocker is None or blocker.version != hold.blocker.version:
                 saved = self._state.records.save(roused(saved, self._now()))
         if saved and saved.due is not None and saved.waiting_for is None:

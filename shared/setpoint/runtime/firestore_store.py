@@ -10,7 +10,7 @@ from google.api_core.retry import Retry, if_exception_type
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import firestore
 
-from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar
+from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, Versions
 
 _TIMEOUT = 20.0
 _BATCH_DOCUMENTS = 250
@@ -31,16 +31,17 @@ class FirestoreStore:
     def __init__(self, client: firestore.Client) -> None:
         self._client = client
 
-    def get(self, collection: Collection, ids: Sequence[str]) -> list[Document]:
+    def get(self, collection: Collection, ids: Sequence[str], known: Versions | None = None) -> list[Document]:
+        # Asking for versions first would be charged as a second read of each document that has changed.
         references = [self._collection(collection).document(id) for id in ids]
         return self._read(lambda: self._client.get_all(references, retry=_NEVER, timeout=_TIMEOUT))
 
     def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
-        # Firestore serves any number of equalities from its single-field indexes.
-        query = self._collection(collection)
-        for name, value in where.items():
-            query = query.where(filter=firestore.FieldFilter(name, "==", value))
+        query = self._matching(collection, where)
         return self._run(query.limit(limit) if limit else query)
+
+    def exists(self, collection: Collection, where: Mapping[str, Scalar]) -> bool:
+        return bool(self._run(self._matching(collection, where).select(["format"]).limit(1)))
 
     def due(self, collection: Collection, before: float) -> list[Document]:
         query = self._collection(collection).where(filter=firestore.FieldFilter("due", "<=", before))
@@ -68,6 +69,13 @@ class FirestoreStore:
 
     def _collection(self, collection: Collection) -> Any:
         return self._client.collection(f"setpoint-{collection}")
+
+    def _matching(self, collection: Collection, where: Mapping[str, Scalar]) -> Any:
+        # Firestore serves any number of equalities from its single-field indexes.
+        query = self._collection(collection)
+        for name, value in where.items():
+            query = query.where(filter=firestore.FieldFilter(name, "==", value))
+        return query
 
     def _run(self, query: Any) -> list[Document]:
         return self._read(lambda: query.stream(retry=_NEVER, timeout=_TIMEOUT))

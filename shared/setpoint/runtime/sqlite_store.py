@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, check_format, damaged
+from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, Versions, check_format, damaged
 from setpoint.model.records import FORMAT
 
 _APPLICATION_ID = int.from_bytes(b"stpt")
@@ -20,6 +20,14 @@ _INSERT = (
     f"INSERT OR IGNORE INTO documents ({', '.join(_COLUMNS)}, collection, id) VALUES ({'?, ' * len(_COLUMNS)}?, ?)"
 )
 _UPDATE = f"UPDATE documents SET {', '.join(f'{name} = ?' for name in _COLUMNS)} WHERE collection = ? AND id = ?"
+_GET = """
+    SELECT documents.id,
+        CASE version WHEN wanted.value THEN '{}' ELSE fields END,
+        CASE version WHEN wanted.value THEN '' ELSE body END,
+        version
+    FROM json_each(?) AS wanted CROSS JOIN documents ON collection = ? AND documents.id = wanted.key
+    ORDER BY documents.id
+"""
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS documents (
@@ -71,12 +79,14 @@ class SqliteStore:
         with self._lock:
             self._db.close()
 
-    def get(self, collection: Collection, ids: Sequence[str]) -> list[Document]:
-        return self._select("body", "id IN (SELECT value FROM json_each(?))", collection, json.dumps(list(ids)))
+    def get(self, collection: Collection, ids: Sequence[str], known: Versions | None = None) -> list[Document]:
+        return self._read(_GET, json.dumps({id: (known or {}).get(id) for id in ids}), collection)
 
     def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
-        terms = " AND ".join(f"{_SEARCHABLE[_SEARCHABLE.index(name)]} = ?" for name in where) or "true"
-        return self._select("body", f"{terms} LIMIT ?", collection, *where.values(), limit or -1)
+        return self._select("body", f"{_terms(where)} LIMIT ?", collection, *where.values(), limit or -1)
+
+    def exists(self, collection: Collection, where: Mapping[str, Scalar]) -> bool:
+        return bool(self._select("''", f"{_terms(where)} LIMIT 1", collection, *where.values()))
 
     def due(self, collection: Collection, before: float) -> list[Document]:
         return self._select("''", "due <= ? ORDER BY due", collection, before)
@@ -104,6 +114,9 @@ class SqliteStore:
 
     def _select(self, body: str, condition: str, *values: object) -> list[Document]:
         query = f"SELECT id, fields, {body}, version FROM documents WHERE collection = ? AND {condition}"
+        return self._read(query, *values)
+
+    def _read(self, query: str, *values: object) -> list[Document]:
         with self._turn():
             rows = self._db.execute(query, values).fetchall()
         try:
@@ -146,3 +159,7 @@ class SqliteStore:
                 f"cannot use the state file {self._path}: {error}. What it held is intact, "
                 "and the work can go on once that is mended."
             ) from error
+
+
+def _terms(where: Mapping[str, Scalar]) -> str:
+    return " AND ".join(f"{_SEARCHABLE[_SEARCHABLE.index(name)]} = ?" for name in where) or "true"
