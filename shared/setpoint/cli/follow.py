@@ -34,8 +34,10 @@ def _reports(engine: Engine, name: str, check: Callable[[], None], wait: bool) -
             return
         # Firestore charges for each look, and a long wait has no use for ten a second.
         interval = min(max((time.monotonic() - began) / 100, 0.1), 1.0)
-        pause = time.monotonic() + max(interval, len(report.rows) / _ROWS_PER_SECOND)
-        while time.monotonic() < pause and (stack := engine.state.stacks.get(name)) and stack.settled < stack.run:
+        # The stack's record tells when it has come to rest, but only the rows tell when all has been sent.
+        haste = 1 if wait and all(row.wait for row in report.rows) else 5
+        pause = time.monotonic() + max(interval, len(report.rows) / _ROWS_PER_SECOND / haste)
+        while time.monotonic() < pause and engine.stack(name).settled == report.stack.settled:
             time.sleep(interval)
             check()
 
