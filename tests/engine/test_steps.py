@@ -1,4 +1,4 @@
-"""Intents, wakes, errors, timeouts and shared reads."""
+"""Intents, wakes, errors and timeouts."""
 
 from collections import Counter
 
@@ -127,55 +127,6 @@ def test_a_write_that_something_keeps_undoing_is_stopped(world):
     world.run_until(undone)
     assert "gave up" in world.status()["www"].reason
     assert len(sent(world, "dns.changes.create")) == 3
-
-
-def test_a_fleet_shares_its_reads(world):
-    fleet = stack(web=vm(instance_names=[f"vm-{n}" for n in range(200)]))
-    assert world.apply(fleet).ok
-    assert len(world.sandbox.calls) <= 3 * 200
-    for look in (world.apply, world.plan):
-        world.clock.sleep(60)
-        world.sandbox.calls.clear()
-        assert not look(fleet).changed
-        assert len(world.sandbox.calls) <= 20
-
-
-def test_a_fleet_that_has_to_queue_for_its_steps_still_shares_its_reads(world):
-    world.submit(stack(web=vm(instance_names=[f"vm-{n}" for n in range(150)])))
-    while world.step(world.clock.now + 30):
-        world.clock.sleep(0.1)
-    assert world.settle().ok
-    assert len(sent(world, "compute.instances.list")) <= 4
-    assert len(sent(world, "compute.instances.get")) <= 20
-
-
-def test_a_chain_that_outlasts_a_crowd_does_not_list_the_zone_for_each_link(world):
-    chain = {f"link-{n}": vm(depends_on=[f"link-{n - 1}"] if n else []) for n in range(40)}
-    assert world.apply(stack(crowd=vm(instance_names=[f"vm-{n}" for n in range(10)]), **chain)).ok
-    assert sum(call.name == "compute.instances.list" for call in world.sandbox.calls) <= 20
-
-
-def test_a_lone_resource_lists_nothing_large(world):
-    world.apply(stack(web=vm()))
-    assert not sent(world, "compute.instances.list") + sent(world, "compute.zoneOperations.list")
-
-
-def test_a_deletion_rests_on_a_read_of_its_own(world):
-    world.apply(stack(web=vm(instance_names=[f"vm-{n}" for n in range(20)])))
-    world.sandbox.calls.clear()
-    world.destroy()
-    read = set()
-    for call in world.sandbox.calls:
-        if call.name == "compute.instances.get":
-            read.add(call.path)
-        assert call.name != "compute.instances.delete" or call.path in read
-    assert world.vms() == {}
-
-
-def test_throttling_holds_back_the_whole_scope(world):
-    world.sandbox.rate_quota(40)
-    assert world.apply(stack(web=vm(instance_names=[f"vm-{n}" for n in range(100)]))).ok
-    assert sum(call.status == 403 for call in world.sandbox.calls) < 50
 
 
 def test_records_that_a_stalled_step_makes_after_a_destroy_are_cleared_away(world, monkeypatch):

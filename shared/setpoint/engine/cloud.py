@@ -45,6 +45,8 @@ class _Listing:
     ended: float = float("-inf")
     unearned: int = 0
     """How many more must ask before another listing is worth its work. That keeps a chain linear."""
+    throttled: bool = False
+    used: float = float("-inf")
 
     def crowded(self, asker: str, now: float) -> bool:
         window = _CROWD_MEMORY if len(self.askers) > _CROWD else _CROWD_WINDOW
@@ -111,14 +113,14 @@ class Cloud:
             return api.send(record.entry.location, action, request_id)
 
     def check_throttle(self, record: Record, write: bool) -> None:
-        throttle = self._throttles.get((record.entry.family, record.entry.location.scope, write))
+        throttle = self._throttles.get(_key(record, write))
         if throttle and self._ports.clock() < throttle.until:
             # Coming back spread out lets the first few find out whether the limit has lifted.
             raise NotYet(throttle.until + 2 * self._ports.random.random(), throttle.reason)
 
     @contextmanager
     def _calling(self, record: Record, write: bool = False, admitted: bool = False) -> Iterator[Api]:
-        key = (record.entry.family, record.entry.location.scope, write)
+        key = _key(record, write)
         if not admitted:
             self.check_throttle(record, write)
         before = self._throttles.get(key)
@@ -143,6 +145,9 @@ class Cloud:
             now = self._ports.clock()
             crowded = listing.crowded(record.id, now)
             listing.unearned = listing.unearned - 1 if crowded else 0
+            if listing.throttled and _key(record, write=False) in self._throttles:
+                # It may be more than the quota ever has room for, so single reads get the first of the next refill.
+                listing.unearned = _CROWD
             if listing.began > fresh and now - listing.ended < _MAX_AGE:
                 return listing.items
             if not crowded or listing.unearned > 0:
@@ -155,18 +160,34 @@ class Cloud:
             return self._list(record, listing, fetch)
 
     def _listing(self, record: Record, subject: str) -> _Listing:
-        return self._listings.setdefault((record.entry.kind, record.entry.location.scope, subject), _Listing())
+        listing = self._listings.setdefault((record.entry.kind, record.entry.location.scope, subject), _Listing())
+        listing.used = self._ports.clock()
+        return listing
+
+    def _forget_unused(self) -> None:
+        """Or a long-lived process would hold a listing of every scope that it has ever seen."""
+        now = self._ports.clock()
+        for key, listing in self._listings.copy().items():
+            if listing.used < now - _CROWD_MEMORY:
+                self._listings.pop(key, None)
 
     def _list(self, record: Record, listing: _Listing, fetch: Callable[[Api], dict[str, Any]]) -> dict[str, Any] | None:
         began = self._ports.clock()
         # Letting go of the old one first halves the memory that a large scope takes.
-        listing.items, listing.began = None, float("-inf")
+        listing.items, listing.began, listing.throttled = None, float("-inf"), False
+        self._forget_unused()
         try:
             with self._calling(record) as api:
                 listing.items = fetch(api)
         except CloudError as error:
             if error.fault is Fault.THROTTLED:
+                listing.throttled = True
                 raise
         listing.began, listing.ended = began, self._ports.clock()
         listing.unearned = _CROWD + len(listing.items or ()) // _ITEMS_PER_CALL
         return listing.items
+
+
+def _key(record: Record, write: bool) -> tuple[str, str, bool]:
+    """What is throttled together."""
+    return record.entry.family, record.entry.location.scope, write
