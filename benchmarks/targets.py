@@ -144,6 +144,8 @@ def _hosted(hosted: Json) -> Lines:
     }.items():
         counts = (f"{item} {round(used[item], 1):g}" for item in ("invocations", "reads", "writes", "tasks"))
         yield Line(work, "", ", ".join(counts))
+    each = (fleet[request]["calls"] / fleet["vms"] for request in ("apply", "stop", "start"))
+    yield Line("Hosted API calls per VM: apply, stop, start", "", ", ".join(f"{calls:.1f}" for calls in each))
 
 
 _JUDGES: tuple[Callable[..., Lines], ...] = (
