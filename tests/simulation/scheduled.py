@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from datetime import UTC, datetime
+from functools import partial
 
 from tests.simulation.rig import Calm
 from tests.simulation.seeded import Run, Storm
@@ -13,6 +14,8 @@ from tests.support.manifests import DOMAIN, record, vm
 
 _SCHEDULE = {"timezone": "UTC", "start": "0 */2 * * *", "stop": "0 1-23/2 * * *"}
 _SELECTOR = {"kind": "gce_selector", "labels": {"env": "dev"}}
+_MOVES = ["start", "stop"] * 3 + ["edit"] * 2 + ["pause", "extend"]
+_TYPES = ["e2-small", "e2-medium", "e2-micro"]
 
 
 class ScheduledRun(Run):
@@ -35,30 +38,32 @@ class ScheduledRun(Run):
         self.manifest = HEAD | top | {"resources": deepcopy(self.machines) | names}
         return self.send("apply", manifest=self.manifest)
 
-    def move(self):
+    def move(self, choice=None):
         random, now, timeline = self.random, self.rig.clock(), self.timeline
         if now > timeline.deadline - LAG:
             return  # Whether it came in time would be a matter of chance.
-        choice = random.choice(["start", "stop"] * 3 + ["edit"] * 2 + ["pause", "extend"] + ["pause"] * 3 * self.paused)
+        choice = choice or random.choice(_MOVES + ["pause"] * 3 * self.paused)
         if choice == "edit":
-            self.machines[random.choice("ab")]["machine_type"] = random.choice(["e2-small", "e2-medium", "e2-micro"])
+            machine = self.machines[random.choice("ab")]
+            machine["machine_type"] = random.choice([each for each in _TYPES if each != machine["machine_type"]])
             timeline.edits.append(now)
             self.apply()
+        elif choice == "override":
+            self.command(random.choice(["start", "stop"]), now, 400)
         elif choice == "pause":
             self.toggle_pause()
         elif choice == "extend":
             timeline.deadline += 600
             self.send("extend", stack="shop", **{"for": "10m"})
         else:
-            self.command(choice, now)
+            self.command(choice, now, random.choice([None, 400, 1800, 4000]))
 
     def toggle_pause(self):
         self.paused = not self.paused
         self.send("pause" if self.paused else "resume", stack="shop")
 
-    def command(self, power, now):
+    def command(self, power, now, length):
         only = self.random.choice([None, None, *self.machines])
-        length = self.random.choice([None, 400, 1800, 4000])
         until = round(now + length) if length else None
         self.timeline.commands.append(Command(now, power, only, until))
         keys = {"only": only and [only], "until": until and datetime.fromtimestamp(until, UTC).isoformat()}
@@ -70,14 +75,32 @@ class ScheduledRun(Run):
         self.timeline.deadline = self.rig.clock() + self.life
         self.see_through(self.apply())
 
+    def burst(self, boundary):
+        """Moves come close together, so that they meet each other's work and the boundary's."""
+        moment = boundary + self.random.choice([-1000, -90, -10, -1, 1, 5, 30, 300])
+        for _ in range(self.random.randint(0, 4)):
+            yield moment, self.move
+            moment += self.random.choice([0.5, 2, 5, 15, 90, 200])
+
+    def cut_into_a_restart(self, boundary):
+        """A restart is over in seconds, so a burst would seldom put a boundary or an override inside one."""
+        edit = partial(self.move, "edit")
+        if self.random.random() < 0.5:
+            return [(boundary - self.random.uniform(2, 10), edit)]
+        return [(boundary + 300, edit), (boundary + 300, partial(self.override_when_down, boundary + 500))]
+
+    def override_when_down(self, at_latest):
+        statuses = {each["status"] for name, each in self.rig.outside.vms().items() if name in "ab"}
+        if self.rig.clock() < at_latest and statuses == {"RUNNING"}:
+            self.rig.after(1, partial(self.override_when_down, at_latest))
+        else:
+            self.move("override")
+
     def storm_around(self, boundary):
-        """Moves come in a burst, so that they meet each other's work and the boundary's."""
         rig, random = self.rig, self.random
         rig.faults = Storm(random)
-        moment = boundary + random.choice([-1000, -90, -10, -1, 1, 5, 30, 300])
-        for _ in range(random.randint(0, 4)):
-            rig.after(moment - rig.clock(), self.move)
-            moment += random.choice([0.5, 2, 5, 15, 90, 200])
+        for moment, task in (self.burst if random.random() < 0.75 else self.cut_into_a_restart)(boundary):
+            rig.after(moment - rig.clock(), task)
         rig.run_for(boundary + 1000 - rig.clock())
         if self.paused and random.random() < 0.7:
             self.toggle_pause()

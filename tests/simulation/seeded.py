@@ -27,11 +27,12 @@ _RATES = {
 
 
 class Storm(Calm):
-    def __init__(self, random):
+    def __init__(self, random, without=()):
         self.random = random
         self.knows_the_dead = random.random() < 0.5
         # Each run has its own weather: some faults are absent, and some are heavy.
         self.rates = {name: rate * random.choice([0, 1, 1, 2]) for name, rate in _RATES.items()}
+        self.rates |= dict.fromkeys(without, 0)
 
     def _hits(self, name, weight=1):
         return self.random.random() < self.rates[name] * weight
@@ -112,9 +113,11 @@ class Run:
             rig.outside.call("POST", ZONES, {"name": "dev-zone", "dnsName": "dev.example.com.", "description": ""})
             rig.outside.set_name("old", THEIR_ADDRESS)
         rig.run_for(3)
-        rig.faults = Storm(self.random)
+        # Only a process that lasts sees enough of a fleet to share listings, and so to meet their faults.
+        lasting = "fleet" in self.author.machines and self.random.random() < 0.8
+        rig.faults = Storm(self.random, without=("crash", "stall", "drop", "delay") if lasting else ())
         self.apply()
-        moment = 0
+        moment = 30 if lasting else 0
         for _ in range(self.random.randint(0 if self.ends_in_destroy else 2, 5)):
             moment += self.random.choice([0.5, 2, 5, 15, 90])
             rig.after(moment, self.move)

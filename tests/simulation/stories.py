@@ -24,7 +24,8 @@ class Author:
         self.machines = {"a": vm(), "b": vm()}
         extras = {
             "theirs": (0.3, vm()),
-            "fleet": (0.1, vm(instance_names=[f"f{n}x" for n in range(6)])),
+            # Well above the number from which VMs share a listing.
+            "fleet": (0.1, vm(instance_names=[f"f{n}x" for n in range(12)])),
             "apps": (0.1, CLUSTER),
             "analytics": (0.1, ENVIRONMENT),
         }

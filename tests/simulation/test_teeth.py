@@ -14,7 +14,7 @@ from tests.simulation.witness import Violation
 # The function, the text in it, what takes its place, and a seed to try first.
 GUARDS = {
     "compare-and-set": ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL", 1),
-    "the claim on a write": ("engine.step:_Step.run", " or self._is_claimed()", "", 61),
+    "the claim on a write": ("engine.step:_Step.run", " or self._is_claimed()", "", 118),
     "no write for an older run": (
         "engine.step:_Step._is_current",
         "stack.run == stack.spread == self._saved.run",
@@ -28,8 +28,8 @@ GUARDS = {
         "True",
         31,
     ),
-    "an open intent outlives a new run": ("engine.assign:restarted", "run=run,", "run=run, intent=None,", 164),
-    "the order of messages": ("engine.requests:check_order", "request.at < stack.latest.get(lane, 0)", "False", 8),
+    "an open intent outlives a new run": ("engine.assign:restarted", "run=run,", "run=run, intent=None,", 118),
+    "the order of messages": ("engine.requests:check_order", "request.at < stack.latest.get(lane, 0)", "False", 9),
     "only what the stack created": (
         "engine.decide:_remove",
         'record.fate == "discard" and record.tenure != "created"',
@@ -40,11 +40,11 @@ GUARDS = {
         "engine.situation:Situation.subject",
         "self.observed.mark in record.marks",
         "True",
-        50,
+        433,
     ),
     "the mark of a create": ("engine.progress:intending", "born=action.mark, ", "", 1),
     "allow": ("engine.decide:_obstacle", "need not in allowed", "False", 27),
-    "allow for a new identity": ("engine.assign:_Run.leave", '"replace" in allow', "True", 115),
+    "allow for a new identity": ("engine.assign:_Run.leave", '"replace" in allow', "True", 243),
     "leaving is not deletion": (
         "engine.assign:_Run.leave",
         'replace(record, fate="release")',
@@ -52,7 +52,7 @@ GUARDS = {
         0,
     ),
     "a name lets go first": ("engine.pursuit:Pursuit._recall", "not addresses or not record.links.readers", "True", 4),
-    "a deletion reads singly": ("engine.pursuit:Pursuit._look", "read(record, alone)", "read(record, False)", 1009),
+    "a deletion reads singly": ("engine.pursuit:Pursuit._look", "read(record, alone)", "read(record, False)", 57),
     "debts are saved": (
         "engine.state:_record_fields",
         "record.owed.at if record.owed else record.due",
@@ -62,11 +62,11 @@ GUARDS = {
     "the sweep": ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass", 1),
 }
 CALENDAR_GUARDS = {
-    "a pause stops writes": ("engine.requests:set_paused", 'request.action == "pause"', "False", 0),
-    "an extension counts": ("engine.requests:extend", " + length", "", 0),
-    "an override ends": ("engine.calendar:_in_force", "command.until > now", "True", 0),
-    "a restart follows the power goal": ("engine.progress:_power_seen", "and situation.want)", ")", 737),
-    "an override returns to a restart's power": ("engine.progress:_power_seen", "or record.restore or", "or", 291),
+    "a pause stops writes": ("engine.requests:set_paused", 'request.action == "pause"', "False", 10),
+    "an extension counts": ("engine.requests:extend", " + length", "", 6),
+    "an override ends": ("engine.calendar:_in_force", "command.until > now", "True", 1),
+    "a restart follows the power goal": ("engine.progress:_power_seen", "and situation.want)", ")", 42),
+    "an override returns to a restart's power": ("engine.progress:_power_seen", "or record.restore or", "or", 22),
 }
 
 
