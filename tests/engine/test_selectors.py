@@ -293,3 +293,18 @@ def test_a_start_that_an_override_overtook_counts_for_the_morning(world):
     assert on(world) == []
     world.run_to("2027-01-05 09:00")
     assert on(world) == ["a"]
+
+
+@pytest.mark.parametrize(("action", "before"), [("stop", ["a"]), ("start", [])])
+def test_a_match_whose_write_ends_before_the_next_search_still_returns_from_an_override(world, action, before):
+    world.add_vms("a", **DEV)
+    if not before:
+        world.by_hand("stop", "a")
+    world.apply(stack(dev=SELECTOR))
+    world.ask(action, **{"for": "1h"})
+    world.run_until(lambda: any(record.intent for record in world.engine.state.records.find()))
+    world.sandbox.inject(Fault("*.aggregatedList", times=5))
+    world.apply(stack(dev=SELECTOR))
+    assert on(world) != before
+    world.run_for(2 * 3600)
+    assert on(world) == before

@@ -135,7 +135,8 @@ def carried_out(record: Record) -> Record:
         # An override that is over no longer outranks anything.
         at = record.ordered_at if record.rule == "schedule" else 0
         record = replace(record, power=None, rule=None, pending=None, scheduled=False, ordered_at=at)
-    return record if record.rule == "override" else replace(record, pending=None)
+    # A match has no rule until its selector has searched again, and an override may still be in force.
+    return record if record.rule in ("override", None) else replace(record, pending=None)
 
 
 def intending(situation: Situation, act: Act, intent: Intent) -> Record:
