@@ -8,10 +8,6 @@ from tests.support.manifests import DOMAIN, record, stack, vm
 from tests.support.world import World
 
 
-def calls(world, name):
-    return [call for call in world.sandbox.calls if call.name == name]
-
-
 def records(count, target):
     return {f"r{n}": record(target, name=f"h{n}.dev.example.com.") for n in range(count)}
 
@@ -32,19 +28,19 @@ def test_a_fleet_that_has_to_queue_for_its_steps_still_shares_its_reads(world):
     while world.step(world.clock.now + 30):
         world.clock.sleep(0.1)
     assert world.settle().ok
-    assert len(calls(world, "compute.instances.list")) <= 4
-    assert len(calls(world, "compute.instances.get")) <= 20
+    assert len(world.calls_to("compute.instances.list")) <= 4
+    assert len(world.calls_to("compute.instances.get")) <= 20
 
 
 def test_a_chain_that_outlasts_a_crowd_does_not_list_the_zone_for_each_link(world):
     chain = {f"link-{n}": vm(depends_on=[f"link-{n - 1}"] if n else []) for n in range(40)}
     assert world.apply(stack(crowd=vm(instance_names=[f"vm-{n}" for n in range(10)]), **chain)).ok
-    assert sum(call.name == "compute.instances.list" for call in world.sandbox.calls) <= 20
+    assert len(world.calls_to("compute.instances.list")) <= 20
 
 
 def test_a_lone_resource_lists_nothing_large(world):
     world.apply(stack(web=vm()))
-    assert not calls(world, "compute.instances.list") + calls(world, "compute.zoneOperations.list")
+    assert not world.calls_to("compute.instances.list") + world.calls_to("compute.zoneOperations.list")
 
 
 def test_a_deletion_rests_on_a_read_of_its_own(world):

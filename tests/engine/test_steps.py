@@ -10,10 +10,6 @@ from tests.support.manifests import DOMAIN, WWW, record, site, stack, vm
 from tests.support.world import PROJECT, ZONE
 
 
-def sent(world, name="compute.instances.insert"):
-    return [call for call in world.sandbox.calls if call.name == name]
-
-
 def test_identical_content_is_no_new_revision_but_is_checked_afresh(world):
     manifest = stack(web=vm(state="started"))
     world.apply(manifest)
@@ -31,7 +27,7 @@ def test_only_the_current_revision_is_kept(world):
 
 def test_repeated_wakes_do_nothing_and_die_out(world):
     world.submit(stack(web=vm()))
-    world.run_until(lambda: sent(world))
+    world.run_until(lambda: world.calls_to("compute.instances.insert"))
     (web,) = world.engine.state.records.find()
     calls, timers = len(world.sandbox.calls), len(world.queue.heap)
     for _ in range(5):
@@ -63,13 +59,15 @@ def test_a_lost_reply_makes_nothing_twice_and_leaks_nothing(world, call):
 def test_a_write_that_may_not_have_arrived_is_sent_again_under_the_same_request_id(world):
     world.sandbox.inject(Fault("*.insert", times=2))
     assert world.apply(stack(web=vm())).ok
-    assert Counter(Counter(call.query["requestId"] for call in sent(world)).values()) == {3: 1}
+    assert Counter(
+        Counter(call.query["requestId"] for call in world.calls_to("compute.instances.insert")).values()
+    ) == {3: 1}
 
 
 def test_an_open_intent_is_settled_before_a_destroy(world):
     world.sandbox.inject(Fault("*.insert", when="after"))
     world.submit(stack(web=vm()))
-    world.run_until(lambda: sent(world))
+    world.run_until(lambda: world.calls_to("compute.instances.insert"))
     world.destroy()
     world.finish_operations()
     assert world.vms() == {}
@@ -77,7 +75,7 @@ def test_an_open_intent_is_settled_before_a_destroy(world):
 
 def test_no_write_starts_for_an_older_revision(world):
     world.submit(stack(db=vm(), app=vm(depends_on="db", machine_type="e2-micro")))
-    world.run_until(lambda: sent(world))
+    world.run_until(lambda: world.calls_to("compute.instances.insert"))
     world.apply(stack(db=vm(), app=vm(depends_on="db", machine_type="e2-medium")))
     assert world.vm("app").machine_type.endswith("e2-medium")
     assert world.writes() == ["compute.instances.insert"] * 2
@@ -90,13 +88,13 @@ def test_a_timeout_fails_the_run_but_the_operation_is_still_followed(world):
     assert world.clock.now - report.stack.asked < 125
     world.run_for(1500)
     assert [row.phase for row in world.status().rows] == ["ready", "ready"]
-    assert len(sent(world)) == 2
+    assert len(world.calls_to("compute.instances.insert")) == 2
 
 
 def test_delay_fixes_the_polling_interval(world):
     world.sandbox.op_seconds = 100
     world.apply(stack(web=vm(delay=30)))
-    assert len(sent(world, "compute.zoneOperations.get")) == 4
+    assert len(world.calls_to("compute.zoneOperations.get")) == 4
 
 
 def test_a_stockout_is_tried_again_unasked_and_a_refusal_is_not(world):
@@ -126,7 +124,7 @@ def test_a_write_that_something_keeps_undoing_is_stopped(world):
 
     world.run_until(undone)
     assert "gave up" in world.status()["www"].reason
-    assert len(sent(world, "dns.changes.create")) == 3
+    assert len(world.calls_to("dns.changes.create")) == 3
 
 
 def test_records_that_a_stalled_step_makes_after_a_destroy_are_cleared_away(world, monkeypatch):

@@ -102,6 +102,9 @@ class World:
     def told(self, type):
         return [event for event in self.events if event["type"] == type]
 
+    def calls_to(self, name):
+        return [call for call in self.sandbox.calls if call.name == name]
+
     def load(self, manifest):
         """YAML text as it is; a dict gets a stack name, project and zone unless it has them."""
         if isinstance(manifest, dict):
