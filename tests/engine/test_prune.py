@@ -64,3 +64,10 @@ def test_what_a_held_prune_would_delete_is_looked_after_meanwhile(world):
     report = world.start()
     assert {row.phase for row in report.rows} == {"blocked"}
     assert world.record_set(WWW)["rrdatas"] == [report["web"].outputs["public_ip"]]
+
+
+def test_a_held_prune_stays_held_through_commands_and_further_applies(world):
+    world.apply(PRUNE | stack(db=vm(), web=vm()))
+    for step in (lambda: world.apply(PRUNE | stack(test=vm())), world.stop, world.start) * 2:
+        assert step()["db"].phase == "blocked"
+    assert world.vms().keys() == {"db", "web", "test"}
