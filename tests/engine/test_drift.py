@@ -262,7 +262,7 @@ def test_under_report_a_check_does_not_finish_a_blocked_edit(world):
     for machine_type in ("e2-small", "e2-micro"):
         world.apply({"drift": "report"} | stack(web=vm(machine_type=machine_type)))
     world.by_hand("stop", "web")
-    assert "takes an apply" in world.check_drift()["web"].reason
+    assert world.check_drift()["web"].changes
     assert world.writes() == []
 
 

@@ -99,3 +99,13 @@ def test_plan_shows_a_blocked_edit_beside_the_start_that_still_happens(world):
     world.apply(stack(web=vm(state="stopped")))
     row = both(world, stack(web=vm(state="started", image="debian-12")))["web"]
     assert (row.phase, row.actions) == ("blocked", ("start",))
+
+
+def test_a_blocked_edit_gives_drift_no_right_to_replace(world):
+    world.apply(stack(web=vm(disk_size=20, **REPLACE)))
+    world.apply(stack(web=vm(disk_size=20, machine_type="e2-medium", **REPLACE)))
+    world.post(f"compute/v1/projects/{PROJECT}/zones/{ZONE}/disks/web/resize", {"sizeGb": "50"})
+    world.finish_operations()
+    world.writes()
+    assert world.check_drift()["web"].phase == "blocked"
+    assert world.writes() == []

@@ -69,7 +69,7 @@ def at_rest(record: Record, rest: Rest) -> Record:
         due=record.failure.retry_at if record.failure and rest.phase == "failed" else None,
     )
     if rest.phase in ("blocked", "failed", "paused"):
-        return record
+        return replace(record, editing=record.editing and (rest.phase == "paused" or record.due is not None))
     writes = record.writes if record.drifting else {}
     record = replace(record, failure=None, tries=0, writes=writes, editing=False, following=False)
     if rest.phase == "deleted":
