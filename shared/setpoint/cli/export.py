@@ -74,7 +74,7 @@ def _problems(kind: Kind[Any], observed: Observed, options: Json, taken: dict[st
     except BadInput as error:
         yield from error.problems
         return
-    subject = Subject(spec, stack="", mark="", applied={}, memo={}, adopt=False, held=False, ours=False)
+    subject = Subject(spec, stack="", mark="", remembered={}, memo={}, adopt=False, owned=False, ours=False)
     for change in kind.compare(subject, observed):
         yield Problem("a manifest cannot say what it is now", tuple(change.field.split(".")))
     for option, thing, alone in kind.uses(spec):

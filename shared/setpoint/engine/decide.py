@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from setpoint.engine.situation import Situation
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Action, Allowance, Change, Location, Observed, Power
+from setpoint.model.kind import Action, Allowance, Change, Json, Location, Observed, Power
 from setpoint.model.options import Options
 from setpoint.model.values import replace
 
@@ -22,6 +22,7 @@ class Act:
     restore: Power | None = None
     rehearsal: tuple[Location, Action] | None = None
     """The create that must look sound before a deletion makes way for it."""
+    carried: Json | None = None
     obstacle: "Rest | None" = None
     """Where it will stand afterwards, if only its power can be seen to."""
 
@@ -116,9 +117,10 @@ def _release(situation: Situation, reason: str | None) -> Decision:
 def _making_way(situation: Situation, observed: Observed, successor: Options, rehearse: bool = True) -> Act:
     kind, subject = situation.kind, situation.subject
     # Asking for the creation first means that a refusal of it comes before anything is deleted.
-    creation = kind.create(replace(subject, spec=successor, memo={})) if rehearse else []
+    carried = kind.hand_over(replace(subject, successor=successor), observed).carried
+    creation = kind.create(replace(subject, spec=successor, memo={}, carried=carried)) if rehearse else []
     rehearsal = (kind.locate(successor), creation[0]) if creation else None
-    return Act(kind.delete(replace(subject, successor=successor), observed), rehearsal=rehearsal)
+    return Act(kind.delete(replace(subject, successor=successor), observed), rehearsal=rehearsal, carried=carried)
 
 
 def _create(situation: Situation) -> Decision:

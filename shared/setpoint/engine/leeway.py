@@ -65,6 +65,7 @@ def _to_stay(kind: Kind[Any], bare: Leeway, neighbours: Neighbours, descending: 
         return replace(bare, outcome=hold, power=descending)
     if not record.claimed:
         record = replace(record, restore=record.restore or next((old.restore for old in predecessors), None))
+        record = replace(record, carried=next((old.carried for old in predecessors), record.carried))
     bare = replace(bare, record=record, power=descending or (record.entry.powered and order.may_start(needs)))
     if hold := order.behind_dependencies(record, needs):
         return replace(bare, outcome=hold)

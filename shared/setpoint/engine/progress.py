@@ -125,7 +125,7 @@ def _power_seen(situation: Situation, record: Record, observed: Observed, at_pow
     if not at_power:
         return record
     if situation.want:
-        record = replace(record, memo=situation.kind.rested(record.memo, situation.want))
+        record = replace(record, memo=situation.kind.reached(record.memo, situation.want))
     return carried_out(replace(record, aim=situation.want or ("on" if running else observed.power)))
 
 
@@ -155,6 +155,7 @@ def intending(situation: Situation, act: Act, intent: Intent) -> Record:
         intent=intent,
         memo=record.memo if action.memo is None else action.memo,
         restore=record.restore or act.restore,
+        carried=record.carried if act.carried is None else act.carried,
         moving=record.moving or act.restore is not None,
         differences=differences(act.changes),
         serving=False,

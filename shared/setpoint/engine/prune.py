@@ -24,7 +24,12 @@ def hold(stack: Stack, count: int, own: Sequence[Record], staying: set[str]) -> 
     """`own` are the stack's records from before, and `staying` the ids of those that the file still has."""
     held = [record for record in own if record.claimed and not record.gone]
     everything = not any(record.id in staying for record in held)
-    large = any(record.reprieved for record in held) or everything or count > _MANY or (count > _FEW and count > _SHARE * len(held))
+    large = (
+        any(record.reprieved for record in held)
+        or everything
+        or count > _MANY
+        or (count > _FEW and count > _SHARE * len(held))
+    )
     if not count or not large or stack.approved == stack.revision.number:
         return None
     return (

@@ -106,7 +106,9 @@ class Pursuit:
 
     def _before_deleting(self, situation: Situation, act: Act) -> Record | None:
         if not any(action.verb == "delete" for action in act.actions):
-            return None
+            reason = replacement.objection(self._cloud, situation, act, []) if act.actions[1:] else None
+            failed = replace(self.record, failure=Failure(reason or "", "update"))
+            return progress.working(failed, None, self._now()) if reason else None
         needs = self._neighbours(situation.successor.record.links.needs) if situation.successor else []
         if reason := replacement.objection(self._cloud, situation, act, needs):
             return progress.working(replace(self.record, failure=Failure(reason, "delete")), None, self._now())

@@ -17,6 +17,9 @@ def objection(cloud: Cloud, situation: Situation, act: Act, needs: Sequence[Reco
         cause = _in_the_way(cloud, situation, needs)
         if cause is None and act.rehearsal:
             cloud.rehearse(situation.record, *act.rehearsal)
+        for action in act.actions if cause is None and act.changes else ():
+            if action.verb in ("update", "delete"):
+                cloud.rehearse(situation.record, situation.record.entry.location, action)
     except CloudError as error:
         if error.fault is not Fault.PERMANENT:
             raise

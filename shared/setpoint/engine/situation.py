@@ -33,10 +33,11 @@ class Situation:
             spec=self.spec,
             stack=record.stack or "",
             mark=record.mark,
-            applied=record.applied,
+            remembered=record.applied,
             memo=record.memo,
             adopt=record.entry.adopt and record.fate != "discard",
-            held=record.tenure is not None,
+            owned=record.tenure is not None,
+            carried=record.carried,
             ours=self.observed is not None and self.observed.mark in record.marks,
         )
 

@@ -71,6 +71,8 @@ class Action:
     """Replaces the record's memo, which is saved before the write."""
     drops: tuple[str, ...] = ()
     """Outputs whose present value does not survive the write."""
+    loses: tuple[str, ...] = ()
+    """What is lost for good, in words for the plan: `the boot disk web`."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,18 @@ class Change:
     """What a `live` change must be allowed. `stopped` implies `restart`, and `recreate` implies `replace`."""
     advice: str | None = None
     """For `never`: why, and what to do instead."""
+
+
+@dataclass(frozen=True)
+class Handover:
+    """What a resource passes on to the one that replaces it."""
+
+    carried: Json = field(default_factory=dict)
+    """Settings that the file does not declare. They are stored, and `create` gets them as `Subject.carried`."""
+    lost: tuple[str, ...] = ()
+    """Those that cannot be carried over, in words for the plan."""
+    coexists: bool = True
+    """Whether a successor with another identity can be made while this one is still there."""
 
 
 @dataclass(frozen=True)
@@ -115,17 +129,19 @@ class Subject(Generic[SpecT]):
     stack: str
     mark: str
     """The saved random value that a create carries as `setpoint-id`."""
-    applied: Json
+    remembered: Json
     """What `Kind.remember` kept of earlier specs."""
     memo: Json
     """What earlier actions saved. It stays with the cloud identity when the resource leaves its stack."""
     adopt: bool
-    held: bool
+    owned: bool
     """Whether the stack has created or adopted it."""
     ours: bool
     """Whether its mark is one that the stack wrote or adopted."""
     successor: SpecT | None = None
     """For a deletion that makes way: the spec of what is created next."""
+    carried: Json = field(default_factory=dict)
+    """For a creation: `Handover.carried` of what it replaces. What the spec declares wins over it."""
 
 
 class Kind(ABC, Generic[SpecT]):
@@ -142,6 +158,8 @@ class Kind(ABC, Generic[SpecT]):
     """The options that `locate` reads."""
     switches: ClassVar[tuple[str, ...]] = ()
     """Options that say how to start or stop it. They are no settings, so they do not make it `manage: all`."""
+    live: ClassVar[tuple[str, ...]] = ()
+    """Options whose changes never take a restart or a replacement."""
     outputs: ClassVar[tuple[str, ...]]
     """The outputs that a reference may name. Masked ones are left out."""
     aliases: ClassVar[Mapping[str, str]] = {}
@@ -190,17 +208,25 @@ class Kind(ABC, Generic[SpecT]):
         """For `powered` kinds. Empty once it is there."""
         return []
 
-    def rested(self, memo: Json, power: Power) -> Json:
+    def reached(self, memo: Json, power: Power) -> Json:
         """What to keep of the memo once it has been seen to reach that power."""
         return memo
+
+    def hand_over(self, subject: Subject[SpecT], observed: Observed) -> Handover:
+        """Asked before a replacement by `subject.successor`, with the same identity or another. May raise `Refusal`."""
+        return Handover()
+
+    def lasting(self, carried: Json) -> Json:
+        """What to keep of `carried` once the successor exists, in case drift repair has to make it again."""
+        return {}
 
     def withdraw(self, observed: Observed, addresses: Sequence[str]) -> list[Action]:
         """For kinds that follow: takes out the values that hold these addresses, and touches nothing else."""
         return []
 
-    def remember(self, spec: SpecT, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
+    def remember(self, spec: SpecT, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
         """What to keep of a spec, before a write and once it is reached, to see later what the file dropped."""
-        return applied
+        return remembered
 
     def parents(self, spec: SpecT) -> list[tuple[str, Location]]:
         """Kind and location of what it lives in. If the file declares that too, it is a dependency."""
@@ -261,8 +287,13 @@ class Api(Protocol):
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         """Makes the write. Returns the operation to poll, or `None` if there is nothing to wait for."""
 
-    def rehearse(self, location: Location, creation: Action) -> None:
-        """Raises if reads alone show that this create would fail. Asked before deleting what it replaces."""
+    def rehearse(self, location: Location, action: Action) -> Sequence[tuple[str, Location]]:
+        """Raises if reads alone show that this write would fail, because something that it names is missing.
+
+        Returns the kind and location of each resource that must be gone first, such as a zone's record sets. It is
+        asked about any action, before those ahead of it are made, and for thousands of resources in one plan.
+        """
+        return ()
 
     def poll(self, location: Location, operation: str) -> bool:
         """Whether it has ended, or been forgotten by the cloud. Raises `OperationFailed` if it ended badly."""

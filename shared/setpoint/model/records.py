@@ -167,6 +167,7 @@ class Record:
     """The marks that the stack wrote, meant to write or adopted."""
     applied: Json = field(default_factory=dict)
     memo: Json = field(default_factory=dict)
+    carried: Json = field(default_factory=dict)
     outputs: Json = field(default_factory=dict)
     ephemeral: tuple[str, ...] = ()
     inputs: Json = field(default_factory=dict)

@@ -17,7 +17,7 @@ KIND = RecordSet()
 SPEC = KIND.spec.parse(
     {"project": PROJECT, "managed_zone": MANAGED_ZONE, "name": WWW, "type": "A", "target": "192.0.2.1"}
 )
-SUBJECT = Subject(SPEC, "shop", "mark", {}, {}, adopt=False, held=True, ours=True)
+SUBJECT = Subject(SPEC, "shop", "mark", {}, {}, adopt=False, owned=True, ours=True)
 
 
 @pytest.fixture

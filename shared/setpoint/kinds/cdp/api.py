@@ -57,7 +57,12 @@ class EnvironmentApi(Api):
         flow = _Flow(action.verb, crn, action.args.get("status"), reply.get("operationId"), round(time.time()))
         return json.dumps(asdict(flow))
 
-    def rehearse(self, location: Location, creation: Action) -> None:
+    def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
+        if action.verb == "create":
+            self._check_creation(location, action)
+        return []
+
+    def _check_creation(self, location: Location, creation: Action) -> None:
         # CDP checks networks, storage and identities only in the course of a creation.
         name = creation.args["body"]["credentialName"]
         if not self.client.call("listCredentials", {"credentialName": name}).get("credentials"):

@@ -39,22 +39,22 @@ _UNSEEN = (
 )
 
 
-def differences(spec: EnvironmentSpec, applied: Json, environment: Json) -> list[Change]:
+def differences(spec: EnvironmentSpec, remembered: Json, environment: Json) -> list[Change]:
     return [
-        *_fixed(spec, applied.get("unreported", {}), environment),
+        *_fixed(spec, remembered.get("unreported", {}), environment),
         *_credential(spec, environment),
-        *_tags(spec, applied.get("tags", []), environment),
+        *_tags(spec, remembered.get("tags", []), environment),
     ]
 
 
-def remembered(spec: EnvironmentSpec, applied: Json, moment: str) -> Json:
+def remember(spec: EnvironmentSpec, remembered: Json, moment: str) -> Json:
     values = (DEFAULTS if moment == "create" else {}) | spec.settings()
-    earlier_tags = applied.get("tags", []) if moment == "update" else []
+    earlier_tags = remembered.get("tags", []) if moment == "update" else []
     # Of an adopted environment, nothing is known that the file has not said.
     known = {option: values.get(option) for option in UNREPORTED if moment == "create" or option in values}
     return {
         # The first values stay, so that dropping an option and declaring it anew does not get past the check.
-        "unreported": known | applied.get("unreported", {}),
+        "unreported": known | remembered.get("unreported", {}),
         "tags": sorted({*earlier_tags, *(spec.tags or {})}),
     }
 

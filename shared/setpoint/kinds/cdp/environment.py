@@ -49,7 +49,7 @@ class Environment(Kind[EnvironmentSpec]):
     def compare(self, subject: Subject[EnvironmentSpec], observed: Observed) -> list[Change]:
         return [
             replace(change, action=_upon(observed, change.action)) if change.action else change
-            for change in compare.differences(subject.spec, subject.applied, observed.raw)
+            for change in compare.differences(subject.spec, subject.remembered, observed.raw)
         ]
 
     def power(self, subject: Subject[EnvironmentSpec], observed: Observed, want: Power) -> list[Action]:
@@ -79,8 +79,8 @@ class Environment(Kind[EnvironmentSpec]):
     def export(self, observed: Observed) -> Export:
         return export.export(observed.raw)
 
-    def remember(self, spec: EnvironmentSpec, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
-        return compare.remembered(spec, applied, moment)
+    def remember(self, spec: EnvironmentSpec, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
+        return compare.remember(spec, remembered, moment)
 
 
 def _upon(observed: Observed, action: Action) -> Action:

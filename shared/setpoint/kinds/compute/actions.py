@@ -63,7 +63,7 @@ def _is_kept(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     if disk == vm.boot_name and spec.boot_auto_delete is not None:
         return not spec.boot_auto_delete
     # A file that says `state: absent` often says nothing else.
-    return disk in spec.disk_modes or disk in subject.applied.get("disks", ())
+    return disk in spec.disk_modes or disk in subject.remembered.get("disks", ())
 
 
 def _label_boot_disk(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:

@@ -90,7 +90,12 @@ class InstanceApi(Api):
             values = [item.get("value", "") for item in items if isinstance(item, dict)]
             raise type(error)(error.fault, masked(str(error), values)) from None
 
-    def rehearse(self, location: Location, creation: Action) -> None:
+    def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
+        if action.verb == "create":
+            self._check_creation(location, action)
+        return []
+
+    def _check_creation(self, location: Location, creation: Action) -> None:
         self._lookups.check_parts(*_split(location.scope), creation.args)
 
     def poll(self, location: Location, operation: str) -> bool:

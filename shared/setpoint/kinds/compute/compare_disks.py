@@ -17,9 +17,9 @@ def compare_disks(subject: Subject[InstanceSpec], vm: Vm) -> Iterator[Change]:
         yield Change("disks.boot", vm.boot_name, spec.disks[0].name, how="recreate")
         return
     yield from _auto_delete(spec, vm)
-    yield from _image(spec, subject.applied.get("image"), vm)
+    yield from _image(spec, subject.remembered.get("image"), vm)
     yield from _size_and_type(spec, vm)
-    yield from _data_disks(spec, subject.applied.get("disks", []), vm)
+    yield from _data_disks(spec, subject.remembered.get("disks", []), vm)
 
 
 def _auto_deletes(vm: Vm) -> bool:

@@ -62,7 +62,7 @@ class Instance(Kind[InstanceSpec]):
         vm = Vm(**observed.raw)
         return [actions.start(vm) if want == "on" else actions.stop(subject.spec, vm)]
 
-    def remember(self, spec: InstanceSpec, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
+    def remember(self, spec: InstanceSpec, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
         """The names of the keys, tags and disks that the file declares, and the image that it asked for."""
         declared = {
             "labels": spec.labels,
@@ -70,13 +70,13 @@ class Instance(Kind[InstanceSpec]):
             "tags": spec.tags,
             "disks": spec.kept_disks,
         }
-        earlier = applied if moment == "update" else {}
+        earlier = remembered if moment == "update" else {}
         kept: Json = {option: sorted({*(names or ()), *earlier.get(option, ())}) for option, names in declared.items()}
         image = declared_image(spec)
         if moment == "create":
             kept["image"] = None if spec.disks else str(image or DEFAULT_IMAGE)
         else:
-            kept["image"] = str(image) if image and moment == "ready" else applied.get("image")
+            kept["image"] = str(image) if image and moment == "ready" else remembered.get("image")
         return {option: value for option, value in kept.items() if value}
 
     def uses(self, spec: InstanceSpec) -> list[tuple[str, str, bool]]:

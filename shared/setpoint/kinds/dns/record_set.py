@@ -88,7 +88,7 @@ class RecordSet(Kind[RecordSetSpec]):
         spec, live = subject.spec, observed.raw["rrset"]
         if observed.raw["required"]:
             raise Refusal(_required(live))
-        named_only = spec.target is None and not subject.held
+        named_only = spec.target is None and not subject.owned
         if not (subject.ours or subject.adopt or named_only or _declares(spec, observed)):
             raise Refusal(
                 f"{_title(live)} holds {_data(live)}, which this stack did not write. "

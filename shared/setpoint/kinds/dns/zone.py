@@ -68,7 +68,7 @@ class ManagedZone(Kind[ZoneSpec]):
                 changes += _differences(option, declared, live[option])
                 body |= settings.to_api({option: settings.overlaid(declared, live[option])})
         old = live["labels"]
-        body["labels"] = new = merged(old, subject.spec.labels, subject.applied.get("labels", []))
+        body["labels"] = new = merged(old, subject.spec.labels, subject.remembered.get("labels", []))
         changes += [
             Change(f"labels.{key}", old.get(key), new.get(key))
             for key in sorted(old | new)
@@ -83,8 +83,8 @@ class ManagedZone(Kind[ZoneSpec]):
     def export(self, observed: Observed) -> Export:
         return export.zone(observed)
 
-    def remember(self, spec: ZoneSpec, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
-        earlier = applied.get("labels", []) if moment == "update" else []
+    def remember(self, spec: ZoneSpec, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
+        earlier = remembered.get("labels", []) if moment == "update" else []
         return {"labels": sorted({*earlier, *(spec.labels or {})})}
 
 

@@ -110,7 +110,12 @@ class ClusterApi(Api):
                 raise
             raise CloudError(Fault.STALE, str(error)) from error
 
-    def rehearse(self, location: Location, creation: Action) -> None:
+    def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
+        if action.verb == "create":
+            self._check_creation(location, action)
+        return []
+
+    def _check_creation(self, location: Location, creation: Action) -> None:
         cluster = creation.args["cluster"]
         project, _, place = location.scope.partition("/")
         region = place if place[-1].isdigit() else place.rpartition("-")[0]

@@ -70,8 +70,8 @@ class Cluster(Kind[ClusterSpec]):
         subject = sleep.updated(subject, observed.raw)
         return sleep.start(subject, observed.raw) if want == "on" else sleep.stop(subject, observed.raw)
 
-    def rested(self, memo: Json, power: Power) -> Json:
-        return sleep.rested(memo, power)
+    def reached(self, memo: Json, power: Power) -> Json:
+        return sleep.reached(memo, power)
 
-    def remember(self, spec: ClusterSpec, applied: Json, moment: Literal["create", "update", "ready"]) -> Json:
-        return declared.remembered(spec, applied if moment == "update" else {})
+    def remember(self, spec: ClusterSpec, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
+        return declared.remember(spec, remembered if moment == "update" else {})

@@ -50,7 +50,7 @@ _ADVICE = {
 
 
 def changes(subject: Subject[ClusterSpec], cluster: Json, asleep: bool) -> list[Change]:
-    wanted = declared.with_removals(declared.cluster(subject.spec), subject.applied)
+    wanted = declared.with_removals(declared.cluster(subject.spec), subject.remembered)
     result = _upgrade(wanted.pop("initial_cluster_version", ""), cluster)
     if asleep:
         wanted.pop("autoscaling", None)

@@ -72,11 +72,11 @@ def changes(subject: Subject[ClusterSpec], cluster: Json, hold_sizes: bool) -> l
     result = [_addition(subject, cluster, pool) for name, pool in wanted.items() if name not in running]
     for name, pool in wanted.items():
         if name in running:
-            found = _pool_changes(declared.with_removals(pool, subject.applied, name), running[name], hold_sizes)
+            found = _pool_changes(declared.with_removals(pool, subject.remembered, name), running[name], hold_sizes)
             result += [replace(change, field=_spelled(change.field, name, listed)) for change in found]
     # Otherwise the cluster could pass through having no nodes, and be taken for one that someone put to sleep.
     result.sort(key=lambda change: _empties(change.action, wanted, running))
-    for name in subject.applied.get("pools", []) if listed else []:
+    for name in subject.remembered.get("pools", []) if listed else []:
         if name in running and name not in wanted:
             action = writes.on_pool("update", name, "delete it", "delete_node_pool", {})
             result.append(Change(f"node_pools.{name}", "present", None, action, needs="replace"))

@@ -66,7 +66,7 @@ def pinned(spec: ClusterSpec) -> list[str]:
     ]
 
 
-def remembered(spec: ClusterSpec, earlier: Json) -> Json:
+def remember(spec: ClusterSpec, earlier: Json) -> Json:
     """`earlier` is what must not be forgotten yet."""
     wanted = pools(spec)
     keys = {".".join(path): [*entries] for path, entries in schema.maps(schema.CLUSTER, cluster(spec))}
@@ -83,10 +83,10 @@ def remembered(spec: ClusterSpec, earlier: Json) -> Json:
     }
 
 
-def with_removals(settings: Json, applied: Json, pool: str = "") -> Json:
+def with_removals(settings: Json, remembered: Json, pool: str = "") -> Json:
     """The settings of the cluster, or of one pool, with `None` for each label or like key that the file dropped."""
     settings = deepcopy(settings)
-    for place, names in applied.get("keys", {}).items():
+    for place, names in remembered.get("keys", {}).items():
         owner, _, path = place.rpartition("/")
         if owner == pool and names:
             entries = settings

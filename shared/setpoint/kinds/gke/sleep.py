@@ -56,8 +56,8 @@ def is_emptied(subject: Subject[ClusterSpec], cluster: Json) -> bool:
     """Whether someone else put it to sleep. Like a VM stopped by hand, it then stays so until it is started."""
     pinned = declared.pinned(subject.spec)
     # An edit that switches off the autoscaler of an empty pool looks the same, until its resize follows.
-    halfway = set(pinned) - set(subject.applied.get("pinned", pinned))
-    return live.is_dormant(cluster) and not subject.applied.get("empty") and not halfway
+    halfway = set(pinned) - set(subject.remembered.get("pinned", pinned))
+    return live.is_dormant(cluster) and not subject.remembered.get("empty") and not halfway
 
 
 def with_pool(memo: Json, pool: Json) -> Json:
@@ -66,7 +66,7 @@ def with_pool(memo: Json, pool: Json) -> Json:
     return memo | {"pools": {pool["name"]: first} | memo["pools"]}
 
 
-def rested(memo: Json, power: Power) -> Json:
+def reached(memo: Json, power: Power) -> Json:
     return {} if power == "on" else {key: value for key, value in memo.items() if key not in ("resized", "stopping")}
 
 
@@ -135,7 +135,7 @@ def _from_file(spec: ClusterSpec, cluster: Json) -> Json:
 
 def _edited(subject: Subject[ClusterSpec], memo: Json) -> Json:
     """The memo with the file's settings on top, so that a start goes straight to them."""
-    if not subject.held:
+    if not subject.owned:
         return memo
     wanted, pools = declared.pools(subject.spec), {}
     for name, saved in memo["pools"].items():
