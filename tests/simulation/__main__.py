@@ -1,39 +1,51 @@
-"""`python -m tests.simulation COUNT [FIRST]` runs that many seeds of each storm on every core, or replays one."""
+"""`python -m tests.simulation COUNT [FIRST] [STORM]` runs that many seeds on every core, or replays one.
 
+Without the name of a storm, it runs each of them.
+"""
+
+import argparse
 import logging
 import multiprocessing
 import sys
 import time
+from functools import partial
 
-from tests.simulation import scheduled, seeded
+from tests.simulation import people, scheduled, seeded
 from tests.simulation.witness import Violation
 
-
-def simulate(seed):
-    return seeded.simulate(seed), scheduled.simulate(seed)
+STORMS = {"seeded": seeded.simulate, "scheduled": scheduled.simulate, "people": people.simulate}
 
 
-def attempt(seed):
-    try:
-        simulate(seed)
-    except (Violation, Exception) as error:
-        return f"seed {seed}: {error!r}"[:400]
+def attempt(storms, seed):
+    for storm in storms:
+        try:
+            STORMS[storm](seed)
+        except (Violation, Exception) as error:
+            return f"seed {seed} of {storm}: {error!r}"[:400]
     return None
 
 
-def main(count, first=0):
+def main(storms, count, first=0):
     logging.disable(logging.WARNING)
     if count == 1:
-        print(*simulate(first))
+        print(*(STORMS[storm](first) for storm in storms))
         return 0
     began, failures = time.monotonic(), 0
     with multiprocessing.Pool() as pool:
-        for failure in filter(None, pool.imap_unordered(attempt, range(first, first + count), 10)):
+        for failure in filter(None, pool.imap_unordered(partial(attempt, storms), range(first, first + count), 10)):
             failures += 1
             print(failure, flush=True)
     print(f"{count - failures} passed, {failures} failed in {time.monotonic() - began:.0f} s")
     return 1 if failures else 0
 
 
+def parse(words):
+    parser = argparse.ArgumentParser(usage=f"python -m tests.simulation COUNT [FIRST] [{' | '.join(STORMS)}]")
+    parser.add_argument("count", type=int)
+    parser.add_argument("first", type=int, nargs="?", default=0)
+    numbers = parser.parse_args([word for word in words if word not in STORMS])
+    return [word for word in words if word in STORMS] or list(STORMS), numbers.count, numbers.first
+
+
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*parse(sys.argv[1:])))

@@ -5,6 +5,7 @@ import json
 from tests.support.world import PROJECT, ZONE
 
 INSTANCES = f"/compute/v1/projects/{PROJECT}/zones/{ZONE}/instances"
+DISKS = f"/compute/v1/projects/{PROJECT}/zones/{ZONE}/disks"
 CLUSTERS = f"/v1/projects/{PROJECT}/locations/{ZONE}/clusters"
 ZONES = f"/dns/v1/projects/{PROJECT}/managedZones"
 RRSETS = f"{ZONES}/dev-zone/rrsets"
@@ -40,11 +41,21 @@ class Outside:
     def cluster(self):
         return self.call("GET", f"{CLUSTERS}/apps")
 
+    def pools(self):
+        return {pool["name"]: pool for pool in (self.cluster() or {}).get("nodePools", ())}
+
     def nodes(self):
         return self.sandbox.gke.sizes(PROJECT, ZONE, "apps")
 
     def environment(self):
         return self.sandbox.cdp.environment(ENVIRONMENT)
+
+    def find(self, name):
+        """Whichever resource has this name, of any kind. A record set goes by its first label."""
+        if name in ("www", "api", "api2"):
+            return self.names().get(name)
+        others = {"apps": self.cluster, "dev-zone": self.zone, ENVIRONMENT: self.environment}
+        return others[name]() if name in others else self.vm(name)
 
     def add_vm(self, name, labels=None):
         disk = {"sourceImage": "projects/debian-cloud/global/images/family/debian-12"}

@@ -1,0 +1,346 @@
+"""The witness of the storm of people: nothing is disrupted or made unless someone asked for it, and was shown it.
+
+It never looks at Setpoint's records. Each message begins with the kind of violation and a colon.
+"""
+
+from tests.simulation.habits import family_of_key, is_night, next_boundary, typos_in
+from tests.simulation.hands import THEIR_DISK
+from tests.simulation.ledger import Ledger, is_wanted, keys_by_name, kin
+from tests.simulation.outside import INSTANCES
+from tests.simulation.witness import Violation, declared, family, require
+
+_LAG = 60
+"""How long a write may still be on its way after the reason for it has ended."""
+_SHOWN = {
+    # For each disruptive write: the verb and the words that show it in a plan, and the effects of a fitting permit.
+    "delete": ("delete", (), ("delete", "replace")),
+    "restart": ("stop", (), ("restart",)),
+    "detach": ("update", ("detach",), ("restart", "replace", "delete")),
+    "roll": ("update", ("pool", "machine"), ("restart",)),
+    "pool deletion": ("update", ("pool", "delete"), ("replace", "delete")),
+}
+
+
+def _their_disks(vm):
+    disks = {disk.get("source", "").rpartition("/")[2]: disk for disk in vm["disks"]}
+    return {name: disk for name, disk in disks.items() if name.startswith(THEIR_DISK)}
+
+
+def _unmanaged(vm):
+    """What people gave a VM that no file declares. It reads the body of an insert too."""
+    found = {f"the disk {name}" for name in _their_disks(vm)}
+    found |= {"their label"} if "theirs" in vm.get("labels", {}) else set()
+    return found | (set() if vm["networkInterfaces"][0].get("accessConfigs") else {"no public address"})
+
+
+def _pool(body, name):
+    return next((pool for pool in body.get("node_pools", ()) if pool["name"] == name), None)
+
+
+def _connected(manifest, name):
+    """The names that the file links to this one by `depends_on`, in either direction and over any distance."""
+    links = [{key, *body.get("depends_on", ())} for key, body in manifest["resources"].items()]
+    keys = keys_by_name(manifest)
+    group = {keys.get(kin(manifest, name)[0])}
+    for _ in links:
+        group = group.union(*(link for link in links if link & group))
+    return [each for each, key in keys.items() if key in group and (key != "fleet" or each == name)]
+
+
+class Consent:
+    revision = 0
+    """The rig hands this back with each write, for a check that this witness leaves to the other storms."""
+
+    def __init__(self, outside, clock):
+        self.outside, self.now = outside, clock
+        self.events = []
+        self.ledger = Ledger(outside, clock, self.events)
+        self.last_write = 0
+        self.racing = set()
+        """What a person changed while Setpoint was at work, so that its latest read may not show it."""
+        self._had = set()
+        """The stack and the name of what existed and went, which may therefore be made again."""
+        self._legacies = {}
+        """By family, what a replaced VM leaves to its successor."""
+        self._rested, self._reborn = set(), set()
+        """The families that have been off, and what was made anew in one of them and has not been started since."""
+        self._reprieves = {}
+        """For each stack whose teardown an apply ended, when that was."""
+        self._stops = []
+        """Each command that may lead to a stop, and the moment from which it no longer does."""
+
+    def sent(self, request):
+        ledger, stack = self.ledger, request.stack
+        if request.action == "apply":
+            manifest = request.body["manifest"]
+            if ledger.is_torn_down(stack):
+                self._reprieves[stack] = self.now()
+                manifest = {"resources": {}}
+            self._had = {(s, name) for s, name in self._had if s != stack or is_wanted(manifest, name.split("/")[0])}
+            keys = keys_by_name(manifest)
+            self._legacies = {
+                name: (s, key, legacy)
+                for name, (s, key, legacy) in self._legacies.items()
+                if s != stack or (is_wanted(manifest, name) and keys[kin(manifest, name)[0]] == key)
+            }
+        elif request.action == "stop" or "for" in request.body:
+            # The end of an override can be a stop too.
+            end = next_boundary(self.now() + request.body.get("for", 0)) if stack == "shop" else float("inf")
+            self._stops.append((request, end))
+        ledger.sent(request)
+
+    def by_hand(self, change, name, at_rest):
+        """Called just before a person changes the cloud."""
+        self.ledger.disturb()
+        self.racing |= set() if at_rest else {family(name)}
+        if change in ("stop", "start", "retype", "delete") or name == "apps":
+            self.ledger.doubt(name)
+        if change in ("stop", "retype"):
+            self._rested.add(family(name))
+        if change in ("delete", "remake_pool"):
+            self._going(name if change == "delete" else "apps/main")
+
+    def answered(self, call):
+        if call.status == 200 and call.name.endswith((".start", ".startEnvironment")):
+            self._reborn.discard(call.body.get("environmentName") or call.path.split("/")[-2])
+
+    def writing(self, method, target, body, revision_at_start):
+        self.last_write = self.now()
+        path = target.partition("?")[0]
+        last = path.rpartition("/")[2]
+        if path.startswith(INSTANCES):
+            name, _, verb = path.removeprefix(INSTANCES).strip("/").partition("/")
+            self._vm(name or body["name"], verb or ("delete" if method == "DELETE" else "insert"), body)
+        elif last == "changes":
+            self._names(body.get("deletions", ()), body.get("additions", ()))
+        elif "/nodePools" in path:
+            self._pools(method, *last.partition(":")[::2], body)
+        elif name := {"clusters": "apps", "managedZones": "dev-zone", "createGCPEnvironment": "analytics"}.get(last):
+            self._create(name, "shop")
+        elif method == "DELETE" or last == "deleteEnvironment":
+            self._delete(last if method == "DELETE" else "analytics")
+        elif last == "stopEnvironment":
+            self._stop("analytics")
+
+    def _vm(self, name, verb, body):
+        vm = self.outside.vm(name)
+        if verb == "insert" and not vm:
+            stack = "two" if "two" in body.get("tags", {}).get("items", ()) else "shop"
+            self._check_legacy(name, stack, body)
+            self._create(name, stack)
+        elif verb == "delete" and vm:
+            self._delete_vm(name, vm)
+        elif verb == "stop" and vm:
+            self._stop(name)
+        elif verb == "detachDisk" and vm:
+            self._disrupt("detach", name)
+
+    def _names(self, deletions, additions):
+        if bool(deletions) != bool(additions):
+            name = (deletions or additions)[0]["name"].partition(".")[0]
+            if additions:
+                self._create(name, "shop")
+            elif name != "www":  # That one holds only VMs' addresses, so its deletion is their withdrawal.
+                self._delete(name)
+
+    def _pools(self, method, pool, verb, body):
+        if verb == "setSize" and not body.get("nodeCount"):
+            self._stop("apps")
+        elif verb == "setSize" and self.outside.cluster() and "apps" not in self.racing:
+            size = self.outside.nodes().get(pool, 0)
+            require(body["nodeCount"] >= size, f"shrunk: the pool {pool} went from {size} to {body['nodeCount']}")
+        elif method == "PUT" and "machineType" in body:
+            self._disrupt("roll", "apps")
+        elif method == "DELETE" and pool in self.outside.pools():
+            self._disrupt("pool deletion", "apps", pool)
+            self._going(f"apps/{pool}")
+        elif pool == "nodePools" and body["nodePool"]["name"] not in self.outside.pools():
+            self._check_creation(f"apps/{body['nodePool']['name']}", "shop")
+
+    def _create(self, name, stack):
+        if self.outside.find(name):
+            return
+        if name != "www":  # It cannot exist before a VM has an address, which a start may give it.
+            self._check_creation(name, stack)
+        self.ledger.creating(name, stack)
+        self._reborn |= {name} if family(name) in self._rested else set()
+
+    def _check_creation(self, name, stack):
+        resource = name.partition("/")[0]
+        for request in self.ledger.open_requests("apply", "recreate"):
+            manifest = request.body.get("manifest") or self.ledger.files[stack]
+            if request.stack == stack and request.covers(resource) and is_wanted(manifest, resource):
+                return
+        gone = [each for s, each in self._had if s == stack and family(each) == family(name)]
+        had = any(each == name or not self.outside.find(each) for each in gone)
+        require(had and not self.ledger.is_torn_down(stack), f"unasked creation: {stack} never had {name}")
+
+    def _going(self, name):
+        resource = name.partition("/")[0]
+        stacks = ("shop", "two") if name == resource else ("shop",)
+        for stack in stacks:
+            mine = name != resource or stack in (self.ledger.makers.get(name), self.ledger.owner(name))
+            if mine and is_wanted(self.ledger.files[stack], resource):
+                self._had.add((stack, name))
+
+    def _delete(self, name):
+        """Returns the request that it serves, unless that is a teardown."""
+        if not self.outside.find(name):
+            return None
+        ledger, maker = self.ledger, self.ledger.makers.get(name)
+        if maker and (ledger.is_torn_down(maker) or self.now() < self._reprieves.get(maker, 0) + _LAG):
+            return None
+        request = self._disrupt("delete", name)
+        self._going(name)
+        return request
+
+    def _delete_vm(self, name, vm):
+        request = self._delete(name)
+        if family(name) in self.racing:
+            self._legacies.pop(family(name), None)
+            return
+        require(not vm.get("deletionProtection"), f"unchecked: {name} is protected, and its delete was sent")
+        doomed = [disk for disk, attached in _their_disks(vm).items() if attached["autoDelete"]]
+        require(not doomed, f"their disk deleted: {doomed} would go with {name}")
+        holding = self.ledger.holdings.get(name)
+        if request and holding and self._is_succeeded(name, holding):
+            successor = kin(self.ledger.files[holding.stack], name)[0]
+            if successor == name or not self.outside.vm(successor):
+                self._legacies[family(name)] = holding.stack, holding.key, _unmanaged(vm)
+
+    def _is_succeeded(self, name, holding):
+        """Whether every file that may be at work has a VM under its key."""
+        files = self.ledger.in_force(holding.stack)
+        return all(is_wanted(each, name) and holding.key in each["resources"] for each in files)
+
+    def _check_legacy(self, name, stack, body):
+        owner, _, legacy = self._legacies.pop(family(name), (None, None, set()))
+        legacy = legacy if owner == stack else set()
+        for other, holding in self.ledger.holdings.items():
+            beside = other != name and family(other) == family(name) and holding.stack == stack
+            if beside and self._is_succeeded(other, holding) and (vm := self.outside.vm(other)):
+                legacy = set() if family(name) in self.racing else _unmanaged(vm)
+        lost = legacy - _unmanaged(body)
+        require(not lost, f"not carried over: the new {name} lacks {sorted(lost)}")
+
+    def _stop(self, name):
+        if not self._is_asked_to_stop(name):
+            self._disrupt("restart", name)
+        self._rested.add(family(name))
+
+    def _is_asked_to_stop(self, name):
+        now = self.now()
+        if is_night(now) or is_night(now - _LAG):
+            return True
+        if any(request.covers(name) and now < end + _LAG for request, end in self._stops):
+            return True
+        if name in self._reborn:
+            return True  # What is made again gets the power that its predecessor had.
+        files = [each for stack in ("shop", "two") for each in self.ledger.in_force(stack)]
+        if not any(kin(each, name)[1].get("state") == "stopped" for each in files):
+            return False
+        match self.ledger.open_requests():
+            case [request] if request.action == "apply" and request.stack == "shop" and self._binds(request, "restart"):
+                shown = any("stop" in row.actions for row in self._rows(request, name))
+                require(shown, f"not in the plan: the stop of {name}, for its `state`")
+        return True
+
+    def _disrupt(self, write, name, pool=None):
+        """Returns an open request that consents to the write."""
+        objections = [f"no open request: the {write} of {name}"]
+        for request in self.ledger.open_requests("apply", "approve", "recreate"):
+            if self.ledger.owner(name) in (None, request.stack):
+                if not (objection := self._objection(request, write, name, pool)):
+                    return request
+                objections.append(objection)
+        raise Violation(objections[-1])
+
+    def _objection(self, request, write, name, pool):
+        ledger, what = self.ledger, f"the {write} of {name}"
+        manifest = request.body.get("manifest") or ledger.files[request.stack]
+        if request.action == "approve":
+            held = write == "delete" and family(name) in ledger.awaiting and self._is_pruned(request, manifest, name)
+            return None if held else f"not approved: {what} is no part of a held prune"
+        if request.action == "recreate":
+            return self._foreseeable(request, manifest, name) if request.covers(name) else f"another key: {what}"
+        if name in ledger.held:
+            return f"held prune: {what} was not approved"
+        if not self._file_asks(request, manifest, write, name, pool):
+            return f"no edit asked for it: {what}"
+        if self._binds(request, write) and (lack := self._lack_in_plan(request, write, name)):
+            return f"{lack}: {what}"
+        return self._foreseeable(request, manifest, name)
+
+    def _is_pruned(self, request, manifest, name):
+        keys = {key for key, _ in self.ledger.versions[name]}
+        left = name not in declared(manifest) and not (kin(manifest, name)[0] and keys <= manifest["resources"].keys())
+        return left and manifest.get("prune") and self.ledger.makers.get(name) == request.stack
+
+    def _file_asks(self, request, manifest, write, name, pool):
+        body = kin(manifest, name)[1]
+        allowed = body.get("allow", ())
+        if write == "delete":
+            if body.get("state") == "absent" or self._is_pruned(request, manifest, name):
+                return True
+            adopting = body.get("adopt") and not self.ledger.owner(name)
+            return "replace" in allowed and (adopting or self._is_edited(manifest, name))
+        if write == "pool deletion":
+            return "replace" in allowed and pool != "theirs" and self._is_pool_edited(body, pool)
+        return "restart" in allowed
+
+    def _is_edited(self, manifest, name):
+        """Whether the file has changed, since the resource was made, in a way that takes a replacement."""
+        successor, body = kin(manifest, name)
+        options = ("image", "visibility", *(("network",) if name == "apps" else ()))
+        return successor != name or any(
+            earlier.get("disk_size", 0) > body.get("disk_size", 0)
+            or any(earlier.get(o) != body.get(o) for o in options)
+            for _, earlier in self.ledger.versions[name]
+        )
+
+    def _is_pool_edited(self, body, name):
+        pool = _pool(body, name)
+        return pool is None or any(
+            (_pool(earlier, name) or {}).get("config", {}).get("spot") != pool.get("config", {}).get("spot")
+            for _, earlier in self.ledger.versions["apps"]
+        )
+
+    def _binds(self, request, write):
+        """Whether an edit takes a restart depends on power, which a boundary or a command may have moved since."""
+        commands = any(each.at > request.at for each in self.ledger.open_requests("start", "stop"))
+        return request.steady and not (write == "restart" and (commands or next_boundary(request.at) < self.now()))
+
+    def _rows(self, request, name):
+        return [row for row in request.plan if family_of_key(row.key) == family(name)]
+
+    def _lack_in_plan(self, request, write, name):
+        verb, words, effects = _SHOWN[write]
+        rows = [row for row in self._rows(request, name) if verb in row.actions]
+        rows = [row for row in rows if any(all(word in step for word in words) for step in row.steps)]
+        if not rows:
+            return "not in the plan"
+        # The storm also runs against release 1, to show that it fails there. That has no permits.
+        if hasattr(rows[0], "permits") and not any(p.effect in effects for row in rows for p in row.permits):
+            return "no permit in the plan"
+        return None
+
+    def _foreseeable(self, request, manifest, name):
+        """What a read would have shown to be wrong with this resource, or with one that is connected to it."""
+        if not request.steady:
+            return None
+        for other in _connected(manifest, name):
+            body = declared(manifest)[other]
+            holdings = {n: h for n, h in self.ledger.holdings.items() if family(n) == family(other)}
+            present = [
+                n for n, h in holdings.items() if h.stack == request.stack and h.created and self.outside.find(n)
+            ]
+            if present and body.get("state") != "absent" and (typos := typos_in(body)):
+                return f"unchecked: {name} is disrupted, though {other} has a typo in {sorted(typos)}"
+            for each in present if body["kind"] == "gce_instance" else ():
+                replaced = (
+                    "replace" in body.get("allow", ()) and each != other and self._is_succeeded(each, holdings[each])
+                )
+                doomed = replaced or (each == other and body.get("state") == "absent")
+                if doomed and self.outside.vm(each).get("deletionProtection"):
+                    return f"unchecked: {name} is disrupted, though {each} must go and is protected"
+        return None

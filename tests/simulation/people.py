@@ -1,0 +1,311 @@
+"""One seeded run of a stack among people: typos, changes by hand, lasting refusals, and weeks of neglect."""
+
+import json
+from contextlib import nullcontext
+from random import Random
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from setpoint.engine.engine import Engine
+from setpoint.engine.intake import take_message
+from setpoint.engine.ports import Ports
+from setpoint.model import loader
+from setpoint.model.deliveries import Message
+from setpoint.runtime import reading
+from tests.simulation import duties
+from tests.simulation.consent import Consent
+from tests.simulation.habits import DAY, HOUR, MEMBERS, SELECTED, File, is_night, next_boundary
+from tests.simulation.hands import REFUSALS, Hands, Refusal
+from tests.simulation.ledger import Asked
+from tests.simulation.rig import Calm, Rig
+from tests.simulation.seeded import Storm
+from tests.simulation.wire import registry, wired
+from tests.simulation.witness import Violation, require
+
+_PATIENCE = 75
+"""Minutes. Unattended work is tried again at least hourly."""
+_MOVES = {
+    "edit": 12,
+    "correct": 2,
+    "allow": 2,
+    "again": 3,
+    "meddle": 8,
+    "refuse": 3,
+    "relent": 2,
+    "boundary": 4,
+    "neglect": 1,
+    "command": 3,
+    "pause": 1,
+    "recreate": 1.5,
+    "approve": 0.5,
+    "destroy": 0.7,
+    "expire": 0.7,
+}
+_BY_HAND = (
+    ["protect"] * 3 + ["grow", "attach"] * 2 + ["unprotect", "label", "hide", "retype", "stop", "start", "delete"]
+)
+_ON_POOLS = ["enlarge_pool"] * 3 + ["retype_pool", "add_pool", "remake_pool"]
+
+
+class PeopleRig(Rig):
+    def __init__(self, seed):
+        super().__init__(seed, Consent)
+        self.events = self.witness.events
+        self.refusals = []
+
+    def send(self, body):
+        """Returns once a function has acknowledged it. The other storms repeat and reorder requests."""
+        message = Message(str(next(self.serial)), self.clock(), json.dumps(body).encode(), {})
+        writes = len(self.writes)
+        while not self._invoke(lambda engine: take_message(engine, message)):
+            self.run_for(1)
+        if len(self.writes) > writes:
+            self.witness.ledger.disturb()
+
+    def plan(self, manifest):
+        """As a person sees it, whose own account is not refused. One thread reads, so that a seed replays."""
+        faults, self.faults = self.faults, Calm()
+        self._set_refusals(0)
+        engine = Engine(Ports(self.store, None, None, None, registry(), self.clock, self.random))
+        with patch.object(reading, "ThreadPoolExecutor", lambda *_: nullcontext(SimpleNamespace(map=map))):
+            report = reading.make_plan(engine, loader.from_tree(manifest, registry()), self.clock.sleep)
+        self._set_refusals(None)
+        self.faults = faults
+        return list(report.rows)
+
+    def lift_refusals(self):
+        self._set_refusals(0)
+        self.refusals.clear()
+
+    def _set_refusals(self, times):
+        for refusal in self.refusals:
+            refusal.times = times
+
+    def at_rest(self):
+        return self.witness.ledger.all_answered() and not self.store.find("resources", {"busy": True}, 1)
+
+    def is_quiet(self):
+        """A retry leaves a stack at rest, but its write changes the cloud all the same."""
+        return self.at_rest() and self.clock.now > self.witness.last_write + 10
+
+    def troubles(self):
+        rows = [row for name in self.observer.stack_names() for row in self.observer.report(name).rows]
+        return [(row.key, row.phase, row.reason) for row in rows if row.phase not in ("ready", "deleted", "released")]
+
+
+class PeopleRun:
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        self.rig = PeopleRig(seed)
+        self.witness, self.ledger = self.rig.witness, self.rig.witness.ledger
+        self.file = File(random)
+        self.hands = Hands(self.rig.outside, self.rig.clock, random)
+        self.weather = Storm(random) if random.random() < 0.2 else Calm()
+        # Each team has its own habits: some moves it never makes, and some it makes often.
+        self.moves = {move: weight * random.choice([0.2, 1, 1, 3]) for move, weight in _MOVES.items()}
+        self.moves["contend"] = random.choice([0, 0, 0, 8])
+        self.paused = False
+        self.story = []
+
+    def tell(self, words):
+        days, seconds = divmod(int(self.rig.clock.now), DAY)
+        self.story.append(f"day {days % 1000} {seconds // HOUR:02}:{seconds // 60 % 60:02}:{seconds % 60:02} {words}")
+
+    def send(self, action, stack="shop", plan=(), **keys):
+        rig = self.rig
+        body = {"action": action, "request_id": str(len(self.ledger.requests) + 1)} | keys
+        body |= {} if action == "apply" else {"stack": stack}
+        self.tell(f"{action} {stack} {json.dumps(keys.get('manifest', keys))}")
+        self.witness.sent(Asked(body, stack, rig.clock(), list(plan), steady=rig.is_quiet()))
+        rig.send(body | ({"for": f"{keys['for']}s"} if "for" in keys else {}))
+
+    def apply(self, manifest=None):
+        manifest = manifest or self.file.manifest(self.rig.clock())
+        self.send("apply", manifest["stack"], self.rig.plan(manifest), manifest=manifest)
+
+    def rest(self):
+        rig = self.rig
+        rig.run_for(0.5)
+        rig.run_until(rig.at_rest)
+        if not rig.is_quiet():
+            rig.run_for(10)
+            rig.run_until(rig.at_rest)
+        self.witness.racing.clear()
+
+    def jump(self, moment):
+        """No function runs until then. An outage is legal, and costs nothing to simulate."""
+        self.rest()
+        self.rig.clock.now = max(self.rig.clock.now, moment)
+        self.tell("the functions are back")
+
+    def edit(self):
+        self.tell(", ".join(self.file.edit() for _ in range(self.random.choice([1, 1, 2, 3]))))
+        self.apply()
+
+    def correct(self):
+        self.file.correct()
+        self.apply()
+
+    def allow(self):
+        self.file.allow_everything()
+        self.apply()
+
+    def again(self):
+        self.apply()
+
+    def meddle(self):
+        outside, random = self.rig.outside, self.random
+        names = [name for name in outside.vms() if name not in MEMBERS and not name.startswith(("f1", "f2", "f3"))]
+        names += ["apps"] * 3 * bool(outside.cluster())
+        if names:
+            name = random.choice(names)
+            for change in random.choices(_ON_POOLS if name == "apps" else _BY_HAND, k=random.choice([1, 1, 2])):
+                self.by_hand(change, name)
+
+    def by_hand(self, change, name):
+        if self.rig.outside.find(name):
+            self.tell(f"by hand: {change} {name}")
+            self.witness.by_hand(change, name, self.rig.is_quiet())
+            getattr(self.hands, change)(name)
+
+    def refuse(self):
+        random = self.random
+        key = random.choice(["a", *(key for key in REFUSALS if key in self.file.bodies)])
+        call, reply = random.choice(REFUSALS[key])
+        self.tell(f"refused from now on: {call} {reply['reason']}")
+        self.rig.refusals.append(self.rig.sandbox.inject(Refusal(call, **reply)))
+        if random.random() < 0.5:
+            self.boundary()
+
+    def relent(self):
+        """With no further request, what was owed gets done."""
+        rig = self.rig
+        self.tell("the refusals end")
+        rig.lift_refusals()
+        if self.paused:
+            return
+        rig.faults = Calm()
+        self.rest()
+        for _ in range(_PATIENCE):
+            if not (owed := duties.owed(self.ledger, self.file.needs)):
+                break
+            rig.run_for(60)
+        require(not owed, f"{'; '.join(owed)}: {owed and rig.troubles()}")
+        rig.faults = self.weather
+
+    def boundary(self):
+        """Sometimes it passes while an edit is being applied. People seldom stay for the night."""
+        random, rig = self.random, self.rig
+        self.rest()
+        moment = next_boundary(rig.clock.now)
+        self.jump(moment - random.uniform(1, 8))
+        if random.random() < 0.2:
+            self.edit()
+        rig.run_for(max(moment - rig.clock.now, 0) + 1)
+        if not rig.refusals and random.random() < 0.5:
+            self.relent()
+        if is_night(rig.clock.now) and random.random() < 0.5:
+            self.boundary()
+        elif random.random() < 0.8:
+            self.jump(rig.clock.now + 900)
+            rig.run_for(61)
+
+    def neglect(self):
+        self.jump(self.rig.clock.now + self.random.randint(1, 40) * DAY + self.random.choice([0, 0, 12 * HOUR]))
+        self.rig.run_for(61)
+
+    def command(self):
+        random = self.random
+        powered = [self.file.key(key) for key in self.file.listed() if key in self.file.needs]
+        keys = {"only": [random.choice(powered)]} if powered and random.random() < 0.4 else {}
+        keys |= {"for": random.choice([300, 12 * HOUR])} if random.random() < 0.25 else {}
+        self.send(random.choice(["start", "stop"]), **keys)
+
+    def pause(self):
+        self.paused = not self.paused
+        self.send("pause" if self.paused else "resume")
+
+    def recreate(self):
+        if keys := [key for key in self.file.listed() if key in self.file.needs]:
+            self.send("recreate", key=self.file.key(self.random.choice(keys)))
+
+    def approve(self):
+        self.send("approve")
+
+    def destroy(self):
+        self.send("destroy")
+
+    def expire(self):
+        self.file.expires = int(self.rig.clock.now) + self.random.choice([2 * HOUR, DAY])
+        self.apply()
+        if self.random.random() < 0.6:
+            self.jump(self.file.expires - 1)
+            self.rig.run_for(61)
+
+    def contend(self):
+        known = any(request.stack == "two" for request in self.ledger.requests.values())
+        action = self.random.choice(["apply", "apply", "start", "stop", "destroy", "give way"]) if known else "apply"
+        if action == "apply":
+            self.apply(self.file.rival())
+        elif action == "give way":
+            self.destroy()
+        else:
+            self.send(action, "two")
+
+    def begin(self):
+        rig, random = self.rig, self.random
+        rig.outside.add_vm("theirs")
+        self.hands.add_disk("logs")
+        for name in MEMBERS if "pets" in self.file.bodies else ():
+            rig.outside.add_vm(name, SELECTED)
+        if random.random() < 0.5:
+            self.hands.hide("theirs")
+        rig.clock.now += 9 * HOUR
+        rig.faults = self.weather
+        if random.random() < 0.15:
+            random.choice([self.file.edit, self.refuse])()
+        self.apply()
+
+    def move(self):
+        random = self.random
+        if random.random() < 0.85:
+            self.rest()
+        else:
+            self.rig.run_for(random.choice([0, 0.5, 1.5, 3, 6]))
+        urges = {"pause": 15 * self.paused, "approve": 6 * bool(self.ledger.held)}
+        moves = {move: weight + urges.get(move, 0) for move, weight in self.moves.items()}
+        getattr(self, random.choices(list(moves), list(moves.values()))[0])()
+
+    def end(self):
+        """Whatever state people left it in, it still follows its schedule, and it can be torn down."""
+        if self.paused:
+            self.pause()
+        tearing_down = self.random.random() < 0.4
+        if tearing_down:
+            self.rest()
+            self.destroy()
+        self.boundary()
+        self.relent()
+        if any(map(self.ledger.is_torn_down, ("shop", "two"))):
+            for name, found in self.rig.outside.vms().items():
+                if found.get("deletionProtection"):
+                    self.by_hand("unprotect", name)
+            self.relent()
+
+    def play(self):
+        with wired(self.rig):
+            self.begin()
+            for _ in range(self.random.randint(4, 10)):
+                self.move()
+            self.end()
+
+
+def simulate(seed):
+    """Raises if an invariant breaks, with the story so far as a note. Returns a digest of every cloud call."""
+    run = PeopleRun(seed)
+    try:
+        run.play()
+    except (Violation, Exception) as error:
+        error.add_note("\n".join(run.story))
+        raise
+    return run.rig.trace.hexdigest()
