@@ -2,7 +2,7 @@
 
 from flask import Request
 
-from setpoint.engine.intake import take_message
+from setpoint.engine.admission.inbox import take_message
 from setpoint.runtime.hosted import Hosted
 from setpoint.runtime.triggers import message_of
 

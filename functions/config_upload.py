@@ -4,7 +4,7 @@ from functools import cache
 
 from flask import Request
 
-from setpoint.engine.intake import Objects, take_upload
+from setpoint.engine.admission.inbox import Objects, take_upload
 from setpoint.runtime.hosted import Hosted
 from setpoint.runtime.triggers import upload_of
 

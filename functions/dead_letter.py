@@ -2,7 +2,7 @@
 
 from flask import Request
 
-from setpoint.engine.intake import take_dead_letter
+from setpoint.engine.admission.inbox import take_dead_letter
 from setpoint.runtime.function import log
 from setpoint.runtime.hosted import Hosted
 from setpoint.runtime.triggers import message_of, upload_of

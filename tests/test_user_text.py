@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from setpoint.cli import output
-from setpoint.engine import intake
+from setpoint.engine.admission import inbox as intake
 from setpoint.model.deliveries import Message, Upload
 from setpoint.model.errors import BadInput
 from tests.support.manifests import DOMAIN, WWW, record, stack, vm

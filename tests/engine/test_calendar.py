@@ -2,8 +2,8 @@
 
 import pytest
 
-from setpoint.engine.explain import notices
-from setpoint.engine.intake import take_message
+from setpoint.engine.admission.inbox import take_message
+from setpoint.engine.views.explain import notices
 from setpoint.model.deliveries import Message
 from setpoint.model.errors import BadInput
 from setpoint_sandbox import Fault

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from setpoint.engine.intake import take_message
+from setpoint.engine.admission.inbox import take_message
 from setpoint.model.deliveries import Message
 from setpoint.model.errors import BadInput
 from setpoint_sandbox import Fault, Sandbox

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from setpoint.engine.state import wake_for
+from setpoint.engine.tables import wake_for
 from setpoint_sandbox import Fault
 from tests.support.manifests import DOMAIN, WWW, record, site, stack, vm
 from tests.support.world import PROJECT, ZONE

@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import pytest
 
-from setpoint.engine.assign import assign
-from setpoint.engine.state import State
+from setpoint.engine.stack.goals import assign
+from setpoint.engine.tables import State
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
 from setpoint.model import loader
 from setpoint.model.errors import BadInput
-from setpoint.model.stacks import Stack
+from setpoint.model.state.stacks import Stack
 from setpoint.runtime.sqlite_store import SqliteStore
 from tests.support.manifests import DOMAIN, OFFICE_HOURS, record, vm
 from tests.support.world import PROJECT, ZONE, World

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from setpoint.engine.intake import take_message
+from setpoint.engine.admission.inbox import take_message
 from setpoint.model.deliveries import Message
 from tests.kinds.dns.cloud import make_zone
 from tests.kinds.gke.cloud import Gke

@@ -10,8 +10,8 @@ from random import Random
 
 import requests
 
+from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.engine import Engine
-from setpoint.engine.intake import take_message
 from setpoint.engine.ports import Policy, PortError, Ports
 from setpoint.model.deliveries import Message
 from setpoint.runtime.sqlite_store import SqliteStore

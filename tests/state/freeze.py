@@ -10,9 +10,9 @@ from pathlib import Path
 
 import yaml
 
-from setpoint.engine.intake import take_message
+from setpoint.engine.admission.inbox import take_message
 from setpoint.model.deliveries import Message
-from setpoint.model.records import FORMAT
+from setpoint.model.state.records import FORMAT
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Fault
 from tests.support.manifests import OFFICE_HOURS, vm

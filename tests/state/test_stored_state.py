@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from setpoint.engine.ports import Document, PortError
-from setpoint.model.records import FORMAT
+from setpoint.model.state.records import FORMAT
 from setpoint.runtime.sqlite_store import SqliteStore
 from tests.support.frozen import SAMPLES, check_that_it_finishes
 from tests.support.manifests import site, stack, vm

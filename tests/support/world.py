@@ -19,7 +19,7 @@ from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
 from setpoint.model import loader
 from setpoint.model.messages import parse_command
-from setpoint.model.stacks import Request
+from setpoint.model.state.stacks import Request
 from setpoint.runtime.reading import make_plan
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Sandbox

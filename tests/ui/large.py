@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from setpoint.model.records import Happening
+from setpoint.model.state.records import Happening
 from tests.support.manifests import DOMAIN, record, vm
 
 FAILED = "web[web-1234]"

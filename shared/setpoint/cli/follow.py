@@ -11,7 +11,7 @@ from rich.text import Text
 from setpoint.cli import render
 from setpoint.cli.output import Part, text
 from setpoint.engine.engine import Engine
-from setpoint.engine.report import Report, Row
+from setpoint.engine.views.report import Report, Row
 
 _INTEREST = {"failed": 0, "blocked": 0, "working": 1, "waiting": 2}
 _ROWS_PER_SECOND = 200

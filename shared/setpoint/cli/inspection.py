@@ -9,12 +9,12 @@ from itertools import islice, repeat
 from setpoint.cli import arguments, render
 from setpoint.cli.output import Part, console, print_json, say
 from setpoint.cli.session import Session
-from setpoint.engine.explain import notices
-from setpoint.engine.report import Report, row_of
+from setpoint.engine.views.explain import notices
+from setpoint.engine.views.report import Report, row_of
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json
 from setpoint.model.manifest import STACK_SCHEDULE, Manifest
-from setpoint.model.stacks import Rejection
+from setpoint.model.state.stacks import Rejection
 from setpoint.model.times import iso, span, wall_clock
 
 

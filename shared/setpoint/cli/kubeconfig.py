@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from setpoint.engine.report import Report
+from setpoint.engine.views.report import Report
 from setpoint.model import references
 from setpoint.model.errors import BadInput, SetpointError
 from setpoint.model.kind import Json

@@ -17,9 +17,9 @@ from setpoint.cli import arguments, completion, daemon, inspection, listing
 from setpoint.cli.kubeconfig import default_path, write_declared, write_kubeconfig
 from setpoint.cli.output import count, print_json, say
 from setpoint.cli.session import Session
-from setpoint.engine.explain import overridden
-from setpoint.engine.report import Report, row_of
-from setpoint.engine.requests import expiry_for
+from setpoint.engine.admission.commands import expiry_for
+from setpoint.engine.views.explain import overridden
+from setpoint.engine.views.report import Report, row_of
 from setpoint.model import loader
 from setpoint.model.errors import BadInput, Problem, SetpointError
 from setpoint.model.manifest import Manifest

@@ -8,7 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from setpoint.cli.output import Part, count, text
-from setpoint.engine.report import Report, Row
+from setpoint.engine.views.report import Report, Row
 from setpoint.model.kind import Kinds
 
 STYLES = {

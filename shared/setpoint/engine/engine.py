@@ -3,24 +3,24 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from setpoint.engine.cloud import Cloud
-from setpoint.engine.drift import check_drift
-from setpoint.engine.explain import explain
 from setpoint.engine.ports import Ports
-from setpoint.engine.report import Report, report_of, row_of
-from setpoint.engine.spread import step_stack
-from setpoint.engine.state import State
-from setpoint.engine.step import step_resource
+from setpoint.engine.scope.cloud import Cloud
+from setpoint.engine.scope.drift import check_drift
+from setpoint.engine.scope.step import step_resource
+from setpoint.engine.stack.step import step_stack
+from setpoint.engine.tables import State
+from setpoint.engine.views.explain import explain
+from setpoint.engine.views.report import Report, report_of, row_of
 from setpoint.model.errors import BadInput
 from setpoint.model.manifest import is_stack_name
 from setpoint.model.options import suggestion
-from setpoint.model.records import WATCH_PREFIX, Record
-from setpoint.model.stacks import Rejection, Stack
+from setpoint.model.state.records import WATCH_PREFIX, Record
+from setpoint.model.state.stacks import Rejection, Stack
 from setpoint.model.values import replace
 from setpoint.model.wakes import STACKS, Wake
 
 if TYPE_CHECKING:
-    from setpoint.engine.admit import Admission
+    from setpoint.engine.admission.admit import Admission
 
 
 class Engine:
@@ -32,7 +32,7 @@ class Engine:
     @cached_property
     def admit(self) -> "Admission":
         # A function that only takes steps starts without the manifest reader.
-        from setpoint.engine.admit import Admission
+        from setpoint.engine.admission.admit import Admission
 
         return Admission(self.ports, self.state)
 

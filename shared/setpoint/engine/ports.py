@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 from setpoint.model.errors import SetpointError
 from setpoint.model.kind import Api, Json, Kinds
-from setpoint.model.records import FORMAT
+from setpoint.model.state.records import FORMAT
 from setpoint.model.wakes import Wake
 
 Collection = Literal["stacks", "resources", "revisions", "watches", "rejections"]

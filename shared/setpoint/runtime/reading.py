@@ -7,13 +7,13 @@ from itertools import count
 from typing import TypeVar
 
 from setpoint.engine import timing
-from setpoint.engine.cloud import NotYet
 from setpoint.engine.engine import Engine
-from setpoint.engine.plan import Reading, plan
-from setpoint.engine.report import Report
+from setpoint.engine.scope.cloud import NotYet
+from setpoint.engine.views.plan import Reading, plan
+from setpoint.engine.views.report import Report
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.manifest import Manifest
-from setpoint.model.records import Record
+from setpoint.model.state.records import Record
 
 T = TypeVar("T")
 Sleep = Callable[[float], None]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, Versions, check_format, damaged
-from setpoint.model.records import FORMAT
+from setpoint.model.state.records import FORMAT
 
 _APPLICATION_ID = int.from_bytes(b"stpt")
 _SEARCHABLE = ("stack", "busy", "waiting_for", "watch", "identity", "due")

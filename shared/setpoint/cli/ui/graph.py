@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from setpoint.model.records import Record
+from setpoint.model.state.records import Record
 
 _MOST_COLUMNS = 9
 _ENDS = 2

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import PortError
-from setpoint.engine.report import Report, report_of, row_of
+from setpoint.engine.views.report import Report, report_of, row_of
 from setpoint.model.manifest import is_stack_name
-from setpoint.model.records import Record, Watch
-from setpoint.model.stacks import Rejection, Stack
+from setpoint.model.state.records import Record, Watch
+from setpoint.model.state.stacks import Rejection, Stack
 
 T = TypeVar("T")
 

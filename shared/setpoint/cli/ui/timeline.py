@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from setpoint.model.kind import Json
-from setpoint.model.records import Happening, Record
+from setpoint.model.state.records import Happening, Record
 
 _BURSTS = 4
 _LULL = 300.0

@@ -11,7 +11,7 @@ import requests
 from setpoint.cli.output import say
 from setpoint.cli.session import Session
 from setpoint.cli.ui.server import status_page, until_interrupted
-from setpoint.engine import intake
+from setpoint.engine.admission import inbox as intake
 from setpoint.model import loader
 from setpoint.model.deliveries import Upload
 from setpoint.runtime.embedded import Embedded

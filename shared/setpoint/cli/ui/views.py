@@ -10,13 +10,13 @@ from dataclasses import asdict
 from setpoint.cli import render
 from setpoint.cli.ui import graph, timeline, week
 from setpoint.cli.ui.reader import Reader, Snapshot
-from setpoint.engine.explain import explain, is_overridden
-from setpoint.engine.report import Row
+from setpoint.engine.views.explain import explain, is_overridden
+from setpoint.engine.views.report import Row
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Kinds
 from setpoint.model.manifest import STACK_SCHEDULE
-from setpoint.model.records import Record
-from setpoint.model.stacks import Rejection, Stack
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Rejection, Stack
 
 _URGENCY = ("failed", "blocked", "working", "waiting", "paused", "ready", "released", "deleted")
 _TROUBLES_SHOWN = 3

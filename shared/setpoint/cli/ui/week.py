@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from setpoint.model.kind import Json
 from setpoint.model.schedule import Boundary, Schedule
-from setpoint.model.stacks import PowerCommand, Stack
+from setpoint.model.state.stacks import PowerCommand, Stack
 
 _SHOWN = 4
 

@@ -1,0 +1,1 @@
+"""How a request is checked, and committed to its stack."""

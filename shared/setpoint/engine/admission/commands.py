@@ -1,0 +1,197 @@
+"""What each request does to a stack record. Pure; `admit` commits the result."""
+
+from collections.abc import Sequence
+
+from setpoint.engine.views import events
+from setpoint.model.errors import BadInput, Problem
+from setpoint.model.kind import Power
+from setpoint.model.manifest import Manifest
+from setpoint.model.options import suggestion
+from setpoint.model.schedule import Schedule
+from setpoint.model.state.records import identity_id
+from setpoint.model.state.stacks import Expiry, PowerCommand, Request, Revision, Stack, Timetable
+from setpoint.model.times import iso
+from setpoint.model.values import replace
+
+_LANES = {"apply": "apply", "destroy": "apply", "pause": "pause", "resume": "pause", "start": "power", "stop": "power"}
+_POWER_SHELF_LIFE = 3600
+_DELIVERIES = 100
+_UNSETTLED = 500
+_WARNING = 3600
+
+
+def check_order(stack: Stack, request: Request, now: float) -> None:
+    lane = _LANES.get(request.action)
+    if request.delivery is None or lane is None:
+        return
+    if request.at < stack.latest.get(lane, 0):
+        raise BadInput(f"superseded: it is from {iso(request.at)}, and a later one from {iso(stack.latest[lane])} came")
+    if lane == "power" and request.at < now - _POWER_SHELF_LIFE:
+        raise BadInput(
+            f"too old: a `{request.action}` is not carried out after an hour, and it is from {iso(request.at)}"
+        )
+
+
+def in_order(stack: Stack, request: Request) -> Stack:
+    # A command for some keys is ordered against others for those keys, by `set_power`.
+    for_keys = any(command.request == request and command.only for command in stack.commands)
+    lane = None if for_keys else _LANES.get(request.action)
+    latest = {lane: max(request.at, stack.latest.get(lane, 0))} if lane else {}
+    return replace(stack, latest=stack.latest | latest)
+
+
+def accepted(stack: Stack, request: Request, now: float) -> Stack:
+    deliveries = (*stack.deliveries, request.delivery)[-_DELIVERIES:] if request.delivery else stack.deliveries
+    notice = events.event("accepted", stack.name, request, now, revision=stack.revision.number)
+    return replace(
+        owing_result(in_order(stack, request), request),
+        deliveries=deliveries,
+        outbox=(*stack.outbox, notice)[-_UNSETTLED:],
+        due=now,
+    )
+
+
+def owing_result(stack: Stack, request: Request) -> Stack:
+    return replace(stack, unsettled=(*stack.unsettled, request)[-_UNSETTLED:])
+
+
+def next_run(stack: Stack, request: Request, now: float) -> Stack:
+    return replace(stack, run=stack.run + 1, request=request, asked=now, due=now)
+
+
+def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
+    if stack.destroyed and stack.settled >= stack.applied:
+        return
+    if stack.project and manifest.project and stack.project != manifest.project:
+        raise BadInput(
+            f"the stack `{stack.name}` belongs to project {stack.project}, and this manifest is for "
+            f"{manifest.project}. Give it another name, or destroy the existing stack first."
+        )
+    if stack.source and request.source and stack.source != request.source:
+        raise BadInput(
+            f"the stack `{stack.name}` belongs to {stack.source}. Give this one another name, "
+            "or delete that object and upload this one again."
+        )
+
+
+def apply(stack: Stack, manifest: Manifest, revision: Revision, request: Request, now: float) -> Stack:
+    check_origin(stack, manifest, request)
+    if stack.destroyed:
+        stack = replace(stack, project=None, source=None)
+    stack = next_run(stack, request, now)
+    return replace(
+        stack,
+        revision=revision,
+        project=manifest.project or stack.project,
+        source=request.source or stack.source,
+        applied=stack.run,
+        applied_at=now,
+        destroyed=False,
+        commands=_following_keys(stack.commands, manifest),
+        timetables={name: _timetable(stack.timetables.get(name), s, now) for name, s in manifest.schedules.items()},
+        expiry=expiry_for(manifest, stack.expiry, now),
+    )
+
+
+def _timetable(before: Timetable | None, schedule: Schedule, now: float) -> Timetable:
+    if before and before.schedule == schedule:
+        return before
+    inherited = before.caught_up(now).passed if before else None
+    return Timetable(schedule, now, *schedule.around(now), inherited)
+
+
+def _following_keys(commands: Sequence[PowerCommand], manifest: Manifest) -> tuple[PowerCommand, ...]:
+    """A command follows a renamed key, and ends for one that has left the file."""
+    if not any(command.only for command in commands):
+        return tuple(commands)
+    identities = {entry.key: identity_id(entry) for entry in manifest.entries}
+    keys = {identity: key for key, identity in identities.items()}
+    kept = []
+    for command in commands:
+        now_named = (keys.get(identity, key) for key, identity in command.only.items())
+        only = {key: identities[key] for key in now_named if key in identities}
+        kept += [replace(command, only=only)] if only or not command.only else []
+    return tuple(kept)
+
+
+def expiry_for(manifest: Manifest, before: Expiry | None, now: float) -> Expiry | None:
+    """An apply that comes after the time is up starts afresh, as it would have once the teardown was done."""
+    at = now + manifest.expires_after if manifest.expires_after else manifest.expires_at
+    if at is None:
+        return None
+    declared = f"after {manifest.expires_after:g}" if manifest.expires_after else f"at {iso(at)}"
+    if before and before.declared == declared and before.at > now:
+        return before
+    if at <= now:
+        raise BadInput([Problem(f"{iso(at)} has passed, so the stack would be destroyed at once", ("expires_at",))])
+    return _expiry(declared, at, now)
+
+
+def _expiry(declared: str, at: float, now: float) -> Expiry:
+    return Expiry(declared, at, at - min(_WARNING, (at - now) / 4))
+
+
+def destroy(stack: Stack, request: Request, now: float) -> Stack:
+    stack = next_run(stack, request, now)
+    return replace(stack, applied=stack.run, destroyed=True, commands=(), timetables={}, expiry=None)
+
+
+def set_paused(stack: Stack, request: Request, now: float) -> Stack:
+    return replace(next_run(stack, request, now), paused=request.action == "pause")
+
+
+def approve(stack: Stack, revision: int | None, request: Request, now: float) -> Stack:
+    if revision not in (None, stack.revision.number):
+        raise BadInput(f"the stack is at revision {stack.revision.number}, not {revision}. See what that one deletes.")
+    if revision is None and request.delivery and request.at < stack.revision.at:
+        raise BadInput(f"superseded: revision {stack.revision.number} came after this approval was sent")
+    return replace(next_run(stack, request, now), approved=stack.revision.number)
+
+
+def extend(stack: Stack, length: float, now: float) -> Stack:
+    _check_alive(stack)
+    if stack.expiry is None:
+        raise BadInput(f"the stack `{stack.name}` does not expire, so there is nothing to extend")
+    return replace(stack, expiry=_expiry(stack.expiry.declared, max(stack.expiry.at, now) + length, now))
+
+
+def set_power(
+    stack: Stack, power: Power, keys: dict[str, str], until: float | None, request: Request, now: float
+) -> Stack:
+    _check_alive(stack)
+    if until is not None and until <= now:
+        raise BadInput(f"until: {iso(until)} has passed")
+    newer = [other for other in stack.commands if other.only and request.delivery and other.request.at > request.at]
+    taken = {key for other in newer for key in other.only}
+    if keys and keys.keys() <= taken:
+        raise BadInput(f"superseded: it is from {iso(request.at)}, and a later one for the same resources came")
+    keys = {key: identity for key, identity in keys.items() if key not in taken}
+    others = [
+        replace(other, only=rest)
+        for other in (stack.commands if keys else newer)
+        if (rest := {key: identity for key, identity in other.only.items() if key not in keys}) or not other.only
+    ]
+    stack = next_run(stack, request, now)
+    return replace(stack, commands=(*others, PowerCommand(power, stack.run, request, keys, until)))
+
+
+def powered_keys(manifest: Manifest, only: Sequence[str]) -> dict[str, str]:
+    by_key: dict[str, list[str]] = {}
+    entries = {entry.key: entry for entry in manifest.entries}
+    for entry in manifest.entries:
+        for key in {entry.key, entry.group}:
+            by_key.setdefault(key, []).append(entry.key)
+    for key in only:
+        if key not in by_key:
+            raise BadInput(f"the stack `{manifest.stack}` has no resource `{key}`{suggestion(key, by_key)}")
+        entry = entries[by_key[key][0]]
+        if not entry.powered:
+            raise BadInput(f"`{key}` is a {entry.kind}, which cannot be started or stopped")
+        if entry.manage == "observe":
+            raise BadInput(f"`{key}` has `manage: observe`, so Setpoint never writes to it")
+    return {member: identity_id(entries[member]) for key in only for member in by_key[key]}
+
+
+def _check_alive(stack: Stack) -> None:
+    if stack.destroyed:
+        raise BadInput(f"the stack `{stack.name}` was destroyed; apply its manifest to make it again")

@@ -1,0 +1,99 @@
+"""Requests from senders who are not there to be told: messages and uploads. A bad one is kept and reported."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Protocol
+
+from setpoint.engine.engine import Engine
+from setpoint.engine.ports import Conflict
+from setpoint.engine.views import events
+from setpoint.model import loader, messages, source
+from setpoint.model.deliveries import Message, Upload
+from setpoint.model.errors import BadInput, Problem
+from setpoint.model.options import MAX_PROBLEMS
+from setpoint.model.state.records import digest
+from setpoint.model.state.stacks import Rejection, Request
+from setpoint.model.values import replace
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_MAX_MESSAGE = 2000
+
+
+class Objects(Protocol):
+    def read(self, upload: Upload) -> bytes | None:
+        """Exactly that generation, or `None` if it is gone."""
+
+    def exists(self, url: str) -> bool: ...
+
+
+def take_message(engine: Engine, message: Message) -> None:
+    request, stack = _request_of(message)
+    try:
+        engine.admit.submit(messages.parse_command(messages.read_body(message.data, message.attributes)), request)
+    except BadInput as error:
+        _reject(engine, stack, request, error.problems)
+
+
+def take_dead_letter(engine: Engine, message: Message, subscription: str, upload: Upload | None = None) -> None:
+    request, stack = (_upload_request(upload), None) if upload else _request_of(message)
+    problem = Problem(f"given up after repeated failures in {subscription}; that function's log has the cause")
+    _reject(engine, stack, request, [problem])
+
+
+def take_upload(engine: Engine, upload: Upload, objects: Objects) -> None:
+    if not upload.name.lower().endswith(_SUFFIXES):
+        return
+    request, data = _upload_request(upload), None
+    try:
+        source.check_size(upload.size)
+        if (data := objects.read(upload)) is None:
+            return  # It was overwritten or deleted, and whatever replaced it has an event of its own.
+        manifest = loader.load(data, engine.ports.registry, upload.url)
+        holder = (stack := engine.state.stacks.get(manifest.stack)) and stack.source
+        vacated = holder if holder and holder != upload.url and not objects.exists(holder) else None
+        engine.admit.apply(manifest, request, vacated)
+    except BadInput as error:
+        _reject(engine, messages.stack_named_in(data), request, error.problems)
+        return
+    earlier = engine.state.rejections.get(rejection_id(request))
+    if earlier and earlier.request.at < request.at:
+        with suppress(Conflict):
+            engine.state.rejections.delete_all([earlier])
+
+
+def rejection_id(request: Request) -> str:
+    """An object has one, for its latest bad generation."""
+    return digest(request.source or request.delivery or "")
+
+
+def _upload_request(upload: Upload) -> Request:
+    request_id = upload.metadata.get("request_id", f"{upload.name}#{upload.generation}")[-200:]
+    delivery = digest(upload.url, str(upload.generation))
+    return Request("apply", f"upload of {upload.url}", upload.created, request_id, delivery, upload.url)
+
+
+def _request_of(message: Message) -> tuple[Request, str | None]:
+    labels = messages.labels_of(message.data, message.attributes)
+    action, by = labels.get("action", "command"), labels.get("by", "message")
+    return Request(action, by, message.published, labels.get("request_id"), message.id), labels.get("stack")
+
+
+def _reject(engine: Engine, stack: str | None, request: Request, found: Iterable[Problem]) -> None:
+    problems = tuple(_clipped(problem) for problem in list(found)[: MAX_PROBLEMS + 1])
+    rejections, id = engine.state.rejections, rejection_id(request)
+    earlier = rejections.get(id)
+    if earlier and earlier.request.delivery == request.delivery:
+        return
+    if stack is None and request.source:
+        stack = next((other.name for other in engine.state.stacks.find() if other.source == request.source), None)
+    engine.ports.events.emit([events.rejected(stack, request, problems, engine.ports.clock())])
+
+    def newest(latest: Rejection) -> Rejection | None:
+        return None if latest.request.at > request.at else Rejection(id, stack, request, problems, latest.version)
+
+    rejections.update(earlier or Rejection(id, stack, request, problems), newest)
+
+
+def _clipped(problem: Problem) -> Problem:
+    path = tuple(part[:100] if isinstance(part, str) else part for part in problem.path)
+    return replace(problem, message=problem.message[:_MAX_MESSAGE], path=path)

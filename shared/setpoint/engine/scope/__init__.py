@@ -1,0 +1,1 @@
+"""All input and output for resources: the store, the cloud and wakes."""

@@ -1,0 +1,1 @@
+"""A stack's step: what time and requests ask of each of its resources."""

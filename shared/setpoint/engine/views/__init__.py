@@ -1,0 +1,1 @@
+"""What people and subscribers are shown. Nothing here writes."""

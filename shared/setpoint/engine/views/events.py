@@ -1,0 +1,33 @@
+"""The events that Setpoint publishes. Pure."""
+
+from collections.abc import Iterable
+
+from setpoint.engine.views.report import Report, row_of
+from setpoint.model.errors import Problem
+from setpoint.model.kind import Json
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Request
+from setpoint.model.times import iso
+
+
+def event(type: str, stack: str | None, request: Request | None, now: float, **details: object) -> Json:
+    asked = {"request_id": request.id, "action": request.action, "by": request.by} if request else {"request_id": None}
+    return {"type": type, "stack": stack, **asked, "time": iso(now), **details}
+
+
+def rejected(stack: str | None, request: Request, problems: Iterable[Problem], now: float) -> Json:
+    problems = list(problems)
+    errors = [problem.as_json() for problem in problems]
+    return event("rejected", stack, request, now, ok=False, reason=str(problems[0]), errors=errors)
+
+
+def about(type: str, record: Record, now: float) -> Json:
+    row = row_of(record).as_json()
+    return event(type, record.stack, record.request, now, key=row["key"], reason=row["reason"], resources=[row])
+
+
+def settled(report: Report, request: Request, now: float) -> Json:
+    details = report.as_json() | {"ok": report.fulfils(request.action)}
+    if report.stack.destroyed:
+        details["left"] = [row.key for row in report.left]
+    return event("settled", report.stack.name, request, now) | details

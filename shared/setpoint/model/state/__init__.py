@@ -1,0 +1,1 @@
+"""What the store holds. Times are Unix seconds."""
