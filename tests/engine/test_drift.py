@@ -157,7 +157,7 @@ def test_repair_never_restarts_even_with_allow(world):
     )
     world.finish_operations()
     world.by_hand("start", "web")
-    assert "drifted, and mending that restarts it" in world.check_drift()["web"].reason
+    assert "drifted, and repairing that restarts it" in world.check_drift()["web"].reason
     assert world.writes() == []
     assert world.apply(manifest)["web"].actions == ("stop", "update", "start")
 
@@ -262,7 +262,7 @@ def test_under_report_a_check_does_not_finish_a_blocked_edit(world):
     for machine_type in ("e2-small", "e2-micro"):
         world.apply({"drift": "report"} | stack(web=vm(machine_type=machine_type)))
     world.by_hand("stop", "web")
-    assert world.check_drift()["web"].changes
+    assert "takes an apply" in world.check_drift()["web"].reason
     assert world.writes() == []
 
 

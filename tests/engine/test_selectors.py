@@ -229,7 +229,9 @@ def test_a_scheduled_start_wakes_a_match_that_an_override_stopped_in_the_boundar
     world.add_vms("a", **DEV)
     world.run_to("2027-01-04 12:00")
     world.apply({"schedule": OFFICE_HOURS} | stack(dev=SELECTOR))
-    world.run_until(lambda: any(r.parent and r.power == "off" for r in world.engine.state.records.find()), 9 * 3600)
+    world.run_until(
+        lambda: any(r.links.selector and r.asked_power == "off" for r in world.engine.state.records.find()), 9 * 3600
+    )
     world.stop(**{"for": "1h"})
     assert on(world) == []
     world.run_to("2027-01-05 08:05")
@@ -302,7 +304,7 @@ def test_a_match_whose_write_ends_before_the_next_search_still_returns_from_an_o
         world.by_hand("stop", "a")
     world.apply(stack(dev=SELECTOR))
     world.ask(action, **{"for": "1h"})
-    world.run_until(lambda: any(record.intent for record in world.engine.state.records.find()))
+    world.run_until(lambda: any(record.write for record in world.engine.state.records.find()))
     world.sandbox.inject(Fault("*.aggregatedList", times=5))
     world.apply(stack(dev=SELECTOR))
     assert on(world) != before

@@ -1,15 +1,14 @@
 import json
-from dataclasses import replace
 
 import pytest
 
 from setpoint.engine.stack.goals import assign
-from setpoint.engine.tables import State
+from setpoint.engine.tables import Tables
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
 from setpoint.model import loader
 from setpoint.model.errors import BadInput
-from setpoint.model.state.stacks import Stack
+from setpoint.model.state.stacks import Runs, Stack
 from setpoint.runtime.sqlite_store import SqliteStore
 from tests.support.manifests import DOMAIN, OFFICE_HOURS, record, vm
 from tests.support.world import PROJECT, ZONE, World
@@ -96,10 +95,10 @@ def test_thousands_of_problems_are_cut_short(given):
 
 def test_a_zone_with_9999_record_sets_fits_a_document():
     manifest = load({"domain": DOMAIN} | {f"r{n}": named(n) for n in range(9999)})
-    zone = assign(Stack("shop", run=1), manifest, {}, lambda: "mark", 0.0).records[0]
+    zone = assign(Stack("shop", runs=Runs(1)), manifest, {}, lambda: "mark", 0.0).records[0]
     others = tuple(f"{n:020}" for n in range(9999))
     store = SqliteStore(None)
-    State(store).records.save(replace(zone, links=replace(zone.links, after=others, readers=others)))
+    Tables(store).records.save(zone.with_links(after=others, consumers=others))
     assert len(store.get("resources", [zone.id])[0].body.encode()) < FIRESTORE_DOCUMENT
 
 

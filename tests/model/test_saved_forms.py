@@ -61,7 +61,11 @@ def load(data):
 
 def meaning(data):
     (entry,) = load(data).entries
-    return entry.identity, entry.allow, KINDS.kind(entry.kind).spec.parse(references.without_references(entry.options))
+    return (
+        entry.identity,
+        entry.rights.allow,
+        KINDS.kind(entry.kind).spec.parse(references.without_references(entry.options)),
+    )
 
 
 def refusal(data):

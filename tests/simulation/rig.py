@@ -176,11 +176,16 @@ class Rig:
         stack = self.observer.state.stacks.get("shop")
         if stack and (stack.settled < stack.run or stack.unsettled):
             return False
-        return not any(r.intent or (r.due and not r.cause) for r in self.observer.state.records.find(stack="shop"))
+        records = self.observer.state.records.find(stack="shop")
+        return not (stack and stack.consent.renew_at) and not any(
+            r.write or (r.due and not r.waiting_for) for r in records
+        )
 
     def troubles(self):
         records = self.observer.state.records.find(stack="shop")
-        return [(r.entry.key, r.phase, r.reason) for r in records if r.phase not in ("ready", "deleted", "released")]
+        return [
+            (r.entry.key, r.phase, r.status.reason) for r in records if r.phase not in ("ready", "deleted", "released")
+        ]
 
     def carry(self, method, target, headers, data):
         """Every call that Setpoint makes to the cloud."""

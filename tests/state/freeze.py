@@ -11,8 +11,8 @@ from pathlib import Path
 import yaml
 
 from setpoint.engine.admission.inbox import take_message
+from setpoint.engine.ports import FORMAT
 from setpoint.model.deliveries import Message
-from setpoint.model.state.records import FORMAT
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Fault
 from tests.support.manifests import OFFICE_HOURS, vm

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from setpoint.engine.ports import Document, PortError
-from setpoint.model.state.records import FORMAT
+from setpoint.engine.ports import FORMAT, Document, PortError
 from setpoint.runtime.sqlite_store import SqliteStore
 from tests.support.frozen import SAMPLES, check_that_it_finishes
 from tests.support.manifests import site, stack, vm

@@ -15,7 +15,7 @@ def check_that_it_finishes(sample, store):
         for world.clock.now, method, target, headers, data in cloud["calls"]:
             assert world.sandbox.handle(method, target, headers, data.encode()).status == 200
         world.clock.now = cloud["now"]
-        assert sum(record.intent is not None for record in world.engine.state.records.find()) == 3
+        assert sum(record.write is not None for record in world.engine.state.records.find()) == 3
         assert [rejection.stack for rejection in world.engine.rejections(None)] == ["broken"]
         world.writes()
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from setpoint.model.state.records import Happening
+from setpoint.model.state.records import HistoryEntry
+from setpoint.model.state.status import Failed, Ready
 from tests.support.manifests import DOMAIN, record, vm
 
 FAILED = "web[web-1234]"
@@ -26,16 +27,15 @@ def chain(length=2000):
 def admit(world, manifest):
     """Leaves every resource created, one after another, but for one that failed."""
     name, state = world.submit(manifest), world.engine.state
-    world.run_until(lambda: state.stacks.get(name).spread)
+    world.run_until(lambda: state.stacks.get(name).runs.dispatched)
     world.queue.heap.clear()
 
     def finished(record):
-        began, ok = world.clock.now + record.rank / 20, record.entry.key != FAILED
+        began, ok = world.clock.now + record.goal.rank / 20, record.entry.key != FAILED
         what = "create it" if ok else "Quota 'CPUS' exceeded."
-        history = (Happening(began, began + 10, what, "apply by test", "create", ok),)
-        phase, reason = ("ready", None) if ok else ("failed", what)
-        return replace(record, phase=phase, reason=reason, history=history, due=None, owed=None)
+        history = (HistoryEntry(began, began + 10, what, "apply by test", "create", ok),)
+        return replace(record, status=Ready() if ok else Failed(what), history=history, due=None, outbox=None)
 
     state.records.save_all([finished(record) for record in state.records.find(stack=name)])
-    state.stacks.update(state.stacks.get(name), lambda stack: replace(stack, settled=stack.run, due=None))
+    state.stacks.update(state.stacks.get(name), lambda stack: replace(stack.with_runs(settled=stack.run), due=None))
     world.clock.sleep(120)

@@ -35,7 +35,7 @@ def _reports(engine: Engine, name: str, check: Callable[[], None], wait: bool) -
         # Firestore charges for each look, and a long wait has no use for ten a second.
         interval = min(max((time.monotonic() - began) / 100, 0.1), 1.0)
         # The stack's record tells when it has come to rest, but only the rows tell when all has been sent.
-        haste = 1 if wait and all(row.wait for row in report.rows) else 5
+        haste = 1 if wait and all(row.progress.wait for row in report.rows) else 5
         pause = time.monotonic() + max(interval, len(report.rows) / _ROWS_PER_SECOND / haste)
         while time.monotonic() < pause and engine.stack(name).settled == report.stack.settled:
             time.sleep(interval)
@@ -43,14 +43,18 @@ def _reports(engine: Engine, name: str, check: Callable[[], None], wait: bool) -
 
 
 def _is_over(report: Report, wait: bool) -> bool:
-    stack, pending = report.stack, [row for row in report.rows if not row.settled]
-    if stack.spread < stack.run:
+    stack, pending = report.stack, [row.progress for row in report.rows if not row.settled]
+    if report.damage:
+        return True
+    if stack.runs.dispatched < stack.run:
         return False
     if not pending:
         return stack.settled == stack.run
     if wait:
-        return all(row.under_way and not row.wait for row in pending)
-    return any(row.under_way for row in pending) and all(row.under_way or row.parked for row in pending)
+        return all(each.sent and not each.wait for each in pending)
+    # A deletion is not under way while the cloud is still at work on something else, such as the creation.
+    under_way = [each.sent if each.leaving else each.under_way for each in pending]
+    return any(under_way) and all(going or each.parked for going, each in zip(under_way, pending, strict=True))
 
 
 def _lines(reports: Iterator[Report], engine: Engine, out: Console) -> Report:

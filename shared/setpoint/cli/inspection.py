@@ -10,7 +10,7 @@ from setpoint.cli import arguments, render
 from setpoint.cli.output import Part, console, print_json, say
 from setpoint.cli.session import Session
 from setpoint.engine.views.explain import notices
-from setpoint.engine.views.report import Report, row_of
+from setpoint.engine.views.report import Report
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json
 from setpoint.model.manifest import STACK_SCHEDULE, Manifest
@@ -45,10 +45,12 @@ def _print_status(session: Session, name: str | None, reports: list[Report], rej
             say(line)
     elif reports:
         header: list[Part] = [(title, "bold") for title in ("STACK", "PROJECT", "RESOURCES")]
-        rows = [[r.stack.name, r.stack.project or "", render.tally(r.rows)] for r in reports]
+        rows = [[r.stack.name, r.stack.origin.project or "", render.tally(r.rows)] for r in reports]
         console().print(render.table([header, *rows]))
     elif not rejections:
         say("No stacks yet. `setpoint apply FILE` makes one.")
+    for damage in filter(None, (report.damage for report in reports)):
+        say(("error: ", "bold red"), damage, stderr=True)
     for rejection in rejections:
         say(("rejected: ", "red"), f"{rejection.request} at {iso(rejection.request.at)} changed nothing:")
         for problem in rejection.problems:
@@ -69,17 +71,20 @@ def _rejection_json(rejection: Rejection) -> Json:
 def explain(session: Session, resource: str, as_json: bool) -> None:
     name, key = arguments.split_resource(resource)
     with session.runtime() as runtime:
-        stack = session.current(runtime.engine, name).stack
-        record = runtime.engine.record(name, key)
+        report = session.current(runtime.engine, name)
+        stack, record = report.stack, report.record(key)
         parts = runtime.engine.explain(stack, record)
+    # The row also tells how a resource that it replaces fares.
+    row = report[key]
+    parts[0] = ("Now", f"{row.phase}: {row.reason}" if row.reason else row.phase)
     if as_json:
         history = [asdict(each) | {"began": iso(each.began), "ended": iso(each.ended)} for each in record.history]
         told = [{"heading": heading, "text": text} for heading, text in parts]
-        print_json({"stack": name, **row_of(record).as_json(), "explanation": told, "history": history})
+        print_json({"stack": name, **row.as_json(), "explanation": told, "history": history})
         return
     location = record.entry.location
     say((f"{name}.{key}", "bold"), f"  {record.entry.kind}  {'/'.join(filter(None, (location.scope, location.name)))}")
-    parts += [("Differs", f"{d.field}: {render.value(d.old)} → {render.value(d.new)}") for d in record.differences]
+    parts += [("Differs", f"{d.field}: {render.value(d.old)} → {render.value(d.new)}") for d in record.seen.differences]
     for each in record.history:
         took = f" ({span(each.ended - each.began)})" if each.verb else ""
         parts.append(("History", f"{wall_clock(each.began, stack.zone)}  {each.what}{took}; {each.why}"))

@@ -19,7 +19,7 @@ from setpoint.cli.output import count, print_json, say
 from setpoint.cli.session import Session
 from setpoint.engine.admission.commands import expiry_for
 from setpoint.engine.views.explain import overridden
-from setpoint.engine.views.report import Report, row_of
+from setpoint.engine.views.report import row_of
 from setpoint.model import loader
 from setpoint.model.errors import BadInput, Problem, SetpointError
 from setpoint.model.manifest import Manifest
@@ -79,10 +79,6 @@ def _session(as_json: bool) -> Session:
     return Session(Settings.from_environment(), as_json)
 
 
-def _exit(*reports: Report) -> NoReturn:
-    raise typer.Exit(0 if all(report.ok for report in reports) else 1)
-
-
 @app.command(epilog=_example("demo --ui"))
 def demo(
     page: Annotated[bool, Option("--ui", help="Show it live on the status page, until interrupted.")] = False,
@@ -128,7 +124,7 @@ def validate(files: Annotated[list[Path], Argument(metavar="FILE...")], as_json:
 def plan(file: File, as_json: AsJson = False) -> None:
     """Show what an apply would change, and why. Writes nothing."""
     session = _session(as_json)
-    _exit(session.plan(_manifest(session, file)[0]))
+    raise typer.Exit(0 if session.plan(_manifest(session, file)[0]).ok else 1)
 
 
 @app.command(epilog=_example("apply shop.yaml"))
@@ -201,6 +197,20 @@ def destroy(
     _command("destroy", stack, wait, as_json)
 
 
+@app.command(epilog=_example("recreate shop-dev.web --yes"))
+def recreate(
+    resource: Resource,
+    yes: Annotated[bool, Option("--yes", help="Confirm the deletion.")] = False,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a resource and make it anew, as its manifest declares it."""
+    stack, key = arguments.split_resource(resource)
+    if not yes:
+        raise BadInput(f"this deletes `{key}` with whatever it holds, and makes a new one. Add --yes to go ahead.")
+    _command("recreate", stack, wait, as_json, key=key)
+
+
 @app.command(epilog=_example("pause shop-dev"))
 def pause(stack: StackName, as_json: AsJson = False) -> None:
     """Write nothing for a stack until it is resumed: no schedule, expiry or repair."""
@@ -240,7 +250,7 @@ def run(
     as_json: Annotated[bool, Option("--json", help="Print events as JSON lines.")] = False,
 ) -> None:
     """Look after every stack: schedules, expiry and drift."""
-    _exit(*daemon.run(_session(as_json), once, as_json))
+    raise typer.Exit(0 if daemon.run(_session(as_json), once, as_json) else 1)
 
 
 @app.command(epilog=_example("schedule shop.yaml --from 2027-01-04T00:00 --count 4"))

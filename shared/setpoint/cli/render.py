@@ -10,6 +10,7 @@ from rich.text import Text
 from setpoint.cli.output import Part, count, text
 from setpoint.engine.views.report import Report, Row
 from setpoint.model.kind import Kinds
+from setpoint.model.state.attempt import Permit
 
 STYLES = {
     "waiting": "dim",
@@ -118,6 +119,18 @@ def _sign(row: Row) -> tuple[str, str, str]:
     return ("=", "cyan", "to adopt") if row.steps else ("", "", "unchanged")
 
 
+def _disruption(permit: Permit, row: Row) -> str:
+    whole = "delete" in row.actions
+    harm = {
+        "delete": "deletes it",
+        "replace": "replaces it" if whole else "removes a part of it",
+        "restart": "restarts it",
+    }
+    unsure = "once it is idle, this possibly " if row.phase == "working" and not whole else ""
+    cause = f", for {', '.join(permit.fields)}" if permit.fields else ""
+    return f"{unsure}{harm[permit.effect]}{cause}" + (f". Lost: {'; '.join(permit.loses)}" if permit.loses else "")
+
+
 def plan(report: Report) -> Text:
     width = max((len(row.key) for row in report.rows), default=0)
     kind_width = max((len(row.kind) for row in report.rows), default=0)
@@ -135,7 +148,9 @@ def plan(report: Report) -> Text:
         for change in row.changes:
             old: list[Part] = [] if row.actions[:1] == ("create",) else [(value(change.old), "red"), " → "]
             lines.append(text(f"      {change.field}: ", *old, (value(change.new), "green")))
+        lines += [text(("      disruptive: ", "bold red"), _disruption(permit, row)) for permit in row.permits]
     counts = ", ".join(f"{number:,} {word}" for word, number in totals.items())
+    counts += f"; {disrupted:,} disrupted" if (disrupted := sum(bool(row.permits) for row in report.rows)) else ""
     outcome = counts if lines else f"no changes; {count(len(report.rows), 'resource')} as declared"
     lines += [Text()] if lines else []
     return Text("\n").join([*lines, *remarks(report), text((report.stack.name, "bold"), f": {outcome}.")])

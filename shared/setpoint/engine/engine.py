@@ -1,5 +1,6 @@
 """The engine as the runtimes see it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,15 +9,13 @@ from setpoint.engine.scope.cloud import Cloud
 from setpoint.engine.scope.drift import check_drift
 from setpoint.engine.scope.step import step_resource
 from setpoint.engine.stack.step import step_stack
-from setpoint.engine.tables import State
+from setpoint.engine.tables import Tables
+from setpoint.engine.views import queries
 from setpoint.engine.views.explain import explain
-from setpoint.engine.views.report import Report, report_of, row_of
-from setpoint.model.errors import BadInput
-from setpoint.model.manifest import is_stack_name
-from setpoint.model.options import suggestion
-from setpoint.model.state.records import WATCH_PREFIX, Record
+from setpoint.engine.views.report import Report, report_of
+from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Rejection, Stack
-from setpoint.model.values import replace
+from setpoint.model.state.status import Blocked, Failed
 from setpoint.model.wakes import STACKS, Wake
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 class Engine:
     def __init__(self, ports: Ports) -> None:
         self.ports = ports
-        self.state = State(ports.store)
+        self.state = Tables(ports.store)
         self.cloud = Cloud(ports)
 
     @cached_property
@@ -40,7 +39,7 @@ class Engine:
         """Never waits for the cloud. Does nothing if the record is not due."""
         if wake.family == STACKS:
             step_stack(self.ports, self.state, wake.id)
-        elif wake.id.startswith(WATCH_PREFIX):
+        elif wake.watch:
             check_drift(self.ports, self.state, self.cloud, wake.id)
         else:
             step_resource(self.ports, self.state, self.cloud, wake.id)
@@ -48,7 +47,7 @@ class Engine:
     def catch_up(self, stack: str) -> None:
         """Looks at what the cloud was working on, and writes nothing to it. For when no process is running."""
         for record in self.state.records.find(stack=stack):
-            if record.intent or record.in_transition:
+            if record.write or record.seen.in_transition:
                 step_resource(self.ports, self.state, self.cloud, record.id, watching=True)
 
     def sweep(self, overdue_by: float = 0, stack: str | None = None) -> int:
@@ -66,42 +65,39 @@ class Engine:
         for watch in self.state.watches.find():
             self.state.watches.update(watch, lambda latest: replace(latest, due=self.ports.clock()))
 
+    def retry_now(self) -> None:
+        """Cuts short the wait of all that failed and is to be tried again."""
+        now = self.ports.clock()
+
+        def hastened(record: Record) -> Record | None:
+            return replace(record, due=now) if record.due and isinstance(record.status, Blocked | Failed) else None
+
+        def renewed(stack: Stack) -> Stack | None:
+            return replace(stack.with_consent(renew_at=now), due=now) if stack.lingers and not stack.paused else None
+
+        for record in self.state.records.get_all(w.id for w in self.state.records.due(float("inf"), None)).values():
+            self.state.records.update(record, hastened)
+        for stack in self.state.stacks.find():
+            self.state.stacks.update(stack, renewed)
+
     def rejections(self, name: str | None) -> list[Rejection]:
-        """The manifests that were turned away and not put right since, for one stack or all."""
-        if name and not is_stack_name(name):
-            return []
-        found = self.state.rejections.find(stack=name) if name else self.state.rejections.find()
-        stacks = self.state.stacks.get_all({r.stack for r in found if r.stack and is_stack_name(r.stack)})
-
-        def stands(rejection: Rejection) -> bool:
-            stack, request = stacks.get(rejection.stack or ""), rejection.request
-            if stack is None or request.source not in (None, stack.source):
-                return request.action == "apply"
-            return request.action == "apply" and request.at > stack.latest.get("apply", 0)
-
-        latest = {r.request.source or r.stack: r for r in sorted(filter(stands, found), key=lambda r: r.request.at)}
-        return list(latest.values())
+        return queries.rejections(self.state, name)
 
     def stack_names(self) -> list[str]:
-        return sorted(stack.name for stack in self.state.stacks.find() if stack.run)
-
-    def record(self, stack: str, key: str) -> Record:
-        """If a key has two identities, this is the newer."""
-        records = {r.entry.key: r for r in sorted(self.state.records.find(stack=stack), key=lambda r: r.revision)}
-        if key not in records:
-            raise BadInput(f"the stack `{stack}` has no resource `{key}`{suggestion(key, records)}")
-        return records[key]
-
-    def explain(self, stack: Stack, record: Record) -> list[tuple[str, str]]:
-        neighbours = self.state.records.get_all(
-            {*record.links.needs, *filter(None, (record.parent, record.waiting_for))}
-        )
-        watch = self.state.watches.get(record.watch) if record.watch else None
-        return explain(stack, record, list(neighbours.values()), watch, self.ports.clock())
+        return queries.stack_names(self.state)
 
     def stack(self, name: str) -> Stack:
-        return self.admit.known(name, self.state.stacks.get(name) if is_stack_name(name) else None)
+        return queries.stack(self.state, name)
 
     def report(self, name: str) -> Report:
-        stack = self.stack(name)
-        return report_of(stack, [(record, row_of(record)) for record in self.state.records.find(stack=name)])
+        return report_of(self.stack(name), self.state.records.find(stack=name))
+
+    def record(self, stack: str, key: str) -> Record:
+        """The one that `report` shows under this key."""
+        return self.report(stack).record(key)
+
+    def explain(self, stack: Stack, record: Record) -> list[tuple[str, str]]:
+        links = record.links
+        ids = {*links.dependencies, *links.predecessors, *filter(None, (links.selector, record.waiting_for))}
+        watch = self.state.watches.get(record.watch) if record.watch else None
+        return explain(stack, record, list(self.state.records.get_all(ids).values()), watch, self.ports.clock())

@@ -7,8 +7,10 @@ from typing import Any, Literal, Protocol
 
 from setpoint.model.errors import SetpointError
 from setpoint.model.kind import Api, Json, Kinds
-from setpoint.model.state.records import FORMAT
 from setpoint.model.wakes import Wake
+
+FORMAT = 2
+"""Of what this version stores. It reads every earlier format too."""
 
 Collection = Literal["stacks", "resources", "revisions", "watches", "rejections"]
 Scalar = str | float | bool | None
@@ -23,17 +25,21 @@ class PortError(SetpointError):
     """The store or the queue failed. What was saved before is intact, and the step can be run again."""
 
 
-def damaged(what: str, cause: str) -> PortError:
-    return PortError(
+class DamagedState(PortError):
+    """Trying again will not help."""
+
+
+def damaged(what: str, cause: str) -> DamagedState:
+    return DamagedState(
         f"{what} is damaged ({cause}). Restore the state from a backup, or apply your manifests with a new "
         "SETPOINT_STATE: that adopts what exists, and `destroy` then leaves it."
     )
 
 
 def check_format(found: object) -> None:
-    if found != FORMAT:
+    if found not in range(1, FORMAT + 1):
         raise PortError(
-            f"this state has format {found}, and this version of Setpoint reads format {FORMAT}. "
+            f"this state has format {found}, and this version of Setpoint reads up to format {FORMAT}. "
             "Nothing was changed; upgrade Setpoint."
         )
 
@@ -81,7 +87,7 @@ class Events(Protocol):
 class Presence(Protocol):
     @property
     def me(self) -> str:
-        """This process's name in a claim."""
+        """This process's name in a lease."""
 
     def alive(self, owner: str) -> bool:
         """False only if that process is known to have ended."""

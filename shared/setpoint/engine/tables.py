@@ -1,16 +1,32 @@
 """Typed records over the store's documents."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
-from setpoint.engine.ports import Collection, Conflict, Document, Scalar, Store, check_format, damaged
+from setpoint.engine.ports import (
+    FORMAT,
+    Collection,
+    Conflict,
+    DamagedState,
+    Document,
+    Scalar,
+    Store,
+    check_format,
+    damaged,
+)
+from setpoint.model.kind import Json
 from setpoint.model.manifest import Manifest
-from setpoint.model.state.records import FORMAT, Record, Watch, identity_id
-from setpoint.model.state.stacks import Rejection, Revision, Stack
-from setpoint.model.values import replace
+from setpoint.model.state import format_1
+from setpoint.model.state.attempt import Unchecked, Vetoed
+from setpoint.model.state.ids import identity_id
+from setpoint.model.state.records import Record, Watch
+from setpoint.model.state.stacks import Rejection, Stack
+from setpoint.model.state.write import Sending
 from setpoint.model.wakes import STACKS, Wake
 
 T = TypeVar("T", Stack, Record, Watch, Rejection)
@@ -28,17 +44,26 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 """Built when first needed, since a function's start pays for each."""
 
 
-def _checked(document: Document) -> Document:
+_UPGRADES: dict[type, Callable[[Json], Json]] = {
+    Stack: format_1.stack,
+    Record: format_1.record,
+    Manifest: format_1.manifest,
+}
+"""From format 1. Watches and rejections have not changed."""
+
+
+def _parsed(of: type[V], document: Document, body: str) -> V:
     check_format(document.fields["format"])
-    return document
-
-
-def _parsed(adapter: TypeAdapter[V], id: str, body: str) -> V:
+    parsed: V
     try:
-        return adapter.validate_json(body)
-    except ValidationError as error:
+        if document.fields["format"] != FORMAT and of in _UPGRADES:
+            parsed = _adapter(of).validate_python(_UPGRADES[of](json.loads(body)))
+        else:
+            parsed = _adapter(of).validate_json(body)
+    except (ValueError, KeyError, TypeError) as error:
         # Not the error's own text, which quotes the body and so perhaps a secret.
-        raise damaged(f"the state's document {id}", error.errors()[0]["type"]) from None
+        raise damaged(f"the state's document {document.id}", type(error).__name__) from None
+    return parsed
 
 
 class Table(Generic[T]):
@@ -51,10 +76,6 @@ class Table(Generic[T]):
         self._fields: Callable[[T], dict[str, Scalar]] = fields
         self._kept: dict[str, T] = {}
         self._kept_size = 0
-
-    @property
-    def _adapter(self) -> TypeAdapter[T]:
-        return _adapter(self._of)
 
     def get(self, id: str) -> T | None:
         return self.get_all([id]).get(id)
@@ -85,7 +106,8 @@ class Table(Generic[T]):
 
     def due(self, before: float, stack: str | None) -> list[Wake]:
         documents = self._store.due(self._collection, before)
-        return [Wake(str(d.fields["family"]), d.id) for d in documents if stack in (None, d.fields["stack"])]
+        wanted = (document for document in documents if stack in (None, document.fields["stack"]))
+        return [Wake(str(each.fields["family"]), each.id, watch=self._of is Watch) for each in wanted]
 
     def save(self, item: T) -> T:
         """Raises `Conflict` if it has changed since it was read."""
@@ -110,11 +132,11 @@ class Table(Generic[T]):
         return None
 
     def _encode(self, item: T) -> Document:
-        body = self._adapter.dump_json(item, exclude={"version"}, exclude_defaults=True).decode()
+        body = _adapter(self._of).dump_json(item, exclude={"version"}).decode()
         return Document(item.id, {"format": FORMAT, **self._fields(item)}, body, item.version)
 
     def _decode(self, document: Document) -> T:
-        return replace(_parsed(self._adapter, document.id, _checked(document).body), version=document.version)
+        return replace(_parsed(self._of, document, document.body), version=document.version)
 
 
 def _stack_fields(stack: Stack) -> dict[str, Scalar]:
@@ -122,13 +144,15 @@ def _stack_fields(stack: Stack) -> dict[str, Scalar]:
 
 
 def _record_fields(record: Record) -> dict[str, Scalar]:
+    check = record.attempt.check
     return {
         "stack": record.stack,
-        "family": record.entry.family,
-        "due": record.owed.at if record.owed else record.due,
+        "family": record.entry.traits.family,
+        "due": record.outbox.at if record.outbox else record.due,
         "busy": record.busy,
         "waiting_for": record.waiting_for,
-        "sending": bool(record.intent and record.intent.owner),
+        "not_passed": check.group if isinstance(check, Unchecked | Vetoed) else None,
+        "sending": isinstance(record.write, Sending),
         "watch": record.watch,
         "identity": identity_id(record.entry),
         # For people who look at the store itself.
@@ -145,7 +169,7 @@ def _rejection_fields(rejection: Rejection) -> dict[str, Scalar]:
     return {"stack": rejection.stack, "expires": rejection.request.at + _REJECTION_LIFE}
 
 
-class State:
+class Tables:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.stacks = Table(store, "stacks", Stack, _stack_fields)
@@ -161,21 +185,23 @@ class State:
         self._store.put("revisions", chunks)
         return len(chunks)
 
-    def read_revision(self, revision: Revision) -> Manifest:
+    def read_revision(self, stack: Stack) -> Manifest:
         """Raises `Conflict` if a later revision has displaced it."""
-        ids = [f"{revision.id}-{n}" for n in range(revision.chunks)]
-        chunks = {document.id: _checked(document).body for document in self._store.get("revisions", ids)}
-        if len(chunks) < len(ids):
+        ids = [f"{stack.revision.id}-{n}" for n in range(stack.revision.chunks)]
+        chunks = {document.id: document for document in self._store.get("revisions", ids)}
+        if len(chunks) == len(ids) > 0:
+            return _parsed(Manifest, chunks[ids[0]], "".join(chunks[id].body for id in ids))
+        latest = self.stacks.get(stack.name)
+        if latest is None or latest.revision != stack.revision:
             raise Conflict
-        manifest: Manifest = _parsed(_adapter(Manifest), revision.id, "".join(chunks[id] for id in ids))
-        return manifest
+        raise stack_damaged(stack, f"part of its revision {stack.revision.number} is missing")
 
-    def drop_revisions(self, stack: Stack, displaced: Revision | None, now: float) -> None:
+    def drop_revisions(self, stack: Stack, displaced: str, now: float) -> None:
         """Young chunks that no stack names may belong to an admission that is about to commit, and stay."""
 
         def unused(chunk: Document) -> bool:
             id, old = chunk.fields["revision"], float(chunk.fields["written"] or 0) < now - _ORPHAN_AGE
-            return id != stack.revision.id and (old or (displaced is not None and id == displaced.id))
+            return id == displaced or (old and id != stack.revision.id)
 
         if chunks := list(filter(unused, self._store.find("revisions", {"stack": stack.name}))):
             self._store.delete("revisions", chunks)
@@ -186,4 +212,11 @@ def manifest_text(manifest: Manifest) -> str:
 
 
 def wake_for(item: Stack | Record) -> Wake:
-    return Wake(STACKS if isinstance(item, Stack) else item.entry.family, item.id)
+    return Wake(STACKS if isinstance(item, Stack) else item.entry.traits.family, item.id)
+
+
+def stack_damaged(stack: Stack, cause: str) -> DamagedState:
+    return DamagedState(
+        f"The state is damaged: the stack `{stack.name}` cannot be worked on, because {cause}. Restore the state from "
+        "a backup, or check `setpoint plan` and apply its manifest again."
+    )

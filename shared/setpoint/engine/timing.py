@@ -1,18 +1,22 @@
 """Every interval that the engine uses, in seconds."""
 
+import zlib
+
 from setpoint.model.kind import CALL_TIMEOUT
 
-CLAIM = 5 * CALL_TIMEOUT
-"""How long a write is left to the process that claimed it."""
+LEASE = 5 * CALL_TIMEOUT
+"""How long a write is left to the process that holds its lease."""
 SEND_BY = CALL_TIMEOUT
-"""How soon after its claim a write must be sent."""
-DOUBT = 5.0
+"""How soon after its lease begins a write must be sent."""
+TIME_TO_LAND = 5.0
 """How long a request that got no reply is given to land before anyone looks."""
 WAITER_BACKSTOP = 600.0
 STACK_BACKSTOP = 120.0
 DRIFT_RETRY = 60.0
 TIMER_RANGE = 25 * 86400.0
 """Cloud Tasks looks 30 days ahead. What lies further is armed by a later step, or found by the sweep."""
+RETENTION = 30 * 86400.0
+"""How long a destroyed stack, or a member that its selector has lost, is remembered."""
 MAX_TRIES = 6
 """Errors in a row before a resource is reported as failed. It is still tried again."""
 
@@ -38,6 +42,6 @@ def throttle(tries: int) -> float:
     return min(2.0**tries, 15.0)
 
 
-def retry_interval(elapsed: float, jitter: float) -> float:
-    """Between unasked attempts at something that failed."""
-    return min(max(elapsed / 4, 60.0), 900.0) * (0.75 + jitter / 4)
+def retry_interval(retries: int, id: str) -> float:
+    """Between unasked tries at something that failed. The id spreads a fleet's tries out."""
+    return min(60.0 * 2.0 ** min(retries, 4), 900.0) * (0.75 + zlib.crc32(id.encode()) / 2**34)

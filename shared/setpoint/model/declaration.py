@@ -9,7 +9,7 @@ from typing import Any
 from setpoint.model import references, source
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Json, Kind, Kinds, Selector
-from setpoint.model.manifest import STACK_SCHEDULE, Entry, Manage, ResourceKeys, StackKeys
+from setpoint.model.manifest import STACK_SCHEDULE, Entry, Manage, Pace, ResourceKeys, Rights, StackKeys, Traits
 from setpoint.model.options import MAX_PROBLEMS, Options, split_commas, suggestion, text_maps
 from setpoint.model.references import Reference
 
@@ -90,23 +90,20 @@ class Declaration:
             key=key,
             group=self.key,
             kind=kind.name,
-            family=kind.family,
+            traits=Traits(kind.family, kind.powered, kind.follows, selects),
             location=kind.locate(spec),
             identity={name: str(getattr(spec, name)) for name in kind.identity},
             options=options,
             reads=reads,
             state=keys.state,
             manage=manage or self._implied_manage(),
-            deletable=manage in (None, "all") and not selects,
-            allow=tuple(keys.allow if keys.allow is not None else stack.allow or ()),
-            allow_adopted=tuple(keys.allow or ()),
-            adopt=bool(stack.adopt if keys.adopt is None else keys.adopt),
-            timeout=keys.timeout or kind.timeout,
-            delay=keys.delay,
-            wait=keys.wait,
-            powered=kind.powered,
-            follows=kind.follows,
-            selects=selects,
+            rights=Rights(
+                deletable=manage in (None, "all") and not selects,
+                allow=tuple(keys.allow if keys.allow is not None else stack.allow or ()),
+                allow_adopted=tuple(keys.allow or ()),
+                adopt=bool(stack.adopt if keys.adopt is None else keys.adopt),
+            ),
+            pace=Pace(keys.timeout or kind.timeout, keys.delay, keys.wait),
             drift=keys.drift or stack.drift or "repair",
             schedule=(self.key if keys.schedule else STACK_SCHEDULE) if schedule else None,
             stops_on_schedule=bool(schedule and schedule.stop),

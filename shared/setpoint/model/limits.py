@@ -30,9 +30,9 @@ def record_bytes(options: Any, referred: int) -> int:
     return json_bytes(options) + (_COPIES - 1) * copy + _REFERENCE_BYTES * referred
 
 
-def link_bytes(needs: int, dependants: int, resources: int) -> int:
+def link_bytes(dependencies: int, dependants: int, resources: int) -> int:
     """On the way down it waits for its dependants' dependants too, which may be the whole stack."""
-    return _LINK_BYTES * (needs + dependants + (resources if dependants else 0))
+    return _LINK_BYTES * (dependencies + dependants + (resources if dependants else 0))
 
 
 def _shown(value: Any) -> Any:

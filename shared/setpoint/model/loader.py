@@ -119,16 +119,16 @@ class _Loader:
             self._note([Problem("give this or `expires_after`, not both", ("expires_at",))])
         if self._problems:
             raise BadInput(self._problems)
-        needs = self._needs(named, places)
-        self._check_links(needs)
-        entries = tuple(self._entries[key] for key in self._ordered(needs))
+        dependencies = self._dependencies(named, places)
+        self._check_links(dependencies)
+        entries = tuple(self._entries[key] for key in self._ordered(dependencies))
         stack, projects = self._stack, {entry.project for entry in entries if entry.project}
         schedules = {STACK_SCHEDULE: stack.schedule} | {key: d.keys.schedule for key, d in self._declarations.items()}
         return Manifest(
             stack=stack.stack,
             project=stack.project or (projects.pop() if len(projects) == 1 else None),
             entries=entries,
-            needs={key: keys for key, keys in needs.items() if keys},
+            dependencies={key: keys for key, keys in dependencies.items() if keys},
             schedules={name: keys.schedule() for name, keys in schedules.items() if keys},
             prune=stack.prune,
             expires_after=stack.expires_after,
@@ -167,9 +167,9 @@ class _Loader:
             one = f"{target.entry_keys[0]}.{reference.output}"
             declaration.complain(use.path, f"{reference} is a list; inside a text, name one, such as {one}")
 
-    def _ordered(self, needs: Mapping[str, Iterable[str]]) -> list[str]:
+    def _ordered(self, dependencies: Mapping[str, Iterable[str]]) -> list[str]:
         try:
-            return list(TopologicalSorter(needs).static_order())
+            return list(TopologicalSorter(dependencies).static_order())
         except CycleError as error:
             cycle = error.args[1][::-1]
             shown = cycle if len(cycle) <= 10 else [*cycle[:8], "…", cycle[-1]]
@@ -204,12 +204,14 @@ class _Loader:
     def _members(self, key: str) -> list[str]:
         return self._declarations[key].entry_keys if key in self._declarations else [key]
 
-    def _check_links(self, needs: Mapping[str, tuple[str, ...]]) -> None:
-        dependants = Counter(other for others in needs.values() for other in others)
+    def _check_links(self, dependencies: Mapping[str, tuple[str, ...]]) -> None:
+        dependants = Counter(other for others in dependencies.values() for other in others)
         for key, entry in self._entries.items():
-            size = self._footprints[entry.group] + limits.link_bytes(len(needs[key]), dependants[key], len(needs))
+            size = self._footprints[entry.group] + limits.link_bytes(
+                len(dependencies[key]), dependants[key], len(dependencies)
+            )
             if size > limits.MAX_RECORD_BYTES:
-                cause = f"its options, {len(needs[key]):,} dependencies and {dependants[key]:,} dependants"
+                cause = f"its options, {len(dependencies[key]):,} dependencies and {dependants[key]:,} dependants"
                 raise BadInput([Problem(_too_large(cause, size), ("resources", entry.group))])
 
     def _declared_value(self, reference: Reference, for_identity: bool) -> str | None:
@@ -246,19 +248,19 @@ class _Loader:
                     self._collect(declaration)
                     break
 
-    def _needs(
+    def _dependencies(
         self, named: dict[str, list[str]], places: dict[tuple[str, Location], str]
     ) -> dict[str, tuple[str, ...]]:
         sizes = Counter(entry.group for entry in self._entries.values())
         links = sum(sizes[group] * sum(sizes.get(key, 1) for key in keys) for group, keys in named.items())
         _check_count(links, limits.MAX_DEPENDENCIES, "dependencies between resources")
-        needs = {}
+        dependencies = {}
         for group, declaration in self._declarations.items():
             members = [member for key in named[group] for member in self._members(key)]
             for key in declaration.entry_keys:
                 parents = [places[place] for place in declaration.kind.parents(self._specs[key]) if place in places]
-                needs[key] = tuple(dict.fromkeys(members + parents))
-        return needs
+                dependencies[key] = tuple(dict.fromkeys(members + parents))
+        return dependencies
 
 
 def _check_count(count: int, limit: int, things: str) -> None:

@@ -70,14 +70,45 @@ class ResourceKeys(_SharedKeys):
 
 
 @dataclass(frozen=True)
+class Traits:
+    """Enough of a kind that admission and the tick need not load it."""
+
+    family: str
+    powered: bool
+    follows: bool
+    selects: bool
+
+
+@dataclass(frozen=True)
+class Rights:
+    """What the file lets Setpoint do to a resource."""
+
+    deletable: bool
+    """False if the file itself limits `manage`: then not even `destroy` deletes it."""
+    allow: tuple[Allowance, ...]
+    allow_adopted: tuple[Allowance, ...]
+    """The part of `allow` that stands on the resource itself, which alone counts for what was adopted."""
+    adopt: bool
+    yields: bool = False
+    """It stands for a command that named no stack, so any stack may take the resource over."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    timeout: float
+    delay: float | None
+    wait: bool
+
+
+@dataclass(frozen=True)
 class Entry:
-    """One resource of a manifest. It says enough of its kind that admission and the tick need not load it."""
+    """One resource of a manifest."""
 
     key: str
     group: str
     """Its key in the file: `web` for `web[a]`."""
     kind: str
-    family: str
+    traits: Traits
     location: Location
     identity: dict[str, str]
     options: Json
@@ -86,24 +117,12 @@ class Entry:
     """The keys that those references name."""
     state: State
     manage: Manage
-    deletable: bool
-    """False if the file itself limits `manage`: then not even `destroy` deletes it."""
-    allow: tuple[Allowance, ...]
-    allow_adopted: tuple[Allowance, ...]
-    """The part of `allow` that stands on the resource itself, which alone counts for what was adopted."""
-    adopt: bool
-    timeout: float
-    delay: float | None
-    wait: bool
-    powered: bool
-    follows: bool
-    selects: bool = False
+    rights: Rights
+    pace: Pace
     drift: Drift = "repair"
     schedule: str | None = None
     """The name of the schedule that it follows."""
     stops_on_schedule: bool = False
-    yields: bool = False
-    """It stands for a one-off command, so any stack may take the resource over."""
 
     @property
     def project(self) -> str | None:
@@ -116,8 +135,8 @@ class Manifest:
     project: str | None
     entries: tuple[Entry, ...]
     """Dependencies come before their dependants."""
-    needs: dict[str, tuple[str, ...]]
-    """Each entry's dependencies, by key."""
+    dependencies: dict[str, tuple[str, ...]]
+    """Each entry's, by key."""
     schedules: dict[str, Schedule] = field(default_factory=dict)
     prune: bool = False
     expires_after: float | None = None

@@ -87,13 +87,19 @@ class Approve(_Command):
     revision: int | None = None
 
 
+class Recreate(_Command):
+    action: Literal["recreate"]
+    stack: StackName
+    key: str
+
+
 class Extend(_Command):
     action: Literal["extend"]
     stack: StackName
     length: Span = Field(alias="for")
 
 
-Command = Apply | SetPower | SetPowerByLabel | SetPowerOfOne | Plain | Approve | Extend
+Command = Apply | SetPower | SetPowerByLabel | SetPowerOfOne | Plain | Approve | Recreate | Extend
 _COMMANDS: dict[str, type[Command]] = {
     "apply": Apply,
     "start": SetPower,
@@ -102,10 +108,24 @@ _COMMANDS: dict[str, type[Command]] = {
     "pause": Plain,
     "resume": Plain,
     "approve": Approve,
+    "recreate": Recreate,
     "extend": Extend,
 }
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-_ATTRIBUTES = ("action", "stack", "request_id", "by", "only", "until", "for", "revision", "project", "zone", "label")
+_ATTRIBUTES = (
+    "action",
+    "stack",
+    "request_id",
+    "by",
+    "only",
+    "until",
+    "for",
+    "revision",
+    "key",
+    "project",
+    "zone",
+    "label",
+)
 
 
 def read_body(data: bytes, attributes: Mapping[str, str]) -> Json:

@@ -17,6 +17,8 @@ class Wake:
 
     family: str
     id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
+    watch: bool = False
+    """Whether the id is a watch's."""
 
 
 _WAKE = TypeAdapter(Wake)

@@ -1,63 +1,86 @@
-"""Reads for `plan` and `list`, where a person is waiting and there is no record to come back to."""
+"""Calls for `plan` and `list`, where a person is waiting and there is no record to come back to."""
 
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 from typing import TypeVar
 
 from setpoint.engine import timing
 from setpoint.engine.engine import Engine
 from setpoint.engine.scope.cloud import NotYet
-from setpoint.engine.views.plan import Reading, plan
+from setpoint.engine.views.plan import plan
 from setpoint.engine.views.report import Report
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.manifest import Manifest
 from setpoint.model.state.records import Record
 
 T = TypeVar("T")
+Clock = Callable[[], float]
 Sleep = Callable[[float], None]
 
-_TRIES = {Fault.TRANSIENT: 3, Fault.THROTTLED: 8}
+_TRIES = 3
+_PATIENCE = 62.0
+"""Seconds to wait for a throttled call. Quotas refill every minute."""
+_THREADS = 16
 
 
-def patiently(call: Callable[[], T], clock: Callable[[], float] = time.time, sleep: Sleep = time.sleep) -> T:
-    tries = count(1)
+def patiently(
+    call: Callable[[], T], clock: Clock = time.time, sleep: Sleep = time.sleep, deadline: Clock | None = None
+) -> T:
+    """`deadline` tells when to give up on a call that is throttled. It may move on meanwhile."""
+    tries, began = count(1), clock()
     while True:
         try:
             return call()
         except NotYet as later:
-            sleep(max(later.at - clock(), 0))
+            throttled, pause = CloudError(Fault.THROTTLED, later.reason) if later.reason else None, later.at - clock()
         except CloudError as error:
-            if (made := next(tries)) >= _TRIES.get(error.fault, 1):
+            made = next(tries)
+            if error.fault is not Fault.THROTTLED and (error.fault is not Fault.TRANSIENT or made >= _TRIES):
                 raise
-            sleep(timing.backoff(made, 1))
+            throttled, pause = error if error.fault is Fault.THROTTLED else None, timing.throttle(made - 1)
+        if throttled and clock() > (deadline() if deadline else began + _PATIENCE):
+            raise throttled
+        sleep(max(pause, 0))
 
 
 def make_plan(engine: Engine, manifest: Manifest, sleep: Sleep = time.sleep) -> Report:
-    return plan(engine, manifest, _Reader(engine, sleep))
+    return plan(engine, manifest, _Caller(engine.ports.clock, sleep))
 
 
-class _Reader:
-    def __init__(self, engine: Engine, sleep: Sleep) -> None:
-        self._engine = engine
+class _Caller:
+    def __init__(self, clock: Clock, sleep: Sleep) -> None:
+        self._clock = clock
         self._sleep = sleep
+        self._answered: dict[str, float] = {}
+        """When each family last answered. One that is throttled but gets on is waited for."""
         self._unreachable: dict[str, CloudError] = {}
+        self._refused: dict[str, CloudError] = {}
 
-    def call(self, call: Callable[[], T]) -> T:
-        return patiently(call, self._engine.ports.clock, self._sleep)
-
-    def read_all(self, records: Sequence[Record]) -> list[Reading]:
-        with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(self._read, records))
-
-    def _read(self, record: Record) -> Reading:
+    def call(self, record: Record, call: Callable[[], T]) -> T:
+        family, began = record.entry.traits.family, self._clock()
         # Once a family has stopped answering, thousands of resources need not each find that out.
-        if error := self._unreachable.get(record.entry.family):
-            return error
+        if error := self._refused.get(record.id) or self._unreachable.get(family):
+            raise error
         try:
-            return self.call(lambda: self._engine.cloud.read(record, alone=False))
+            answer = patiently(
+                call, self._clock, self._sleep, lambda: max(began, self._answered.get(family, 0)) + _PATIENCE
+            )
         except CloudError as error:
-            if error.fault in _TRIES:
-                self._unreachable[record.entry.family] = error
-            return error
+            self._refused[record.id] = error
+            if error.fault in (Fault.TRANSIENT, Fault.THROTTLED):
+                self._unreachable[family] = error
+            raise
+        self._answered[family] = self._clock()
+        return answer
+
+    def ahead(self, records: Sequence[Record], call: Callable[[Record], object]) -> None:
+        def attempt(record: Record) -> None:
+            # The evaluation asks again, and that is where an error is reported.
+            with suppress(Exception):
+                self.call(record, lambda: call(record))
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(attempt, records))

@@ -10,11 +10,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, Versions, check_format, damaged
-from setpoint.model.state.records import FORMAT
+from setpoint.engine.ports import (
+    FORMAT,
+    Collection,
+    Conflict,
+    Document,
+    PortError,
+    Scalar,
+    Versions,
+    check_format,
+    damaged,
+)
 
 _APPLICATION_ID = int.from_bytes(b"stpt")
-_SEARCHABLE = ("stack", "busy", "waiting_for", "watch", "identity", "due")
+_SEARCHABLE = ("stack", "busy", "waiting_for", "not_passed", "watch", "identity", "due")
 _COLUMNS = ("version", *_SEARCHABLE, "fields", "body")
 _INSERT = (
     f"INSERT OR IGNORE INTO documents ({', '.join(_COLUMNS)}, collection, id) VALUES ({'?, ' * len(_COLUMNS)}?, ?)"
@@ -42,9 +51,14 @@ _SCHEMA = f"""
     CREATE INDEX IF NOT EXISTS by_identity ON documents (collection, identity);
     CREATE INDEX IF NOT EXISTS by_due ON documents (collection, due) WHERE due IS NOT NULL;
     PRAGMA application_id = {_APPLICATION_ID};
-    PRAGMA user_version = {FORMAT};
+    PRAGMA user_version = 1;
     COMMIT;
 """
+_TO_FORMAT_2 = (
+    "ALTER TABLE documents ADD COLUMN not_passed TEXT",
+    "CREATE INDEX by_not_passed ON documents (collection, not_passed) WHERE not_passed IS NOT NULL",
+    f"PRAGMA user_version = {FORMAT}",
+)
 
 
 class SqliteStore:
@@ -52,6 +66,7 @@ class SqliteStore:
         """Without a path, nothing is kept."""
         self._path = path
         self._lock = threading.Lock()
+        self._upgraded = False
         self._failure: tuple[float, sqlite3.Error] | None = None
         with self._errors():
             if path:
@@ -60,6 +75,8 @@ class SqliteStore:
                 if not path.exists():
                     path.touch(mode=0o600)
             self._db = sqlite3.connect(path or ":memory:", busy_timeout, isolation_level=None, check_same_thread=False)
+            # Deleted values may be secrets, and must not stay in the file's free pages.
+            self._db.execute("PRAGMA secure_delete = ON")
             self._prepare()
 
     def _prepare(self) -> None:
@@ -111,6 +128,9 @@ class SqliteStore:
             for document in documents:
                 key = (collection, document.id, document.version)
                 self._change("DELETE FROM documents WHERE collection = ? AND id = ? AND version = ?", key)
+        if collection == "revisions":
+            with self._turn():
+                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The log has copies of them too.
 
     def _select(self, body: str, condition: str, *values: object) -> list[Document]:
         query = f"SELECT id, fields, {body}, version FROM documents WHERE collection = ? AND {condition}"
@@ -133,7 +153,12 @@ class SqliteStore:
         with self._turn(), self._db:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._db.execute("BEGIN IMMEDIATE")
+            # Only a write upgrades the file, so that `plan` and `status` do not lock the earlier version out.
+            if not self._upgraded and self._db.execute("PRAGMA user_version").fetchone() == (1,):
+                for statement in _TO_FORMAT_2:
+                    self._db.execute(statement)
             yield
+        self._upgraded = True
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -51,12 +51,12 @@ def _groups(resources: Sequence[tuple[str, Record]]) -> list[Node]:
     groups: dict[str, Node] = {}
     home: dict[str, Node] = {}
     for key, record in resources:
-        entry = records.get(record.parent or "", record).entry
-        label = f"{entry.group}[…]" if entry.key != entry.group or entry.selects else entry.group
+        entry = records.get(record.links.selector or "", record).entry
+        label = f"{entry.group}[…]" if entry.key != entry.group or entry.traits.selects else entry.group
         home[record.id] = groups.setdefault(entry.group, Node(entry.group, label, entry.kind))
         home[record.id].keys.append(key)
     for record in records.values():
-        home[record.id].needs.update(home[id].id for id in record.links.needs if id in home)
+        home[record.id].needs.update(home[id].id for id in record.links.dependencies if id in home)
     return list(groups.values())
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import PortError
-from setpoint.engine.views.report import Report, report_of, row_of
+from setpoint.engine.views.report import Report, report_of
 from setpoint.model.manifest import is_stack_name
 from setpoint.model.state.records import Record, Watch
 from setpoint.model.state.stacks import Rejection, Stack
@@ -50,16 +50,7 @@ class Snapshot:
 
     @cached_property
     def report(self) -> Report:
-        return report_of(self.stack, [(record, row_of(record)) for record in self.records])
-
-    @cached_property
-    def by_key(self) -> dict[str, Record]:
-        """By the keys of the report, where an identity that was left behind is `key (name)`."""
-        found: dict[str, Record] = {}
-        for record in sorted(self.records, key=lambda record: (-record.revision, record.rank)):
-            key = record.entry.key
-            found[f"{key} ({record.entry.location.name})" if key in found else key] = record
-        return found
+        return report_of(self.stack, self.records)
 
     @cached_property
     def busy(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from setpoint.model.kind import Json
-from setpoint.model.state.records import Happening, Record
+from setpoint.model.state.records import HistoryEntry, Record
 
 _BURSTS = 4
 _LULL = 300.0
@@ -18,56 +18,56 @@ _GRAIN = 0.01
 @dataclass(frozen=True)
 class _Operation:
     key: str
-    happening: Happening
+    entry: HistoryEntry
     outcome: str
 
 
-def under_way(record: Record, now: float) -> Happening | None:
-    if not record.intent:
+def under_way(record: Record, now: float) -> HistoryEntry | None:
+    if not record.write:
         return None
-    why = "drift" if record.drifting else str(record.request or "")
-    return Happening(record.intent.at, max(now, record.intent.at), record.intent.summary, why, record.intent.verb)
+    intent = record.write.intent
+    return HistoryEntry(intent.at, max(now, intent.at), intent.summary, intent.why, intent.verb)
 
 
 def bursts(records: Mapping[str, Record], lanes: Mapping[str, str], now: float) -> list[Json]:
     """The latest, oldest first. `lanes` gives each key's node in the graph."""
     found: list[list[_Operation]] = []
     end = 0.0
-    for operation in sorted(_operations(records, lanes, now), key=lambda each: each.happening.began):
-        began, why = operation.happening.began, operation.happening.why
-        if not found or began > end + (_LULL if why == found[-1][-1].happening.why else 0):
+    for operation in sorted(_operations(records, lanes, now), key=lambda each: each.entry.began):
+        began, why = operation.entry.began, operation.entry.why
+        if not found or began > end + (_LULL if why == found[-1][-1].entry.why else 0):
             found.append([])
         found[-1].append(operation)
-        end = max(end, operation.happening.ended)
+        end = max(end, operation.entry.ended)
     return [_burst(operations, lanes) for operations in found[-_BURSTS:]]
 
 
 def _operations(records: Mapping[str, Record], lanes: Mapping[str, str], now: float) -> Iterator[_Operation]:
     for key in lanes:
-        for happening in records[key].history:
-            yield _Operation(key, happening, _outcome(happening))
-        if happening_now := under_way(records[key], now):
-            yield _Operation(key, happening_now, "running")
+        for entry in records[key].history:
+            yield _Operation(key, entry, _outcome(entry))
+        if entry_now := under_way(records[key], now):
+            yield _Operation(key, entry_now, "running")
 
 
-def _outcome(happening: Happening) -> str:
-    if happening.ok:
+def _outcome(entry: HistoryEntry) -> str:
+    if entry.ok:
         return "done"
-    return "blocked" if happening.what.startswith("blocked: ") else "failed"
+    return "blocked" if entry.what.startswith("blocked: ") else "failed"
 
 
 def _burst(operations: list[_Operation], lanes: Mapping[str, str]) -> Json:
-    first, ended = operations[0].happening, max(each.happening.ended for each in operations)
+    first, ended = operations[0].entry, max(each.entry.ended for each in operations)
     bars: list[Json] = []
     latest: dict[tuple[str, str | None, str], Json] = {}
     for each in operations:
-        happening, like = each.happening, (lanes[each.key], each.happening.verb, each.outcome)
+        entry, like = each.entry, (lanes[each.key], each.entry.verb, each.outcome)
         bar = latest.get(like)
-        if bar and happening.began <= bar["ended"] + _GRAIN * (ended - first.began):
-            bar |= {"ended": max(bar["ended"], happening.ended), "count": bar["count"] + 1}
+        if bar and entry.began <= bar["ended"] + _GRAIN * (ended - first.began):
+            bar |= {"ended": max(bar["ended"], entry.ended), "count": bar["count"] + 1}
             continue
         latest[like] = dict(zip(("lane", "verb", "outcome"), like, strict=True))
-        latest[like] |= {"began": happening.began, "ended": happening.ended, "count": 1}
-        latest[like] |= {"key": each.key, "what": happening.what}
+        latest[like] |= {"began": entry.began, "ended": entry.ended, "count": 1}
+        latest[like] |= {"key": each.key, "what": entry.what}
         bars.append(latest[like])
     return {"why": first.why, "began": first.began, "ended": ended, "bars": bars}

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from setpoint.cli import render
 from setpoint.cli.ui import graph, timeline, week
 from setpoint.cli.ui.reader import Reader, Snapshot
+from setpoint.engine.stack import clock
 from setpoint.engine.views.explain import explain, is_overridden
 from setpoint.engine.views.report import Row
 from setpoint.model.errors import BadInput
@@ -36,7 +37,7 @@ class Views:
 
     def stack(self, name: str) -> Json:
         snapshot = self._snapshot(name)
-        rows, records = {row.key: row for row in snapshot.report.rows}, snapshot.by_key
+        rows, records = {row.key: row for row in snapshot.report.rows}, snapshot.report.records
         nodes = graph.fold([(key, records[key]) for key in rows])
         homes = {key: node.id for node in nodes for key in node.keys}
         return _summary(snapshot) | {
@@ -52,12 +53,12 @@ class Views:
         row = next((row for row in snapshot.report.rows if row.key == key), None)
         if row is None:
             raise BadInput(f"The stack `{name}` has no resource `{key}`.")
-        record, now = snapshot.by_key[key], self._reader.clock()
+        record, now = snapshot.report.records[key], self._reader.clock()
         watch = self._reader.watch(record.watch) if record.watch else None
         told = explain(snapshot.stack, record, snapshot.records, watch, now)
         running, place = timeline.under_way(record, now), record.entry.location
-        others = [(each, snapshot.by_key[each.key]) for each in snapshot.report.rows]
-        needs = {*record.links.needs, record.parent}
+        others = [(each, snapshot.report.records[each.key]) for each in snapshot.report.rows]
+        needs = {*record.links.dependencies, record.links.selector}
         return self._line(row, record) | {
             "stack": name,
             "read_at": snapshot.at,
@@ -69,7 +70,9 @@ class Views:
             "history": [asdict(each) for each in record.history],
             "under_way": asdict(running) if running else None,
             "needs": _neighbours(each for each, other in others if other.id in needs),
-            "needed_by": _neighbours(e for e, other in others if record.id in (*other.links.needs, other.parent)),
+            "needed_by": _neighbours(
+                e for e, other in others if record.id in (*other.links.dependencies, other.links.selector)
+            ),
         }
 
     def _snapshot(self, name: str) -> Snapshot:
@@ -84,11 +87,11 @@ class Views:
 
 def _summary(snapshot: Snapshot) -> Json:
     stack, rows = snapshot.stack, snapshot.report.rows
-    pairs = [(row, snapshot.by_key[row.key]) for row in rows]
+    pairs = [(row, snapshot.report.records[row.key]) for row in rows]
     due = min(filter(None, (stack.due, *(record.due for record in snapshot.records if record.busy))), default=None)
     return {
         "name": stack.name,
-        "project": stack.project,
+        "project": stack.origin.project,
         "revision": stack.revision.number,
         "read_at": snapshot.at,
         "timezone": _timezone(snapshot),
@@ -104,7 +107,7 @@ def _summary(snapshot: Snapshot) -> Json:
         "next": _next_boundary(stack),
         "expires": stack.expiry.at if stack.expiry else None,
         "overrides": [
-            {"power": each.power, "only": list(each.only), "by": each.request.by, "end": week.override_end(stack, each)}
+            {"power": each.power, "only": list(each.only), "by": each.request.by, "end": clock.end_of(stack, each)}
             for each in stack.commands
         ],
     }
@@ -130,11 +133,11 @@ def _trouble_first(summary: Json) -> tuple[bool, bool, bool, str]:
 
 
 def _has_power(record: Record) -> bool:
-    return record.entry.powered and not record.entry.selects and not record.gone
+    return record.entry.traits.powered and not record.entry.traits.selects and not record.gone
 
 
 def _is_off(row: Row, record: Record) -> bool:
-    return row.phase == "ready" and _has_power(record) and record.aim == "off"
+    return row.phase == "ready" and _has_power(record) and record.power.last == "off"
 
 
 def _counts(rows: Iterable[Row]) -> dict[str, int]:

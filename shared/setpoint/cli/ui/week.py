@@ -6,9 +6,10 @@ from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from itertools import pairwise
 
+from setpoint.engine.stack import clock
 from setpoint.model.kind import Json
 from setpoint.model.schedule import Boundary, Schedule
-from setpoint.model.state.stacks import PowerCommand, Stack
+from setpoint.model.state.stacks import Stack
 
 _SHOWN = 4
 
@@ -24,14 +25,10 @@ def weeks(stack: Stack, now: float) -> Json:
     return {"shown": shown, "more": len(names) - len(shown)}
 
 
-def override_end(stack: Stack, command: PowerCommand) -> float | None:
-    return command.until or min((each.next.at for each in stack.timetables.values() if each.next), default=None)
-
-
 def _week(stack: Stack, schedule: Schedule, names: list[str], now: float) -> Json:
     days, boundaries, running = _outline(schedule, datetime.fromtimestamp(now, schedule.zone).date())
     begin, end = days[0][0], days[-1][1]
-    held = [(command.request.at, override_end(stack, command) or end) for command in stack.commands]
+    held = [(command.request.at, clock.end_of(stack, command) or end) for command in stack.commands]
     expired = [(stack.expiry.at, end)] if stack.expiry and not stack.paused else []
     return {
         "names": names,

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
-from setpoint.engine.admission import commands as requests
+from setpoint.engine.admission import commands, policy
 from setpoint.engine.ports import Conflict, Ports
-from setpoint.engine.tables import State, manifest_text, wake_for
+from setpoint.engine.tables import Tables, manifest_text, wake_for
+from setpoint.engine.views import queries
 from setpoint.model import loader
-from setpoint.model.errors import BadInput, Problem
+from setpoint.model.errors import BadInput
 from setpoint.model.manifest import Manifest
 from setpoint.model.messages import (
     Apply,
@@ -15,15 +17,14 @@ from setpoint.model.messages import (
     Command,
     Extend,
     Plain,
+    Recreate,
     SetPower,
     SetPowerByLabel,
     SetPowerOfOne,
     as_bytes,
 )
-from setpoint.model.options import suggestion
-from setpoint.model.state.records import digest, identity_id
-from setpoint.model.state.stacks import Request, Revision, Stack
-from setpoint.model.values import replace
+from setpoint.model.state.ids import digest, identity_id
+from setpoint.model.state.stacks import Live, Origin, Request, Revision, Stack
 
 Change = Callable[[Stack, float], Stack]
 
@@ -31,9 +32,9 @@ Change = Callable[[Stack, float], Stack]
 class Admission:
     """Every method raises `BadInput` for a request that can never succeed."""
 
-    def __init__(self, ports: Ports, state: State) -> None:
+    def __init__(self, ports: Ports, tables: Tables) -> None:
         self._ports = ports
-        self._state = state
+        self._tables = tables
 
     def submit(self, command: Command, request: Request) -> Stack:
         if isinstance(command, Apply):
@@ -50,33 +51,33 @@ class Admission:
     def apply(self, manifest: Manifest, request: Request, vacated: str | None = None) -> Stack:
         """`vacated` is a bucket object that no longer exists, and so no longer holds its stack's name."""
         return self._apply(
-            manifest, request, lambda stack, _: replace(stack, source=None) if stack.source == vacated else stack
+            manifest,
+            request,
+            lambda stack, _: (
+                replace(stack, origin=Origin(stack.origin.project)) if stack.origin.source == vacated else stack
+            ),
         )
 
-    def known(self, name: str, stack: Stack | None) -> Stack:
-        if stack is None or not stack.run:
-            hint = suggestion(name, (other.name for other in self._state.stacks.find() if other.run))
-            raise BadInput(f"there is no stack `{name}`{hint or '; `setpoint status` lists them'}")
-        return stack
-
-    def _obey(self, stack: Stack, command: SetPower | Plain | Approve | Extend, request: Request, now: float) -> Stack:
-        self.known(command.stack, stack)
+    def _obey(
+        self, stack: Stack, command: SetPower | Plain | Approve | Recreate | Extend, request: Request, now: float
+    ) -> Stack:
+        commands.check_possible(queries.known(self._tables, command.stack, stack), command.action, now)
         if isinstance(command, SetPower):
-            keys = (
-                requests.powered_keys(self._state.read_revision(stack.revision), command.only) if command.only else {}
-            )
-            return requests.set_power(stack, command.power, keys, _end(command, request), request, now)
+            keys = commands.powered_keys(self._tables.read_revision(stack), command.only) if command.only else {}
+            return commands.set_power(stack, command.power, keys, _end(command, request), request, now)
         if isinstance(command, Approve):
-            return requests.approve(stack, command.revision, request, now)
+            return commands.approve(stack, command.revision, request, now)
+        if isinstance(command, Recreate):
+            return commands.recreate(stack, self._tables.read_revision(stack), command.key, request, now)
         if isinstance(command, Extend):
-            return requests.extend(stack, command.length, now)
-        return (requests.destroy if command.action == "destroy" else requests.set_paused)(stack, request, now)
+            return commands.extend(stack, command.length, now)
+        return (commands.destroy if command.action == "destroy" else commands.set_paused)(stack, request, now)
 
     def _note_destroy(self, name: str, request: Request) -> None:
         """A destroy that overtakes its stack's first apply must still supersede it."""
-        while not (stack := self._state.stacks.get(name) or Stack(name)).run:
+        while not (stack := self._tables.stacks.get(name) or Stack(name)).run:
             with suppress(Conflict):
-                self._state.stacks.save(requests.in_order(stack, request))
+                self._tables.stacks.save(commands.in_order(stack, request))
                 return
 
     def _set_power_unnamed(self, command: SetPowerByLabel | SetPowerOfOne, request: Request) -> Stack:
@@ -87,26 +88,32 @@ class Admission:
         for key in command.model_extra or ():
             if kind.aliases.get(key, key) not in (*kind.identity, *kind.switches):
                 raise BadInput(f"{key}: this command names one {kind.name}, by {', '.join(kind.identity)}")
-        requests.powered_keys(manifest, [entry.key])
-        holder = self._state.records.get(identity_id(entry))
-        if holder and holder.stack and not holder.gone and not holder.entry.yields:
+        commands.powered_keys(manifest, [entry.key])
+        holder = self._tables.records.get(identity_id(entry))
+        if holder and holder.stack and not holder.gone and not holder.entry.rights.yields:
             # Going through its stack keeps the command and that stack's own rules from fighting.
             keys = {holder.entry.key: holder.id}
-            return self._commit(
-                holder.stack, request, lambda s, now: requests.set_power(s, command.power, keys, until, request, now)
-            )
+
+            def through_holder(stack: Stack, now: float) -> Stack:
+                commands.check_possible(stack, command.action, now)
+                return commands.set_power(stack, command.power, keys, until, request, now)
+
+            return self._commit(holder.stack, request, through_holder)
         name = f"unnamed-{identity_id(entry)[:12]}"
-        manifest = replace(manifest, stack=name, project=entry.project, entries=(replace(entry, yields=True),))
+        manifest = replace(
+            manifest,
+            stack=name,
+            project=entry.project,
+            entries=(replace(entry, rights=replace(entry.rights, yields=True)),),
+        )
 
         def change(stack: Stack, now: float) -> Stack:
-            return requests.set_power(
-                replace(stack, unnamed=True, destroyed=False), command.power, {}, until, request, now
-            )
+            return commands.set_power(replace(stack, life=Live()), command.power, {}, until, request, now)
 
         return self._apply(manifest, request, change)
 
     def _apply(self, manifest: Manifest, request: Request, first: Change) -> Stack:
-        self._check_policy(manifest)
+        policy.check(self._ports.policy, manifest)
         text = manifest_text(manifest)
         fresh = Revision(f"{self._ports.random.getrandbits(80):020x}", 0, digest(text), 0)
         displaced = None
@@ -114,36 +121,26 @@ class Admission:
         def change(stack: Stack, now: float) -> Stack:
             nonlocal fresh, displaced
             displaced = None if stack.revision.digest == fresh.digest else stack.revision
-            stack = requests.apply(first(stack, now), manifest, stack.revision, request, now)
+            stack = commands.apply(first(stack, now), manifest, stack.revision, request, now)
             if displaced is None:
                 return stack
             if not fresh.chunks:
-                fresh = replace(fresh, chunks=self._state.write_revision(fresh.id, manifest.stack, text, now))
+                fresh = replace(fresh, chunks=self._tables.write_revision(fresh.id, manifest.stack, text, now))
             return replace(stack, revision=replace(fresh, number=displaced.number + 1, at=request.at))
 
         stack = self._commit(manifest.stack, request, change)
         if displaced:
             with suppress(Conflict):
-                self._state.drop_revisions(stack, displaced, stack.asked)
+                self._tables.drop_revisions(stack, displaced.id, stack.asked)
         return stack
-
-    def _check_policy(self, manifest: Manifest) -> None:
-        policy, problems = self._ports.policy, {}
-        for entry in manifest.entries:
-            if policy.families is not None and entry.family not in policy.families:
-                problems[f"this deployment has the {entry.family} family switched off"] = entry.group
-            elif policy.projects is not None and entry.project and entry.project not in policy.projects:
-                problems[f"project {entry.project} is not among this deployment's managed_projects"] = entry.group
-        if problems:
-            raise BadInput(Problem(message, ("resources", key)) for message, key in problems.items())
 
     def _commit(self, name: str, request: Request, change: Change) -> Stack:
         while True:
             with suppress(Conflict):
-                stack, now = self._state.stacks.get(name) or Stack(name), self._ports.clock()
-                if request.delivery not in stack.deliveries:
-                    requests.check_order(stack, request, now)
-                    stack = self._state.stacks.save(requests.accepted(change(stack, now), request, now))
+                stack, now = self._tables.stacks.get(name) or Stack(name), self._ports.clock()
+                if request.delivery not in stack.inbox.deliveries:
+                    commands.check_order(stack, request, now)
+                    stack = self._tables.stacks.save(commands.accepted(change(stack, now), request, now))
                 self._ports.waker.wake([wake_for(stack)])
                 return stack
 

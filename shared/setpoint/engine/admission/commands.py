@@ -1,17 +1,31 @@
 """What each request does to a stack record. Pure; `admit` commits the result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from setpoint.engine.ports import DamagedState
 from setpoint.engine.views import events
 from setpoint.model.errors import BadInput, Problem
 from setpoint.model.kind import Power
-from setpoint.model.manifest import Manifest
+from setpoint.model.manifest import Entry, Manifest
 from setpoint.model.options import suggestion
 from setpoint.model.schedule import Schedule
-from setpoint.model.state.records import identity_id
-from setpoint.model.state.stacks import Expiry, PowerCommand, Request, Revision, Stack, Timetable
+from setpoint.model.state.ids import identity_id
+from setpoint.model.state.stacks import (
+    Consent,
+    Damaged,
+    Destroyed,
+    Expiry,
+    Live,
+    Origin,
+    PowerCommand,
+    Request,
+    Revision,
+    Stack,
+    Teardown,
+    Timetable,
+)
 from setpoint.model.times import iso
-from setpoint.model.values import replace
 
 _LANES = {"apply": "apply", "destroy": "apply", "pause": "pause", "resume": "pause", "start": "power", "stop": "power"}
 _POWER_SHELF_LIFE = 3600
@@ -24,8 +38,10 @@ def check_order(stack: Stack, request: Request, now: float) -> None:
     lane = _LANES.get(request.action)
     if request.delivery is None or lane is None:
         return
-    if request.at < stack.latest.get(lane, 0):
-        raise BadInput(f"superseded: it is from {iso(request.at)}, and a later one from {iso(stack.latest[lane])} came")
+    if request.at < stack.inbox.latest.get(lane, 0):
+        raise BadInput(
+            f"superseded: it is from {iso(request.at)}, and a later one from {iso(stack.inbox.latest[lane])} came"
+        )
     if lane == "power" and request.at < now - _POWER_SHELF_LIFE:
         raise BadInput(
             f"too old: a `{request.action}` is not carried out after an hour, and it is from {iso(request.at)}"
@@ -36,40 +52,40 @@ def in_order(stack: Stack, request: Request) -> Stack:
     # A command for some keys is ordered against others for those keys, by `set_power`.
     for_keys = any(command.request == request and command.only for command in stack.commands)
     lane = None if for_keys else _LANES.get(request.action)
-    latest = {lane: max(request.at, stack.latest.get(lane, 0))} if lane else {}
-    return replace(stack, latest=stack.latest | latest)
+    latest = {lane: max(request.at, stack.inbox.latest.get(lane, 0))} if lane else {}
+    return stack.with_inbox(latest=stack.inbox.latest | latest)
 
 
 def accepted(stack: Stack, request: Request, now: float) -> Stack:
-    deliveries = (*stack.deliveries, request.delivery)[-_DELIVERIES:] if request.delivery else stack.deliveries
+    if request.delivery:
+        stack = stack.with_inbox(deliveries=(*stack.inbox.deliveries, request.delivery)[-_DELIVERIES:])
     notice = events.event("accepted", stack.name, request, now, revision=stack.revision.number)
     return replace(
-        owing_result(in_order(stack, request), request),
-        deliveries=deliveries,
+        awaiting_result(in_order(stack, request), request),
         outbox=(*stack.outbox, notice)[-_UNSETTLED:],
         due=now,
     )
 
 
-def owing_result(stack: Stack, request: Request) -> Stack:
-    return replace(stack, unsettled=(*stack.unsettled, request)[-_UNSETTLED:])
+def awaiting_result(stack: Stack, request: Request) -> Stack:
+    return stack.with_inbox(unsettled=(*stack.unsettled, request)[-_UNSETTLED:])
 
 
 def next_run(stack: Stack, request: Request, now: float) -> Stack:
-    return replace(stack, run=stack.run + 1, request=request, asked=now, due=now)
+    return replace(stack.with_runs(latest=stack.run + 1, request=request, asked=now), due=now)
 
 
 def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
-    if stack.destroyed and stack.settled >= stack.applied:
+    if isinstance(stack.life, Destroyed) or stack.lingers:
         return
-    if stack.project and manifest.project and stack.project != manifest.project:
+    if stack.origin.project and manifest.project and stack.origin.project != manifest.project:
         raise BadInput(
-            f"the stack `{stack.name}` belongs to project {stack.project}, and this manifest is for "
+            f"the stack `{stack.name}` belongs to project {stack.origin.project}, and this manifest is for "
             f"{manifest.project}. Give it another name, or destroy the existing stack first."
         )
-    if stack.source and request.source and stack.source != request.source:
+    if stack.origin.source and request.source and stack.origin.source != request.source:
         raise BadInput(
-            f"the stack `{stack.name}` belongs to {stack.source}. Give this one another name, "
+            f"the stack `{stack.name}` belongs to {stack.origin.source}. Give this one another name, "
             "or delete that object and upload this one again."
         )
 
@@ -77,25 +93,28 @@ def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
 def apply(stack: Stack, manifest: Manifest, revision: Revision, request: Request, now: float) -> Stack:
     check_origin(stack, manifest, request)
     if stack.destroyed:
-        stack = replace(stack, project=None, source=None)
+        stack = replace(stack, origin=Origin(), commands=(), timetables={})
     stack = next_run(stack, request, now)
+    timetables = {name: _timetable(stack.timetables.get(name), each, now) for name, each in manifest.schedules.items()}
     return replace(
         stack,
         revision=revision,
-        project=manifest.project or stack.project,
-        source=request.source or stack.source,
-        applied=stack.run,
-        applied_at=now,
-        destroyed=False,
+        origin=Origin(manifest.project or stack.origin.project, request.source or stack.origin.source),
+        life=Live(),
+        consent=Consent(stack.run, now, approved=stack.consent.approved),
         commands=_following_keys(stack.commands, manifest),
-        timetables={name: _timetable(stack.timetables.get(name), s, now) for name, s in manifest.schedules.items()},
+        timetables=timetables | {name: each for name, each in _retired(stack).items() if name not in timetables},
         expiry=expiry_for(manifest, stack.expiry, now),
     )
 
 
+def _retired(stack: Stack) -> dict[str, Timetable]:
+    return {name: replace(timetable, retired=True) for name, timetable in stack.timetables.items()}
+
+
 def _timetable(before: Timetable | None, schedule: Schedule, now: float) -> Timetable:
     if before and before.schedule == schedule:
-        return before
+        return replace(before, retired=False)
     inherited = before.caught_up(now).passed if before else None
     return Timetable(schedule, now, *schedule.around(now), inherited)
 
@@ -133,7 +152,9 @@ def _expiry(declared: str, at: float, now: float) -> Expiry:
 
 def destroy(stack: Stack, request: Request, now: float) -> Stack:
     stack = next_run(stack, request, now)
-    return replace(stack, applied=stack.run, destroyed=True, commands=(), timetables={}, expiry=None)
+    return replace(
+        stack, life=Teardown(request), consent=Consent(stack.run, now), timetables=_retired(stack), expiry=None
+    )
 
 
 def set_paused(stack: Stack, request: Request, now: float) -> Stack:
@@ -145,11 +166,26 @@ def approve(stack: Stack, revision: int | None, request: Request, now: float) ->
         raise BadInput(f"the stack is at revision {stack.revision.number}, not {revision}. See what that one deletes.")
     if revision is None and request.delivery and request.at < stack.revision.at:
         raise BadInput(f"superseded: revision {stack.revision.number} came after this approval was sent")
-    return replace(next_run(stack, request, now), approved=stack.revision.number)
+    return next_run(stack, request, now).with_consent(approved=stack.revision.number)
+
+
+def recreate(stack: Stack, manifest: Manifest, key: str, request: Request, now: float) -> Stack:
+    entries = _among(_by_key(manifest), manifest, key)
+    entry = entries[0]
+    if entry.manage != "all" or entry.state == "absent":
+        what = (
+            "a selector"
+            if entry.traits.selects
+            else "`absent`"
+            if entry.manage == "all"
+            else f"`manage: {entry.manage}`"
+        )
+        raise BadInput(f"`{key}` is {what}, so Setpoint does not create it")
+    stack = next_run(stack, request, now)
+    return stack.with_consent(recreate=stack.consent.recreate | {entry.key: stack.run for entry in entries})
 
 
 def extend(stack: Stack, length: float, now: float) -> Stack:
-    _check_alive(stack)
     if stack.expiry is None:
         raise BadInput(f"the stack `{stack.name}` does not expire, so there is nothing to extend")
     return replace(stack, expiry=_expiry(stack.expiry.declared, max(stack.expiry.at, now) + length, now))
@@ -158,7 +194,6 @@ def extend(stack: Stack, length: float, now: float) -> Stack:
 def set_power(
     stack: Stack, power: Power, keys: dict[str, str], until: float | None, request: Request, now: float
 ) -> Stack:
-    _check_alive(stack)
     if until is not None and until <= now:
         raise BadInput(f"until: {iso(until)} has passed")
     newer = [other for other in stack.commands if other.only and request.delivery and other.request.at > request.at]
@@ -176,22 +211,44 @@ def set_power(
 
 
 def powered_keys(manifest: Manifest, only: Sequence[str]) -> dict[str, str]:
-    by_key: dict[str, list[str]] = {}
-    entries = {entry.key: entry for entry in manifest.entries}
-    for entry in manifest.entries:
-        for key in {entry.key, entry.group}:
-            by_key.setdefault(key, []).append(entry.key)
+    by_key = _by_key(manifest)
     for key in only:
-        if key not in by_key:
-            raise BadInput(f"the stack `{manifest.stack}` has no resource `{key}`{suggestion(key, by_key)}")
-        entry = entries[by_key[key][0]]
-        if not entry.powered:
+        entry = _among(by_key, manifest, key)[0]
+        if not entry.traits.powered:
             raise BadInput(f"`{key}` is a {entry.kind}, which cannot be started or stopped")
         if entry.manage == "observe":
             raise BadInput(f"`{key}` has `manage: observe`, so Setpoint never writes to it")
-    return {member: identity_id(entries[member]) for key in only for member in by_key[key]}
+    return {entry.key: identity_id(entry) for key in only for entry in by_key[key]}
 
 
-def _check_alive(stack: Stack) -> None:
-    if stack.destroyed:
-        raise BadInput(f"the stack `{stack.name}` was destroyed; apply its manifest to make it again")
+def _by_key(manifest: Manifest) -> dict[str, list[Entry]]:
+    by_key: dict[str, list[Entry]] = {}
+    for entry in manifest.entries:
+        for key in {entry.key, entry.group}:
+            by_key.setdefault(key, []).append(entry)
+    return by_key
+
+
+def _among(by_key: dict[str, list[Entry]], manifest: Manifest, key: str) -> list[Entry]:
+    if key not in by_key:
+        raise BadInput(f"the stack `{manifest.stack}` has no resource `{key}`{suggestion(key, by_key)}")
+    return by_key[key]
+
+
+def check_possible(stack: Stack, action: str, now: float) -> None:
+    """For a command to a stack that exists."""
+    if isinstance(stack.life, Damaged) and action != "destroy":
+        raise DamagedState(stack.life.reason)
+    if action in ("destroy", "pause", "resume"):
+        return
+    # What a teardown could not delete can still be started and stopped.
+    if stack.destroyed and not (stack.lingers and action in ("start", "stop")):
+        how = (
+            "has expired" if isinstance(stack.life, Teardown) and stack.life.request.by == "expiry" else "was destroyed"
+        )
+        raise BadInput(f"the stack `{stack.name}` {how}; apply its manifest to make it again")
+    if action != "extend" and stack.expiry and stack.expiry.at <= now and not stack.paused:
+        raise BadInput(
+            f"the stack `{stack.name}` has expired, at {iso(stack.expiry.at)}, and is destroyed as soon as an engine "
+            f"runs. To keep it, run `setpoint extend {stack.name} --for 1h`, or apply its manifest again."
+        )

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol
 
 from setpoint.engine.engine import Engine
-from setpoint.engine.ports import Conflict
+from setpoint.engine.ports import Conflict, DamagedState
 from setpoint.engine.views import events
 from setpoint.model import loader, messages, source
 from setpoint.model.deliveries import Message, Upload
 from setpoint.model.errors import BadInput, Problem
 from setpoint.model.options import MAX_PROBLEMS
-from setpoint.model.state.records import digest
+from setpoint.model.state.ids import digest
 from setpoint.model.state.stacks import Rejection, Request
-from setpoint.model.values import replace
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _MAX_MESSAGE = 2000
@@ -32,6 +32,8 @@ def take_message(engine: Engine, message: Message) -> None:
         engine.admit.submit(messages.parse_command(messages.read_body(message.data, message.attributes)), request)
     except BadInput as error:
         _reject(engine, stack, request, error.problems)
+    except DamagedState as error:
+        _reject(engine, stack, request, [Problem(str(error))])
 
 
 def take_dead_letter(engine: Engine, message: Message, subscription: str, upload: Upload | None = None) -> None:
@@ -49,7 +51,7 @@ def take_upload(engine: Engine, upload: Upload, objects: Objects) -> None:
         if (data := objects.read(upload)) is None:
             return  # It was overwritten or deleted, and whatever replaced it has an event of its own.
         manifest = loader.load(data, engine.ports.registry, upload.url)
-        holder = (stack := engine.state.stacks.get(manifest.stack)) and stack.source
+        holder = (stack := engine.state.stacks.get(manifest.stack)) and stack.origin.source
         vacated = holder if holder and holder != upload.url and not objects.exists(holder) else None
         engine.admit.apply(manifest, request, vacated)
     except BadInput as error:
@@ -85,7 +87,9 @@ def _reject(engine: Engine, stack: str | None, request: Request, found: Iterable
     if earlier and earlier.request.delivery == request.delivery:
         return
     if stack is None and request.source:
-        stack = next((other.name for other in engine.state.stacks.find() if other.source == request.source), None)
+        stack = next(
+            (other.name for other in engine.state.stacks.find() if other.origin.source == request.source), None
+        )
     engine.ports.events.emit([events.rejected(stack, request, problems, engine.ports.clock())])
 
     def newest(latest: Rejection) -> Rejection | None:

@@ -1,85 +1,143 @@
-"""How much a resource may do just now, given where its neighbours stand. Pure."""
+"""How much a resource may do just now, given where its neighbours stand."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from setpoint.engine.resource import order
-from setpoint.engine.resource.decide import Rest
-from setpoint.engine.resource.inputs import as_last_resolved, resolve
+from setpoint.engine.resource import inputs, order, power, replacement, triggers
+from setpoint.engine.resource.asks import Neighbours, linked
+from setpoint.engine.resource.decide import is_a_following_name
 from setpoint.engine.resource.order import Hold
 from setpoint.model import references
 from setpoint.model.errors import BadInput, Refusal
-from setpoint.model.kind import Json, Kind
+from setpoint.model.kind import Kind
+from setpoint.model.options import Options
+from setpoint.model.state.attempt import Passed, Vetoed
+from setpoint.model.state.goal import Barred, Discard, Release, Spared
 from setpoint.model.state.records import Record
-from setpoint.model.values import replace
-
-Neighbours = Callable[[Sequence[str]], list[Record]]
-
-NOT_ALLOWED = "its replacement is not allowed"
+from setpoint.model.state.status import Blocked, Failed, Gone, HeldBack, Paused, Status, Waiting
 
 
 @dataclass(frozen=True)
-class Leeway:
+class Gate:
     record: Record
-    options: Json
-    """With references filled in, or else without the options that hold any."""
-    outcome: Hold | Rest | None = None
+    then: Status | None = None
     """Where it stands once it has done what it may, if something keeps it from the rest."""
     power: bool = False
     settings: bool = False
     """Whether it may be created, changed or deleted."""
+    resolved: Options | None = None
+    """Its spec with references filled in, if they could be."""
+    later: tuple[str, ...] = ()
+    dependencies: Sequence[Record] = ()
+    successor: Record | None = None
+
+    def spec(self, kind: Kind[Any]) -> Options:
+        return self.resolved or kind.spec.parse(references.without_references(self.record.entry.options))
 
 
-def leeway(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Leeway:
-    if not record.claimed and (record.refusal or record.fate == "release"):
-        record = replace(record, recall=())  # It has published nothing.
-    bare = Leeway(record, references.without_references(record.entry.options))
-    if record.paused:
-        return replace(bare, outcome=Rest("paused"))
-    if record.refusal and not record.reprieved:
-        return replace(bare, record=replace(record, down=True), outcome=Rest("blocked", record.refusal))
-    if record.fate == "release":
-        return replace(bare, outcome=Rest("released"), power=record.restore is not None)
-    descending = record.sinking and not record.down
-    if descending and (hold := order.behind_dependants(neighbours(record.links.after))):
-        return replace(bare, outcome=hold)
-    return _to_stay(kind, bare, neighbours, descending) if record.fate == "keep" else _to_go(bare, neighbours)
+def gate_for(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Gate:
+    fate = record.fate
+    if record.addresses.to_withdraw and not record.maybe_owned and isinstance(fate, Barred | Release):
+        record = record.with_addresses(to_withdraw=())  # It has published nothing.
+    if record.goal.paused:
+        return Gate(record, Paused())
+    if isinstance(fate, Barred):
+        return Gate(record.with_attempt(down=True), fate.status)
+    if isinstance(fate, Release):
+        restarting = record.power.after_restart is not None and (record.maybe_owned or record.entry.manage != "all")
+        return Gate(record, Gone("released", fate.reason), power=restarting)
+    if record.leaving and record.attempt.failure and not record.write:
+        return Gate(record, record.attempt.failure.status, power=not isinstance(record.attempt.check, Vetoed))
+    if replacement.is_awaited(record):
+        record = record.with_attempt(down=True)  # There is nothing to stop yet.
+    descending = record.stopping_or_leaving and not record.attempt.down
+    if descending and (hold := order.behind_dependants(linked(neighbours, record, record.links.after))):
+        return Gate(record, hold)
+    if record.leaving:
+        return _to_go(record, neighbours)
+    dependencies = linked(neighbours, record, record.links.dependencies)
+    if isinstance(fate, Spared):
+        return _spared(kind, record, fate, dependencies, descending)
+    return _to_stay(kind, record, dependencies, neighbours, descending)
 
 
-def _to_go(bare: Leeway, neighbours: Neighbours) -> Leeway:
-    record = bare.record
-    if record.fate == "discard" and not record.claimed and not record.restore:
-        never = "left in place: the stack did not create it" if record.outputs else "the stack never made it"
-        return replace(bare, record=replace(record, recall=()), outcome=Rest("released", never))
-    for successor in neighbours(record.links.successor):
-        if successor.fate == "keep" and (hold := order.before_making_way(neighbours(successor.links.needs))):
-            return replace(bare, outcome=hold)
-    return replace(bare, power=True, settings=True)
+def is_untouched(record: Record) -> bool:
+    """A teardown or prune has nothing to look at."""
+    return isinstance(record.fate, Discard) and not record.maybe_owned and not record.power.after_restart
 
 
-def _to_stay(kind: Kind[Any], bare: Leeway, neighbours: Neighbours, descending: bool) -> Leeway:
-    record = bare.record
-    needs, predecessors = neighbours(record.links.needs), neighbours(record.links.replaces)
-    if hold := order.behind_predecessors(predecessors):
-        return replace(bare, outcome=hold, power=descending)
-    if not record.claimed:
-        record = replace(record, restore=record.restore or next((old.restore for old in predecessors), None))
-        record = replace(record, carried=next((old.carried for old in predecessors), record.carried))
-    bare = replace(bare, record=record, power=descending or (record.entry.powered and order.may_start(needs)))
-    if hold := order.behind_dependencies(record, needs):
-        return replace(bare, outcome=hold)
-    if record.superseded:
-        return replace(bare, outcome=Rest("blocked", NOT_ALLOWED), power=True)
+def _to_go(record: Record, neighbours: Neighbours) -> Gate:
+    if is_untouched(record):
+        never = "left in place: the stack did not create it" if record.seen.outputs else "the stack never made it"
+        return Gate(record.with_addresses(to_withdraw=()), Gone("released", never))
+    successors = linked(neighbours, record, [record.links.successor])
+    if hold := _behind_group(record, neighbours) or order.behind_successor(successors):
+        return Gate(record, hold)
+    return Gate(record, power=True, settings=True, successor=next(iter(successors), None))
+
+
+def _to_stay(
+    kind: Kind[Any], record: Record, dependencies: Sequence[Record], neighbours: Neighbours, descending: bool
+) -> Gate:
+    awaited = replacement.is_awaited(record)
+    predecessors = linked(neighbours, record, record.links.predecessors) if awaited else []
+    record = replacement.inheriting(record, predecessors)
+    hold = order.behind_dependencies(record, dependencies)
+    if hold is None and awaited and isinstance(record.attempt.check, Vetoed):
+        failure = record.attempt.failure
+        return Gate(record, failure.status if failure else Blocked(record.attempt.check.cause))
+    if hold is None and (record.permits or awaited):
+        hold = _behind_group(record, neighbours) or order.behind_predecessors(predecessors)
+    if hold is None and any(permit.effect == "replace" for permit in record.permits):
+        # It is recreated in place, which nothing knew when the order was worked out.
+        hold = order.behind_dependants([r for r in linked(neighbours, record, record.links.after) if r.leaving])
+    may_start = not awaited and not isinstance(hold, Waiting) and order.before_starting(dependencies) is None
+    if hold:
+        return Gate(record, hold, power=descending or may_start)
+    gate = with_inputs(kind, record, dependencies)
+    return gate if gate.settings else replace(gate, power=descending or may_start)
+
+
+def _spared(kind: Kind[Any], record: Record, fate: Spared, dependencies: Sequence[Record], descending: bool) -> Gate:
+    """Its power and its addresses are looked after, and nothing else."""
+    hold = order.before_starting(dependencies)
+    if isinstance(hold, Waiting) or (hold and power.is_pending(record) and not record.stopping_or_leaving):
+        return Gate(record, hold, power=descending)
+    if is_a_following_name(record) and (gate := with_inputs(kind, record, dependencies)).settings:
+        return replace(gate, then=fate.status)
+    return Gate(record, fate.status, power=True)
+
+
+def _behind_group(record: Record, neighbours: Neighbours) -> Hold | None:
+    """Nothing is disrupted until everything connected to it has passed its check."""
+    check = record.attempt.check
+    if not isinstance(check, Passed) or check.group is None:
+        return None
+    return order.behind_checks(neighbours.not_passed(record, check.group))
+
+
+def with_inputs(kind: Kind[Any], record: Record, dependencies: Sequence[Record]) -> Gate:
+    """Open, unless its references cannot be filled in."""
     try:
-        resolved = resolve(record, needs, record.entry.options)
-        kind.spec.parse(resolved.options)
+        resolved = inputs.resolve(record, dependencies)
+        if resolved.inputs != record.seen.inputs and triggers.is_drift(record) and not triggers.may_update(record):
+            resolved = inputs.as_last_resolved(record.entry.options, record.seen.inputs)
+        spec = kind.spec.parse(resolved.options)
     except Refusal as refusal:
-        return replace(bare, outcome=Rest("blocked", str(refusal)))
+        return Gate(record, Blocked(str(refusal)))
     except BadInput as error:
-        return replace(bare, outcome=Rest("failed", f"with its references filled in, {error}"))
-    if resolved.inputs != record.inputs:
-        if record.drifting and not record.mends:
-            return Leeway(record, as_last_resolved(record)[0], power=True, settings=True)
-        record = replace(record, inputs=resolved.inputs, following=True)
-    return Leeway(record, resolved.options, power=True, settings=True)
+        return Gate(record, Failed(f"with its references filled in, {error}"))
+    if resolved.inputs != record.seen.inputs:
+        known = record.seen.inputs | resolved.inputs if resolved.later else resolved.inputs
+        record = triggers.following(record.with_seen(inputs=known))
+    return Gate(record, None, True, True, spec, resolved.later, dependencies)
+
+
+def as_last_seen(kind: Kind[Any], record: Record) -> Gate:
+    """For a drift check, which reads no neighbours. May raise `BadInput`."""
+    resolved = inputs.as_last_resolved(record.entry.options, record.seen.inputs)
+    spared = isinstance(record.fate, Spared)
+    if resolved.later or spared or isinstance(record.status, HeldBack):
+        return Gate(record, record.status, power=True)
+    return Gate(record, None, True, True, kind.spec.parse(resolved.options))

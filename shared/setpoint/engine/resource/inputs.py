@@ -1,4 +1,4 @@
-"""Fills a resource's references in from its dependencies' outputs. Pure."""
+"""Fills a resource's references in from its dependencies' outputs."""
 
 import json
 from collections import defaultdict
@@ -10,9 +10,12 @@ from setpoint.model import references
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json
 from setpoint.model.references import Reference
+from setpoint.model.state.attempt import Forecast
 from setpoint.model.state.records import Record
 
 _MAX_INPUTS = 200 * 1024
+_UNKNOWN = object()
+"""Stands for an output that only the apply will tell. It is never stored."""
 
 
 @dataclass(frozen=True)
@@ -20,50 +23,63 @@ class Resolved:
     options: Json
     inputs: Json
     """Each reference's value."""
+    later: tuple[str, ...] = ()
+    """The options that were left out for want of a value."""
 
 
-def sources(dependencies: Sequence[Record]) -> dict[str, list[Record]]:
-    """The records that each key in a reference stands for."""
-    by_key = defaultdict(list)
-    for other in dependencies:
-        for key in {other.entry.key, other.entry.group}:
-            by_key[key].append(other)
-    return by_key
+def foreseen(record: Record, forecast: Forecast) -> Record:
+    """As its consumers will find it once its writes are made."""
+    outputs = dict.fromkeys(forecast.emptied) | dict.fromkeys(forecast.unknown, _UNKNOWN)
+    return record.with_seen(outputs=record.seen.outputs | outputs) if outputs else record
 
 
-def resolve(record: Record, dependencies: Sequence[Record], options: Json) -> Resolved:
+def is_yet_to_be_made(record: Record) -> bool:
+    return bool(record.seen.outputs) and record.seen.outputs.get("name") is _UNKNOWN
+
+
+def resolve(record: Record, dependencies: Sequence[Record]) -> Resolved:
     """Raises `Refusal` if a value is needed and there has never been one."""
-    by_key, inputs = sources(dependencies), {}
+    sources, inputs = defaultdict(list), {}
+    for other in dependencies if record.entry.reads else ():
+        for key in {other.entry.key, other.entry.group}:
+            sources[key].append(other)
+
+    def is_unknown(reference: Reference) -> bool:
+        output = reference.output.partition(".")[0]
+        return any(other.seen.outputs.get(output) is _UNKNOWN for other in sources.get(reference.key, ()))
 
     def lookup(reference: Reference) -> Any:
-        members = by_key.get(reference.key)
+        members = sources.get(reference.key)
         if not members:
             raise Refusal(f"`{reference.key}` has passed to another stack; apply this one again")
-        values = [references.dig(other.outputs, reference.output) for other in members]
+        values = [references.dig(other.seen.outputs, reference.output) for other in members]
         value = values[0] if members[0].entry.key == reference.key else values
-        if None in values and not record.entry.follows:
+        if None in values and not record.entry.traits.follows:
             # Stopping a VM must not rewrite the settings of others, so they keep what it last had.
-            value = record.inputs.get(str(reference))
+            value = record.seen.inputs.get(str(reference))
             if value is None:
                 raise Refusal(f"{reference} has no value, as `{reference.key}` is stopped, absent or has none")
         inputs[str(reference)] = value
         return value
 
-    filled = _filled(options, lookup)
+    later = _options_with(record.entry.options, is_unknown) if sources else ()
+    filled = _filled(record.entry.options, later, lookup)
     if inputs and len(json.dumps(inputs, ensure_ascii=False).encode()) > _MAX_INPUTS:
         raise Refusal(f"the outputs that it refers to come to over {_MAX_INPUTS >> 10} KiB, which is too much to keep")
-    return Resolved(filled, inputs)
+    return Resolved(filled, inputs, later)
 
 
-def as_last_resolved(record: Record) -> tuple[Json, bool]:
-    """Its options with the values that it last saw, and whether it has seen them all."""
-    options = record.entry.options
-    if all(str(use.reference) in record.inputs for use in references.uses(options)):
-        return _filled(options, lambda reference: record.inputs[str(reference)]), True
-    return references.without_references(options), False
+def as_last_resolved(options: Json, inputs: Json) -> Resolved:
+    later = _options_with(options, lambda reference: str(reference) not in inputs)
+    return Resolved(_filled(options, later, lambda reference: inputs[str(reference)]), inputs, later)
 
 
-def _filled(options: Json, lookup: Callable[[Reference], Any]) -> Json:
-    filled = {name: references.fill(value, lookup) for name, value in options.items()}
+def _options_with(options: Json, test: Callable[[Reference], bool]) -> tuple[str, ...]:
+    found = (str(use.path[0]) for use in references.uses(options) if use.reference and test(use.reference))
+    return tuple(dict.fromkeys(found))
+
+
+def _filled(options: Json, later: Sequence[str], lookup: Callable[[Reference], Any]) -> Json:
+    filled = {name: references.fill(value, lookup) for name, value in options.items() if name not in later}
     # An option whose reference has no value is empty, which is not the same as omitted.
     return {name: [] if value is None and options[name] is not None else value for name, value in filled.items()}

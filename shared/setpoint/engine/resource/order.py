@@ -1,78 +1,123 @@
-"""Whom a resource waits for. Pure.
+"""Whether a neighbour is far enough along, and whom to wait for if it is not.
 
-It cannot deadlock: on the way up a resource waits for its dependencies, but one that is to stop or go gets down
-first, and for that it waits only for dependants that are on their way down too. A withdrawal waits for nobody.
+It cannot deadlock. On the way up a resource waits for its dependencies, but one that is to stop or go gets down first,
+and for that it waits only for dependants that are on their way down too. A resource that is being replaced waits for
+its successor only as long as that is not itself waiting for something to get down. A withdrawal waits for nobody.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from enum import Enum, auto
 
+from setpoint.engine.resource import triggers
+from setpoint.model.state.attempt import Passed, Unchecked, Vetoed
 from setpoint.model.state.records import Record
+from setpoint.model.state.status import Failed, Gone, HeldBack, Ready, Waiting
+
+Hold = Waiting | HeldBack
 
 
-@dataclass(frozen=True)
-class Hold:
-    blocker: Record
-    reason: str
-    cause: str | None
-    """Set if the blocker will not get there without help."""
-    downward: bool
+class Availability(Enum):
+    """The one answer about a dependency."""
+
+    UP = auto()
+    """It is as declared, or no longer the stack's concern."""
+    DEGRADED = auto()
+    """It runs as it should, though something else about it is blocked or failed."""
+    DOWN = auto()
+    PENDING = auto()
+
+
+def availability(record: Record) -> Availability:
+    if isinstance(record.status, Ready | Gone):
+        return Availability.UP
+    if not record.settled:
+        return Availability.PENDING
+    return Availability.DEGRADED if record.attempt.serving else Availability.DOWN
+
+
+def behind_dependencies(record: Record, dependencies: Sequence[Record]) -> Hold | None:
+    """For its settings."""
+
+    def is_usable(other: Record) -> bool:
+        found = availability(other)
+        if found in (Availability.UP, Availability.PENDING):
+            return found is Availability.UP
+        # A name in use follows its VMs' addresses even while one of them is in trouble.
+        known = found is Availability.DEGRADED or (
+            not triggers.is_requested(record) and other.owned and bool(other.seen.outputs)
+        )
+        return known and record.entry.traits.follows and record.owned
+
+    return _hold((other for other in dependencies if not is_usable(other)), _waits_for)
+
+
+def before_starting(dependencies: Sequence[Record]) -> Hold | None:
+    """A dependency whose edit is blocked, but that runs as it should, does not keep others switched off."""
+    unusable = (Availability.DOWN, Availability.PENDING)
+    return _hold((other for other in dependencies if availability(other) in unusable), _waits_for)
 
 
 def behind_dependants(dependants: Sequence[Record]) -> Hold | None:
     return _hold(
-        (other for other in dependants if not other.down and other.phase != "ready"),
-        lambda other: f"waits for {other.entry.key} to {'stop' if other.fate == 'keep' else 'go'}",
+        (other for other in dependants if not other.attempt.down and not isinstance(other.status, Ready | Gone)),
+        lambda other: f"{_waits_for(other)} to {'go' if other.leaving else 'stop'}",
         downward=True,
-    )
-
-
-def behind_publishers(readers: Sequence[Record], addresses: Sequence[str]) -> Hold | None:
-    # One that the stack never held is asked too, but its trouble is no reason to keep a VM running.
-    return _hold(
-        (other for other in readers if set(addresses) & set(other.recall) and (other.claimed or not other.settled)),
-        lambda other: f"waits for {other.entry.key} to give up its address",
     )
 
 
 def behind_predecessors(predecessors: Sequence[Record]) -> Hold | None:
+    """The new one comes first, where both can exist at once and the old one's deletion is still permitted."""
+
+    def can_stay(old: Record) -> bool:
+        return isinstance(old.attempt.check, Passed) and old.attempt.check.coexists and not old.settled
+
     return _hold(
-        (other for other in predecessors if not other.gone),
-        lambda other: f"waits for {other.entry.location.name}, which it replaces, to go",
+        (old for old in predecessors if not old.gone and not can_stay(old)),
+        lambda old: f"waits for {old.entry.location.name}, which it replaces, to go",
         downward=True,
     )
 
 
-def before_making_way(needs: Sequence[Record]) -> Hold | None:
-    """Nothing is deleted for a successor that would be held back. A need that waits for the deletion is let pass."""
+def behind_successor(successors: Sequence[Record]) -> Hold | None:
+    def needs_room(new: Record) -> bool:
+        return isinstance(new.status, Waiting) and new.status.downward
+
     return _hold(
-        (other for other in needs if not (other.phase == "ready" or other.gone or _waits_downward(other))),
-        lambda other: f"waits for {other.entry.key}",
+        (new for new in successors if availability(new) is not Availability.UP and not needs_room(new)),
+        lambda new: f"waits for {new.entry.location.name}, which replaces it",
     )
 
 
-def _waits_downward(record: Record) -> bool:
-    return record.downward and not record.settled
+def behind_checks(others: Sequence[Record]) -> Hold | None:
+    for other in others:
+        if isinstance(other.attempt.check, Vetoed):
+            return HeldBack(other.id, other.attempt.check.cause)
+    unchecked = (other for other in others if isinstance(other.attempt.check, Unchecked))
+    return _hold(unchecked, lambda other: f"{_waits_for(other)} to be checked")
 
 
-def behind_dependencies(record: Record, dependencies: Sequence[Record]) -> Hold | None:
-    def usable(other: Record) -> bool:
-        if other.phase == "ready" or other.gone or (other.reprieved and other.settled and other.serving):
-            return True
-        # A name in use follows its VMs' addresses even while one of them is in trouble.
-        known = other.serving or (not record.editing and bool(other.tenure and other.outputs))
-        return other.settled and known and record.entry.follows and record.tenure is not None
-
-    return _hold((other for other in dependencies if not usable(other)), lambda other: f"waits for {other.entry.key}")
+def behind_publishers(consumers: Sequence[Record], addresses: Sequence[str]) -> Hold | None:
+    # One that the stack never held is asked too, but its trouble is no reason to keep a VM running.
+    asked = (other for other in consumers if set(addresses) & set(other.addresses.to_withdraw))
+    return _hold(
+        (other for other in asked if other.maybe_owned or not other.settled),
+        lambda other: f"{_waits_for(other)} to give up its address",
+    )
 
 
-def behind_unready(others: Sequence[Record], reason: str) -> Hold | None:
-    return _hold((other for other in others if other.phase != "ready" and not other.gone), lambda other: reason)
+def behind_members(members: Sequence[Record]) -> Hold | None:
+    unready = (member for member in members if availability(member) is not Availability.UP)
+    return _hold(unready, lambda _: "waits for its members")
 
 
-def may_start(dependencies: Sequence[Record]) -> bool:
-    """A dependency whose edit is blocked, but that runs as it should, does not keep others switched off."""
-    return all(other.phase == "ready" or other.gone or (other.settled and other.serving) for other in dependencies)
+def cause_of(record: Record) -> str:
+    """The root of a settled record's trouble."""
+    status = record.status
+    return status.cause if isinstance(status, HeldBack) else f"{record.entry.key} is {record.phase}: {status.reason}"
+
+
+def _waits_for(other: Record) -> str:
+    return f"waits for {other.entry.key}"
 
 
 def _hold(blockers: Iterable[Record], reason: Callable[[Record], str], downward: bool = False) -> Hold | None:
@@ -81,7 +126,7 @@ def _hold(blockers: Iterable[Record], reason: Callable[[Record], str], downward:
     blocker = min(blockers, key=lambda other: (other.settled, other.id[::-1]), default=None)
     if blocker is None:
         return None
+    status = blocker.status
     if not blocker.settled:
-        return Hold(blocker, reason(blocker), None, downward or blocker.downward)
-    cause = blocker.cause or f"{blocker.entry.key} is {blocker.phase}: {blocker.reason}"
-    return Hold(blocker, f"held back, because {cause}", cause, downward=False)
+        return Waiting(blocker.id, reason(blocker), downward or (isinstance(status, Waiting) and status.downward))
+    return HeldBack(blocker.id, cause_of(blocker), isinstance(status, Failed | HeldBack) and status.passing)

@@ -1,58 +1,83 @@
-"""Whose a resource is, going by what was observed. Pure."""
+"""Whose a resource is, going by what was observed and what was sent."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from setpoint.engine.resource.situation import Situation, Successor
-from setpoint.model import references
+from setpoint.engine.resource import triggers
+from setpoint.engine.resource.situation import Situation
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Json, Kind
-from setpoint.model.options import Options
-from setpoint.model.state.records import Record
-from setpoint.model.values import replace
+from setpoint.model.kind import Action, Json, Kind, Observed
+from setpoint.model.state.ownership import Adopted, Created, Creating, Proven, Unowned, Unpublished
+from setpoint.model.state.records import Edits, Record
+
+_MARKS = 9
 
 
-def situation_of(kind: Kind[Any], record: Record, spec: Options, raw: Json | None) -> Situation:
+def observe(kind: Kind[Any], record: Record, raw: Json | None) -> tuple[Record, Observed | None]:
     """Brings the record up to date with what the cloud returned."""
-    observed = None if raw is None else kind.observe(raw, record.memo)
-    stranger = observed is not None and observed.uid != record.uid
-    if observed and record.deleted and record.fate != "keep" and (stranger or observed.uid is None):
+    observed = None if raw is None else kind.observe(raw, record.seen.memo)
+    stranger = observed is not None and observed.uid != record.seen.uid
+    if observed and record.attempt.deleted and record.leaving and (stranger or observed.uid is None):
         observed = None  # A namesake that came after the deletion is not hunted.
     if raw is None or observed is None:
-        return Situation(kind, replace(record, outputs={}, ephemeral=()), spec, None)
-    if observed.mark and observed.mark in (record.born, record.mark):
-        record = replace(record, tenure="created", born=None, marks=(observed.mark,))
-    elif stranger and record.uid is not None:
-        record = replace(record, tenure=None, marks=(), applied={}, memo={}, restore=None)
+        # What the stack has just deleted keeps its power, for its successor to take over.
+        power = record.seen.power if record.attempt.deleted else None
+        return record.with_seen(outputs={}, ephemeral=(), in_transition=False, power=power), None
+    sent = record.ownership.mark if isinstance(record.ownership, Creating) else None
+    if observed.mark and observed.mark in (sent, record.goal.mark):
+        record = replace(record, ownership=Created((observed.mark,)))
+    elif stranger and record.seen.uid is not None:
+        record = _with(record, Unowned()).with_power(after_restart=None)
+        record = record.with_seen(remembered={}, memo={}, carried={}, edits=Edits(record.seen.edits.open))
         observed = kind.observe(raw, {})
-    record = replace(record, uid=observed.uid, outputs=observed.outputs, ephemeral=observed.ephemeral)
-    if observed.interrupted and record.aim == "on" and record.fate == "keep" and record.entry.manage != "observe":
-        record = replace(record, restore="on")
-    return Situation(kind, record, spec, observed)
-
-
-def successor_of(kind: Kind[Any], successors: Sequence[Record]) -> Successor | None:
-    for record in successors:
-        if record.entry.kind == kind.name and record.fate == "keep":
-            return Successor(record, kind.spec.parse(references.without_references(record.entry.options)))
-    return None
+    power = record.seen.power if observed.busy else observed.power
+    known = {"outputs": observed.outputs, "ephemeral": observed.ephemeral, "in_transition": bool(observed.busy)}
+    return record.with_seen(uid=observed.uid, power=power, **known), observed
 
 
 def adopted(situation: Situation) -> Record:
     """For a resource that matches, or that the file says to take over."""
     record, observed = situation.record, situation.observed
-    if observed is None or record.tenure or record.entry.manage != "all" or record.fate != "keep":
+    if observed is None or record.owned or record.entry.manage != "all" or not record.stays:
         return record
-    return replace(record, tenure="adopted", marks=(observed.mark,) if observed.mark else ())
+    return _with(record, Adopted((observed.mark,) if observed.mark else ()))
 
 
-def marks_when_ready(situation: Situation) -> tuple[str, ...]:
+def when_ready(situation: Situation) -> Record:
     """Earlier marks lapse. Data that others wrote becomes the stack's only if it is what the file declares."""
-    mark = situation.observed and situation.observed.mark
-    if not mark:
-        return situation.record.marks
+    record = adopted(situation)
+    proven, mark = record.proven, situation.observed and situation.observed.mark
+    if not isinstance(proven, Created | Adopted):
+        return _with(record, Unpublished()) if triggers.is_requested(record) else record
+    if not mark or proven.marks == (mark,):
+        return record
     try:
-        ours = situation.subject.ours or any(a.mark == mark for a in situation.kind.create(situation.subject))
+        ours = mark in proven.marks or any(action.mark == mark for action in situation.kind.create(situation.subject))
     except Refusal:
         ours = False
-    return (mark,) if ours else situation.record.marks
+    return _with(record, replace(proven, marks=(mark,))) if ours else record
+
+
+def before_write(situation: Situation, action: Action) -> Record:
+    """The mark is saved first, so that the result is known for the stack's own even if no reply comes."""
+    record, proven = situation.record, situation.record.proven
+    if not action.mark:
+        return record
+    # A name that comes back with its VM's new address is the same name, so one that was adopted stays adopted.
+    returns = isinstance(proven, Adopted) and record.entry.traits.follows and bool(record.entry.reads)
+    if action.verb == "create" and not returns:
+        return replace(record, ownership=Creating(action.mark, proven))
+    # Taking one address out of someone else's data does not make the rest the stack's.
+    if isinstance(proven, Created | Adopted) and (action.verb != "withdraw" or situation.subject.ours):
+        return _with(record, replace(proven, marks=tuple(dict.fromkeys((*proven.marks, action.mark)))[-_MARKS:]))
+    return record
+
+
+def not_created(record: Record) -> Record:
+    """A create that was turned away made nothing, so a twin that appears later is someone else's."""
+    return replace(record, ownership=record.proven)
+
+
+def _with(record: Record, proven: Proven) -> Record:
+    ownership = record.ownership
+    return replace(record, ownership=replace(ownership, before=proven) if isinstance(ownership, Creating) else proven)

@@ -1,15 +1,30 @@
-"""Which rule decides a resource's power. Pure.
+"""Every rule about power: which goal a resource has, what it is therefore brought to, and when a goal is over.
 
-A command comes first, then `state`, then the schedule. A boundary that is not enforced is a one-off: it is kept as
-`pending` until it has been carried out, and then leaves power to people.
+The first of these that applies decides:
+
+1. a command that is in force for it
+2. `state: started` or `stopped`
+3. a schedule with `enforce`
+4. a boundary, or the return from an override, that has not been carried out
+5. nothing: people may do as they like
 """
 
-from setpoint.model.kind import Power
-from setpoint.model.state.records import Record, Rule
-from setpoint.model.state.stacks import PowerCommand, Stack
-from setpoint.model.values import replace
+from dataclasses import replace
 
-_HELD: dict[str, Power] = {"started": "on", "stopped": "off"}
+from setpoint.engine.resource import triggers
+from setpoint.engine.resource.situation import Situation
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Action, Change, Power
+from setpoint.model.state.power import Deferred, Held, Once, Override, PowerGoal, PowerState, Unmanaged
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import PowerCommand, Stack, Timetable
+
+_STATES: dict[str, Power] = {"started": "on", "stopped": "off"}
+
+
+def has_ended(command: PowerCommand, timetable: Timetable | None) -> bool:
+    """For a resource on this timetable. A command with no end of its own lasts until the next boundary."""
+    return not command.until and bool(timetable and timetable.passed and timetable.passed.at > command.request.at)
 
 
 class PowerRules:
@@ -18,68 +33,197 @@ class PowerRules:
         self._whole = next((command for command in stack.commands if not command.only), None)
         self._named = {key: command for command in stack.commands for key in command.only}
 
+    def timetable(self, record: Record) -> Timetable | None:
+        return None if record.entry.schedule is None else self._stack.timetables.get(record.entry.schedule)
+
     def command_for(self, record: Record) -> PowerCommand | None:
         command = self._named.get(record.entry.key, self._whole)
-        if command and command.run > record.state_run and (command.only or record.entry.state != "stopped"):
-            return command
-        return None
+        if command is None or command.run <= record.power.state_run or has_ended(command, self.timetable(record)):
+            return None
+        return command if command.only or record.entry.state != "stopped" else None
 
     def applied_to(self, record: Record) -> Record:
-        entry = record.entry
-        if not entry.powered or entry.manage == "observe" or entry.state == "absent":
-            return _with(record, None, None, None, 0)
-        timetable = None if entry.schedule is None else self._stack.timetables.get(entry.schedule)
-        if timetable and timetable.passed and timetable.passed.at > record.boundary:
-            record = replace(record, pending=timetable.passed.power, boundary=timetable.passed.at, scheduled=True)
+        entry, timetable = record.entry, self.timetable(record)
+        if not entry.traits.powered or entry.manage == "observe":
+            return record.with_power(goal=Unmanaged())
+        once, boundary = _once(record.power.goal), record.power.boundary
+        if timetable and timetable.passed and timetable.passed.at > boundary:
+            once, boundary = Once(timetable.passed.power, "schedule", timetable.passed.at), timetable.passed.at
+        goal = _carried_on(self._goal(record, once), record.power.goal, anew=triggers.is_requested(record))
+        return record.with_power(goal=goal, boundary=boundary)
+
+    def _goal(self, record: Record, once: Once | None) -> PowerGoal:
+        before, timetable = record.power.goal, self.timetable(record)
         if command := self.command_for(record):
-            if command.until:
-                overtaken = record.power if record.rule == "command" and record.moving else None
-                return _with(record, command.power, "override", record.pending or overtaken, command.request.at)
-            return _with(record, command.power, "command", None, command.request.at)
-        if entry.state in _HELD:
-            unchanged = (record.power, record.rule) == (_HELD[entry.state], "state")
-            return _with(
-                record, _HELD[entry.state], "state", None, record.ordered_at if unchanged else self._stack.asked
-            )
+            if not command.until:
+                return Held(command.power, "command", command.request.at)
+            if once is None and isinstance(before, Held) and before.by == "command" and not before.reached:
+                once = Once(before.power, "return")  # The override overtook that command.
+            return Override(command.power, command.request.at, once)
+        if power := _STATES.get(record.entry.state):
+            unchanged = isinstance(before, Held) and (before.power, before.by) == (power, "state")
+            return Held(power, "state", before.at if unchanged else self._stack.asked)
         if timetable and timetable.schedule.enforce and timetable.last:
-            return _with(record, timetable.last.power, "enforce", None, max(timetable.last.at, timetable.since))
-        return _one_off(record, record.boundary if record.scheduled else record.ordered_at)
+            return Held(timetable.last.power, "enforce", max(timetable.last.at, timetable.since))
+        return once if once and once.by == "schedule" else _once_or_nothing(once, before.at)
 
 
 def for_member(member: Record, selector: Record, wake_all: bool) -> Record:
-    """A selector's goal as it applies to one of its matches."""
-    power, rule, at = selector.power, selector.rule, selector.ordered_at
-    member = replace(member, moving=member.moving or selector.editing)
-    if rule == "override":
-        overtook_a_start = selector.pending == "on" and not selector.scheduled
-        return _with(member, power, rule, "on" if overtook_a_start else member.pending, at)
-    if power is None:
-        return _one_off(member, member.ordered_at)
-    before_override = None if member.scheduled else member.pending
-    if power == "on" and rule in ("schedule", "enforce") and not (wake_all or member.slept):
-        return _one_off(replace(member, pending="on" if member.pending == "on" else before_override), at)
-    if power == before_override == "off":
-        # But for the override it would have been found stopped, so it does not count as put to sleep.
-        return _one_off(member, at) if rule in ("schedule", "return") else _with(member, power, rule, "off", at)
-    member = replace(member, slept=member.slept or (power, member.pending) == ("off", "on"))
-    if rule in ("schedule", "return"):
-        return _one_off(replace(member, pending=power, scheduled=rule == "schedule"), at)
-    return _with(member, power, rule, None, at)
+    """A selector's goal as it applies to one of its members."""
+    before = member.power.goal.before if isinstance(member.power.goal, Deferred) else member.power.goal
+    asked, once = selector.power.goal, _once(before)
+    goal = _carried_on(_member_goal(member, asked, wake_all), before, anew=triggers.is_requested(selector))
+    # It would have been running by now, so this stop is what puts it to sleep.
+    overtakes_a_start = isinstance(asked, Once | Held) and asked.power == "off" and once and once.power == "on"
+    return member.with_power(goal=goal, stopped_by_selector=member.power.stopped_by_selector or bool(overtakes_a_start))
 
 
-def _one_off(record: Record, at: float) -> Record:
-    rule: Rule = "schedule" if record.scheduled else "return"
-    return _with(record, record.pending, rule if record.pending else None, record.pending, at)
+def _member_goal(member: Record, asked: PowerGoal, wake_all: bool) -> PowerGoal:
+    once = _once(member.power.goal)
+    if isinstance(asked, Unmanaged | Deferred):
+        return _once_or_nothing(once, member.power.goal.at)
+    if isinstance(asked, Override):
+        overtook_a_start = asked.then and (asked.then.power, asked.then.by) == ("on", "return")
+        then = Once("on", once.by if once else "return") if overtook_a_start else once
+        return Override(asked.power, asked.at, then)
+    returns_to = once.power if once and once.by == "return" else None
+    if (
+        asked.power == "on"
+        and asked.by in ("schedule", "enforce")
+        and not (wake_all or member.power.stopped_by_selector)
+    ):
+        return _once_or_nothing(once if once and (returns_to or once.power == "on") else None, asked.at)
+    parked = asked.power == returns_to == "off"
+    if isinstance(asked, Held):
+        return Held(asked.power, asked.by, asked.at, parked=parked)
+    return Once("off", "return", asked.at) if parked else asked
 
 
-def _with(record: Record, power: Power | None, rule: Rule | None, pending: Power | None, at: float) -> Record:
-    new = record.editing or (power, rule, at) != (record.power, record.rule, record.ordered_at)
-    return replace(
-        record,
-        power=power,
-        rule=rule,
-        pending=pending,
-        scheduled=record.scheduled and bool(pending),
-        ordered_at=at,
-        moving=record.moving or (new and power is not None),
+def rejoining(member: Record, selector: Record) -> Record:
+    """A member that its selector stopped, and lost sight of, makes up for a start that it missed meanwhile."""
+    missed = member.power.stopped_by_selector and selector.power.last == "on"
+    return member.with_power(goal=Once("on", "schedule", selector.power.boundary) if missed else Unmanaged())
+
+
+def deferred(member: Record) -> Record:
+    goal = member.power.goal
+    return member if isinstance(goal, Deferred) else member.with_power(goal=Deferred(goal))
+
+
+def _once(goal: PowerGoal) -> Once | None:
+    """The boundary or return that has yet to be carried out."""
+    if isinstance(goal, Deferred):
+        return _once(goal.before)
+    if isinstance(goal, Override):
+        return goal.then
+    if isinstance(goal, Held) and goal.parked:
+        return Once("off", "return")
+    return goal if isinstance(goal, Once) else None
+
+
+def _once_or_nothing(once: Once | None, at: float) -> PowerGoal:
+    return replace(once, at=at) if once else Unmanaged(at)
+
+
+def _carried_on(goal: PowerGoal, before: PowerGoal, anew: bool) -> PowerGoal:
+    """A goal that was reached stays reached, unless an apply asks for it anew."""
+    if anew or not isinstance(goal, Held | Override) or not isinstance(before, Held | Override):
+        return goal
+    same = (goal.type, goal.power, goal.at) == (before.type, before.power, before.at)
+    return replace(goal, reached=before.reached) if same else goal
+
+
+def is_pending(record: Record) -> bool:
+    """Its power has been asked for and not yet reached, so getting there is no drift repair."""
+    goal = record.power.goal
+    asked = record.asked_power is not None and not (isinstance(goal, Held | Override) and goal.reached)
+    return asked or record.power.after_restart is not None
+
+
+def wanted(situation: Situation) -> Power | None:
+    record = situation.record
+    return record.asked_power or record.power.after_restart or ("on" if _was_preempted(situation) else None)
+
+
+def _was_preempted(situation: Situation) -> bool:
+    record, observed = situation.record, situation.observed
+    looked_after = record.stays and record.entry.manage != "observe"
+    return bool(observed and observed.interrupted) and record.power.last == "on" and looked_after
+
+
+def actions(situation: Situation) -> list[Action]:
+    """May raise `Refusal`."""
+    want = wanted(situation)
+    return situation.kind.power(situation.subject, situation.observed, want) if situation.observed and want else []
+
+
+def change(situation: Situation) -> Change:
+    return Change("power", situation.observed and situation.observed.power, wanted(situation))
+
+
+def is_reached(situation: Situation) -> bool:
+    try:
+        return not (situation.observed and situation.observed.busy) and not actions(situation)
+    except Refusal:
+        return False
+
+
+def later(power: Power | None) -> list[Action]:
+    """A start or stop that follows other actions, and so is only ever shown."""
+    return [] if power is None else [Action("start", "start") if power == "on" else Action("stop", "stop")]
+
+
+def seen(situation: Situation, reached: bool, done: bool) -> Record:
+    """What an observation tells about its goal. `done`: no write is called for."""
+    record, observed, want = situation.record, situation.observed, wanted(situation)
+    if observed and not observed.busy:
+        running = observed.power == "on" or _was_preempted(situation)
+        record = _noting(record, running)
+        # If a scheduled stop completes during a resize, the VM must not be started again afterwards.
+        after_restart = None if reached and done else record.power.after_restart and want
+        record = record.with_power(after_restart=after_restart)
+        if reached:
+            memo = situation.kind.reached(record.seen.memo, want) if want else record.seen.memo
+            record = record.with_seen(memo=memo).with_power(last=want or ("on" if running else observed.power))
+            record = carried_out(record)
+    goal = record.power.goal
+    if reached and done and isinstance(goal, Held | Override) and not goal.reached:
+        return record.with_power(goal=replace(goal, reached=True))
+    return record
+
+
+def _noting(record: Record, running: bool) -> Record:
+    """Notes what an override must go back to, and whether it is a selector that puts it to sleep."""
+    goal = record.power.goal
+    if isinstance(goal, Override) and goal.then is None:
+        before = record.power.after_restart or ("on" if running else "off")
+        record = record.with_power(goal=replace(goal, then=Once(before, "return")))
+    once = _once(record.power.goal)
+    # A member that runs only because of an override has not been woken, and is not put to sleep.
+    if record.links.selector and running and (once is None or once.by == "schedule"):
+        return record.with_power(stopped_by_selector=(once.power if once else record.asked_power) == "off")
+    return record
+
+
+def carried_out(record: Record) -> Record:
+    goal = record.power.goal
+    if isinstance(goal, Once):
+        # An override that is over no longer outranks anything.
+        return record.with_power(goal=Unmanaged(goal.at if goal.by == "schedule" else 0))
+    return record.with_power(goal=replace(goal, parked=False)) if isinstance(goal, Held) and goal.parked else record
+
+
+def handed_on(selector: Record) -> Record:
+    """Once its members have the goal. Each keeps it until it gets there, so the others are not put through it again."""
+    goal = selector.power.goal
+    selector = selector.with_power(last=goal.power) if isinstance(goal, Once | Held) else selector
+    return (
+        selector.with_power(goal=replace(goal, reached=True))
+        if isinstance(goal, Held | Override)
+        else carried_out(selector)
     )
+
+
+def inherited(old: PowerState) -> PowerState:
+    """For a new identity of the same key."""
+    return PowerState(_once(old.goal) or Unmanaged(), old.boundary, old.state_run)

@@ -1,45 +1,102 @@
-"""The reads that come before a deletion makes way for a creation, so that a typo costs no resource."""
+"""What earns a replacement, and what passes from the old resource to the new.
+
+Only an edit of the file earns one. To tell an edit from a change that someone made in the cloud, the resource is
+compared with the file as it was before, too: a field that differs from both was not caused by the edit.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from setpoint.engine.resource.decide import Act
+from setpoint.engine.resource import inputs, triggers
 from setpoint.engine.resource.situation import Situation
-from setpoint.engine.scope.cloud import Cloud
-from setpoint.model.errors import CloudError, Fault
-from setpoint.model.kind import Location
-from setpoint.model.state.records import Record
-from setpoint.model.values import replace
+from setpoint.model import limits, references
+from setpoint.model.errors import BadInput, Refusal
+from setpoint.model.kind import Change, Handover, Observed
+from setpoint.model.manifest import Entry
+from setpoint.model.options import Options
+from setpoint.model.state.records import Edits, Record
+
+_MAX_PREVIOUS = 32 * 1024
+"""The record has no room for a second copy of a larger option. Its edit then earns no replacement."""
+_HISTORY = 20
 
 
-def objection(cloud: Cloud, situation: Situation, act: Act, needs: Sequence[Record]) -> str | None:
-    """Why the replacement would fail, as far as can be seen. `needs` are the successor's dependencies."""
+def edited(record: Record, entry: Entry) -> Record:
+    """The record with the entry of a new apply."""
+    old, new, edits = record.entry.options, entry.options, record.seen.edits
+    changed = {name: old.get(name) for name in sorted({*old, *new}) if old.get(name) != new.get(name)}
+    kept = {name: value for name, value in changed.items() if limits.json_bytes(value) <= _MAX_PREVIOUS}
+    previous = kept | edits.previous if record.maybe_owned else {}
+    return replace(record, entry=entry).with_seen(edits=Edits(True, previous, edits.earned))
+
+
+def compared(situation: Situation, observed: Observed, changes: Sequence[Change]) -> Record:
+    """Notes which of these changes are the file's doing."""
+    record, edits = situation.record, situation.record.seen.edits
+    costly = {change.field for change in changes if change.how in ("recreate", "never") or change.needs == "replace"}
+    if not record.owned:
+        earned = costly if record.entry.rights.adopt else set()
+    else:
+        new = costly - _differed_before(situation, observed) if costly and edits.previous else set()
+        earned = new | {field for field in edits.earned if field in costly or situation.later}
+    edits = Edits(edits.open, edits.previous if situation.later else {}, tuple(sorted(earned)))
+    return record if edits == record.seen.edits else record.with_seen(edits=edits)
+
+
+def _differed_before(situation: Situation, observed: Observed) -> set[str]:
+    record, kind = situation.record, situation.kind
+    merged = record.entry.options | record.seen.edits.previous
+    options = {name: value for name, value in merged.items() if value is not None and name not in situation.later}
     try:
-        cause = _in_the_way(cloud, situation, needs)
-        if cause is None and act.rehearsal:
-            cloud.rehearse(situation.record, *act.rehearsal)
-        for action in act.actions if cause is None and act.changes else ():
-            if action.verb in ("update", "delete"):
-                cloud.rehearse(situation.record, situation.record.entry.location, action)
-    except CloudError as error:
-        if error.fault is not Fault.PERMANENT:
-            raise
-        cause = str(error)
-    return cause and f"not deleted, since its replacement could not be made: {cause}"
+        spec = kind.spec.parse(inputs.as_last_resolved(options, record.seen.inputs).options)
+        return {change.field for change in kind.compare(replace(situation.subject, spec=spec), observed)}
+    except (BadInput, Refusal):
+        # With no earlier file to go by, nothing counts as an edit.
+        return {change.field for change in kind.compare(situation.subject, observed)}
 
 
-def _in_the_way(cloud: Cloud, situation: Situation, needs: Sequence[Record]) -> str | None:
-    def exists(kind: str, location: Location) -> bool:
-        entry = replace(situation.record.entry, kind=kind, location=location)
-        return cloud.read(replace(situation.record, entry=entry), alone=True) is not None
+def is_asked_for(situation: Situation) -> bool:
+    """By `setpoint recreate`, which ends once the new one has been sent."""
+    record = situation.record
+    return record.attempt.trigger == "recreate" and record.owned and (situation.checking or bool(record.permits))
 
-    kind, successor = situation.kind, situation.successor
-    if successor is None:
+
+def successor_spec(situation: Situation) -> Options | None:
+    """Without the options that hold references."""
+    successor = situation.successor
+    if successor is None or successor.entry.kind != situation.kind.name or not successor.stays:
         return None
-    location = kind.locate(successor.spec)
-    if not successor.record.entry.adopt and exists(kind.name, location):
-        return f"{location.name} exists already. Add `adopt: true` to take it over."
-    declared = {(other.entry.kind, other.entry.location) for other in needs}
-    for parent in kind.parents(successor.spec):
-        if parent not in declared and not exists(*parent):
-            return f"there is no {parent[0]} {parent[1].name} in {parent[1].scope}"
-    return None
+    spec: Options = situation.kind.spec.parse(references.without_references(successor.entry.options))
+    return spec
+
+
+def hand_over(situation: Situation, observed: Observed, successor: Options) -> Handover:
+    handover = situation.kind.hand_over(replace(situation.subject, successor=successor), observed)
+    if limits.json_bytes([handover.carried, situation.record.entry.options]) > limits.MAX_OPTION_BYTES:
+        raise Refusal("the settings that the file does not declare are too large to carry over; declare or remove them")
+    return handover
+
+
+def is_awaited(record: Record) -> bool:
+    """It replaces another identity, and has not been made yet."""
+    return bool(record.links.predecessors) and record.stays and not record.maybe_owned
+
+
+def inheriting(record: Record, predecessors: Sequence[Record]) -> Record:
+    if not predecessors or record.maybe_owned or not triggers.is_requested(record):
+        return record
+    old = predecessors[0]
+    power = (old.power.after_restart or old.seen.power) if record.entry.traits.powered else None
+    return record.with_seen(carried=old.seen.carried).with_power(after_restart=power)
+
+
+def with_history_of(record: Record, predecessors: Sequence[Record]) -> Record:
+    """A key has one history, whatever identities it has had."""
+    theirs = {
+        replace(each, what=f"{each.what} ({old.entry.location.name})") if each.verb else each
+        for old in predecessors
+        for each in old.history
+        if each.verb
+    }
+    history = sorted({*theirs, *record.history}, key=lambda each: (each.ended, each.what))
+    return replace(record, history=tuple(history[-_HISTORY:])) if theirs else record

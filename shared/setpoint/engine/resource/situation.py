@@ -1,21 +1,16 @@
-"""All that a decision rests on: a record, its spec, and what was observed. Pure."""
+"""All that a decision rests on, and the three things that can be decided."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from setpoint.model.errors import Refusal
-from setpoint.model.kind import Action, Change, Kind, Observed, Power, Subject
+from setpoint.model.kind import Action, Change, Handover, Kind, Observed, Power, Subject
 from setpoint.model.options import Options
+from setpoint.model.state.attempt import Permit, Unchecked
+from setpoint.model.state.goal import Discard
+from setpoint.model.state.ownership import Adopted, Created
 from setpoint.model.state.records import Record
-
-
-@dataclass(frozen=True)
-class Successor:
-    """The new identity that replaces a resource."""
-
-    record: Record
-    spec: Options
-    """Without the options that hold references."""
+from setpoint.model.state.status import Blocked, Failed, Gone, Ready
 
 
 @dataclass(frozen=True)
@@ -24,37 +19,73 @@ class Situation:
     record: Record
     spec: Options
     observed: Observed | None
-    successor: Successor | None = None
+    later: tuple[str, ...] = ()
+    """Options that the spec lacks, since they refer to outputs that only the apply will tell."""
+    dependencies: Sequence[Record] = ()
+    successor: Record | None = None
 
     @property
     def subject(self) -> Subject[Any]:
-        record = self.record
+        record, proven = self.record, self.record.proven
+        marks = proven.marks if isinstance(proven, Created | Adopted) else ()
         return Subject(
             spec=self.spec,
             stack=record.stack or "",
-            mark=record.mark,
-            remembered=record.applied,
-            memo=record.memo,
-            adopt=record.entry.adopt and record.fate != "discard",
-            owned=record.tenure is not None,
-            carried=record.carried,
-            ours=self.observed is not None and self.observed.mark in record.marks,
+            mark=record.goal.mark,
+            remembered=record.seen.remembered,
+            memo=record.seen.memo,
+            adopt=record.entry.rights.adopt and not isinstance(record.fate, Discard),
+            owned=record.owned,
+            ours=self.observed is not None and self.observed.mark in marks,
+            carried=record.seen.carried,
         )
 
     @property
-    def want(self) -> Power | None:
-        return self.record.power or self.record.restore
+    def checking(self) -> bool:
+        """Nothing will be sent: the decision only tells which permits the request needs."""
+        return isinstance(self.record.attempt.check, Unchecked)
 
-    def power_actions(self) -> list[Action]:
-        if self.observed is None or self.want is None:
-            return []
-        return self.kind.power(self.subject, self.observed, self.want)
 
-    def power_change(self) -> Change:
-        return Change("power", self.observed and self.observed.power, self.want)
+@dataclass(frozen=True)
+class Done:
+    """Nothing more can be done in this attempt."""
 
-    def at_power(self) -> bool:
-        try:
-            return not (self.observed and self.observed.busy) and not self.power_actions()
-        except Refusal:
-            return False
+    status: Ready | Blocked | Failed | Gone
+    changes: tuple[Change, ...] = ()
+    refused: bool = False
+    """The kind will not make a write that the file calls for, as when the resource is protected."""
+
+
+@dataclass(frozen=True)
+class Act:
+    """The first action is sent. The rest are what is likely to follow."""
+
+    actions: list[Action]
+    changes: tuple[Change, ...] = ()
+    permits: tuple[Permit, ...] = ()
+    """Those that these actions need."""
+    after_restart: Power | None = None
+    handover: Handover | None = None
+    """If it makes way for a replacement."""
+    trouble: Done | None = None
+    """Where it will stand afterwards, if only its power can be seen to."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """The cloud is at work on it."""
+
+    reason: str
+
+
+Decision = Act | Wait | Done
+
+
+def shown(value: Any) -> str:
+    text = "none" if value is None else ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return text if len(text) <= 120 else f"{text[:119]}…"
+
+
+def listed(changes: Sequence[Change]) -> str:
+    some = [f"{change.field} ({shown(change.old)} → {shown(change.new)})" for change in changes[:4]]
+    return ", ".join(some) + (f" and {len(changes) - 4} more" if len(changes) > 4 else "")

@@ -1,5 +1,6 @@
 """The engine's way to the cloud: reads that steps share, and throttling that holds back a whole scope."""
 
+import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,8 @@ from setpoint.engine.ports import Ports
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Action, Api, Json, Location
 from setpoint.model.state.records import Record
+
+_log = logging.getLogger(__name__)
 
 _CROWD = 5
 """More resources than this asking about one scope within `_CROWD_WINDOW` seconds share a listing."""
@@ -72,28 +75,27 @@ class Cloud:
         self._listings: dict[tuple[str, str, str], _Listing] = {}
         self._throttles: dict[tuple[str, str, bool], _Throttle] = {}
 
-    def read(self, record: Record, alone: bool) -> Json | None:
-        location = record.entry.location
-        if not alone:
-            items = self._shared(record, "resources", record.fresh, lambda api: api.read_all(location.scope))
-            if items is not None:
-                return items.get(location.name)
+    def read(self, record: Record) -> Json | None:
         with self._calling(record) as api:
-            return api.read(location)
+            return api.read(record.entry.location)
 
-    def read_scope(self, records: Sequence[Record]) -> list[Json | None]:
-        """For records of one kind and scope, from a new listing, which the steps that follow then share."""
-        first, items = records[0], None
-        if not first.entry.selects:
-            listing = self._listing(first, "resources")
-            with listing.lock:
-                items = self._list(first, listing, lambda api: api.read_all(first.entry.location.scope))
-                listing.unearned -= len(records)
-        return [self.read(r, alone=True) if items is None else items.get(r.entry.location.name) for r in records]
+    def shared_listing(self, record: Record) -> dict[str, Json] | None:
+        """Of its scope, or `None` if it should be read singly."""
+        scope = record.entry.location.scope
+        return self._shared(record, "resources", record.attempt.fresh, lambda api: api.read_all(scope))
+
+    def new_listing(self, records: Sequence[Record]) -> dict[str, Json] | None:
+        """For records of one kind and scope. The steps that follow share it."""
+        first = records[0]
+        listing = self._listing(first, "resources")
+        with listing.lock:
+            items = self._list(first, listing, lambda api: api.read_all(first.entry.location.scope))
+            listing.unearned -= len(records)
+        return items
 
     def poll(self, record: Record, operation: str) -> bool:
         location = record.entry.location
-        fresh = max(record.since, (record.due or 0) - 1)
+        fresh = max(record.attempt.since, (record.due or 0) - 1)
         items = self._shared(record, "operations", fresh, lambda api: api.poll_all(location.scope))
         if items and operation in items:
             return bool(items[operation])
@@ -104,9 +106,9 @@ class Cloud:
         with self._calling(record) as api:
             return api.recover(record.entry.location, request_id)
 
-    def rehearse(self, record: Record, location: Location, creation: Action) -> None:
+    def rehearse(self, record: Record, action: Action) -> Sequence[tuple[str, Location]]:
         with self._calling(record) as api:
-            api.rehearse(location, creation)
+            return api.rehearse(record.entry.location, action)
 
     def send(self, record: Record, action: Action, request_id: str) -> str | None:
         with self._calling(record, write=True, admitted=True) as api:
@@ -183,6 +185,13 @@ class Cloud:
             if error.fault is Fault.THROTTLED:
                 listing.throttled = True
                 raise
+        except NotYet:
+            raise
+        except Exception:
+            # If one resource trips a kind up, reading each singly confines the fault to that one.
+            _log.exception(
+                "a fault in Setpoint, while listing %s in %s", record.entry.kind, record.entry.location.scope
+            )
         listing.began, listing.ended = began, self._ports.clock()
         listing.unearned = _CROWD + len(listing.items or ()) // _ITEMS_PER_CALL
         return listing.items
@@ -190,4 +199,4 @@ class Cloud:
 
 def _key(record: Record, write: bool) -> tuple[str, str, bool]:
     """What is throttled together."""
-    return record.entry.family, record.entry.location.scope, write
+    return record.entry.traits.family, record.entry.location.scope, write

@@ -1,95 +1,110 @@
-"""What a resource owes its neighbours, its stack and the subscribers to events, and the telling of it."""
+"""What a resource has to tell its neighbours, its stack and the subscribers to events, and the telling of it."""
+
+from dataclasses import replace
 
 from setpoint.engine.ports import Conflict, Ports
-from setpoint.engine.resource import writes as progress
-from setpoint.engine.tables import State, wake_for
+from setpoint.engine.resource import addresses, outcome, triggers
+from setpoint.engine.tables import Tables, wake_for
 from setpoint.engine.views import events
-from setpoint.model.state.records import Owed, Record
-from setpoint.model.values import replace
+from setpoint.model.state.attempt import Unchecked
+from setpoint.model.state.records import Outbox, Record
+from setpoint.model.state.status import Blocked, Failed, HeldBack, Waiting
 
 
-def owing(before: Record, after: Record, now: float) -> Record:
+def filled(before: Record, after: Record, now: float) -> Record:
     """Notes what others must hear of a change, to be saved along with it."""
-    owed = after.owed or Owed(now, drift=after.drifting)
-    lost = [
-        before.outputs.get(name) for name in before.ephemeral if before.outputs.get(name) != after.outputs.get(name)
-    ]
-    recall = [address for address in lost if address and address not in (*before.recalled, *after.recalled)]
-    if after.links.readers and before.outputs != after.outputs:
-        owed = replace(owed, readers=True, recall=tuple(dict.fromkeys((*owed.recall, *recall))))
-    if (news := _news(after)) != after.told:
-        if after.phase in ("blocked", "failed") and not (after.failure and after.failure.verb):
-            after = progress.noted(after, f"{after.phase}: {after.reason}", now, ok=False)
-        after, owed = (
-            replace(after, told=news),
-            replace(owed, events=(*owed.events, events.about(after.phase, after, now))),
+    outbox = after.outbox or Outbox(now, drift=triggers.is_drift(after))
+    if after.links.consumers and before.seen.outputs != after.seen.outputs:
+        lost = dict.fromkeys((*outbox.withdraw, *addresses.found_lost(before, after)))
+        outbox = replace(outbox, outputs_changed=True, withdraw=tuple(lost))
+    if (news := _news(after)) != after.seen.last_event:
+        told = (
+            bool(after.history)
+            and not after.history[-1].ok
+            and after.history[-1].what == str(after.status.reason)[:300]
         )
-    moved = after.down > before.down or after.downward > before.downward or bool(set(before.recall) - set(after.recall))
-    rested = after.settled and (after.phase, after.cause, after.serving) != (before.phase, before.cause, before.serving)
-    return replace(after, owed=owed) if after.owed or owed.readers or owed.events or moved or rested else after
+        if isinstance(after.status, Blocked | Failed) and not told:
+            after = outcome.noted(after, f"{after.phase}: {after.status.reason}", now, ok=False)
+        after = after.with_seen(last_event=news)
+        outbox = replace(outbox, events=(*outbox.events, events.about(after.phase, after, now)))
+    has_news = after.outbox or outbox.outputs_changed or outbox.events or _concerns_waiters(before, after)
+    return replace(after, outbox=outbox) if has_news else after
+
+
+def _concerns_waiters(before: Record, after: Record) -> bool:
+    def is_downward(record: Record) -> bool:
+        return isinstance(record.status, Waiting) and record.status.downward
+
+    return (
+        after.attempt.down > before.attempt.down
+        or is_downward(after) > is_downward(before)
+        or (isinstance(before.attempt.check, Unchecked) and _was_checked_in_a_group(after))
+        or not set(before.addresses.to_withdraw) <= set(after.addresses.to_withdraw)
+        or (after.settled and (after.status, after.attempt.serving) != (before.status, before.attempt.serving))
+    )
+
+
+def _was_checked_in_a_group(record: Record) -> bool:
+    check = record.attempt.check
+    return check is not None and check.group is not None and not isinstance(check, Unchecked)
 
 
 def _news(record: Record) -> str:
     """Changes when there is something to tell. Being found ready again with nothing done is nothing."""
     if record.phase in ("waiting", "working", "paused"):
-        return record.told
+        return record.seen.last_event
     if record.phase in ("blocked", "failed"):
-        return f"{record.phase} {record.run}"
+        return f"{record.phase} {record.goal.request and record.goal.request.at}"
     return f"{record.phase} {max((each.ended for each in record.history if each.verb and each.ok), default=0)}"
 
 
-def notify(ports: Ports, state: State, record: Record, owed: Owed) -> Record | None:
-    """Returns the record with its debt cleared, or `None` if it has moved on meanwhile."""
+def deliver(ports: Ports, tables: Tables, record: Record) -> Record | None:
+    """Returns the record with its outbox empty, or `None` if it has moved on meanwhile."""
+    if (outbox := record.outbox) is None:
+        return record
     now = ports.clock()
-    ports.events.emit(owed.events)
-    readers = state.records.get_shared(record.links.readers if owed.readers else ())
-    others = readers | {other.id: other for other in state.records.find(waiting_for=record.id)}
+    ports.events.emit(outbox.events)
+    consumers = tables.records.get_shared(record.links.consumers if outbox.outputs_changed else ())
+    others = consumers | {other.id: other for other in tables.records.find(waiting_for=record.id)}
 
-    def tell(other: Record) -> Record | None:
-        return _told(other, record, owed if other.id in readers else None, now)
+    def wake(other: Record) -> Record | None:
+        return _woken(other, record, outbox if other.id in consumers else None, now)
 
-    told = [changed for other in others.values() if (changed := tell(other))]
+    woken = [changed for other in others.values() if (changed := wake(other))]
     try:
-        state.records.save_all(told)
+        tables.records.save_all(woken)
     except Conflict:
-        for other in state.records.get_all(other.id for other in told).values():
-            state.records.update(other, tell)
-    ports.waker.wake([wake_for(other) for other in told])
-    cleared = state.records.update(record, lambda latest: replace(latest, owed=None) if latest.owed == owed else None)
-    if cleared and cleared.settled and record.stack and not state.records.exists(stack=record.stack, busy=True):
-        rouse_stack(ports, state, record.stack)
-    return cleared
+        for other in tables.records.get_all(other.id for other in woken).values():
+            tables.records.update(other, wake)
+    ports.waker.wake([wake_for(other) for other in woken])
+    emptied = tables.records.update(
+        record, lambda latest: replace(latest, outbox=None) if latest.outbox == outbox else None
+    )
+    if emptied and emptied.settled and record.stack and not tables.records.exists(stack=record.stack, busy=True):
+        wake_stack(ports, tables, record.stack)
+    return emptied
 
 
-def rouse_stack(ports: Ports, state: State, name: str) -> None:
-    if stack := state.stacks.update(state.stacks.get(name), lambda latest: replace(latest, due=ports.clock())):
+def wake_stack(ports: Ports, tables: Tables, name: str) -> None:
+    if stack := tables.stacks.update(tables.stacks.get(name), lambda latest: replace(latest, due=ports.clock())):
         ports.waker.wake([wake_for(stack)])
 
 
-def roused(record: Record, now: float) -> Record:
-    """Due now. The write also makes a step that has read its neighbours too early lose its compare-and-set."""
-    phase = "waiting" if record.settled else record.phase
-    return replace(record, phase=phase, cause=None, waiting_for=None, due=now)
-
-
-def _told(other: Record, source: Record, owed: Owed | None, now: float) -> Record | None:
-    """`owed` is given if the other one reads the source's outputs."""
+def _woken(other: Record, source: Record, outbox: Outbox | None, now: float) -> Record | None:
+    """`outbox` is given if the other one consumes the source's outputs."""
     if other.stack != source.stack or other.phase == "deleted":
         return None
-    if owed and owed.drift and other.entry.drift != "repair":
-        owed = None
-    woken = roused(other, now)
-    if owed and other.settled:
-        woken = replace(
-            woken,
-            drifting=owed.drift and not other.cause,
-            writes={} if other.phase == "ready" else other.writes,
-            fresh=now,
-        )
-    if owed and owed.recall and other.entry.follows and other.entry.manage == "all":
-        return replace(woken, recall=tuple(dict.fromkeys((*other.recall, *owed.recall))))
+    if outbox and outbox.drift and other.entry.drift != "repair":
+        outbox = None
+    woken = outcome.woken(other, now)
+    if outbox and other.settled:
+        drift = outbox.drift and not isinstance(other.status, HeldBack)
+        woken = triggers.turned(woken, follow=triggers.follows(other), drift=drift)
+        woken = woken.with_attempt(repeats={} if other.phase == "ready" else other.attempt.repeats, fresh=now)
+    if outbox and (withdrawing := addresses.asked_to_withdraw(woken, outbox.withdraw)):
+        return withdrawing
     if other.waiting_for == source.id:
         return woken
     # One that waits for someone else reads all its dependencies afresh when it is woken.
-    parked = other.waiting_for is not None and not other.settled and (other.due or 0) > now + 1
-    return None if owed is None or parked or other.gone else woken
+    parked = isinstance(other.status, Waiting) and (other.due or 0) > now + 1
+    return None if outbox is None or parked or other.gone else woken

@@ -1,54 +1,99 @@
-"""What the passing of time asks of a stack: boundaries, the end of overrides, and expiry. Pure."""
+"""What the passing of time asks of a stack: boundaries, the end of overrides, expiry, and another try at a teardown."""
 
-from setpoint.engine.admission import commands as requests
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from setpoint.engine import timing
+from setpoint.engine.admission import commands
+from setpoint.engine.resource.power import has_ended
 from setpoint.engine.views import events
-from setpoint.model.schedule import Boundary
-from setpoint.model.state.stacks import PowerCommand, Request, Stack, Timetable
+from setpoint.model.manifest import STACK_SCHEDULE
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Destroyed, PowerCommand, Request, Stack, Teardown, Timetable
 from setpoint.model.times import iso
-from setpoint.model.values import replace
 
 
 def advance(stack: Stack, now: float) -> Stack:
-    """However long nothing ran, this is one run, towards where things should stand now."""
+    """However long nothing ran, the result is one run, towards where things should stand now."""
+    if is_to_be_renewed(stack, now):
+        stack = _renewed(stack, now)
     if stack.paused:
         # Time stands still, but a command that arrives late may be older than a boundary that has passed.
-        return replace(stack, commands=_in_force(stack.commands, _last_boundary(stack.timetables), now=0))
+        return replace(stack, commands=tuple(_in_force(stack, now=0)))
     expiry = stack.expiry
     if expiry and expiry.at <= now:
         request = Request("destroy", "expiry", expiry.at)
         stack = replace(stack, outbox=(*stack.outbox, events.event("expired", stack.name, request, now)))
-        return requests.owing_result(requests.destroy(stack, request, now), request)
+        return commands.awaiting_result(commands.destroy(stack, request, now), request)
     if expiry and expiry.warn_at and expiry.warn_at <= now:
         warning = events.event("expiring", stack.name, None, now, expires_at=iso(expiry.at))
         stack = replace(stack, expiry=replace(expiry, warn_at=None), outbox=(*stack.outbox, warning))
-    timetables = {name: timetable.caught_up(now) for name, timetable in stack.timetables.items()}
-    boundary = _last_boundary(timetables)
-    commands = _in_force(stack.commands, boundary, now)
-    if boundary and timetables != stack.timetables:
+    return _following_schedules(stack, now)
+
+
+def is_to_be_renewed(stack: Stack, now: float) -> bool:
+    return timing.is_due(stack.consent.renew_at, now)
+
+
+def _renewed(stack: Stack, now: float) -> Stack:
+    request = stack.life.request if isinstance(stack.life, Teardown) else stack.request
+    assert request, "only a request is renewed"
+    stack = commands.next_run(stack, request, now)
+    return stack.with_consent(run=stack.run, renew_at=None)
+
+
+def _following_schedules(stack: Stack, now: float) -> Stack:
+    later = replace(stack, timetables={name: timetable.caught_up(now) for name, timetable in stack.timetables.items()})
+    later = replace(later, commands=tuple(_in_force(later, now)))
+    boundary = max(filter(None, (timetable.passed for timetable in later.timetables.values())), default=None)
+    if boundary and later.timetables != stack.timetables:
         request = Request("start" if boundary.power == "on" else "stop", "schedule", boundary.at)
-    elif commands != stack.commands:
+    elif later.commands != stack.commands:
         request = Request("return", "the end of an override", now)
     else:
         return stack
-    stack = replace(stack, timetables=timetables, commands=commands)
-    return requests.owing_result(requests.next_run(stack, request, now), request)
+    return commands.awaiting_result(commands.next_run(later, request, now), request)
 
 
-def _last_boundary(timetables: dict[str, Timetable]) -> Boundary | None:
-    return max(filter(None, (timetable.passed for timetable in timetables.values())), default=None)
+def _in_force(stack: Stack, now: float) -> Iterator[PowerCommand]:
+    """A command with no end of its own lasts, for each resource, until that resource's next boundary."""
+    for command in stack.commands:
+        if command.until:
+            yield from [command] if command.until > now else ()
+        elif command.only:
+            only = {key: id for key, id in command.only.items() if not has_ended(command, timetable_of(stack, key))}
+            yield from [replace(command, only=only)] if only else ()
+        elif not stack.timetables or not all(has_ended(command, each) for each in stack.timetables.values()):
+            yield command
 
 
-def _in_force(commands: tuple[PowerCommand, ...], boundary: Boundary | None, now: float) -> tuple[PowerCommand, ...]:
-    return tuple(
-        command
-        for command in commands
-        if (command.until > now if command.until else boundary is None or boundary.at <= command.request.at)
-    )
+def timetable_of(stack: Stack, key: str) -> Timetable | None:
+    """A resource's own schedule is named after its key in the file: `web` for `web[a]`."""
+    found = (stack.timetables.get(name) for name in (key.partition("[")[0], STACK_SCHEDULE))
+    return next((each for each in found if each and (stack.destroyed or not each.retired)), None)
+
+
+def end_of(stack: Stack, command: PowerCommand) -> float | None:
+    """When it is over for all that it names."""
+    timetables = [timetable_of(stack, key) for key in command.only] or [*stack.timetables.values()]
+    ends = [each.next.at if each and each.next else None for each in timetables if not has_ended(command, each)]
+    return command.until or (None if None in ends else max(filter(None, ends), default=None))
+
+
+def without_unused(stack: Stack, records: Iterable[Record]) -> Stack:
+    """A schedule that has left the file lasts only while a resource that is still there follows it."""
+    if not any(timetable.retired for timetable in stack.timetables.values()):
+        return stack
+    used = {record.entry.schedule for record in records if not record.gone}
+    kept = {name: each for name, each in stack.timetables.items() if not each.retired or name in used}
+    return replace(stack, timetables=kept)
 
 
 def next_moment(stack: Stack) -> float | None:
-    """When `advance` will next have something to do."""
+    """When the stack's step will next have something to do."""
+    if isinstance(stack.life, Destroyed):
+        return None
     moments = [timetable.next.at if timetable.next else None for timetable in stack.timetables.values()]
-    moments += [command.until for command in stack.commands]
+    moments += [command.until for command in stack.commands] + [stack.consent.renew_at]
     moments += [stack.expiry.at, stack.expiry.warn_at] if stack.expiry else []
     return None if stack.paused else min(filter(None, moments), default=None)

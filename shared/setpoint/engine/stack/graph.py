@@ -1,42 +1,40 @@
-"""Works out, from who needs whom, who waits for whom on the way down and who reads whose outputs. Pure."""
+"""What follows from dependencies: the order on the way down, who consumes whose outputs, and who is connected."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from setpoint.model.state.records import Record
-from setpoint.model.values import replace
 
 
 def linked(records: list[Record], before: Mapping[str, Record]) -> list[Record]:
-    """A need counts only if it comes earlier in `records`, so needs from several revisions form no cycle."""
+    """A dependency counts only if it comes earlier in `records`, so those of several revisions form no cycle."""
     position = {record.id: index for index, record in enumerate(records)}
     below: dict[str, frozenset[str]] = {}
     direct: dict[str, set[str]] = defaultdict(set)
-    readers: dict[str, set[str]] = defaultdict(set)
+    consumers: dict[str, set[str]] = defaultdict(set)
     result = []
     for record in reversed(records):
-        needs = [
-            records[position[id]] for id in record.links.needs if position.get(id, len(records)) < position[record.id]
-        ]
+        places = (position.get(id, len(records)) for id in record.links.dependencies)
+        dependencies = [records[place] for place in places if place < position[record.id]]
         own = direct.pop(record.id, set())
         after = _union(below.pop(record.id, frozenset()), frozenset(own))
-        reads = set(record.entry.reads)
-        for need in needs:
-            if record.sinking:
-                direct[need.id].add(record.id)
+        reads, descends = set(record.entry.reads), record.stopping_or_leaving
+        for other in dependencies:
+            if descends:
+                direct[other.id].add(record.id)
             else:
                 # One that keeps running, such as a record set between two VMs, passes the order on.
-                below[need.id] = _union(below.get(need.id, frozenset()), after)
-            if need.entry.key in reads or need.entry.group in reads:
-                readers[need.id].add(record.id)
-        former = {id for id in record.links.readers if id in position and _may_publish(before.get(id), record)}
-        links = replace(
-            record.links,
-            needs=tuple(need.id for need in needs),
-            after=tuple(sorted(after if record.sinking else own)),
-            readers=tuple(sorted(readers.pop(record.id, set()) | former)),
+                below[other.id] = _union(below.get(other.id, frozenset()), after)
+            if other.entry.key in reads or other.entry.group in reads:
+                consumers[other.id].add(record.id)
+        former = {id for id in record.links.consumers if id in position and _may_publish(before.get(id), record)}
+        result.append(
+            record.with_links(
+                dependencies=tuple(other.id for other in dependencies),
+                after=tuple(sorted(after if descends else own)),
+                consumers=tuple(sorted(consumers.pop(record.id, set()) | former)),
+            )
         )
-        result.append(replace(record, links=links))
     return result[::-1]
 
 
@@ -45,8 +43,23 @@ def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
     return one if one is other or not other else one | other if one else other
 
 
-def _may_publish(reader: Record | None, source: Record) -> bool:
-    """An edit that drops a reference has not taken the address out of the cloud until the reader is ready."""
-    if reader is None or not reader.entry.follows:
+def _may_publish(consumer: Record | None, source: Record) -> bool:
+    """An edit that drops a reference has not taken the address out of the cloud until the consumer is ready."""
+    if consumer is None or not consumer.entry.traits.follows:
         return False
-    return reader.phase != "ready" or source.id in reader.links.needs
+    return consumer.phase != "ready" or source.id in consumer.links.dependencies
+
+
+def connected(records: Sequence[Record]) -> Iterator[list[Record]]:
+    """The groups that dependencies and replacements join, in either direction."""
+    unvisited = {record.id: record for record in records if not record.links.selector}
+    edges = defaultdict(list)
+    for record in unvisited.values():
+        for id in (*record.links.dependencies, *record.links.predecessors):
+            edges[record.id].append(id)
+            edges[id].append(record.id)
+    while unvisited:
+        group = [unvisited.popitem()[1]]
+        for record in group:
+            group += [unvisited.pop(id) for id in edges[record.id] if id in unvisited]
+        yield group

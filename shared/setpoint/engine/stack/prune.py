@@ -1,38 +1,53 @@
-"""What a prune deletes, and whether that is enough to need a person's approval. Pure."""
+"""What a prune deletes, and whether that is enough to need a person's approval.
+
+That is decided once, when an apply's goals are first given out, and is stored in the fate of each resource.
+"""
 
 from collections.abc import Sequence
 
 from setpoint.model.manifest import Entry
-from setpoint.model.state.records import Record, identity_id
+from setpoint.model.state.goal import Release, Spared
+from setpoint.model.state.ids import identity_id
+from setpoint.model.state.ownership import Created, Creating
+from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Stack
+from setpoint.model.state.status import Blocked
 
 _MANY = 20
 _FEW = 3
 _SHARE = 0.3
 
 
-def doomed(leavers: Sequence[Record], entries: Sequence[Entry]) -> set[str]:
-    """The ids of those to delete. What is being replaced, or is now merely observed, has not left the file."""
+def doomed(leavers: Sequence[Record], entries: Sequence[Entry]) -> list[Record]:
+    """Those to delete. What is being replaced, or is now merely observed, has not left the file."""
     named = {name for entry in entries for name in (entry.key, identity_id(entry))} if leavers else set()
-    made = (old for old in leavers if old.tenure == "created" or old.born)
-    return {
-        old.id for old in made if old.entry.deletable and old.fate != "release" and not {old.id, old.entry.key} & named
-    }
+    made = (old for old in leavers if isinstance(old.ownership, Created | Creating) and not old.gone)
+    ours = (old for old in made if old.entry.rights.deletable and not isinstance(old.fate, Release))
+    return [old for old in ours if not {old.id, old.entry.key} & named]
 
 
-def hold(stack: Stack, count: int, own: Sequence[Record], staying: set[str]) -> str | None:
+def is_held(record: Record) -> bool:
+    return isinstance(record.fate, Spared) and record.fate.until == "approved"
+
+
+def is_under_way(record: Record) -> bool:
+    return record.leaving and record.attempt.check is not None and not record.settled
+
+
+def hold(stack: Stack, doomed: Sequence[Record], own: Sequence[Record], staying: set[str]) -> Spared | None:
     """`own` are the stack's records from before, and `staying` the ids of those that the file still has."""
-    held = [record for record in own if record.claimed and not record.gone]
-    everything = not any(record.id in staying for record in held)
-    large = (
-        any(record.reprieved for record in held)
-        or everything
-        or count > _MANY
-        or (count > _FEW and count > _SHARE * len(held))
-    )
-    if not count or not large or stack.approved == stack.revision.number:
+    count = sum(not is_under_way(old) for old in doomed)
+    owned = [record for record in own if record.maybe_owned and not record.gone]
+    everything = not any(record.id in staying for record in owned)
+    large = everything or count > _MANY or (count > _FEW and count > _SHARE * len(owned))
+    if not count or not (large or any(map(is_held, doomed))) or is_approved(stack):
         return None
-    return (
-        f"this revision would delete {count:,} of the stack's {len(held):,} resources, so the prune is held. "
+    reason = (
+        f"this revision would delete {count:,} of the stack's {len(owned):,} resources, so the prune is held. "
         f"If that is meant, run `setpoint approve {stack.name} --revision {stack.revision.number}`."
     )
+    return Spared("approved", Blocked(reason))
+
+
+def is_approved(stack: Stack) -> bool:
+    return stack.consent.approved == stack.revision.number

@@ -1,78 +1,133 @@
-"""A stack's step: follow the calendar, hand the latest run to every record, and report when they come to rest."""
+"""A stack's step: follow the clock, hand the latest run to every record, and report when they have settled."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from setpoint.engine import timing
-from setpoint.engine.ports import Conflict, Ports
+from setpoint.engine.admission import commands
+from setpoint.engine.ports import Conflict, DamagedState, Ports
 from setpoint.engine.scope.drift import keep_watch
-from setpoint.engine.stack import clock as calendar
+from setpoint.engine.stack import clock, permits, teardown
 from setpoint.engine.stack.goals import assign
-from setpoint.engine.tables import State, wake_for
+from setpoint.engine.tables import Tables, stack_damaged, wake_for
 from setpoint.engine.views import events
-from setpoint.engine.views.report import report_of, row_of
+from setpoint.engine.views.report import Report, report_of
 from setpoint.model.manifest import Manifest
-from setpoint.model.state.records import Record, identity_id
-from setpoint.model.state.stacks import Stack
-from setpoint.model.values import replace
+from setpoint.model.state.ids import identity_id
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Damaged, Destroyed, Stack
 
 
-def step_stack(ports: Ports, state: State, name: str) -> None:
-    while (stack := state.stacks.get(name)) and timing.is_due(stack.due, ports.clock()):
+def step_stack(ports: Ports, tables: Tables, name: str) -> None:
+    while (stack := tables.stacks.get(name)) and timing.is_due(stack.due, ports.clock()):
         with suppress(Conflict):
-            return _step(ports, state, stack)
+            return _Step(ports, tables, stack).run()
     return None
 
 
-def _step(ports: Ports, state: State, stack: Stack) -> None:
-    advanced = calendar.advance(stack, max(ports.clock(), stack.due or 0))
-    if advanced != stack:
-        stack = state.stacks.save(advanced)
-    if stack.outbox:
-        ports.events.emit(stack.outbox)
-        stack = state.stacks.save(replace(stack, outbox=()))
-    # A slow step for an earlier run can leave a record behind after this run was spread.
-    stray = any(record.run < stack.run for record in state.records.find(1, stack=stack.name, busy=True))
-    if stack.spread < stack.run or stray:
-        stack = _spread(ports, state, stack)
-    moment, now = calendar.next_moment(stack), ports.clock()
-    if state.records.exists(stack=stack.name, busy=True):
-        stack = replace(stack, due=min(now + timing.STACK_BACKSTOP, moment or float("inf")))
-    else:
-        _announce(ports, state, stack)
-        stack = replace(stack, settled=stack.run, unsettled=(), due=moment)
-    arm = moment is not None and moment != stack.armed and moment < now + timing.TIMER_RANGE
-    state.stacks.save(replace(stack, armed=moment) if arm else stack)
-    if arm:
-        ports.waker.wake([wake_for(stack)], moment)
+class _Step:
+    def __init__(self, ports: Ports, tables: Tables, stack: Stack) -> None:
+        self._ports = ports
+        self._tables = tables
+        self._stack = stack
+        """As last saved."""
+
+    def run(self) -> None:
+        if isinstance(self._stack.life, Damaged):
+            self._save(replace(self._stack, due=None))
+            return
+        try:
+            self._work()
+        except DamagedState as error:
+            self._give_up(str(error))
+
+    def _work(self) -> None:
+        ports, tables = self._ports, self._tables
+        advanced = clock.advance(self._stack, max(ports.clock(), self._stack.due or 0))
+        stack = self._stack if advanced == self._stack else self._save(advanced)
+        if stack.outbox:
+            ports.events.emit(stack.outbox)
+            stack = self._save(replace(stack, outbox=()))
+        # A slow step for an earlier run can leave a record behind after this run was dispatched.
+        stray = any(record.goal.run != stack.run for record in tables.records.find(1, stack=stack.name, busy=True))
+        if stack.runs.dispatched < stack.run or stray:
+            stack = self._dispatch(stack)
+        while not (busy := tables.records.exists(stack=stack.name, busy=True)) and (
+            stack.settled < stack.run or stack.unsettled
+        ):
+            stack = self._settle(stack)
+        if busy or not (isinstance(stack.life, Destroyed) and self._clean_up(stack)):
+            self._sleep(stack, busy)
+
+    def _dispatch(self, stack: Stack) -> Stack:
+        ports, tables, now = self._ports, self._tables, self._ports.clock()
+        manifest = Manifest(stack.name, None, (), {}) if stack.destroyed else tables.read_revision(stack)
+        existing = records_for(tables, manifest)
+        self._check_not_ahead(stack, existing.values())
+        assignment = assign(stack, manifest, existing, lambda: f"{ports.random.getrandbits(96):024x}", now)
+        tables.records.save_all([record for record in assignment.records if record != existing.get(record.id)])
+        teardown.drop(tables, assignment.dropped, now)
+        keep_watch(ports, tables, assignment.records)
+        stack = clock.without_unused(stack, assignment.records).with_consent(recreate={})
+        stack = self._save(stack.with_runs(dispatched=stack.run))
+        ports.waker.wake([wake_for(record) for record in assignment.records if record.due or record.outbox])
+        return stack
+
+    def _settle(self, stack: Stack) -> Stack:
+        now, records = self._ports.clock(), self._tables.records.find(stack=stack.name)
+        self._check_not_ahead(stack, records)
+        if stack.request and any(map(permits.is_stuck, records)):
+            # In one more run, what could not be deleted is given back its schedule.
+            return self._dispatch(self._save(commands.next_run(stack, stack.request, now)))
+        stack = teardown.on_settling(self._tables, clock.without_unused(stack, records), records, now)
+        return self._answered(stack, report_of(stack, records))
+
+    def _answered(self, stack: Stack, report: Report) -> Stack:
+        """Not saved yet."""
+        self._ports.events.emit([events.settled(report, request, self._ports.clock()) for request in stack.unsettled])
+        return stack.with_runs(settled=stack.run).with_inbox(unsettled=())
+
+    def _clean_up(self, stack: Stack) -> bool:
+        """Returns whether the stack is no more."""
+        now = self._ports.clock()
+        if not stack.revision.digest:
+            self._tables.drop_revisions(stack, stack.revision.id, now)
+        return timing.is_due(teardown.forgotten_at(stack), now) and teardown.forget(self._tables, stack, now)
+
+    def _sleep(self, stack: Stack, busy: bool) -> None:
+        now, forgotten = self._ports.clock(), teardown.forgotten_at(stack)
+        moment = clock.next_moment(stack) or (forgotten if forgotten and not timing.is_due(forgotten, now) else None)
+        due = min(now + timing.STACK_BACKSTOP, moment or float("inf")) if busy else moment
+        arm = moment is not None and moment != stack.armed and moment < now + timing.TIMER_RANGE
+        self._save(replace(stack, due=due, armed=moment if arm else stack.armed))
+        if arm:
+            self._ports.waker.wake([wake_for(stack)], moment)
+
+    def _check_not_ahead(self, stack: Stack, records: Iterable[Record]) -> None:
+        def is_ahead(record: Record) -> bool:
+            twin = record.goal.run == stack.run and record.goal.request != stack.request and not record.gone
+            return record.stack == stack.name and (record.goal.run > stack.run or twin)
+
+        if any(map(is_ahead, records)):
+            # If a later run has merely overtaken this step, the stack has changed, and giving up conflicts.
+            raise stack_damaged(stack, "its resources' records are of a later run than the stack's own")
+
+    def _give_up(self, reason: str) -> None:
+        """The next apply or destroy must be ahead of every record, and an apply must store its manifest afresh."""
+        stack, runs = self._stack, [self._stack.run]
+        with suppress(DamagedState):
+            runs += [record.goal.run for record in self._tables.records.find(stack=stack.name)]
+        stack = replace(stack, life=Damaged(reason), revision=replace(stack.revision, digest=""))
+        stack = self._save(stack.with_runs(latest=max(runs), dispatched=max(runs)).with_consent(renew_at=None))
+        self._save(replace(self._answered(stack, Report(stack, ())), due=None))
+
+    def _save(self, stack: Stack) -> Stack:
+        self._stack = self._tables.stacks.save(stack)
+        return self._stack
 
 
-def _spread(ports: Ports, state: State, stack: Stack) -> Stack:
-    manifest = state.read_revision(stack.revision)
-    existing = records_for(state, manifest)
-    if any(record.stack == stack.name and record.run > stack.run for record in existing.values()):
-        raise Conflict
-    assignment = assign(stack, manifest, existing, lambda: f"{ports.random.getrandbits(96):024x}", ports.clock())
-    state.records.save_all([record for record in assignment.records if record != existing.get(record.id)])
-    # A memo, such as a sleeping cluster's sizes, is kept for whichever stack takes the resource next.
-    state.records.save_all([replace(record, stack=None) for record in assignment.dropped if record.memo])
-    state.records.delete_all([record for record in assignment.dropped if not record.memo])
-    keep_watch(ports, state, assignment.records)
-    stack = state.stacks.save(replace(stack, spread=stack.run))
-    ports.waker.wake([wake_for(record) for record in assignment.records if record.due or record.owed])
-    return stack
-
-
-def _announce(ports: Ports, state: State, stack: Stack) -> None:
-    if not stack.unsettled:
-        return
-    records = state.records.find(stack=stack.name)
-    if any(record.run > stack.run for record in records):
-        raise Conflict
-    report = report_of(stack, [(record, row_of(record)) for record in records])
-    ports.events.emit([events.settled(report, request, ports.clock()) for request in stack.unsettled])
-
-
-def records_for(state: State, manifest: Manifest) -> dict[str, Record]:
+def records_for(tables: Tables, manifest: Manifest) -> dict[str, Record]:
     """The stack's own records, and those that others hold for identities that the manifest names."""
-    own = {record.id: record for record in state.records.find(stack=manifest.stack)}
-    return own | state.records.get_all(id for id in map(identity_id, manifest.entries) if id not in own)
+    own = {record.id: record for record in tables.records.find(stack=manifest.stack)}
+    return own | tables.records.get_all(id for id in map(identity_id, manifest.entries) if id not in own)

@@ -21,9 +21,9 @@ def rejected(stack: str | None, request: Request, problems: Iterable[Problem], n
     return event("rejected", stack, request, now, ok=False, reason=str(problems[0]), errors=errors)
 
 
-def about(type: str, record: Record, now: float) -> Json:
-    row = row_of(record).as_json()
-    return event(type, record.stack, record.request, now, key=row["key"], reason=row["reason"], resources=[row])
+def about(type: str, record: Record, now: float, reason: str | None = None) -> Json:
+    row = row_of(record).as_json() | ({"reason": reason} if reason else {})
+    return event(type, record.stack, record.goal.request, now, key=row["key"], reason=row["reason"], resources=[row])
 
 
 def settled(report: Report, request: Request, now: float) -> Json:

@@ -1,205 +1,228 @@
-"""What an apply would do, from the same assignment and decisions, with nothing written."""
+"""What an apply would do. It gives out the same goals and runs the same evaluations, on records that are never saved.
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+Where a step would send one write, a plan takes all that the evaluation proposes as done, and goes on from there.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
-from setpoint.engine.admission import commands as requests
+from setpoint.engine.admission import commands
 from setpoint.engine.engine import Engine
-from setpoint.engine.resource import order, ownership, replacement
-from setpoint.engine.resource import writes as progress
-from setpoint.engine.resource.decide import Act, Decision, Rest, Wait, decide
-from setpoint.engine.resource.gates import NOT_ALLOWED
-from setpoint.engine.resource.inputs import resolve, sources
-from setpoint.engine.resource.situation import Situation
-from setpoint.engine.selector.step import at_rest, members_for, search, yielded
-from setpoint.engine.stack import clock as calendar
+from setpoint.engine.evaluation import evaluate
+from setpoint.engine.resource import checks, inputs, outcome, permits, power, writes
+from setpoint.engine.resource.asks import Ask, Read, SaveMembers, answered
+from setpoint.engine.resource.step import Proposal
+from setpoint.engine.scope.answers import Answers, StoredNeighbours, own_fault
+from setpoint.engine.stack import clock
 from setpoint.engine.stack.goals import assign
+from setpoint.engine.stack.permits import is_stuck
 from setpoint.engine.stack.step import records_for
 from setpoint.engine.tables import manifest_text
 from setpoint.engine.views.report import Report, Row, report_of, row_of
-from setpoint.model import references
-from setpoint.model.errors import BadInput, CloudError, Refusal
-from setpoint.model.kind import Action, Change, Json
+from setpoint.model.errors import CloudError, Fault, SetpointError
+from setpoint.model.kind import Action, Change
 from setpoint.model.manifest import Manifest
-from setpoint.model.state.records import Record, digest, identity_id
+from setpoint.model.state.attempt import Forecast, Passed, Permit, Unchecked, Vetoed
+from setpoint.model.state.goal import Keep
+from setpoint.model.state.ids import digest, identity_id
+from setpoint.model.state.ownership import Created
+from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Request, Stack
-from setpoint.model.values import replace
-
-LATER = "(known after apply)"
+from setpoint.model.state.status import Gone, Ready, Status, Working
 
 T = TypeVar("T")
-Reading = Json | CloudError | None
 
 
-class Reader(Protocol):
+class Caller(Protocol):
     """Makes the plan's calls, with whatever waiting they need."""
 
-    def read_all(self, records: Sequence[Record]) -> Iterable[Reading]: ...
+    def call(self, record: Record, call: Callable[[], T]) -> T: ...
 
-    def call(self, call: Callable[[], T]) -> T: ...
+    def ahead(self, records: Sequence[Record], call: Callable[[Record], object]) -> None:
+        """Makes calls side by side whose answers will be wanted. An error is left for `call` to raise."""
 
 
-def plan(engine: Engine, manifest: Manifest, reader: Reader) -> Report:
+def plan(engine: Engine, manifest: Manifest, caller: Caller) -> Report:
     now, stack = engine.ports.clock(), engine.state.stacks.get(manifest.stack) or Stack(manifest.stack)
     edited = stack.revision.digest != digest(manifest_text(manifest))
     revision = replace(stack.revision, number=stack.revision.number + edited)
-    stack = calendar.advance(requests.apply(stack, manifest, revision, Request("plan", "", now), now), now)
+    stack = clock.advance(commands.apply(stack, manifest, revision, Request("plan", "", now), now), now)
     # The plan of a paused stack shows what resuming it would do.
     paused, stack = stack.paused, replace(stack, paused=False)
-    records = assign(stack, manifest, records_for(engine.state, manifest), lambda: "planned", now).records
-    records = _with_matches(engine, reader, records)
-    looked_at = [r for r in records if r.fate != "release" and not r.refusal and not r.entry.selects]
-    readings = dict(zip((record.id for record in looked_at), reader.read_all(looked_at), strict=True))
-    forecast, by_id, rows = _Forecast(engine, reader), {record.id: record for record in records}, {}
-    for record in records:
-        # What leaves comes last in the assignment, but a replacement has to know how its predecessor fares.
-        for each in (*(by_id[id] for id in record.links.replaces), record):
-            if each.id not in rows:
-                successors = [by_id[id] for id in each.links.successor]
-                rows[each.id] = (each, forecast.add(each, successors, readings.get(each.id)))
-    return report_of(replace(stack, paused=paused), list(rows.values()))
+    existing = records_for(engine.state, manifest)
+    run = _DryRun(engine, caller, now)
+    # A write that is in flight shows as a transition in the cloud.
+    existing = {id: replace(record, write=None, outbox=None) for id, record in existing.items()}
+    run.settle(assign(stack, manifest, existing, lambda: "planned", now).records)
+    if stack.request and any(map(is_stuck, run.records.values())):
+        stack = commands.next_run(stack.with_runs(dispatched=stack.run), stack.request, now)
+        run.settle(assign(stack, manifest, existing | run.records, lambda: "planned", now).records)
+    stack = clock.without_unused(replace(stack, paused=paused), run.records.values())
+    return report_of(stack, run.records.values(), run.row_for)
 
 
-def _with_matches(engine: Engine, reader: Reader, records: list[Record]) -> list[Record]:
-    """Each selector's records of its matches, as it would find them now."""
-    result = []
-    for record in (record for record in records if not record.parent or record.fate == "release"):
-        if not record.entry.selects or record.fate != "keep":
-            result.append(record)
-            continue
-        try:
-            found = reader.call(partial(search, engine.ports, engine.cloud, record))
-            selector, members = members_for(engine.ports, engine.state, *found)
-        except (CloudError, Refusal) as error:
-            selector, members = replace(record, refusal=str(error)), []
-        for member in members:
-            reason = yielded(engine.state, member)
-            result.append(replace(member, fate="release", reason=reason) if reason else member)
-        result.append(selector)
-    return result
+@dataclass(frozen=True)
+class _Writes:
+    actions: Sequence[Action]
+    changes: tuple[Change, ...] = ()
+    permits: tuple[Permit, ...] = ()
+    forecast: Forecast = Forecast()
+    waiting: str | None = None
+    """The transition in the cloud that has to end before the rest can be known."""
 
 
-class _Forecast:
-    def __init__(self, engine: Engine, reader: Reader) -> None:
+class _DryRun:
+    """It is the evaluations' `Neighbours`, too."""
+
+    def __init__(self, engine: Engine, caller: Caller, now: float) -> None:
+        self.records: dict[str, Record] = {}
+        """As each would be by now, but with the outputs that it really has."""
         self._kinds = engine.ports.registry
-        self._cloud = engine.cloud
-        self._state = engine.state
-        self._reader = reader
-        self._records: dict[str, Record] = {}
-        """As each would be once the apply is over."""
-        self._unknown: dict[str, set[str]] = {}
-        """The outputs that only the apply will tell."""
+        self._stored = StoredNeighbours(engine.state)
+        self._answers = Answers(engine.cloud)
+        self._caller = caller
+        self._now = now
+        self._before: dict[str, Record] = {}
+        self._writes: dict[str, _Writes] = {}
+        self._foreseen: dict[str, Record] = {}
+        self._not_passed: dict[str, dict[str, None]] = defaultdict(dict)
+        self._waiters: dict[str, list[str]] = defaultdict(list)
+        self._queue: deque[str] = deque()
 
-    def add(self, record: Record, successors: Sequence[Record], reading: Reading) -> Row:
-        record = replace(record, actions=(), intent=None)
-        needs = self._known((successors[0] if successors else record).links.needs)
-        if record.refusal:
-            record = replace(record, serving=record.reprieved)
-            return self._rest(record, Rest("blocked", record.refusal))
-        if isinstance(reading, CloudError):
-            return self._rest(record, Rest("failed", str(reading)))
-        if hold := self._hold(record, needs):
-            self._records[record.id] = progress.held(record, hold, 0)
-            return row_of(self._records[record.id])
-        if record.fate == "release" and not record.restore:
-            return self._rest(record, Rest("released", record.reason))
-        if record.entry.selects:
-            return self._rest(record, at_rest(record))
+    def settle(self, records: Sequence[Record]) -> None:
+        self._add(records)
+        while self._queue:
+            record = self.records[self._queue.popleft()]
+            after = self._evaluated(record)
+            self._keep(after)
+            if after.waiting_for:
+                self._waiters[after.waiting_for].append(after.id)
+            if (after.status, after.attempt) != (record.status, record.attempt):
+                self._queue += (
+                    id for id in self._waiters.pop(after.id, ()) if self.records[id].waiting_for == after.id
+                )
+
+    def _add(self, records: Sequence[Record]) -> None:
+        for record in records:
+            self._before.setdefault(record.id, record)
+            self._keep(record.with_attempt(actions=()) if record.attempt.actions else record)
+        due = [record for record in records if not record.settled]
+        self._queue += (record.id for record in due)
+        read = [r for r in due if not r.entry.traits.selects and (r.stays or r.leaving)]
+        self._caller.ahead(read, lambda r: self._answers.read(Read(r, r.entry.kind, r.entry.location, False)))
+
+    def _keep(self, record: Record) -> None:
+        self.records[record.id] = record
+        planned, check = self._writes.get(record.id), record.attempt.check
+        self._foreseen[record.id] = inputs.foreseen(record, planned.forecast) if planned else record
+        if check and check.group and isinstance(check, Unchecked | Vetoed):
+            self._not_passed[check.group][record.id] = None
+        elif check and check.group:
+            self._not_passed[check.group].pop(record.id, None)
+
+    def get(self, ids: Sequence[str]) -> list[Record]:
+        stored = {record.id: record for record in self._stored.get([id for id in ids if id not in self._foreseen])}
+        return [found for id in ids if (found := self._foreseen.get(id) or stored.get(id))]
+
+    def not_passed(self, record: Record, group: str) -> list[Record]:
+        # The last is the last to be evaluated, so nobody waits twice.
+        id = next((id for id in reversed(self._not_passed[group]) if id != record.id), None)
+        return [self.records[id]] if id else []
+
+    def twins(self, record: Record) -> list[Record]:
+        others = (self.records.get(other.id, other) for other in self._stored.twins(record))
+        declared = self.records.get(record_id := identity_id(record.entry))
+        return [*others, *([declared] if declared and record_id != record.id else ())]
+
+    def _answer(self, ask: Ask) -> object:
+        if isinstance(ask, SaveMembers):
+            self._add(ask.members)
+            return None
+        # Nothing is deleted here, so a listing is proof enough that a resource exists.
+        if isinstance(ask, Read) and ask.alone and not ask.record.entry.traits.selects:
+            listed = self._caller.call(ask.record, lambda: self._answers.to(replace(ask, alone=False)))
+            if listed is not None or not ask.record.maybe_owned:
+                return listed
+        return self._caller.call(ask.record, lambda: self._answers.to(ask))
+
+    def _evaluated(self, record: Record) -> Record:
         try:
-            situation, decision = self._decide(record, successors, needs, reading)
-            if isinstance(decision, Act) and (reason := self._objection(situation, decision, needs)):
-                decision = Rest("failed", reason, decision.changes)
-        except (BadInput, CloudError, Refusal) as error:
-            return self._rest(record, Rest("blocked" if isinstance(error, Refusal) else "failed", str(error)))
-        row = self._outcome(situation, decision)
-        newly_declared = reading and not (record.outputs or record.parent) and record.entry.manage != "observe"
+            result = answered(evaluate(self._kinds, record, self, self._now), self._answer)
+            if not isinstance(result, Proposal):
+                return (
+                    self._in_transition(result)
+                    if isinstance(result.status, Working) or result.seen.in_transition
+                    else result
+                )
+            # What a step would learn from the cloud's refusal, a plan learns from reads.
+            failure = answered(checks.rehearsal(result.situation, result.act, self), self._answer)
+        except CloudError as error:
+            return writes.faulted(record, CloudError(Fault.PERMANENT, str(error)), self._now, 0)
+        except SetpointError:
+            raise
+        except Exception as error:
+            return writes.faulted(record, own_fault(record, error), self._now, 0)
+        if failure is None:
+            return self._written(result)
+        return self._evaluated(result.situation.record.with_attempt(failure=failure))
+
+    def _written(self, proposal: Proposal) -> Record:
+        situation, act = proposal.situation, proposal.act
+        record, verbs = situation.record, [action.verb for action in act.actions]
+        self._writes[record.id] = _Writes(act.actions, act.changes, act.permits, checks.forecast(situation, act))
+        if record.leaving and "delete" in verbs:
+            return self._standing(record, Gone("deleted"))
+        record = replace(record, ownership=Created()) if "create" in verbs else record
+        return self._standing(record, proposal.then or (Ready() if record.stays else Gone("released")))
+
+    def _in_transition(self, record: Record) -> Record:
+        """What it will need cannot be told yet, so the plan shows all that the file allows."""
+        uid, check = record.seen.uid, record.attempt.check
+        needed: tuple[Permit, ...]
+        if record.leaving:
+            needed = (Permit("replace" if record.links.successor else "delete", uid),)
+        else:
+            needed = tuple(
+                Permit(effect, uid) for effect in permits.allowed(record) if check and isinstance(record.fate, Keep)
+            )
+        actions = [Action("delete", "delete")] if record.leaving else power.later(record.asked_power)
+        forecast = Forecast(self._kinds.kind(record.entry.kind).outputs)
+        self._writes[record.id] = _Writes(actions, (), needed, forecast, record.status.reason)
+        record = record.with_attempt(check=Passed(check.group, forecast=forecast)) if check else record
+        return self._standing(record, Gone("deleted") if record.leaving else Ready())
+
+    def _standing(self, record: Record, status: Status) -> Record:
+        done = record.with_attempt(down=record.attempt.down or record.stopping_or_leaving, serving=record.stays)
+        after = outcome.standing(done, status, self._now)
+        return after.with_seen(outputs=record.seen.outputs) if after.gone else after
+
+    def row_for(self, record: Record) -> Row:
+        row, planned, before = row_of(record), self._writes.get(record.id), self._before[record.id]
+        if planned:
+            done = isinstance(record.status, Ready | Gone)
+            row = replace(
+                row,
+                phase=("working" if planned.waiting else "waiting") if done else row.phase,
+                reason=planned.waiting if done else row.reason,
+                actions=tuple(dict.fromkeys(action.verb for action in planned.actions)),
+                steps=tuple(action.summary for action in planned.actions),
+                changes=outcome.differences(planned.changes),
+                permits=planned.permits,
+            )
+        elif (
+            row.phase == "ready" and record.owned and not isinstance(record.proven, Created) and _is_new(record, before)
+        ):
+            row = replace(row, steps=("adopt as it is",))
+        newly_declared = record.seen.outputs and not (before.seen.outputs or record.links.selector)
         return replace(row, steps=(*row.steps, *self._taken_from_selectors(record))) if newly_declared else row
 
     def _taken_from_selectors(self, record: Record) -> list[str]:
-        others = self._state.records.find(identity=identity_id(record.entry)) if record.entry.powered else []
-        stacks = {o.stack for o in others if o.parent and o.stack and o.stack != record.stack and not o.gone}
+        others = self._stored.twins(record) if record.entry.traits.powered and record.entry.manage != "observe" else []
+        stacks = {o.stack for o in others if o.links.selector and o.stack and o.stack != record.stack and not o.gone}
         return [f"the selector of the stack `{name}` no longer starts and stops it" for name in sorted(stacks)]
 
-    def _outcome(self, situation: Situation, decision: Decision) -> Row:
-        record = progress.looked(situation, decision, True, 0)
-        if not isinstance(decision, Rest):
-            return self._pending(situation, record, decision)
-        if record.superseded and record.fate == "keep":
-            return self._rest(record, Rest("blocked", NOT_ALLOWED))
-        adopting = decision.phase == "ready" and ownership.adopted(situation).tenure != record.tenure
-        return replace(self._rest(record, decision), steps=("adopt as it is",) if adopting else ())
 
-    def _known(self, ids: Sequence[str]) -> list[Record]:
-        return [self._records[id] for id in ids if id in self._records]
-
-    def _hold(self, record: Record, needs: Sequence[Record]) -> order.Hold | None:
-        if record.fate != "keep":
-            return order.before_making_way(needs) if record.superseded else None
-        return order.behind_predecessors(self._known(record.links.replaces)) or order.behind_dependencies(record, needs)
-
-    def _objection(self, situation: Situation, act: Act, needs: Sequence[Record]) -> str | None:
-        return self._reader.call(lambda: replacement.objection(self._cloud, situation, act, needs))
-
-    def _decide(
-        self, record: Record, successors: Sequence[Record], needs: Sequence[Record], raw: Json | None
-    ) -> tuple[Situation, Decision]:
-        kind, options = self._kinds.kind(record.entry.kind), record.entry.options
-        if record.fate != "keep" or record.superseded:
-            later, known = [], references.without_references(options)
-        else:
-            later = self._known_later(record, needs)
-            known = resolve(record, needs, {n: v for n, v in options.items() if n not in later}).options
-        situation = ownership.situation_of(kind, record, kind.spec.parse(known), raw)
-        situation = replace(situation, successor=ownership.successor_of(kind, successors))
-        decision = decide(situation)
-        if not later or record.entry.manage != "all" or isinstance(decision, Wait):
-            return situation, decision
-        # Without these options the kind may find nothing to make, or take them for dropped.
-        changes = [c for c in decision.changes if c.field.partition(".")[0] not in later]
-        unknown = [Change(name, situation.record.outputs.get(name), LATER) for name in later]
-        if isinstance(decision, Act) and (changes or not decision.changes):
-            return situation, replace(decision, changes=(*changes, *unknown))
-        if changes:
-            return situation, decision
-        action = Action("update", f"set {', '.join(later)}") if raw else Action("create", "create")
-        return situation, Act([action], tuple(unknown))
-
-    def _known_later(self, record: Record, needs: Sequence[Record]) -> list[str]:
-        by_key = sources(needs)
-        return [
-            name
-            for name, value in record.entry.options.items()
-            if any(
-                use.reference.output.partition(".")[0] in self._unknown.get(other.id, ())
-                for use in references.uses(value)
-                if use.reference
-                for other in by_key.get(use.reference.key, ())
-            )
-        ]
-
-    def _rest(self, record: Record, rest: Rest) -> Row:
-        self._records[record.id] = progress.at_rest(record, rest)
-        return row_of(self._records[record.id])
-
-    def _pending(self, situation: Situation, record: Record, decision: Act | Wait) -> Row:
-        if isinstance(decision, Wait):
-            self._unknown[record.id] = set(situation.kind.outputs)
-            self._records[record.id] = progress.at_rest(record, Rest("ready"))
-            return row_of(progress.working(record, decision.reason, 0))
-        verbs = [action.verb for action in decision.actions]
-        dropped = {name for action in decision.actions for name in action.drops}
-        dropped = {name for name in dropped if name in record.ephemeral or record.outputs.get(name) is None}
-        after = progress.at_rest(record, Rest("ready" if record.fate == "keep" else "deleted"))
-        if "create" in verbs:
-            self._unknown[record.id] = set(situation.kind.outputs)
-        elif record.fate == "keep":
-            changed = {change.field.partition(".")[0] for change in decision.changes} | {"status"}
-            self._unknown[record.id] = changed | (set() if verbs[-1] == "stop" else dropped)
-            after = replace(after, outputs=after.outputs | dict.fromkeys(dropped))
-        pending = replace(record, phase="waiting", differences=progress.differences(decision.changes))
-        if decision.obstacle:
-            after = pending = replace(progress.at_rest(after, decision.obstacle), serving=True)
-        self._records[record.id] = after
-        row = row_of(pending)
-        return replace(row, actions=tuple(dict.fromkeys(verbs)), steps=tuple(a.summary for a in decision.actions))
+def _is_new(record: Record, before: Record) -> bool:
+    return not before.owned or before.seen.uid != record.seen.uid

@@ -1,12 +1,33 @@
-"""Where a stack stands, in the one shape that the CLI and events show. Pure."""
+"""Where a stack stands, in the one shape that the CLI, the page and events show."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
 
-from setpoint.model.kind import Json, Location, Verb
-from setpoint.model.state.records import Difference, Phase, Record
-from setpoint.model.state.stacks import Stack
-from setpoint.model.values import replace
+from setpoint.engine.resource.replacement import with_history_of
+from setpoint.model.errors import BadInput
+from setpoint.model.kind import Json, Verb
+from setpoint.model.options import suggestion
+from setpoint.model.state.attempt import Passed, Permit
+from setpoint.model.state.records import Difference, Record
+from setpoint.model.state.stacks import Damaged, Stack
+from setpoint.model.state.status import Phase
+from setpoint.model.state.write import Running
+
+
+@dataclass(frozen=True)
+class Progress:
+    """For whoever waits for a request."""
+
+    settled: bool
+    wait: bool = True
+    under_way: bool = False
+    """The cloud is at work on it."""
+    sent: bool = False
+    """The cloud is at work on the last write that its goal needs."""
+    parked: bool = False
+    """It waits for another resource."""
+    leaving: bool = False
 
 
 @dataclass(frozen=True)
@@ -18,24 +39,26 @@ class Row:
     reason: str | None
     outputs: Json
     changes: tuple[Difference, ...]
-    settled: bool
-    wait: bool
-    under_way: bool
-    """The cloud is at work on what was sent."""
-    parked: bool
-    """It waits for another resource."""
+    progress: Progress
     steps: tuple[str, ...] = ()
     """In a plan, the actions in words."""
+    permits: tuple[Permit, ...] = ()
+    """In a plan, each way in which it will be disrupted."""
 
     @property
     def changed(self) -> bool:
         return bool(self.actions)
 
     @property
+    def settled(self) -> bool:
+        return self.progress.settled
+
+    @property
     def troubled(self) -> bool:
         return self.phase in ("failed", "blocked")
 
     def as_json(self) -> Json:
+        permits = [{"effect": each.effect, "fields": [*each.fields], "loses": [*each.loses]} for each in self.permits]
         return {
             "key": self.key,
             "kind": self.kind,
@@ -46,6 +69,7 @@ class Row:
             "outputs": self.outputs,
             "changes": [asdict(change) for change in self.changes],
             **({"steps": list(self.steps)} if self.steps else {}),
+            **({"permits": permits} if permits else {}),
         }
 
 
@@ -53,17 +77,28 @@ class Row:
 class Report:
     stack: Stack
     rows: tuple[Row, ...]
+    records: dict[str, Record] = field(default_factory=dict, repr=False)
+    """The record that each row is about, by its key, with the history of those that it has replaced."""
 
     def __getitem__(self, key: str) -> Row:
         return {row.key: row for row in self.rows}[key]
+
+    def record(self, key: str) -> Record:
+        if key not in self.records:
+            raise BadInput(f"the stack `{self.stack.name}` has no resource `{key}`{suggestion(key, self.records)}")
+        return self.records[key]
 
     @property
     def changed(self) -> bool:
         return any(row.changed for row in self.rows)
 
     @property
+    def damage(self) -> str | None:
+        return self.stack.life.reason if isinstance(self.stack.life, Damaged) else None
+
+    @property
     def ok(self) -> bool:
-        return not any(row.troubled for row in self.rows)
+        return not self.damage and not any(row.troubled for row in self.rows)
 
     def fulfils(self, action: str) -> bool:
         """Whether such a request has had its way. A pause holds most of them back."""
@@ -75,54 +110,78 @@ class Report:
         return [row for row in self.rows if row.phase != "deleted" and (row.outputs or row.troubled)]
 
     def as_json(self) -> Json:
-        return {
-            "stack": self.stack.name,
-            "changed": self.changed,
-            "resources": [r.as_json() for r in self.rows],
-        }
+        resources = [row.as_json() for row in self.rows]
+        damage = {"damage": self.damage} if self.damage else {}
+        return {"stack": self.stack.name, "changed": self.changed, "resources": resources} | damage
 
 
 def row_of(record: Record) -> Row:
-    intent, actions = record.intent, record.actions
-    if intent and intent.operation and actions[-1:] != (intent.verb,):
-        actions = (*actions, intent.verb)
+    write, actions = record.write, record.attempt.actions
+    running = write.intent if isinstance(write, Running) else None
+    if running and actions[-1:] != (running.verb,):
+        actions = (*actions, running.verb)
+    under_way = running is not None if write else record.seen.in_transition
+    sent = running is not None and running.completes == record.aim
+    progress = Progress(
+        not record.busy, record.entry.pace.wait, under_way, sent, bool(record.waiting_for), record.leaving
+    )
+    seen, entry = record.seen, record.entry
     return Row(
-        key=record.entry.key,
-        kind=record.entry.kind,
-        phase=record.phase,
-        actions=actions,
-        reason=record.reason,
-        outputs=record.outputs,
-        changes=record.differences,
-        settled=not record.busy,
-        wait=record.entry.wait,
-        under_way=bool(intent.operation) if intent else record.in_transition,
-        parked=record.waiting_for is not None,
+        entry.key, entry.kind, record.phase, actions, record.status.reason, seen.outputs, seen.differences, progress
     )
 
 
-def report_of(stack: Stack, rows: Sequence[tuple[Record, Row]]) -> Report:
+def report_of(stack: Stack, records: Iterable[Record], row_for: Callable[[Record], Row] = row_of) -> Report:
     """One row per key: what happens to an identity that is being replaced is told on its successor's."""
-    merged: dict[str, Row] = {}
-    places: dict[str, Location] = {}
-    for record, row in sorted(rows, key=lambda pair: (-pair[0].revision, pair[0].rank, pair[1].key)):
-        if record.run < stack.run:
-            row = replace(row, phase="waiting", reason=None, actions=(), settled=False, under_way=False, parked=False)
-        successor = merged.get(row.key)
-        # A resource that is left behind under its old name must not go unmentioned.
-        left = row.phase == "released" and bool(record.outputs) and places.get(row.key) != record.entry.location
-        if successor and not left and (record.superseded or row.phase == "released"):
-            if row.troubled and not successor.troubled:
-                successor = replace(successor, phase=row.phase, reason=row.reason)
-            merged[row.key] = replace(
-                successor,
-                actions=row.actions + successor.actions,
-                steps=row.steps + successor.steps,
-                outputs=successor.outputs or row.outputs,
-                settled=row.settled and successor.settled,
-                under_way=row.under_way or successor.under_way,
-            )
+    rows: dict[str, Row] = {}
+    shown: dict[str, Record] = {}
+    replaced = defaultdict(list)
+    # One revision can have two records for a key, when another stack has let go of the resource meanwhile.
+    for record in sorted(records, key=lambda r: (-r.goal.revision, r.goal.rank, r.entry.key, r.phase == "released")):
+        row, key = _as_of(stack, record, row_for(record)), record.entry.key
+        if key in rows and _is_told_on(record, shown[key]):
+            rows[key] = _merged(rows[key], row, record)
+            replaced[key].append(record)
         else:
-            key = f"{row.key} ({record.entry.location.name})" if successor else row.key
-            merged[key], places[key] = replace(row, key=key), record.entry.location
-    return Report(stack, tuple(merged.values()))
+            key = f"{key} ({record.entry.location.name})" if key in rows else key
+            rows[key], shown[key] = row if key == row.key else replace(row, key=key), record
+    shown |= {key: with_history_of(shown[key], old) for key, old in replaced.items()}
+    return Report(stack, tuple(rows.values()), shown)
+
+
+def _as_of(stack: Stack, record: Record, row: Row) -> Row:
+    if record.gone and record.goal.request != stack.request and not stack.destroyed:
+        return replace(row, actions=())
+    if record.goal.run < stack.run and not isinstance(stack.life, Damaged):
+        return replace(row, phase="waiting", reason=None, actions=(), progress=Progress(False, row.progress.wait))
+    return row
+
+
+def _is_told_on(record: Record, successor: Record) -> bool:
+    if record.phase != "released":
+        return record.links.successor is not None
+    # A resource that is left behind under its old name must not go unmentioned.
+    return not record.seen.outputs or record.entry.location == successor.entry.location
+
+
+def _merged(new: Row, old: Row, predecessor: Record) -> Row:
+    check = predecessor.attempt.check
+    first, second = (new, old) if isinstance(check, Passed) and check.coexists else (old, new)
+    if (old.troubled and not new.troubled) or (new.settled and not old.settled):
+        new = replace(new, phase=old.phase, reason=old.reason)
+    pending = [row.progress for row in (old, new) if not row.settled]
+    progress = Progress(
+        settled=not pending,
+        wait=new.progress.wait,
+        under_way=any(each.under_way for each in pending),
+        sent=bool(pending) and all(each.sent for each in pending),
+        parked=bool(pending) and all(each.parked for each in pending),
+    )
+    return replace(
+        new,
+        actions=first.actions + second.actions,
+        steps=first.steps + second.steps,
+        permits=first.permits + second.permits,
+        outputs=new.outputs or old.outputs,
+        progress=progress,
+    )

@@ -1,8 +1,10 @@
-"""What the store holds about a stack and the requests made of it. Times are Unix seconds."""
+"""What the store holds about a stack and the requests made of it."""
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
-from typing import Any
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator
 
 from setpoint.model.errors import Problem
 from setpoint.model.kind import Json, Power
@@ -61,6 +63,8 @@ class Timetable:
     next: Boundary | None
     inherited: Boundary | None = None
     """The last boundary of the schedule before an edit, which may not have been carried out yet."""
+    retired: bool = False
+    """It has left the file, and lasts only while a resource that could not be deleted follows it."""
 
     @property
     def passed(self) -> Boundary | None:
@@ -83,43 +87,96 @@ class Expiry:
 
 
 @dataclass(frozen=True)
-class Stack:
-    name: str
-    revision: Revision = Revision("", 0, "", 0)
+class Origin:
+    """Where the stack belongs. A manifest from elsewhere is refused."""
+
     project: str | None = None
     source: str | None = None
     """The bucket object that holds its name."""
-    unnamed: bool = False
-    """Made for a power command that named no stack."""
 
-    run: int = 0
-    """Counts what has been asked of its resources. No write starts for an earlier run."""
+
+@dataclass(frozen=True)
+class Runs:
+    """Each request, boundary or retry begins a run. No write starts for an earlier one."""
+
+    latest: int = 0
     request: Request | None = None
-    """What began the latest run."""
+    """What began the latest."""
     asked: float = 0.0
     """When that was admitted."""
-    applied: int = 0
-    """The run of the latest apply or destroy."""
-    applied_at: float = 0.0
-    spread: int = 0
+    dispatched: int = 0
     """The run that every resource record has."""
     settled: int = 0
-    """The latest run that came to rest."""
 
-    destroyed: bool = False
-    paused: bool = False
+
+@dataclass(frozen=True)
+class Consent:
+    """The requests that may issue permits."""
+
+    run: int = 0
+    """The run of the latest apply, or of the latest try at a teardown."""
+    at: float = 0.0
+    renew_at: float | None = None
+    """When that request is taken up again, because it is not done."""
     approved: int = 0
     """The revision whose large prune may go ahead."""
-    commands: tuple[PowerCommand, ...] = ()
-    timetables: dict[str, Timetable] = field(default_factory=dict)
-    expiry: Expiry | None = None
+    recreate: dict[str, int] = field(default_factory=dict)
+    """The run in which each of these keys is to be recreated."""
 
+
+@dataclass(frozen=True)
+class Inbox:
     latest: dict[str, float] = field(default_factory=dict)
     """The time of the latest request in each lane. An earlier one that arrives late is superseded."""
     deliveries: tuple[str, ...] = ()
     """The most recent ones admitted, to recognise a repeat."""
     unsettled: tuple[Request, ...] = ()
-    """Those that are owed a `settled` event."""
+    """Those that have yet to get a `settled` event."""
+
+
+@dataclass(frozen=True)
+class Live:
+    type: Literal["live"] = "live"
+
+
+@dataclass(frozen=True)
+class Teardown:
+    request: Request
+    failures: int = 0
+    """How often it has settled with something left to delete."""
+    type: Literal["teardown"] = "teardown"
+
+
+@dataclass(frozen=True)
+class Destroyed:
+    at: float
+    type: Literal["destroyed"] = "destroyed"
+
+
+@dataclass(frozen=True)
+class Damaged:
+    """Its documents contradict each other, so nothing is done until the next apply or destroy."""
+
+    reason: str
+    type: Literal["damaged"] = "damaged"
+
+
+Life = Annotated[Live | Teardown | Destroyed | Damaged, Discriminator("type")]
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    revision: Revision = Revision("", 0, "", 0)
+    origin: Origin = Origin()
+    life: Life = Live()
+    runs: Runs = Runs()
+    consent: Consent = Consent()
+    paused: bool = False
+    commands: tuple[PowerCommand, ...] = ()
+    timetables: dict[str, Timetable] = field(default_factory=dict)
+    expiry: Expiry | None = None
+    inbox: Inbox = Inbox()
     outbox: tuple[Json, ...] = ()
     """Events not yet sent."""
     armed: float | None = None
@@ -128,9 +185,48 @@ class Stack:
     version: Any = field(default=None, compare=False)
     """The store's, for compare-and-set. `None` until it is first saved."""
 
+    def with_runs(self, **changes: Any) -> Self:
+        return replace(self, runs=replace(self.runs, **changes))
+
+    def with_consent(self, **changes: Any) -> Self:
+        return replace(self, consent=replace(self.consent, **changes))
+
+    def with_inbox(self, **changes: Any) -> Self:
+        return replace(self, inbox=replace(self.inbox, **changes))
+
     @property
     def id(self) -> str:
         return self.name
+
+    @property
+    def run(self) -> int:
+        return self.runs.latest
+
+    @property
+    def settled(self) -> int:
+        return self.runs.settled
+
+    @property
+    def request(self) -> Request | None:
+        return self.runs.request
+
+    @property
+    def asked(self) -> float:
+        return self.runs.asked
+
+    @property
+    def unsettled(self) -> tuple[Request, ...]:
+        return self.inbox.unsettled
+
+    @property
+    def destroyed(self) -> bool:
+        """Its teardown has begun."""
+        return isinstance(self.life, Teardown | Destroyed)
+
+    @property
+    def lingers(self) -> bool:
+        """Its teardown has left something that it could not delete."""
+        return isinstance(self.life, Teardown) and self.life.failures > 0
 
     @property
     def zone(self) -> tzinfo:

@@ -1,0 +1,16 @@
+"""Whether this installation may act on what a manifest names."""
+
+from setpoint.engine.ports import Policy
+from setpoint.model.errors import BadInput, Problem
+from setpoint.model.manifest import Manifest
+
+
+def check(policy: Policy, manifest: Manifest) -> None:
+    problems = {}
+    for entry in manifest.entries:
+        if policy.families is not None and entry.traits.family not in policy.families:
+            problems[f"this deployment has the {entry.traits.family} family switched off"] = entry.group
+        elif policy.projects is not None and entry.project and entry.project not in policy.projects:
+            problems[f"project {entry.project} is not among this deployment's managed_projects"] = entry.group
+    if problems:
+        raise BadInput(Problem(message, ("resources", key)) for message, key in problems.items())

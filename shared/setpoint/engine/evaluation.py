@@ -1,0 +1,14 @@
+"""Hands a record to its reconciler."""
+
+from setpoint.engine.resource import step as resource
+from setpoint.engine.resource.asks import Asking, Neighbours
+from setpoint.engine.selector import members
+from setpoint.engine.selector import step as selector
+from setpoint.model.kind import Kinds
+from setpoint.model.state.records import Record
+
+
+def evaluate(kinds: Kinds, record: Record, neighbours: Neighbours, now: float) -> Asking[Record | resource.Proposal]:
+    if record.entry.traits.selects:
+        return selector.evaluate(kinds, record, neighbours, now)
+    return resource.evaluate(kinds.kind(record.entry.kind), members.giving_way(record, neighbours), neighbours, now)

@@ -1,0 +1,58 @@
+"""No name points at an address that the cloud may hand to a stranger.
+
+Before a write that loses an ephemeral address, a resource asks its consumers to withdraw that address, and waits until
+they have. An address that is found to be lost already is withdrawn afterwards.
+"""
+
+from dataclasses import replace
+
+from setpoint.engine.resource import order, outcome
+from setpoint.engine.resource.asks import Neighbours, linked
+from setpoint.engine.resource.decide import unless_futile
+from setpoint.engine.resource.situation import Act, Decision, Situation
+from setpoint.model.kind import Action
+from setpoint.model.state.records import Outbox, Record
+
+
+def withdrawn_first(record: Record, action: Action, neighbours: Neighbours, now: float) -> tuple[Record, bool]:
+    """The record, and whether the action may be sent. If not, the record waits for its consumers."""
+    lost = {name: record.seen.outputs[name] for name in action.drops if name in record.seen.ephemeral}
+    addresses = tuple(filter(None, lost.values()))
+    if not addresses or not record.links.consumers:
+        return record, True
+    record = record.with_seen(outputs=record.seen.outputs | dict.fromkeys(lost))
+    asked = record.addresses.withdrawing
+    if not set(addresses) <= set(asked):
+        record = replace(record.with_addresses(withdrawing=(*asked, *addresses)), outbox=Outbox(now, True, addresses))
+        return outcome.working(record, "taking its address out of DNS first", now), False
+    hold = order.behind_publishers(linked(neighbours, record, record.links.consumers), addresses)
+    return (outcome.standing(record, hold, now), False) if hold else (record, True)
+
+
+def found_lost(before: Record, after: Record) -> list[str]:
+    """The addresses that it no longer has, and that nobody has been asked to withdraw."""
+    old, new = before.seen.outputs, after.seen.outputs
+    asked = (*before.addresses.withdrawing, *after.addresses.withdrawing)
+    lost = (old.get(name) for name in before.seen.ephemeral if old.get(name) != new.get(name))
+    return [address for address in lost if address and address not in asked]
+
+
+def asked_to_withdraw(consumer: Record, addresses: tuple[str, ...]) -> Record | None:
+    """`None` if it publishes no addresses."""
+    if not (addresses and consumer.entry.traits.follows and consumer.entry.manage == "all"):
+        return None
+    return consumer.with_addresses(to_withdraw=tuple(dict.fromkeys((*consumer.addresses.to_withdraw, *addresses))))
+
+
+def has_to_withdraw(record: Record) -> bool:
+    return bool(record.addresses.to_withdraw) and not record.goal.paused
+
+
+def withdrawing(situation: Situation, decision: Decision | None) -> tuple[Situation, Decision | None]:
+    """Whatever else it may or may not do, it takes out the addresses that it still publishes."""
+    record, observed = situation.record, situation.observed
+    if not has_to_withdraw(record):
+        return situation, decision
+    if actions := situation.kind.withdraw(observed, record.addresses.to_withdraw) if observed else []:
+        return situation, unless_futile(situation, Act(actions))
+    return replace(situation, record=record.with_addresses(to_withdraw=())), decision

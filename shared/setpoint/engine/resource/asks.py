@@ -1,0 +1,76 @@
+"""How an evaluation learns what it needs without doing any input or output itself.
+
+An evaluation is a generator. It yields an `Ask` and is sent the answer, so a step, a plan and a drift check can each
+get that answer in their own way. Every ask carries the record with all that has been learnt so far, which is worth
+saving even if the call then fails.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from setpoint.model.kind import Action, Location
+from setpoint.model.state.records import Record
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Read:
+    """Answered with what `Api.read` gives."""
+
+    record: Record
+    kind: str
+    location: Location
+    alone: bool
+    """Otherwise a shared listing will do."""
+
+
+@dataclass(frozen=True)
+class Rehearse:
+    """Answered with what `Api.rehearse` gives, or with the reason why the write would be refused."""
+
+    record: Record
+    action: Action
+
+
+@dataclass(frozen=True)
+class SaveMembers:
+    """A selector's members, with their new goals. Saving them again after a crash is harmless."""
+
+    record: Record
+    members: list[Record]
+
+
+Ask = Read | Rehearse | SaveMembers
+Asking = Generator[Ask, Any, T]
+
+
+def answered(evaluation: Asking[T], answer: Callable[[Ask], Any]) -> T:
+    reply = None
+    while True:
+        try:
+            ask = evaluation.send(reply)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        reply = answer(ask)
+
+
+class Neighbours(Protocol):
+    """The other records, as they are or as a plan foresees them."""
+
+    def get(self, ids: Sequence[str]) -> list[Record]:
+        """Those that exist, in this order."""
+
+    def not_passed(self, record: Record, group: str) -> list[Record]:
+        """One other record of its group whose check is pending or has failed, if there is any."""
+
+    def twins(self, record: Record) -> list[Record]:
+        """The other records of its cloud identity, in any stack."""
+
+
+def linked(neighbours: Neighbours, record: Record, ids: Iterable[str | None]) -> list[Record]:
+    """A link is void once another stack has taken its target over."""
+    wanted = [id for id in ids if id]
+    return [other for other in neighbours.get(wanted) if other.stack == record.stack] if wanted else []

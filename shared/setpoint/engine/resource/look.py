@@ -1,0 +1,86 @@
+"""Observes a resource, decides about it, and notes what the observation settles."""
+
+from dataclasses import replace
+from typing import Any
+
+from setpoint.engine.resource import addresses, decide, ownership, power, replacement, writes
+from setpoint.engine.resource.asks import Asking, Read
+from setpoint.engine.resource.gates import Gate
+from setpoint.engine.resource.situation import Act, Decision, Done, Situation
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Change, Json, Kind
+from setpoint.model.options import Options
+from setpoint.model.state.goal import Keep
+from setpoint.model.state.records import Edits
+from setpoint.model.state.status import Blocked, Ready
+
+
+def look(kind: Kind[Any], gate: Gate, alone: bool) -> Asking[tuple[Situation, Decision | None]]:
+    """There is no decision if the gate is shut."""
+    record, spec = gate.record, gate.spec(kind)
+    # A listing's pages are no snapshot, so nothing that cannot be taken back rests on one.
+    for single in (alone or record.attempt.tries > 0 or record.write is not None, True):
+        raw = yield Read(record, kind.name, record.entry.location, single)
+        situation, decision = _assess(kind, gate, spec, raw)
+        if single or not _is_grave(situation, decision):
+            break
+    return situation, decision
+
+
+def _assess(kind: Kind[Any], gate: Gate, spec: Options, raw: Json | None) -> tuple[Situation, Decision | None]:
+    record, observed = ownership.observe(kind, gate.record, raw)
+    situation = Situation(kind, record, spec, observed, gate.later, gate.dependencies, gate.successor)
+    if not (gate.power or gate.settings):
+        return situation, None
+    changes: tuple[Change, ...] = ()
+    # One that is not the stack's yet is compared even for its power, since it is left alone if it differs.
+    comparable = record.stays and record.entry.manage == "all" and (gate.settings or not record.owned)
+    if observed and not observed.busy and comparable:
+        try:
+            changes = decide.compare(situation, observed)
+        except Refusal as refusal:
+            return _unless_power_is_due(situation, Done(Blocked(str(refusal))))
+        if gate.settings:
+            situation = replace(situation, record=replacement.compared(situation, observed, changes))
+    return situation, decide.decide(situation, changes, gate.settings)
+
+
+def _unless_power_is_due(situation: Situation, trouble: Done) -> tuple[Situation, Decision]:
+    decision = decide.decide(situation, (), settings=False) if situation.record.owned else None
+    return situation, replace(decision, trouble=trouble) if isinstance(decision, Act) else trouble
+
+
+def _is_grave(situation: Situation, decision: Decision | None) -> bool:
+    if isinstance(decision, Act) and decision.actions[0].verb == "delete":
+        return not situation.checking
+    return situation.observed is None and (situation.record.maybe_owned or not isinstance(decision, Act | None))
+
+
+def conclude(
+    gate: Gate, situation: Situation, decision: Decision | None, now: float
+) -> tuple[Situation, Decision | None]:
+    if gate.settings and isinstance(decision, Done) and isinstance(decision.status, Ready):
+        situation = _converged(situation)
+    if not isinstance(decision, Act):
+        situation, decision = addresses.withdrawing(situation, decision)
+    situation = replace(situation, record=writes.confirmed(situation, decision, now))
+    if not gate.power or not situation.record.stays:
+        return situation, decision
+    record, observed, reached = situation.record, situation.observed, power.is_reached(situation)
+    usable = observed is not None and not observed.broken and (record.owned or record.entry.manage != "all")
+    down = record.attempt.down or (record.stopping_or_leaving and reached)
+    record = power.seen(situation, reached, isinstance(decision, Done)).with_attempt(
+        down=down, serving=reached and usable
+    )
+    return replace(situation, record=record), decision
+
+
+def _converged(situation: Situation) -> Situation:
+    """What is learnt from finding the resource as the file declares it."""
+    record, kind = situation.record.with_addresses(to_withdraw=()), situation.kind
+    if record.entry.manage != "all" or not isinstance(record.fate, Keep):
+        return replace(situation, record=record.with_seen(edits=Edits()))
+    remembered = kind.remember(situation.spec, record.seen.remembered, "ready")
+    carried = kind.lasting(record.seen.carried) if situation.observed and record.seen.carried else record.seen.carried
+    record = ownership.when_ready(situation).with_seen(remembered=remembered, carried=carried, edits=Edits())
+    return replace(situation, record=record)

@@ -1,0 +1,135 @@
+"""What goes with each new status: when the record is next due, its retries, and the end of its permits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from setpoint.engine import timing
+from setpoint.engine.resource import order, power, triggers
+from setpoint.model.kind import Change
+from setpoint.model.state.attempt import Passed, Unchecked, Vetoed
+from setpoint.model.state.goal import Barred
+from setpoint.model.state.ownership import Unowned
+from setpoint.model.state.records import Difference, HistoryEntry, Record, Seen
+from setpoint.model.state.status import Blocked, Failed, Gone, HeldBack, Paused, Queued, Ready, Status, Waiting, Working
+from setpoint.model.state.write import Intent
+
+_MAX_DIFFERENCES = 100
+_HISTORY = 20
+
+
+def begun(record: Record, now: float) -> Record:
+    """At the start of a step. Only the look that follows a refusal still goes by that refusal."""
+    attempt = record.attempt
+    if isinstance(record.status, Working) or record.write:
+        return record
+    if isinstance(record.status, Blocked | Failed) and not triggers.is_drift(record):
+        attempt = replace(attempt, repeats={})
+    timed_out = isinstance(record.status, Failed) and record.status.passing and attempt.failure is None
+    failure = None if attempt.failure and attempt.failure.retry else attempt.failure
+    return replace(record, attempt=replace(attempt, failure=failure, since=attempt.since if timed_out else now))
+
+
+def woken(record: Record, now: float) -> Record:
+    """Due now. Saving this also makes a step that has read its neighbours too early lose its compare-and-set."""
+    return replace(record, status=record.status if isinstance(record.status, Working) else Queued(), due=now)
+
+
+def working(record: Record, reason: str | None, due: float) -> Record:
+    return replace(record, status=Working(reason), due=due)
+
+
+def waited(record: Record, reason: str, now: float, due: float | None = None) -> Record:
+    """Looks again later. Past the timeout it has failed, but goes on looking."""
+    since, pace = record.attempt.since, record.entry.pace
+    due = due or now + (pace.delay or timing.poll_interval(now - since))
+    if now - since < pace.timeout:
+        return working(record, reason, min(due, max(since + pace.timeout, now + 1)))
+    reason = f"not done after {pace.timeout:g} s: {reason}. The operation is not forgotten; `timeout` sets the limit."
+    return replace(standing(record, Failed(reason, passing=True), now), due=due)
+
+
+def postponed(record: Record, until: float, reason: str | None) -> Record:
+    """For a call that has to be made later."""
+    status = record.status
+    if isinstance(status, Working | Queued | Waiting | HeldBack):
+        status = (Working if isinstance(status, Working) else Queued)(reason or status.reason)
+    return replace(record, status=status, due=until)
+
+
+def standing(record: Record, status: Status, now: float, changes: Sequence[Change] = (), retry: bool = False) -> Record:
+    """For any status in which it has nothing more to do by itself. `retry` asks for another try in any case."""
+    record = replace(
+        record, status=status, due=now + timing.WAITER_BACKSTOP if isinstance(status, Waiting | HeldBack) else None
+    )
+    if isinstance(status, Waiting):
+        return record
+    if not isinstance(status, HeldBack):
+        record = record.with_seen(differences=differences(changes)).with_addresses(withdrawing=())
+    if isinstance(status, Paused):
+        return record
+    record = _without_permits(record)
+    if isinstance(status, Ready | Gone):
+        return _succeeded(record)
+    if triggers.is_requested(record) and not (isinstance(status, Failed | HeldBack) and status.passing):
+        record = record.with_attempt(trigger="power")
+    if isinstance(status, HeldBack) or not (retry or _is_tried_again(record)):
+        return record
+    retries = record.attempt.retries
+    return replace(record.with_attempt(retries=retries + 1), due=now + timing.retry_interval(retries, record.id))
+
+
+def _without_permits(record: Record) -> Record:
+    """A request is over for a resource that has settled, however that went."""
+    check = record.attempt.check
+    if isinstance(check, Unchecked):
+        failed = not isinstance(record.status, Ready | Gone)
+        return record.with_attempt(check=Vetoed(check.group, order.cause_of(record)) if failed else None)
+    return (
+        record.with_attempt(check=replace(check, permits=())) if isinstance(check, Passed) and check.permits else record
+    )
+
+
+def _is_tried_again(record: Record) -> bool:
+    """Nobody may be watching power or an address, so those are never given up. The stack retries a teardown."""
+    failure = record.attempt.failure
+    if isinstance(record.fate, Barred) or record.leaving or not is_looked_after(record):
+        return bool(failure and failure.retry and record.stays)
+    return bool(failure and failure.retry) or bool(record.addresses.to_withdraw) or _awaits_power(record)
+
+
+def _awaits_power(record: Record) -> bool:
+    # What does not exist has no power to reach.
+    return power.is_pending(record) and (bool(record.seen.outputs) or record.entry.traits.selects)
+
+
+def is_looked_after(record: Record) -> bool:
+    return record.maybe_owned or record.entry.manage != "all"
+
+
+def _succeeded(record: Record) -> Record:
+    drift, attempt = triggers.is_drift(record), record.attempt
+    # Repairs in successive checks add up, so that a tug of war with another tool is stopped and reported.
+    repeats, trigger = (attempt.repeats, "drift") if drift else ({}, "power")
+    down = attempt.down or record.gone
+    record = record.with_attempt(trigger=trigger, failure=None, tries=0, retries=0, repeats=repeats, down=down)
+    if record.phase != "deleted":
+        return record.with_power(after_restart=None) if record.power.after_restart else record
+    left = Seen(last_event=record.seen.last_event)
+    if record.links.successor:
+        left = replace(left, power=record.seen.power, carried=record.seen.carried)
+    else:
+        record = record.with_power(after_restart=None)
+    return replace(record.without_values(), ownership=Unowned(), seen=left)
+
+
+def differences(changes: Sequence[Change]) -> tuple[Difference, ...]:
+    return tuple(Difference(change.field, change.old, change.new) for change in changes[:_MAX_DIFFERENCES])
+
+
+def noted(record: Record, what: str, now: float, intent: Intent | None = None, ok: bool = True) -> Record:
+    began, verb, why = (intent.at, intent.verb, intent.why) if intent else (now, None, triggers.why(record))
+    entry, history = HistoryEntry(began, now, what[:300], why, verb, ok), record.history
+    # A weekend of retries must not push everything else out.
+    if not ok and history and (history[-1].what, history[-1].why) == (entry.what, entry.why):
+        history = history[:-1]
+    return replace(record, history=(*history, entry)[-_HISTORY:])

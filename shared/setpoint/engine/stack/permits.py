@@ -1,0 +1,55 @@
+"""Which resources a request has checked, and so may get permits, and what becomes of a deletion that loses its own.
+
+Only an apply, a teardown, `approve` and `recreate` call for a check. The check itself is `resource/checks.py`.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from setpoint.engine.stack import graph
+from setpoint.model.state.attempt import Unchecked
+from setpoint.model.state.goal import Keep, Spared
+from setpoint.model.state.ids import digest
+from setpoint.model.state.records import Record
+from setpoint.model.state.status import Blocked, Failed, HeldBack
+
+
+def with_checks(records: Sequence[Record], asked: set[str], request: str) -> list[Record]:
+    """`asked` are the ids of those to which this request is new. `request` tells it from the stack's others."""
+    checks: dict[str, Unchecked] = {}
+    for connected in graph.connected(records) if asked else ():
+        if any(map(_may_be_disrupted, connected)):
+            group = digest(request, min(each.id for each in connected)) if connected[1:] else None
+            checks |= {each.id: Unchecked(group) for each in connected if each.id in asked and _is_checked(each)}
+    return [record.with_attempt(check=checks[record.id]) if record.id in checks else record for record in records]
+
+
+def _may_be_disrupted(record: Record) -> bool:
+    rights = record.entry.rights
+    editable = isinstance(record.fate, Keep) and bool(rights.allow) and (record.maybe_owned or rights.adopt)
+    return editable or (record.leaving and not record.gone) or record.attempt.trigger == "recreate"
+
+
+def _is_checked(record: Record) -> bool:
+    return (isinstance(record.fate, Keep) or record.leaving) and not record.gone and not record.entry.traits.selects
+
+
+def is_stuck(record: Record) -> bool:
+    """It was to be deleted, and has settled without that."""
+    return record.leaving and isinstance(record.status, Blocked | Failed | HeldBack)
+
+
+def spared(records: Iterable[Record]) -> dict[str, Spared]:
+    """The fates of the deletions that are over, by id. One that is stuck takes the rest of its group with it."""
+    leaving = [record for record in records if record.leaving and not record.gone]
+    fates = {record.id: _spared(record) for record in leaving if is_stuck(record)}
+    groups = {_group(record): fates[record.id] for record in leaving if record.id in fates and _group(record)}
+    return {record.id: groups[_group(record)] for record in leaving if _group(record) in groups} | fates
+
+
+def _group(record: Record) -> str | None:
+    return record.attempt.check.group if record.attempt.check else None
+
+
+def _spared(record: Record) -> Spared:
+    reason = str(record.status.reason)
+    return Spared("retried", Failed(reason) if isinstance(record.status, Failed) else Blocked(reason))

@@ -1,0 +1,46 @@
+"""Which record stands for each entry of a manifest."""
+
+from collections.abc import Mapping
+
+from setpoint.model.manifest import Entry, Manifest
+from setpoint.model.state.goal import Barred
+from setpoint.model.state.ids import digest, identity_id
+from setpoint.model.state.records import Record
+from setpoint.model.state.status import Blocked
+
+
+class Places:
+    def __init__(self, manifest: Manifest, existing: Mapping[str, Record]) -> None:
+        self._stack = manifest.stack
+        self._existing = existing
+        own = (record for record in existing.values() if record.stack == self._stack and record.phase != "released")
+        self.by_key = {record.entry.key: record for record in sorted(own, key=lambda record: record.goal.revision)}
+        """The latest record of each key from before."""
+        keys = {entry.key for entry in manifest.entries}
+        self._selectors = {key: record for key, record in self.by_key.items() if record.entry.traits.selects}
+        self._renamed = {old.entry.location: old for key, old in self._selectors.items() if key not in keys}
+
+    def of(self, entry: Entry) -> tuple[str, Barred | None]:
+        """Its record's id. An observer, or a stack that came second, gets a record of its own."""
+        if entry.traits.selects:
+            return self._selector_id(entry), None
+        shared = identity_id(entry)
+        holder = self._existing.get(shared)
+        if entry.manage == "observe":
+            return digest(self._stack, shared), None
+        if holder is None or holder.stack in (None, self._stack) or _lets_go(holder):
+            return shared, None
+        reason = (
+            f"the stack `{holder.stack}` holds it, as `{holder.entry.key}`. Take it out of that stack, "
+            "or say `manage: observe` here."
+        )
+        return digest(self._stack, shared), Barred(Blocked(reason))
+
+    def _selector_id(self, entry: Entry) -> str:
+        """Its members remember whom it stopped, so it stays the same through a rename or a change of its labels."""
+        earlier = self._selectors.get(entry.key) or self._renamed.pop(entry.location, None)
+        return earlier.id if earlier else digest(self._stack, entry.key, identity_id(entry))
+
+
+def _lets_go(holder: Record) -> bool:
+    return (holder.gone or holder.entry.rights.yields) and not holder.busy and not holder.write

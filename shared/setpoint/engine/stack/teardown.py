@@ -1,0 +1,54 @@
+"""The end of a stack: another try at what could not be deleted, and then its own documents."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from setpoint.engine import timing
+from setpoint.engine.admission import commands
+from setpoint.engine.tables import Tables
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Destroyed, Stack, Teardown
+
+
+def on_settling(tables: Tables, stack: Stack, records: Sequence[Record], now: float) -> Stack:
+    life = stack.life
+    if not isinstance(life, Teardown) or stack.paused:
+        return stack
+    if not all(record.gone for record in records):
+        if stack.consent.renew_at:
+            return stack
+        again = now + timing.retry_interval(life.failures, stack.name)
+        return replace(stack, life=replace(life, failures=life.failures + 1)).with_consent(renew_at=again)
+    tables.records.save_all([record.without_values() for record in records if record.entry.options])
+    # Whoever was told that it had failed is told that it is done.
+    stack = commands.awaiting_result(stack, life.request) if life.failures else stack
+    # With no digest, an apply of the same file stores it afresh. So once this is saved, the revision can be deleted.
+    stack = replace(stack, life=Destroyed(now), commands=(), timetables={}).with_consent(renew_at=None)
+    return tables.stacks.save(replace(stack, revision=replace(stack.revision, digest="")))
+
+
+def forgotten_at(stack: Stack) -> float | None:
+    return stack.life.at + timing.RETENTION if isinstance(stack.life, Destroyed) else None
+
+
+def forget(tables: Tables, stack: Stack, now: float) -> bool:
+    """Returns whether the stack is no more."""
+    records = tables.records.find(stack=stack.name)
+    if not all(record.gone and not record.busy for record in records):
+        return False
+    drop(tables, records, now)
+    tables.stacks.delete_all([stack])
+    return True
+
+
+def drop(tables: Tables, records: Sequence[Record], now: float) -> None:
+    """A memo, such as a sleeping cluster's sizes, is kept for good, and whom a selector stopped for a while."""
+    kept = [
+        replace(
+            record.without_values(), stack=None, history=(), due=None if record.seen.memo else now + timing.RETENTION
+        )
+        for record in records
+        if record.seen.memo or record.power.stopped_by_selector
+    ]
+    tables.records.save_all(kept)
+    tables.records.delete_all([r for r in records if not (r.seen.memo or r.power.stopped_by_selector)])

@@ -1,0 +1,39 @@
+"""Finding stacks and rejections in the store."""
+
+from setpoint.engine.tables import Tables
+from setpoint.model.errors import BadInput
+from setpoint.model.manifest import is_stack_name
+from setpoint.model.options import suggestion
+from setpoint.model.state.stacks import Rejection, Stack
+
+
+def stack_names(tables: Tables) -> list[str]:
+    return sorted(stack.name for stack in tables.stacks.find() if stack.run)
+
+
+def stack(tables: Tables, name: str) -> Stack:
+    return known(tables, name, tables.stacks.get(name) if is_stack_name(name) else None)
+
+
+def known(tables: Tables, name: str, found: Stack | None) -> Stack:
+    if found is None or not found.run:
+        hint = suggestion(name, stack_names(tables))
+        raise BadInput(f"there is no stack `{name}`{hint or '; `setpoint status` lists them'}")
+    return found
+
+
+def rejections(tables: Tables, name: str | None) -> list[Rejection]:
+    """The manifests that were turned away and not put right since, for one stack or all."""
+    if name and not is_stack_name(name):
+        return []
+    found = tables.rejections.find(stack=name) if name else tables.rejections.find()
+    stacks = tables.stacks.get_all({r.stack for r in found if r.stack and is_stack_name(r.stack)})
+
+    def stands(rejection: Rejection) -> bool:
+        stack, request = stacks.get(rejection.stack or ""), rejection.request
+        if stack is None or request.source not in (None, stack.origin.source):
+            return request.action == "apply"
+        return request.action == "apply" and request.at > stack.inbox.latest.get("apply", 0)
+
+    latest = {r.request.source or r.stack: r for r in sorted(filter(stands, found), key=lambda r: r.request.at)}
+    return list(latest.values())

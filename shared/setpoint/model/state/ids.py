@@ -1,0 +1,23 @@
+"""The ids of documents."""
+
+import hashlib
+
+from setpoint.model.kind import Location
+from setpoint.model.manifest import Entry
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
+
+
+def location_id(kind: str, location: Location) -> str:
+    """The id of the one record that can hold a cloud identity."""
+    return digest(kind, location.scope, location.name)
+
+
+def identity_id(entry: Entry) -> str:
+    return location_id(entry.kind, entry.location)
+
+
+def watch_id(entry: Entry) -> str:
+    return f"watch-{digest(entry.kind, entry.location.scope)}"

@@ -1,0 +1,24 @@
+"""What a command needs of a runtime, embedded or hosted."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from setpoint.engine.engine import Engine
+from setpoint.model.kind import Json
+from setpoint.model.manifest import Manifest
+from setpoint.model.state.stacks import Stack
+
+
+class Runtime(Protocol):
+    engine: Engine
+
+    def apply(self, manifest: Manifest, data: bytes, by: str) -> Stack:
+        """Returns once the request has been admitted, as `submit` does. `data` is the manifest's file."""
+
+    def submit(self, body: Json, by: str) -> Stack: ...
+
+    def running(self, stack: str | None) -> AbstractContextManager[Callable[[], None]]:
+        """Sees that steps are taken meanwhile. Gives a function that raises whatever has stopped them."""
+
+    def close(self) -> None: ...
