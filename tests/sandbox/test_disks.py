@@ -1,3 +1,6 @@
+import base64
+import hashlib
+
 import pytest
 
 DATA = "zones/europe-west1-b/disks/data"
@@ -56,3 +59,30 @@ def test_a_project_can_have_its_own_family(zone, project, vm_body):
     zone.do("POST", "instances", vm_body(disks=[{"boot": True, "initializeParams": params}]))
     disk = zone.get("disks/root")
     assert (disk["sourceImage"].rpartition("/")[2], disk["labels"]) == ("base-1", {"a": "b"})
+
+
+def test_a_customer_supplied_key_reads_back_as_a_hash_and_is_needed_to_attach_and_to_start(zone, web):
+    key = {"diskEncryptionKey": {"rawKey": base64.b64encode(bytes(32)).decode()}}
+    hashed = {"sha256": base64.b64encode(hashlib.sha256(bytes(32)).digest()).decode()}
+    zone.do("POST", "disks", {"name": "data"} | key)
+    assert "none was provided" in zone.refusal("POST", "instances/web/attachDisk", {"source": DATA})
+    zone.do("POST", "instances/web/attachDisk", {"source": DATA} | key)
+    assert zone.get("disks/data")["diskEncryptionKey"] == hashed
+    assert zone.get("instances/web")["disks"][1]["diskEncryptionKey"] == hashed
+    zone.do("POST", "instances/web/stop")
+    assert "400 resourceIsEncryptedWithCustomerEncryptionKey" in zone.refusal("POST", "instances/web/start")
+
+
+def test_a_kms_key_does_not_hinder_a_start(zone, web):
+    zone.do("POST", "disks", {"name": "data", "diskEncryptionKey": {"kmsKeyName": "projects/acme/cryptoKeys/k"}})
+    zone.do("POST", "instances/web/attachDisk", {"source": DATA})
+    zone.do("POST", "instances/web/stop")
+    zone.do("POST", "instances/web/start")
+    assert zone.get("instances/web")["status"] == "RUNNING"
+
+
+def test_an_obsolete_image_makes_no_disk_and_leaves_its_family(zone, project):
+    project.do("POST", "global/images", {"name": "base-1", "family": "base"})
+    project.do("POST", "global/images/base-1/deprecate", {"state": "OBSOLETE"})
+    assert "obsolete" in zone.refusal("POST", "disks", {"name": "data", "sourceImage": "global/images/base-1"})
+    assert "404" in project.refusal("GET", "global/images/family/base")

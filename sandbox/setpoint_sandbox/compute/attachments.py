@@ -2,7 +2,7 @@
 
 import itertools
 
-from setpoint_sandbox.compute import names
+from setpoint_sandbox.compute import keys, names
 from setpoint_sandbox.compute.disks import Disks
 from setpoint_sandbox.core.errors import ApiError, Json, invalid
 from setpoint_sandbox.core.shapes import present
@@ -65,12 +65,15 @@ class Attachments:
         if "source" in asked:
             path = names.resolve_in_zone(asked["source"], f"{field}.source", self._zone, "disks")
             disk = self._disks.check_attachable(path, entry["mode"])
+            keys.check_unlocks(asked.get("diskEncryptionKey"), disk, disk["selfLink"])
         else:
-            disk = self._design(asked["initializeParams"], entry, f"{field}.initializeParams")
+            key = {"diskEncryptionKey": asked.get("diskEncryptionKey")}
+            disk = self._design(asked["initializeParams"] | key, entry, f"{field}.initializeParams")
         return {
             "source": disk["selfLink"],
             "deviceName": f"persistent-disk-{entry['index']}",
             "diskSizeGb": disk["sizeGb"],
+            "diskEncryptionKey": disk.get("diskEncryptionKey"),
             "licenses": disk.get("licenses"),
             "architecture": disk.get("architecture"),
         }

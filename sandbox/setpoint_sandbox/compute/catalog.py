@@ -1,4 +1,4 @@
-"""Zones and machine types. Every well-formed zone exists and offers every machine type."""
+"""Zones, machine types and accelerator types. Every well-formed zone exists and offers every type."""
 
 import re
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from setpoint_sandbox.compute import names
 from setpoint_sandbox.core.errors import Json, invalid
 from setpoint_sandbox.core.routing import Request, Route
+
+GPU = re.compile(r"nvidia-(tesla-(t4|p4|p100|v100|a100)|l4|a100-80gb|h100-80gb)(-vws)?")
 
 _N1 = (2, 4, 8, 16, 32, 64, 96)
 _N2 = (2, 4, 8, 16, 32, 48, 64, 80, 96)
@@ -100,6 +102,7 @@ def routes() -> list[Route]:
     return [
         Route("compute.zones.get", "GET", names.ZONAL, _get_zone),
         Route("compute.machineTypes.get", "GET", names.ZONAL + "/machineTypes/{name}", _get_machine_type),
+        Route("compute.acceleratorTypes.get", "GET", names.ZONAL + "/acceleratorTypes/{name}", _get_accelerator_type),
     ]
 
 
@@ -113,6 +116,14 @@ def _get_zone(request: Request) -> Json:
         "region": names.link(names.region_of(zone)),
         "selfLink": names.link(zone),
     }
+
+
+def _get_accelerator_type(request: Request) -> Json:
+    zone, name = names.scope_of(request), request.params["name"]
+    path = f"{zone}/acceleratorTypes/{name}"
+    if not GPU.fullmatch(name):
+        raise names.not_found(path)
+    return {"kind": "compute#acceleratorType", "name": name, "zone": names.link(zone), "selfLink": names.link(path)}
 
 
 def _get_machine_type(request: Request) -> Json:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from setpoint_sandbox.compute import names, shapes
+from setpoint_sandbox.compute import keys, names, shapes
 from setpoint_sandbox.compute.collection import Collection
 from setpoint_sandbox.compute.images import Images
 from setpoint_sandbox.compute.operations import Operations
@@ -31,6 +31,7 @@ class Disks(Collection):
     def routes(self) -> list[Route]:
         return [
             *self.read_routes(),
+            Route("compute.diskTypes.get", "GET", names.ZONAL + "/diskTypes/{name}", _get_type),
             self.write_route("insert", self._insert, "sourceImage"),
             self.write_route("delete", self.delete),
             self.write_route("resize", self._resize),
@@ -53,6 +54,7 @@ class Disks(Collection):
             "licenses": image.get("licenses"),
             "architecture": image.get("architecture"),
             "labelFingerprint": names.fingerprint(labels),
+            "diskEncryptionKey": keys.stored(body.get("diskEncryptionKey"), f"{field}.diskEncryptionKey"),
             "physicalBlockSizeBytes": "4096",
         }
         tuning = {key: str(body[key]) for key in ("provisionedIops", "provisionedThroughput") if key in body}
@@ -113,6 +115,14 @@ class Disks(Collection):
             self.amend(path, labels=labels or None, labelFingerprint=names.fingerprint(labels))
 
         return self.occupy(request, path, finish, lambda: None)
+
+
+def _get_type(request: Request) -> Json:
+    zone, name = names.scope_of(request), request.params["name"]
+    path = f"{zone}/diskTypes/{name}"
+    if name not in (*_PERSISTENT, *_HYPERDISK, "local-ssd"):
+        raise names.not_found(path)
+    return {"kind": "compute#diskType", "name": name, "zone": names.link(zone), "selfLink": names.link(path)}
 
 
 def _modes_by_path(attached: list[Json]) -> dict[str, str]:

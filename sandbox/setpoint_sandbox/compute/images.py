@@ -38,6 +38,7 @@ class Images(Collection):
             *self.read_routes(),
             Route("compute.images.getFromFamily", "GET", family, self._get_from_family),
             self.write_route("insert", self._insert),
+            self.write_route("deprecate", self._deprecate),
         ]
 
     def publish(self, project: str, family: str) -> str:
@@ -62,22 +63,30 @@ class Images(Collection):
         path = names.resolve(reference, field, scope, names.GLOBAL, "images(?:/family)?")
         if "/images/family/" in path:
             return self._newest(path.split("/")[1], names.leaf(path))
-        return self.ready(path)
+        image = self.ready(path)
+        if _state(image) in ("OBSOLETE", "DELETED"):
+            raise invalid(field, reference, "The referenced image is obsolete.")
+        return image
 
     def _newest(self, project: str, family: str) -> Json:
         for path in reversed(self._families.get((project, family), [])):
             image = self.find(path)
-            if image and image["status"] == "READY" and image.get("family") == family:
+            if image and image["status"] == "READY" and image.get("family") == family and _state(image) == "ACTIVE":
                 return image
         raise names.not_found(f"projects/{project}/global/images/family/{family}")
 
     def _get_from_family(self, request: Request) -> Json:
         return self._newest(request.project, request.params["family"])
 
+    def _deprecate(self, request: Request) -> Json:
+        _check_not_public(request, "deprecate")
+        path = self.addressed(request)
+        status = conform(request.body, {"state": {"ACTIVE", "DEPRECATED", "OBSOLETE", "DELETED"}, "replacement": str})
+        self.ready(path)
+        return self.occupy(request, path, lambda: self.amend(path, deprecated=status or None), lambda: None)
+
     def _insert(self, request: Request) -> Json:
-        if any(project == request.project for project, _ in _PUBLIC):
-            message = f"Required 'compute.images.create' permission for 'projects/{request.project}'"
-            raise ApiError(403, "forbidden", message)
+        _check_not_public(request, "create")
         body, scope = conform(request.body, shapes.IMAGE), names.scope_of(request)
         path, header = self.new(scope, body.get("name"))
         check_labels(body.get("labels", {}))
@@ -93,3 +102,13 @@ class Images(Collection):
             self._families.setdefault((request.project, family), []).append(path)
         image |= header | {"status": "PENDING", "diskSizeGb": str(image["diskSizeGb"])}
         return self.create(request, path, present(image), "READY")
+
+
+def _state(image: Json) -> str:
+    return str(image.get("deprecated", {}).get("state", "ACTIVE"))
+
+
+def _check_not_public(request: Request, verb: str) -> None:
+    if any(project == request.project for project, _ in _PUBLIC):
+        message = f"Required 'compute.images.{verb}' permission for 'projects/{request.project}'"
+        raise ApiError(403, "forbidden", message)

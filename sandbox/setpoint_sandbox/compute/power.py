@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from setpoint_sandbox.compute import settings
+from setpoint_sandbox.compute import keys, settings
 from setpoint_sandbox.compute.catalog import machine_of
 from setpoint_sandbox.compute.instances import Instances
 from setpoint_sandbox.core.errors import Json, bad_request
@@ -68,6 +68,8 @@ class Power:
             raise bad_request(f"The instance '{path}' is suspended. It can be resumed, but not started.")
         if not any(disk["boot"] for disk in instance.get("disks", [])):
             raise bad_request(f"The instance '{path}' has no boot disk.")
+        for disk in instance["disks"]:
+            keys.check_unlocks(None, disk, disk.get("source", ""))
         return self._boot(request, path)
 
     def _resume(self, request: Request) -> Json:

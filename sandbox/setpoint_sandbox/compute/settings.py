@@ -3,7 +3,7 @@
 import re
 
 from setpoint_sandbox.compute import names
-from setpoint_sandbox.compute.catalog import machine_of, machine_type_link
+from setpoint_sandbox.compute.catalog import GPU, machine_of, machine_type_link
 from setpoint_sandbox.compute.shapes import INSTANCE_EXTRAS
 from setpoint_sandbox.core.errors import ApiError, Json, bad_request, invalid, required
 from setpoint_sandbox.core.labels import check_labels
@@ -11,7 +11,6 @@ from setpoint_sandbox.core.shapes import present
 
 _SCOPE = re.compile(r"https://www\.googleapis\.com/auth/[\w.-]+")
 _ACCOUNT = re.compile(r"[\w.-]+@[\w.-]+\.gserviceaccount\.com")
-_GPU = re.compile(r"nvidia-(tesla-(t4|p4|p100|v100|a100)|l4|a100-80gb|h100-80gb)(-vws)?")
 _SHIELDED = {"enableSecureBoot": False, "enableVtpm": True, "enableIntegrityMonitoring": True}
 
 
@@ -102,7 +101,7 @@ def accelerators(asked: list[Json], zone: str) -> Json:
     for accelerator in asked:
         reference, count = accelerator.get("acceleratorType", ""), accelerator.get("acceleratorCount")
         path = names.resolve_in_zone(reference, f"{field}.acceleratorType", zone, "acceleratorTypes")
-        if not _GPU.fullmatch(names.leaf(path)):
+        if not GPU.fullmatch(names.leaf(path)):
             raise names.not_found(path)
         if count not in (1, 2, 4, 8, 16):
             raise invalid(f"{field}.acceleratorCount", count, "Must be 1, 2, 4, 8 or 16.")

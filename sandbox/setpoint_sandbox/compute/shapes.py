@@ -83,6 +83,7 @@ DISK: Shape = {
     **_COMMON,
     **_LABELLED,
     **fields(str, "sourceImage type zone architecture"),
+    "diskEncryptionKey": dict,
     **fields(int, "sizeGb physicalBlockSizeBytes provisionedIops provisionedThroughput"),
     **fields([str], "licenses resourcePolicies"),
 }

@@ -1,0 +1,36 @@
+"""The encryption keys of disks. Of a key that the customer supplies, the service keeps only a hash."""
+
+import base64
+import hashlib
+
+from setpoint_sandbox.compute import names
+from setpoint_sandbox.core.errors import ApiError, Json, invalid
+
+_KEY_BYTES = 32
+
+
+def stored(asked: Json | None, field: str) -> Json | None:
+    """The key as it reads back."""
+    if not asked:
+        return None
+    if "kmsKeyName" in asked:
+        return {"kmsKeyName": f"{asked['kmsKeyName']}/cryptoKeyVersions/1"}
+    try:
+        key = base64.b64decode(asked.get("rawKey", ""), validate=True)
+    except (ValueError, TypeError):
+        key = b""
+    if len(key) != _KEY_BYTES:
+        raise invalid(f"{field}.rawKey", "", "The key must be 256 bits, encoded in base64.")
+    return {"sha256": base64.b64encode(hashlib.sha256(key).digest()).decode()}
+
+
+def check_unlocks(asked: Json | None, disk: Json, url: str) -> None:
+    """Refuse the use of a disk, or of an attachment, without the key that the customer supplied for it."""
+    held, path = disk.get("diskEncryptionKey", {}), names.path_of(url)
+    if "sha256" not in held:
+        return
+    if not asked:
+        message = f"'{path}' is protected with a customer supplied encryption key, but none was provided."
+        raise ApiError(400, "resourceIsEncryptedWithCustomerEncryptionKey", message)
+    if stored(asked, "resource.diskEncryptionKey") != held:
+        raise ApiError(400, "customerEncryptionKeyIsIncorrect", f"The encryption key for '{path}' is incorrect.")
