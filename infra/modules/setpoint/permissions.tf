@@ -4,9 +4,11 @@
 locals {
   permissions = {
     compute = [
+      "compute.acceleratorTypes.get",
       "compute.addresses.get",
       "compute.addresses.list",
       "compute.addresses.use",
+      "compute.diskTypes.get",
       "compute.disks.create",
       "compute.disks.get",
       "compute.disks.list",
@@ -42,8 +44,10 @@ locals {
       "compute.instances.updateNetworkInterface",
       "compute.instances.updateShieldedInstanceConfig",
       "compute.machineTypes.get",
+      "compute.networks.get",
       "compute.networks.use",
       "compute.networks.useExternalIp",
+      "compute.subnetworks.get",
       "compute.subnetworks.use",
       "compute.subnetworks.useExternalIp",
       "compute.zoneOperations.get",

@@ -1,12 +1,16 @@
 """The cloud as other people see and change it, through Google's own clients."""
 
+import base64
 import json
 
 import pytest
 from google.cloud import compute_v1 as compute
 
+from setpoint.model.kind import Subject
+
 PROJECT, REGION, ZONE = "acme", "europe-west1", "europe-west1-b"
 DEBIAN = "projects/debian-cloud/global/images/family/debian-12"
+KEY = {"rawKey": base64.b64encode(bytes(32)).decode()}
 
 
 class Cloud:
@@ -46,8 +50,10 @@ class Cloud:
     def public_ip(self, name="web"):
         return next((config.nat_i_p for config in self.vm(name).network_interfaces[0].access_configs), None)
 
-    def add_vm(self, name="web", machine_type="n1-standard-1", local_ssd=False, **fields):
+    def add_vm(self, name="web", machine_type="n1-standard-1", local_ssd=False, own_key=False, **fields):
         disks = [{"boot": True, "autoDelete": True, "initializeParams": {"sourceImage": DEBIAN}}]
+        if own_key:
+            disks[0]["diskEncryptionKey"] = KEY
         if local_ssd:
             parameters = {"diskType": f"zones/{ZONE}/diskTypes/local-ssd"}
             disks.append({"type": "SCRATCH", "autoDelete": True, "initializeParams": parameters})
@@ -64,6 +70,9 @@ class Cloud:
         for name in names:
             disk = compute.Disk(name=name, source_image=DEBIAN)
             self.do(self.disks.insert_unary, project=PROJECT, zone=zone, disk_resource=disk)
+
+    def attach(self, disk, name="web", **fields):
+        self.edit("attach_disk", name, attached_disk_resource={"source": self.disk(disk).self_link, **fields})
 
     def add_image(self, name, project=PROJECT, **fields):
         image = compute.Image(name=name, source_image=DEBIAN, **fields)
@@ -129,6 +138,42 @@ class Web:
         result = self.apply(**options)
         assert result.phase == "failed", result.reason
         return result.reason
+
+
+class Asked:
+    """The kind and its `Api`, asked about the VM `web` as the engine asks them."""
+
+    def __init__(self, world):
+        self.kind, self.api = world.registry.kind("gce_instance"), world.registry.api("gce_instance")
+
+    def subject(self, successor=None, carried=None, **options):
+        def spec(options):
+            return self.kind.spec.parse({"name": "web", "project": PROJECT, "zone": ZONE} | options)
+
+        successor = None if successor is None else spec(successor)
+        return Subject(spec(options), "shop", "mark", {}, {}, False, True, True, successor, carried or {})
+
+    def observed(self):
+        return self.kind.observe(self.api.read(self.kind.locate(self.subject().spec)), {})
+
+    def hand_over(self, **successor):
+        return self.kind.hand_over(self.subject(successor), self.observed())
+
+    def writes(self, **options):
+        return [change.action for change in self.kind.compare(self.subject(**options), self.observed())]
+
+    def rehearse_creation(self, **options):
+        subject = self.subject(**options)
+        return self.api.rehearse(self.kind.locate(subject.spec), *self.kind.create(subject))
+
+    def rehearse_update(self, **options):
+        last_of_each = {action.summary: action for action in self.writes(**options)}
+        return [self.api.rehearse(self.kind.locate(self.subject().spec), action) for action in last_of_each.values()]
+
+
+@pytest.fixture
+def asked(world):
+    return Asked(world)
 
 
 @pytest.fixture

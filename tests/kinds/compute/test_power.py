@@ -1,5 +1,7 @@
 """Starting and stopping."""
 
+import pytest
+
 from setpoint_sandbox import Fault
 
 
@@ -54,3 +56,27 @@ def test_seven_of_eight_start_when_one_cannot(web, cloud, world):
     report = world.start("shop")
     assert (report.ok, report["web[vm-3]"].phase) == (False, "failed")
     assert cloud.vms() == dict.fromkeys(names, "RUNNING") | {"vm-3": "TERMINATED"}
+
+
+@pytest.mark.parametrize("options", [{"state": "stopped"}, {"machine_type": "e2-small", "allow": "restart"}])
+def test_a_vm_with_a_customer_supplied_key_is_never_stopped(web, cloud, options):
+    cloud.add_vm(own_key=True)
+    web.converge(adopt=True, tags="a")
+    assert "customer-supplied encryption key" in web.blocked(adopt=True, tags="a", **options)
+    assert cloud.vm().status == "RUNNING"
+
+
+def test_a_stop_command_leaves_such_a_vm_running(web, cloud, world):
+    cloud.add_vm(own_key=True)
+    web.converge(adopt=True, tags="a")
+    row = world.stop()["web"]
+    assert (row.phase, cloud.vm().status) == ("blocked", "RUNNING")
+    assert "customer-supplied encryption key" in row.reason
+
+
+def test_such_a_vm_is_resized_once_its_owner_has_stopped_it_and_is_theirs_to_start(web, cloud):
+    cloud.add_vm(own_key=True)
+    cloud.edit("stop")
+    web.converge(adopt=True, machine_type="e2-small")
+    assert web.writes == ["setMachineType"]
+    assert "--csek-key-file" in web.blocked(adopt=True, machine_type="e2-small", state="started")

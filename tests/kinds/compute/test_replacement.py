@@ -11,7 +11,11 @@ from tests.support.manifests import WWW, site, stack, vm
         ({"image": "debain-12"}, "no image or family named debain-12"),
         ({"image": "debian-12", "machine_type": "e2-smol"}, "no machine type e2-smol"),
         ({"name": "next", "disks": ["nowhere"]}, "no disk nowhere"),
-        ({"name": "next", "external_ip": "nowhere"}, "no address nowhere"),
+        ({"name": "next", "external_ip": "nowhere"}, "no external address nowhere"),
+        ({"image": "debian-12", "network": "typo"}, "no network typo"),
+        ({"image": "debian-12", "subnetwork": "typo"}, "no subnetwork typo"),
+        ({"disk_type": "pd-sdd"}, "no disk type pd-sdd"),
+        ({"image": "windows-2022", "disk_size": 20}, "at least 50 GB"),
     ],
 )
 def test_the_old_vm_and_its_name_stay_if_the_new_one_cannot_be_made(world, edit, cause):

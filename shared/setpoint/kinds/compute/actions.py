@@ -1,41 +1,83 @@
 """Starting, stopping and deleting a VM, and the form that every other write takes."""
 
+from dataclasses import replace
+
 from setpoint.kinds.compute.creation import STACK_LABEL
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.vm import Vm
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Action, Change, Json, Subject
+from setpoint.model.kind import MARK_LABEL, Action, Change, Json, Subject
 
 PUBLIC_IP = ("public_ip",)
 BOTH_IPS = ("public_ip", "private_ip")
 
+_LOCAL_DATA = "the data on its local SSD"
+
 
 def update(
-    summary: str, call: str, body: Json | None = None, *, drops: tuple[str, ...] = (), **parameters: object
+    summary: str,
+    call: str,
+    body: Json | None = None,
+    *,
+    drops: tuple[str, ...] = (),
+    loses: tuple[str, ...] = (),
+    **parameters: object,
 ) -> Action:
-    return Action("update", summary, call, {"body": body, "parameters": parameters}, drops=drops)
+    return Action("update", summary, call, {"body": body, "parameters": parameters}, drops=drops, loses=loses)
+
+
+def needing(action: Action, *parts: Json) -> Action:
+    """Adds what a rehearsal checks. The first write of a change names what its later writes will need."""
+    return replace(action, args=action.args | {"parts": [*action.args.get("parts", ()), *parts]})
 
 
 def start(vm: Vm) -> Action:
+    if vm.disks_with_supplied_keys:
+        raise Refusal(f"{_lacks_key(vm)}. Start it with `gcloud compute instances start --csek-key-file`")
     call = "resume" if vm.status == "SUSPENDED" else "start"
     return Action("start", call, call, drops=PUBLIC_IP)
 
 
 def stop(spec: InstanceSpec, vm: Vm) -> Action:
+    if vm.disks_with_supplied_keys:
+        raise Refusal(f"{_lacks_key(vm)} again, so it does not stop it. Stop and start it yourself")
+    memory = ("its suspended memory",) if vm.status == "SUSPENDED" else ()
     if not vm.has_local_ssd:
-        return Action("stop", "stop", "stop", drops=PUBLIC_IP)
+        return Action("stop", "stop", "stop", drops=PUBLIC_IP, loses=memory)
     if not spec.discard_local_ssd:
         raise Refusal("stopping it would lose the data on its local SSD; set `discard_local_ssd: true` to accept that")
-    args = {"parameters": {"discardLocalSsd": True}}
-    return Action("stop", "stop, and discard the local SSD's data", "stop", args, drops=PUBLIC_IP)
+    args, loses = {"parameters": {"discardLocalSsd": True}}, (_LOCAL_DATA, *memory)
+    return Action("stop", "stop, and discard the local SSD's data", "stop", args, drops=PUBLIC_IP, loses=loses)
+
+
+def _lacks_key(vm: Vm) -> str:
+    disk = vm.disks_with_supplied_keys[0]
+    return f"the disk {disk} has a customer-supplied encryption key, without which Setpoint cannot start the VM"
 
 
 def while_stopped(spec: InstanceSpec, vm: Vm, field: str, old: object, new: object, action: Action) -> Change:
     """A change that Google takes only on a stopped VM."""
+    if vm.status in ("TERMINATED", "STOPPED"):
+        return Change(field, old, new, action)
+    if vm.disks_with_supplied_keys:
+        advice = f"that takes a restart, and {_lacks_key(vm)}. Stop it yourself, apply, and start it with the key"
+        return Change(field, old, new, how="never", advice=advice)
     if vm.status == "SUSPENDED":
         # It is off already, so the engine would not stop it; but stopping discards its saved memory.
-        return Change(field, old, new, stop(spec, vm), needs="restart")
-    return Change(field, old, new, action, "live" if vm.status in ("TERMINATED", "STOPPED") else "stopped")
+        return Change(field, old, new, needing(stop(spec, vm), *action.args.get("parts", ())), needs="restart")
+    return Change(field, old, new, action, "stopped")
+
+
+def pooled(changes: list[Change]) -> list[Change]:
+    """Changes whose next write is the same are shown and rehearsed as one, so that write names what all need."""
+    parts: dict[str, list[Json]] = {}
+    for action in filter(None, (change.action for change in changes)):
+        parts.setdefault(action.summary, []).extend(action.args.get("parts", ()))
+
+    def with_all(action: Action) -> Action:
+        return replace(action, args=action.args | {"parts": parts[action.summary]})
+
+    return [replace(change, action=with_all(change.action)) if change.action else change for change in changes]
 
 
 def set_auto_delete(vm: Vm, disk: str, auto_delete: bool) -> Action:
@@ -45,22 +87,45 @@ def set_auto_delete(vm: Vm, disk: str, auto_delete: bool) -> Action:
 
 
 def delete(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
-    """First saves the disks that the file wants kept, whatever their flags say now."""
+    """First saves the disks that are not the stack's to delete, whatever their flags say now."""
     if vm.instance.get("deletionProtection"):
         raise Refusal("deletion protection is on; set `deletion_protection: false` and apply that first")
-    doomed = [name for name, disk in vm.attachments.items() if disk.get("autoDelete")]
+    flagged = [name for name, disk in vm.attachments.items() if disk.get("autoDelete")]
+    saved = [name for name in flagged if _is_kept(subject, vm, name)]
+    memo = subject.memo | {"spared": sorted({*spared(subject), *saved})}
+    loses = [f"the boot disk {vm.boot_name}"] if deletes_boot_disk(subject, vm) else []
+    loses += [_LOCAL_DATA] if vm.has_local_ssd else []
     return [
-        *(set_auto_delete(vm, name, False) for name in doomed if _is_kept(subject, vm, name)),
+        *(replace(set_auto_delete(vm, name, False), memo=memo) for name in saved),
         *_label_boot_disk(subject, vm),
-        Action("delete", "delete", "delete", drops=BOTH_IPS),
+        Action("delete", "delete", "delete", drops=BOTH_IPS, loses=tuple(loses)),
     ]
+
+
+def spared(subject: Subject[InstanceSpec]) -> list[str]:
+    """The disks whose auto-delete flag a deletion has turned off."""
+    return list(subject.memo.get("spared", ()))
+
+
+def deletes_boot_disk(subject: Subject[InstanceSpec], vm: Vm) -> bool:
+    name = vm.boot_name
+    return bool(name and vm.attachments[name].get("autoDelete") and not _is_kept(subject, vm, name))
+
+
+def _is_swapped_in(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
+    """Whether someone has put another boot disk in the place of the one that Setpoint made."""
+    from_image = MARK_LABEL in vm.labels and "image" in subject.remembered and not subject.spec.disks
+    return from_image and disk != subject.spec.name
 
 
 def _is_kept(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     spec = subject.spec
+    # The only disk that Setpoint ever creates is a boot disk.
+    if disk != vm.boot_name or _is_swapped_in(subject, vm, disk):
+        return True
     if disk in spec.kept_disks or (subject.successor and disk in subject.successor.disk_modes):
         return True
-    if disk == vm.boot_name and spec.boot_auto_delete is not None:
+    if spec.boot_auto_delete is not None:
         return not spec.boot_auto_delete
     # A file that says `state: absent` often says nothing else.
     return disk in spec.disk_modes or disk in subject.remembered.get("disks", ())
@@ -69,7 +134,7 @@ def _is_kept(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
 def _label_boot_disk(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
     """A boot disk that became persistent after its creation lacks the label that lets it be reused."""
     spec, disk = subject.spec, vm.boot_disk
-    if not (disk and spec.persistent_boot_disk and not spec.disks and not spec.disk_auto_delete):
+    if not (disk and spec.reuses_boot_disk):
         return []
     labels = disk.get("labels", {})
     if labels.get(STACK_LABEL) == subject.stack:

@@ -7,6 +7,7 @@ from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.faults import has_ended, masked
 from setpoint.kinds.compute.lookups import Lookups, is_external
 from setpoint.kinds.compute.paths import PROJECT, ZONE, name_of, region_of
+from setpoint.kinds.compute.rehearsal import Rehearsal
 from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound
@@ -91,12 +92,8 @@ class InstanceApi(Api):
             raise type(error)(error.fault, masked(str(error), values)) from None
 
     def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
-        if action.verb == "create":
-            self._check_creation(location, action)
+        Rehearsal(self._lookups).check(*_split(location.scope), location.name, action.args)
         return []
-
-    def _check_creation(self, location: Location, creation: Action) -> None:
-        self._lookups.check_parts(*_split(location.scope), creation.args)
 
     def poll(self, location: Location, operation: str) -> bool:
         project, zone = _split(location.scope)
@@ -119,7 +116,8 @@ class InstanceApi(Api):
         """The action's body, completed with what only the cloud knows."""
         args = action.args
         body: Json | None = args.get("body")
-        address = self._lookups.free_address(project, zone, name, args["address"]) if args.get("address") else {}
+        itself = [f"projects/{project}/zones/{zone}/instances/{name}"]
+        address = self._lookups.free_address(project, zone, args["address"], itself) if args.get("address") else {}
         if body is None:
             return None
         if action.call == "update":
@@ -128,10 +126,10 @@ class InstanceApi(Api):
         if action.call != "insert":
             return body | address
         if "images" in args:
-            body = body | {"disks": [self._lookups.boot_disk(project, zone, name, args)]}
-        interface = body["networkInterfaces"][0]
+            body = body | {"disks": [self._lookups.boot_disk(project, zone, name, args), *body["disks"][1:]]}
+        interface, *others = body["networkInterfaces"]
         configs = [config | address for config in interface["accessConfigs"]]
-        return body | {"networkInterfaces": [interface | {"accessConfigs": configs}]}
+        return body | {"networkInterfaces": [interface | {"accessConfigs": configs}, *others]}
 
 
 def _split(scope: str) -> tuple[str, str]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from setpoint.kinds.compute.actions import set_auto_delete, update
+from setpoint.kinds.compute.actions import needing, set_auto_delete, update
 from setpoint.kinds.compute.creation import attachment
-from setpoint.kinds.compute.images import declared_image
+from setpoint.kinds.compute.images import declared_image, last_declared
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.vm import Vm
-from setpoint.model.kind import Action, Change, Subject
+from setpoint.model.kind import Action, Change, Json, Subject
 
 
 def compare_disks(subject: Subject[InstanceSpec], vm: Vm) -> Iterator[Change]:
@@ -17,7 +17,7 @@ def compare_disks(subject: Subject[InstanceSpec], vm: Vm) -> Iterator[Change]:
         yield Change("disks.boot", vm.boot_name, spec.disks[0].name, how="recreate")
         return
     yield from _auto_delete(spec, vm)
-    yield from _image(spec, subject.remembered.get("image"), vm)
+    yield from _image(spec, last_declared(subject), vm)
     yield from _size_and_type(spec, vm)
     yield from _data_disks(spec, subject.remembered.get("disks", []), vm)
 
@@ -76,8 +76,16 @@ def _size_and_type(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
         yield Change("disk_size", size, spec.disk_size, action)
 
 
-def _detach(vm: Vm, name: str) -> Action:
-    return update(f"detach the disk {name}", "detach_disk", deviceName=vm.attachments[name]["deviceName"])
+def _detach(spec: InstanceSpec, vm: Vm, name: str) -> Action:
+    loses = (f"what the guest has not yet written to the disk {name}",) if vm.status == "RUNNING" else ()
+    action = update(
+        f"detach the disk {name}", "detach_disk", loses=loses, deviceName=vm.attachments[name]["deviceName"]
+    )
+    return needing(action, _part(spec, name)) if name in spec.disk_modes else action
+
+
+def _part(spec: InstanceSpec, name: str) -> Json:
+    return {"disk": spec.zonal("disks", name), "mode": spec.disk_modes[name]}
 
 
 def _data_disks(spec: InstanceSpec, earlier: list[str], vm: Vm) -> Iterator[Change]:
@@ -86,8 +94,9 @@ def _data_disks(spec: InstanceSpec, earlier: list[str], vm: Vm) -> Iterator[Chan
     for name, disk in vm.attachments.items():
         managed = name in listed or name in earlier
         if managed and not disk.get("boot") and disk.get("mode") != listed.get(name):
-            yield Change(f"disks.{name}", disk.get("mode"), listed.get(name), _detach(vm, name), needs="restart")
+            action = _detach(spec, vm, name)
+            yield Change(f"disks.{name}", disk.get("mode"), listed.get(name), action, needs="restart")
     for name, mode in listed.items():
         if name not in vm.attachments:
             action = update(f"attach the disk {name} ({mode})", "attach_disk", attachment(spec, name))
-            yield Change(f"disks.{name}", None, mode, action)
+            yield Change(f"disks.{name}", None, mode, needing(action, _part(spec, name)))

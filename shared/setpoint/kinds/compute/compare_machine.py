@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from setpoint.kinds.compute import creation
-from setpoint.kinds.compute.actions import update, while_stopped
+from setpoint.kinds.compute.actions import needing, update, while_stopped
 from setpoint.kinds.compute.machines import same_machine, scheduling
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.spec import InstanceSpec
@@ -38,6 +38,7 @@ def _machine_type(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
     else:
         body = {"machineType": spec.zonal("machineTypes", wanted)}
         action = update(f"set the machine type to {wanted}", "set_machine_type", body)
+    action = needing(action, {"type": spec.zonal("machineTypes", wanted)})
     yield while_stopped(spec, vm, "machine_type", vm.machine_type, wanted, action)
 
 
@@ -71,6 +72,7 @@ def _accelerators(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
     else:
         summary = f"set the accelerators to {', '.join(wanted) or 'none'}"
         action = update(summary, "set_machine_resources", {"guestAccelerators": cards})
+    action = needing(action, *({"type": card["acceleratorType"]} for card in cards))
     yield while_stopped(spec, vm, "accelerators", live, wanted, action)
 
 

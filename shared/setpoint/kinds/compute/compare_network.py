@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from setpoint.kinds.compute.actions import BOTH_IPS, PUBLIC_IP, update, while_stopped
+from setpoint.kinds.compute.actions import BOTH_IPS, PUBLIC_IP, needing, update, while_stopped
 from setpoint.kinds.compute.creation import ACCESS_CONFIG, network_paths, reserved_address
 from setpoint.kinds.compute.paths import name_of, path_of, refers_to
 from setpoint.kinds.compute.spec import InstanceSpec
@@ -18,8 +18,10 @@ def compare_interface(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
         "update_network_interface",
         network_paths(spec) | {"fingerprint": vm.interface.get("fingerprint")},
         drops=BOTH_IPS,
+        loses=("its internal IP address",),
         networkInterface=vm.interface.get("name"),
     )
+    action = needing(action, {"interface": network_paths(spec)})
     for field, wanted in (("network", spec.network), ("subnetwork", spec.subnetwork)):
         url = vm.interface.get(field, "")
         if wanted and not refers_to(wanted, url):
@@ -38,6 +40,7 @@ def compare_external_ip(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
             f"remove the external address ({live})",
             "delete_access_config",
             drops=PUBLIC_IP,
+            loses=("its ephemeral public address",) if vm.public_ip and not vm.address_name else (),
             networkInterface=interface,
             accessConfig=vm.access_config.get("name"),
         )

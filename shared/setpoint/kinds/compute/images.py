@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from setpoint.kinds.compute.paths import name_of, project_of
 from setpoint.kinds.compute.spec import InstanceSpec
+from setpoint.model.kind import Subject
 
 _PUBLIC_PROJECTS = {
     "almalinux-": "almalinux-cloud",
@@ -56,6 +57,19 @@ class Image:
 
 
 DEFAULT_IMAGE = Image("debian-13", "debian-cloud", (_FAMILY,))
+
+
+def last_declared(subject: Subject[InstanceSpec]) -> str | None:
+    """The image that the file last asked for, which for a VM that it created without one is the default."""
+    remembered: str | None = subject.remembered.get("image")
+    # A replacement that inherited its image did not get the default, and its memo says what it did get.
+    return subject.memo.get("image", remembered) if remembered == str(DEFAULT_IMAGE) else remembered
+
+
+def parse_image(text: str) -> Image:
+    """The reverse of `str`."""
+    project, _, name = text.rpartition("/")
+    return Image(name, project or None)
 
 
 def declared_image(spec: InstanceSpec) -> Image | None:

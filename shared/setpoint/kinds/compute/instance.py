@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
-from setpoint.kinds.compute import actions, creation, export
+from setpoint.kinds.compute import actions, creation, export, handover
 from setpoint.kinds.compute.compare_disks import compare_disks
 from setpoint.kinds.compute.compare_machine import compare_machine
 from setpoint.kinds.compute.compare_network import compare_external_ip, compare_interface
@@ -12,7 +12,7 @@ from setpoint.kinds.compute.images import DEFAULT_IMAGE, declared_image
 from setpoint.kinds.compute.paths import region_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.vm import OUTPUTS, Vm
-from setpoint.model.kind import Action, Change, Export, Json, Kind, Location, Observed, Power, Subject
+from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Location, Observed, Power, Subject
 
 
 class Instance(Kind[InstanceSpec]):
@@ -21,6 +21,18 @@ class Instance(Kind[InstanceSpec]):
     spec = InstanceSpec
     identity = ("project", "zone", "name")
     switches = ("discard_local_ssd",)
+    live = (
+        "labels",
+        "metadata",
+        "tags",
+        "description",
+        "external_ip",
+        "ip_forward",
+        "deletion_protection",
+        "persistent_boot_disk",
+        "disk_auto_delete",
+        "discard_local_ssd",
+    )
     outputs = OUTPUTS
     aliases: ClassVar[Mapping[str, str]] = {"project_id": "project"}
     inherits = ("project", "zone")
@@ -42,16 +54,23 @@ class Instance(Kind[InstanceSpec]):
     def compare(self, subject: Subject[InstanceSpec], observed: Observed) -> list[Change]:
         # What needs a stop comes last, so that the VM is down no longer than it has to be.
         spec, vm = subject.spec, Vm(**observed.raw)
-        return [
+        changes = [
             *compare_settings(subject, vm),
             *compare_disks(subject, vm),
             *compare_external_ip(spec, vm),
             *compare_machine(spec, vm),
             *compare_interface(spec, vm),
         ]
+        return actions.pooled(changes)
 
     def delete(self, subject: Subject[InstanceSpec], observed: Observed) -> list[Action]:
         return actions.delete(subject, Vm(**observed.raw))
+
+    def hand_over(self, subject: Subject[InstanceSpec], observed: Observed) -> Handover:
+        return handover.hand_over(subject, Vm(**observed.raw))
+
+    def lasting(self, carried: Json) -> Json:
+        return handover.lasting(carried)
 
     def export(self, observed: Observed) -> Export:
         return export.export(Vm(**observed.raw), observed.outputs)

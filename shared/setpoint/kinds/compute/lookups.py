@@ -1,12 +1,13 @@
 """What a write needs to know from the cloud just before it is sent."""
 
+import json
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.creation import STACK_LABEL
-from setpoint.kinds.compute.paths import name_of, project_of, refers_to, region_of
+from setpoint.kinds.compute.paths import name_of, path_of, project_of, refers_to, region_of
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Json
 
@@ -19,6 +20,7 @@ class Lookups:
         self._lock = threading.Lock()
         self._images: dict[tuple[str, ...], tuple[str, float]] = {}
         self._disks: dict[tuple[str, str], tuple[set[str], float]] = {}
+        self._passed: dict[str, float] = {}
 
     def saw_disks(self, project: str, zone: str, names: Iterable[str]) -> None:
         """Lets a fleet's creates rest on the listing that their decisions rested on."""
@@ -28,25 +30,55 @@ class Lookups:
         """A VM that is read singly has its disk looked up singly."""
         self._disks.get((project, zone), (set(), 0))[0].add(name)
 
+    def once(self, check: Callable[..., None], *arguments: object) -> None:
+        """A fleet shares each check that passed. A failure is not kept, so that whoever mends it can try at once."""
+        key, now = json.dumps([check.__name__, arguments]), time.monotonic()
+        if self._passed.get(key, 0) <= now:
+            check(*arguments)
+            # A new dict, because other threads may be reading the present one.
+            self._passed = {each: end for each, end in self._passed.items() if end > now} | {key: now + _CACHE_SECONDS}
+
+    def peek(self, path: str) -> Json | None:
+        """`None` if it does not exist, and empty if Setpoint may not look: using a Shared VPC takes no such right."""
+        try:
+            return self._clients.rest.find(path.split("/")[1:])
+        except CloudError as error:
+            if error.fault is not Fault.PERMANENT:
+                raise
+            return {}
+
     def boot_disk(self, project: str, zone: str, name: str, args: Json) -> Json:
         """Google may attach a namesake disk in place of a new one, and then delete it with the VM."""
         disk: Json = dict(args["body"]["disks"][0])
         parameters = disk.pop("initializeParams")
-        names, until = self._disks.get((project, zone), (set(), 0))
-        listed_absent = name not in names and time.monotonic() < until
-        leftover = None if listed_absent else self._clients.rest.find([project, "zones", zone, "disks", name])
+        leftover = self.leftover(project, zone, name)
         if leftover is None:
-            return disk | {"initializeParams": parameters | {"sourceImage": self._image(args["images"])}}
+            image = self.image(args["images"], args.get("inherited_image"))
+            if args.get("may_grow"):
+                # The size is the old VM's, and the new image may not fit into that.
+                least = int((self.peek(image) or {}).get("diskSizeGb", 0))
+                parameters = parameters | {"diskSizeGb": max(parameters["diskSizeGb"], least)}
+            return disk | {"initializeParams": parameters | {"sourceImage": image}}
         if _used_by(leftover, zone, name):
             raise CloudError(Fault.STALE, f"the VM {name} exists already")
+        self.check_reusable(leftover, zone, args)
+        disk.pop("diskEncryptionKey", None)
+        return disk | {"source": f"projects/{project}/zones/{zone}/disks/{name}"}
+
+    def leftover(self, project: str, zone: str, name: str) -> Json | None:
+        """The disk that has the name which a new VM's boot disk would get."""
+        names, until = self._disks.get((project, zone), (set(), 0))
+        listed_absent = name not in names and time.monotonic() < until
+        return None if listed_absent else self._clients.rest.find([project, "zones", zone, "disks", name])
+
+    def check_reusable(self, leftover: Json, zone: str, args: Json) -> None:
         reuse, stack = args.get("reuse"), leftover.get("labels", {}).get(STACK_LABEL)
-        if reuse and (reuse["adopt"] or reuse["stack"] == stack):
-            return disk | {"source": f"projects/{project}/zones/{zone}/disks/{name}"}
-        raise CloudError(
-            Fault.PERMANENT,
-            f"a disk named {name} already exists in {zone}, and it is not this stack's persistent boot disk. "
-            "List it under `disks` to boot from it, or delete it.",
-        )
+        if not (reuse and (reuse["adopt"] or reuse["stack"] == stack)):
+            raise CloudError(
+                Fault.PERMANENT,
+                f"a disk named {leftover['name']} already exists in {zone}, and it is not this stack's persistent "
+                "boot disk. List it under `disks` to boot from it, or delete it.",
+            )
 
     def reservation(self, project: str, zone: str, address: str) -> Json | None:
         """By IP address or by name."""
@@ -56,8 +88,8 @@ class Lookups:
         found = self._clients.list_all(addresses, filter=f'address = "{address}"')
         return next((each for each in found if each.get("address") == address and is_external(each)), None)
 
-    def free_address(self, project: str, zone: str, name: str, address: str) -> Json:
-        """The fields of an access config that give the VM `name` this reserved address."""
+    def free_address(self, project: str, zone: str, address: str, ours: Collection[str]) -> Json:
+        """The fields of an access config with this reserved address. Only the VMs at the paths `ours` may hold it."""
         found = self.reservation(project, zone, address)
         if found is None or not is_external(found):
             raise CloudError(
@@ -65,28 +97,22 @@ class Lookups:
                 f"no external address {address} is reserved in {region_of(zone)} of {project}. "
                 "Reserve it with `gcloud compute addresses create`, or write `external_ip: ephemeral`.",
             )
-        if found.get("users") and not _used_by(found, zone, name):
+        if any(path_of(user) not in ours for user in found.get("users", ())):
             raise CloudError(
                 Fault.PERMANENT,
                 f"the address {address} is in use by {name_of(found['users'][0])}. Free it, or name another.",
             )
         return {"natIP": found["address"], "networkTier": found.get("networkTier")}
 
-    def check_parts(self, project: str, zone: str, args: Json) -> None:
-        """Whether what a create names is there. That it is in use is no matter: its user is about to go."""
-        find, body = self._clients.rest.find, args["body"]
-        if "images" in args:
-            self._first_image(args["images"])
-        parts = [("machineTypes", "machine type", name_of(body["machineType"]))]
-        parts += [("disks", "disk", name_of(disk["source"])) for disk in body["disks"] if "source" in disk]
-        missing = [(what, name) for where, what, name in parts if not find([project, "zones", zone, where, name])]
-        if args["address"] and not self.reservation(project, zone, args["address"]):
-            missing.append(("address", args["address"]))
-        if missing:
-            names = " and ".join(f"no {what} {name}" for what, name in missing)
-            raise CloudError(Fault.PERMANENT, f"there is {names} for {zone} of {project}")
-
-    def _image(self, candidates: list[str]) -> str:
+    def image(self, candidates: list[str], inherited: str | None) -> str:
+        """The replaced VM's image while that is usable, or else the first of the candidates that exists."""
+        if inherited:
+            found = self.peek(inherited)
+            if found is not None and is_usable(found):
+                return inherited
+            if not candidates:
+                reason = f"the image {name_of(inherited)} that the VM was made from has been withdrawn. Write `image`."
+                raise CloudError(Fault.PERMANENT, reason)
         if len(candidates) == 1:
             return candidates[0]
         key = tuple(candidates)
@@ -100,12 +126,21 @@ class Lookups:
         for path in candidates:
             if self._clients.rest.find(path.split("/")[1:]):
                 return path
-        projects = " or ".join(dict.fromkeys(project_of(path) or "" for path in candidates))
-        raise CloudError(
-            Fault.PERMANENT,
-            f"no image or family named {name_of(candidates[0])} was found in {projects}. "
-            "Check the name with `gcloud compute images list`, or set `image_project`.",
-        )
+        raise no_image(candidates)
+
+
+def no_image(candidates: list[str]) -> CloudError:
+    projects = " or ".join(dict.fromkeys(project_of(path) or "" for path in candidates))
+    return CloudError(
+        Fault.PERMANENT,
+        f"no image or family named {name_of(candidates[0])} was found in {projects}. "
+        "Check `image` with `gcloud compute images list`, or set `image_project`.",
+    )
+
+
+def is_usable(image: Json) -> bool:
+    """A deprecated image still makes disks."""
+    return image.get("deprecated", {}).get("state") not in ("OBSOLETE", "DELETED")
 
 
 def is_external(address: Json) -> bool:

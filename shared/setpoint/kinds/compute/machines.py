@@ -7,6 +7,8 @@ from setpoint.model.kind import Json
 DEFAULT_MACHINE_TYPE = "e2-medium"
 
 _WITH_GPUS = ("a2-", "a3-", "a4-", "a4x-", "g2-", "g4-")
+_HYPERDISK_ONLY = ("a4", "a4x", "c4", "c4a", "c4d", "g4", "m4", "n4", "n4a", "n4d", "x4")
+_NO_STANDARD_DISK = ("a3", "c3", "c3d", "g2", "h3", "m3", "z3")
 _MB_PER_CPU = {"standard": 4096.0, "highmem": 8192.0, "highcpu": 1024.0}
 _MB_PER_CPU_BY_SERIES = {
     "n1": {"standard": 3840.0, "highmem": 6656.0, "highcpu": 921.6},
@@ -25,6 +27,23 @@ def same_machine(declared: str, live: str) -> bool:
     return declared == live or custom in (_as_custom(live), f"n1-{live}", live)
 
 
+def series_of(machine_type: str) -> str:
+    series = machine_type.partition("-")[0]
+    return "n1" if series == "custom" else series
+
+
+def has_own_gpus(machine_type: str) -> bool:
+    return machine_type.startswith(_WITH_GPUS)
+
+
+def boots_from(machine_type: str, disk_type: str) -> bool:
+    """Whether it is sure to. The series that take both families of disk are counted with the older one."""
+    series = series_of(machine_type)
+    if disk_type == "pd-standard" and series in _NO_STANDARD_DISK:
+        return False
+    return disk_type.startswith("hyperdisk-") == (series in _HYPERDISK_ONLY)
+
+
 def _as_custom(machine_type: str) -> str | None:
     match = re.fullmatch(r"(\w+)-(standard|highmem|highcpu)-(\d+)", machine_type)
     if not match:
@@ -37,7 +56,7 @@ def _as_custom(machine_type: str) -> str | None:
 def scheduling(machine_type: str, *, spot: bool, preemptible: bool, accelerated: bool) -> Json:
     """Google refuses live migration for what is preemptible or has GPUs, and demands it of other E2s."""
     preemptible = preemptible or spot
-    migrates = not (preemptible or accelerated or machine_type.startswith(_WITH_GPUS))
+    migrates = not (preemptible or accelerated or has_own_gpus(machine_type))
     return {
         "provisioningModel": "SPOT" if spot else "STANDARD",
         "preemptible": preemptible,

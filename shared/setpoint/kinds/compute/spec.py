@@ -152,6 +152,11 @@ class InstanceSpec(Options):
             return False
         return None if self.disks else True
 
+    @property
+    def reuses_boot_disk(self) -> bool:
+        """Whether the boot disk is left behind for the stack's next VM of this name."""
+        return bool(self.persistent_boot_disk and not self.disks and not self.disk_auto_delete)
+
     def zonal(self, collection: str, name: str) -> str:
         return f"projects/{self.project}/zones/{self.zone}/{collection}/{name}"
 

@@ -117,6 +117,10 @@ class Vm:
     def has_local_ssd(self) -> bool:
         return any(disk.get("type") == "SCRATCH" for disk in self.instance.get("disks", ()))
 
+    @property
+    def disks_with_supplied_keys(self) -> list[str]:
+        return [name for name, disk in self.attachments.items() if has_supplied_key(disk)]
+
     def observed(self) -> Observed:
         power = _POWER.get(self.status)
         return Observed(
@@ -157,6 +161,12 @@ class Vm:
             "spot": self.spot,
             "deletion_protection": bool(instance.get("deletionProtection")),
         }
+
+
+def has_supplied_key(disk: Json) -> bool:
+    """For a disk or an attachment. Google keeps only a hash of such a key, and wants the key at each start."""
+    key = disk.get("diskEncryptionKey", {})
+    return "sha256" in key and "kmsKeyName" not in key
 
 
 def _first(parent: Json, key: str) -> Json:
