@@ -129,6 +129,12 @@ class Environments:
                 "The following Data Hub cluster(s) must be terminated before Environment deletion "
                 f"[{', '.join(environment.datahubs)}]",
             )
+        if environment.datalake and not request.body.get("cascading"):
+            raise refusal(
+                400,
+                "The following Data Lake cluster(s) must be terminated before Environment deletion "
+                f"[{environment.datalake}]",
+            )
 
         def then() -> None:
             del self.by_name[environment.name]
@@ -180,9 +186,18 @@ class Environments:
         }
 
     def _list_datalakes(self, request: Request) -> Json:
-        # Nothing here makes a data lake, but an unknown environment is still refused.
-        self._selected(request)
-        return {"datalakes": []}
+        return {
+            "datalakes": [
+                {
+                    "datalakeName": name,
+                    "crn": creation.crn("datalake", "datalake", name),
+                    "status": "STOPPED" if environment.status == "ENV_STOPPED" else "RUNNING",
+                    "environmentCrn": environment.document["crn"],
+                }
+                for environment in self._selected(request)
+                if (name := environment.datalake) and request.body.get("datalakeName") in (None, name)
+            ]
+        }
 
     def _selected(self, request: Request) -> list[Environment]:
         name = request.body.get("environmentName")

@@ -67,6 +67,7 @@ class Environment:
     document: Json
     # The status of each Data Hub, by name.
     datahubs: dict[str, str] = field(default_factory=dict)
+    datalake: str | None = None
     operations: dict[str, Json] = field(default_factory=dict)
     running: str | None = None
     hidden: int = 0

@@ -47,6 +47,10 @@ class Cdp:
             environment = self._environments.get(name)
             environment.datahubs[cluster] = "STOPPED" if environment.status == "ENV_STOPPED" else "AVAILABLE"
 
+    def attach_datalake(self, name: str, datalake: str = "lake-one") -> None:
+        with self._world.now_frozen():
+            self._environments.get(name).datalake = datalake
+
     def set_status(self, name: str, status: str, reason: str | None = None, keep_flow: bool = False) -> None:
         """Hold this status until something else changes it. A running flow is cancelled, unless it is kept."""
         with self._world.now_frozen():

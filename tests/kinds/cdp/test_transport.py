@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import json
 import ssl
 import threading
 from contextlib import contextmanager
@@ -17,27 +18,28 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from setpoint.kinds.cdp.api import EnvironmentApi
 from setpoint.kinds.connection import Connection
 from setpoint.model.errors import CloudError, Fault
-from setpoint.model.kind import Location
+from setpoint.model.kind import Action, Location
 
 JSON, HTML = "application/json", "text/html"
 
 
 @contextmanager
 def answering(status, content_type, body, certificate=None):
-    """Yields its URL and the paths asked for. With no status, it hangs up."""
+    """Yields its URL and the paths asked for. With no status, it hangs up. `body` may be a function of the path."""
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
             asked.append(self.path)
+            content = body(self.path) if callable(body) else body
             if status:
                 self.send_response(status)
                 self.send_header("Content-Type", content_type)
-                self.send_header("Content-Length", str(len(body)))
+                self.send_header("Content-Length", str(len(content)))
                 self.send_header("Location", "/elsewhere")
                 self.end_headers()
-                self.wfile.write(body)
+                self.wfile.write(content)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         if certificate:
@@ -75,6 +77,52 @@ def test_a_bad_answer_is_classified_never_retried_and_never_taken_for_absence(st
     with answering(status, content_type, body) as (url, asked), pytest.raises(CloudError) as caught:
         EnvironmentApi(Connection(url)).read(Location("", "analytics"))
     assert (caught.value.fault, len(asked)) == (fault, 1)
+
+
+HERE = Location("", "analytics")
+OURS = {"environmentName": "analytics", "crn": "crn:1", "status": "AVAILABLE", "cloudPlatform": "AWS"}
+OTHER = {
+    "environment": OURS | {"environmentName": "other", "crn": "crn:2"},
+    "environments": [{}],
+    "credentials": [{"credentialName": "other"}],
+    "datalakes": [{"datalakeName": "lake", "environmentCrn": "crn:2"}],
+}
+FLOW = json.dumps({"verb": "stop", "crn": "crn:1", "before": "AVAILABLE", "id": "one", "sent": 0})
+
+
+def action(verb, call, **body):
+    return Action(verb, "", call, {"body": {"environmentName": "analytics"} | body, "crn": "crn:1"})
+
+
+CHANGE = action("update", "changeEnvironmentCredential", credentialName="acme")
+CALLS = {
+    "describeEnvironment": lambda api: api.read(HERE),
+    "listEnvironments": lambda api: api.read_all(""),
+    "getOperation": lambda api: api.poll(HERE, FLOW),
+    "stopEnvironment": lambda api: api.send(HERE, action("stop", "stopEnvironment"), ""),
+    "deleteEnvironment": lambda api: api.send(HERE, action("delete", "deleteEnvironment"), ""),
+    "changeEnvironmentCredential": lambda api: api.send(HERE, CHANGE, ""),
+    "listCredentials": lambda api: api.rehearse(HERE, CHANGE),
+    "listDatalakes": lambda api: api.rehearse(HERE, action("delete", "deleteEnvironment")),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_nothing_is_concluded_from_a_reply_that_is_not_the_resource(call):
+    bodies = [b"<html>Sign in</html>", b'{"environment": {"c', b"", b"[]", b"null", json.dumps(OTHER).encode()]
+    bodies += [] if call == "deleteEnvironment" else [b"{}"]
+    bodies += [b'{"operationId": "two", "operationStatus": "FINISHED"}'] if call == "getOperation" else []
+
+    def answer(path):
+        return bodies[0] if path.endswith(call) else json.dumps({"environment": OURS}).encode()
+
+    with answering(200, JSON, answer) as (url, _):
+        api = EnvironmentApi(Connection(url))
+        while bodies:
+            with pytest.raises(CloudError) as caught:
+                CALLS[call](api)
+            assert caught.value.fault is Fault.TRANSIENT, bodies[0]
+            del bodies[0]
 
 
 @pytest.fixture

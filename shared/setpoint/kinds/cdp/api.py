@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 
 from setpoint.kinds.cdp import statuses
 from setpoint.kinds.cdp.account import find_account
-from setpoint.kinds.cdp.client import Client, Rejected
+from setpoint.kinds.cdp.client import Client, Rejected, incomplete
+from setpoint.kinds.cdp.rehearsal import DETACH, Rehearsal
 from setpoint.kinds.connection import Connection
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.kind import Action, Api, Json, Location
@@ -30,6 +31,7 @@ class _Flow:
 class EnvironmentApi(Api):
     def __init__(self, connection: Connection) -> None:
         self.client = Client(find_account(connection.endpoint))
+        self._rehearsal = Rehearsal(self.client)
 
     def read(self, location: Location) -> Json | None:
         try:
@@ -51,6 +53,7 @@ class EnvironmentApi(Api):
             reply = self.client.call(action.call, action.args["body"])
         except Rejected as error:
             raise _explained(error, location, action) from None
+        _check_accepted(reply, location, action)
         if action.call == "changeEnvironmentCredential":
             return None
         crn = action.args.get("crn") or reply.get("environment", {}).get("crn")
@@ -58,15 +61,8 @@ class EnvironmentApi(Api):
         return json.dumps(asdict(flow))
 
     def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
-        if action.verb == "create":
-            self._check_creation(location, action)
+        self._rehearsal.check(location, action)
         return []
-
-    def _check_creation(self, location: Location, creation: Action) -> None:
-        # CDP checks networks, storage and identities only in the course of a creation.
-        name = creation.args["body"]["credentialName"]
-        if not self.client.call("listCredentials", {"credentialName": name}).get("credentials"):
-            raise CloudError(Fault.PERMANENT, f"CDP has no credential {name}: register it, or correct `credential`")
 
     def poll(self, location: Location, operation: str) -> bool:
         flow, environment = _Flow(**json.loads(operation)), self.read(location)
@@ -95,9 +91,13 @@ class EnvironmentApi(Api):
             return True
         body = {"environmentName": location.name} | ({"operationId": flow.id} if flow.id else {})
         try:
-            state = self.client.call("getOperation", body).get("operationStatus", "UNKNOWN")
+            reply = self.client.call("getOperation", body)
         except Rejected:
             return False
+        if (state := reply.get("operationStatus")) is None:
+            raise incomplete("getOperation")
+        if flow.id and reply.get("operationId", flow.id) != flow.id:
+            raise CloudError(Fault.TRANSIENT, f"CDP was asked for the operation {flow.id}, and described another")
         # Without an id the answer is about the latest operation, which need not be this write's.
         if flow.id and state in ("FAILED", "CANCELLED") and (environment := self.read(location)):
             ending = "failed" if state == "FAILED" else "was cancelled"
@@ -112,8 +112,10 @@ class EnvironmentApi(Api):
                 return None
             raise
         environment: Json = reply.get("environment", {})
-        if not {"crn", "status", "cloudPlatform"} <= environment.keys():
+        if not {"environmentName", "crn", "status", "cloudPlatform"} <= environment.keys():
             raise CloudError(Fault.TRANSIENT, f"CDP's description of {name_or_crn} is incomplete")
+        if name_or_crn not in (environment["environmentName"], environment["crn"]):
+            raise CloudError(Fault.TRANSIENT, f"CDP was asked for {name_or_crn}, and described another environment")
         return environment
 
     def _describe_listed(self, name: str, crn: str) -> Json | None:
@@ -125,9 +127,17 @@ class EnvironmentApi(Api):
     def _listed(self) -> dict[str, str]:
         """Each environment's CRN, by name."""
         summaries = self.client.call("listEnvironments", {}).get("environments")
-        if summaries is None:
+        if summaries is None or not all({"environmentName", "crn"} <= one.keys() for one in summaries):
             raise CloudError(Fault.TRANSIENT, "CDP's list of environments is incomplete")
         return {one["environmentName"]: one["crn"] for one in summaries if one.get("status") != statuses.GONE}
+
+
+def _check_accepted(reply: Json, location: Location, action: Action) -> None:
+    """Raises unless the reply shows that CDP took this write. Its answer to a deletion is empty."""
+    if action.verb in ("start", "stop") and "operationId" not in reply:
+        raise incomplete(action.call)
+    if action.verb in ("create", "update") and reply.get("environment", {}).get("environmentName") != location.name:
+        raise CloudError(Fault.TRANSIENT, f"CDP's answer to {action.call} is not about {location.name}")
 
 
 def _explained(error: Rejected, location: Location, action: Action) -> CloudError:
@@ -138,6 +148,5 @@ def _explained(error: Rejected, location: Location, action: Action) -> CloudErro
     if error.not_found and action.verb in ("start", "stop", "delete"):
         return CloudError(Fault.STALE, reason)
     if action.verb == "delete" and not action.args["body"].get("cascading"):
-        advice = "Delete what is attached to it first, or apply `cascade: true` to have that deleted with it"
-        return CloudError(Fault.PERMANENT, f"{reason.rstrip('.')}. {advice}")
+        return CloudError(Fault.PERMANENT, f"{reason.rstrip('.')}. {DETACH}")
     return error

@@ -1,4 +1,4 @@
-"""One call to CDP's environments service through cdpcli, with its errors classified."""
+"""One call to CDP through cdpcli, with its errors classified."""
 
 import json
 import threading
@@ -35,6 +35,14 @@ class Rejected(CloudError):
         self.not_found = not_found
 
 
+class Denied(CloudError):
+    """The key is good, but its user lacks a role."""
+
+
+def incomplete(operation: str) -> CloudError:
+    return CloudError(Fault.TRANSIENT, f"CDP's answer to {operation} is incomplete: a gateway may be in the way")
+
+
 class _Models:
     """Stands in for cdpcli's loader, which keeps a pickle in the home folder. libyaml is quick enough without."""
 
@@ -52,12 +60,12 @@ class Client:
 
     @property
     def url(self) -> str:
-        return str(self._sdk().meta.endpoint_url)
+        return str(self._sdk("environments").meta.endpoint_url)
 
-    def call(self, operation: str, body: Json) -> Json:
+    def call(self, operation: str, body: Json, service: str = "environments") -> Json:
         try:
             # cdpcli would carry the signature along to wherever a redirect points.
-            response, reply = self._sdk().make_api_call(operation, body, allow_redirects=False)
+            response, reply = self._sdk(service).make_api_call(operation, body, allow_redirects=False)
         except ClientError as error:
             raise _classified(error.http_status_code, **error.response["error"]) from None
         except ParamValidationError as error:
@@ -69,26 +77,27 @@ class Client:
         except (ValueError, AttributeError, TypeError):
             # What cdpcli's parser makes of a body that is not the JSON it expects.
             raise self._garbled() from None
-        if response.status_code >= 300 or not isinstance(reply, dict):
+        if response.status_code >= 300 or not isinstance(reply, dict) or not _is_about(response, reply):
             raise self._garbled()
         plain: Json = json.loads(json.dumps(reply, default=lambda moment: moment.isoformat()))
         return plain
 
-    def _sdk(self) -> Any:
+    def _sdk(self, service: str) -> Any:
         """One for each thread, as a `requests` session is not made to be shared."""
-        if not hasattr(self._local, "sdk"):
+        if not hasattr(self._local, service):
             account, endpoints = self._account, EndpointCreator(EndpointResolver())
             # With no retry handler: the stock one sends a write again after a timeout.
             creator = ClientCreator(_Models(), account, endpoints, "Setpoint", ResponseParserFactory(), None)
-            self._local.sdk = creator.create_client(
-                "environments",
+            sdk = creator.create_client(
+                service,
                 account.endpoint,
                 account.region,
                 account.ca_bundle or True,
                 account.credentials,
                 Config(connect_timeout=CALL_TIMEOUT, read_timeout=CALL_TIMEOUT),
             )
-        return self._local.sdk
+            setattr(self._local, service, sdk)
+        return getattr(self._local, service)
 
     def _unreachable(self, error: Exception) -> CloudError:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
@@ -100,12 +109,18 @@ class Client:
         return CloudError(Fault.TRANSIENT, f"the answer from {self.url} is not CDP's: a gateway may be in the way")
 
 
+def _is_about(response: requests.Response, reply: Json) -> bool:
+    """cdpcli reads whatever it does not know as `{}`, which is also all that CDP answers to a deletion."""
+    return bool(reply) or b"".join(response.content.split()) == b"{}"
+
+
 def _classified(status: int, code: str, message: object) -> CloudError:
     from_gateway = code in ("", "UNKNOWN_ERROR")
     text = " ".join(str(message).split())[: 200 if from_gateway else 1000]
     reason = f"HTTP {status}: {text}" if from_gateway or not text else text
     if status in _ADVICE:
-        return CloudError(Fault.PERMANENT, f"CDP refused the call: {reason.rstrip('.')}. {_ADVICE[status]}")
+        error = Denied if status == 403 else CloudError
+        return error(Fault.PERMANENT, f"CDP refused the call: {reason.rstrip('.')}. {_ADVICE[status]}")
     # 503 is not among these: it does not promise that a write had no effect.
     if status in (429, 509):
         return CloudError(Fault.THROTTLED, reason)

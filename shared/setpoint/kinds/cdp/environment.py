@@ -3,11 +3,23 @@
 from dataclasses import replace
 from typing import Literal
 
-from setpoint.kinds.cdp import compare, export, statuses
+from setpoint.kinds.cdp import compare, export, handover, statuses
 from setpoint.kinds.cdp.creation import creation
 from setpoint.kinds.cdp.outputs import REFERABLE, outputs_of
 from setpoint.kinds.cdp.spec import ALIASES, SWITCHES, EnvironmentSpec
-from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Json, Kind, Location, Observed, Power, Subject
+from setpoint.model.kind import (
+    MARK_LABEL,
+    Action,
+    Change,
+    Export,
+    Handover,
+    Json,
+    Kind,
+    Location,
+    Observed,
+    Power,
+    Subject,
+)
 from setpoint.model.references import dig
 
 
@@ -17,6 +29,7 @@ class Environment(Kind[EnvironmentSpec]):
     spec = EnvironmentSpec
     identity = ("name",)
     switches = SWITCHES
+    live = tuple(option for option in EnvironmentSpec.model_fields if option != "name")
     outputs = REFERABLE
     aliases = ALIASES
     inherits = ()
@@ -43,7 +56,7 @@ class Environment(Kind[EnvironmentSpec]):
         )
 
     def create(self, subject: Subject[EnvironmentSpec]) -> list[Action]:
-        action = creation(subject.spec, subject.mark)
+        action = creation(handover.completed(subject.spec, subject.carried), subject.mark)
         return [replace(action, args={"body": action.args})]
 
     def compare(self, subject: Subject[EnvironmentSpec], observed: Observed) -> list[Change]:
@@ -68,13 +81,21 @@ class Environment(Kind[EnvironmentSpec]):
         # By CRN, so that a namesake made since the last look is safe.
         body: Json = {"environmentName": observed.uid}
         summary = f"delete environment {spec.name}"
+        loses = [f"the environment {spec.name}, with its FreeIPA servers and what they hold"]
         if spec.cascade:
+            loses.append("its Data Lake, its Data Hubs and all else attached to it")
             body["cascading"] = True
             summary += " with its Data Lake, its Data Hubs and all else attached to it (`cascade`)"
         if spec.force:
             body["forced"] = True
             summary += ", even if that leaves cloud resources running (`force`)"
-        return [_upon(observed, Action("delete", summary, "deleteEnvironment", body))]
+        return [_upon(observed, Action("delete", summary, "deleteEnvironment", body, loses=tuple(loses)))]
+
+    def hand_over(self, subject: Subject[EnvironmentSpec], observed: Observed) -> Handover:
+        return handover.hand_over(subject, observed.raw)
+
+    def lasting(self, carried: Json) -> Json:
+        return carried
 
     def export(self, observed: Observed) -> Export:
         return export.export(observed.raw)
