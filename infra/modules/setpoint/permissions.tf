@@ -52,6 +52,7 @@ locals {
     gke = [
       "compute.instanceGroupManagers.get",
       "compute.instanceGroupManagers.list",
+      "compute.machineTypes.get",
       "compute.networks.get",
       "compute.subnetworks.get",
       "container.clusters.create",

@@ -19,6 +19,7 @@ class Fleet:
         self.world = world
         self.operations = Operations(world)
         self.clusters: dict[str, Cluster] = {}
+        self.keep_failed_pools = False
 
     def get(self, project: str, location: str, name: str) -> Cluster:
         path = f"projects/{project}/locations/{location}/clusters/{name}"
@@ -52,10 +53,12 @@ class Fleet:
         # A rehearsal, so that a change that breaks a rule is refused now and leaves nothing behind.
         change(copy.deepcopy(cluster))
         error = request.doom()
+        # Work on a pool in ERROR does not clear that status.
+        after = "ERROR" if subject["status"] == "ERROR" else "RUNNING"
         subject["status"] = status
 
         def finish() -> None:
-            subject["status"] = "RUNNING"
+            subject["status"] = after
             if not error:
                 change(cluster)
                 if pool and kind == "SET_NODE_POOL_SIZE":

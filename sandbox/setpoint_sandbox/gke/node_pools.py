@@ -8,6 +8,7 @@ from setpoint_sandbox.core.shapes import present
 from setpoint_sandbox.gke import pool_settings, wire
 from setpoint_sandbox.gke.cluster import Cluster
 from setpoint_sandbox.gke.fleet import Fleet
+from setpoint_sandbox.gke.operations import condition
 
 _ALL = "/clusters/{cluster}/nodePools"
 _ONE = _ALL + "/{pool}"
@@ -55,7 +56,10 @@ class NodePools:
 
         def finish() -> None:
             cluster.pools[name]["status"] = "RUNNING"
-            if error:
+            if error and self._fleet.keep_failed_pools:
+                cluster.pools[name] |= {"status": "ERROR", "conditions": [condition(error)]}
+                cluster.sizes[name] = 0
+            elif error:
                 cluster.remove_pool(name)
 
         return self._fleet.operations.start(cluster, "CREATE_NODE_POOL", finish, error, name)

@@ -54,6 +54,16 @@ class Gke:
             cluster.sizes[cluster.pool(pool)["name"]] = n
             self._fleet.provision(cluster)
 
+    def keep_failed_pools(self) -> None:
+        """From now on a pool whose creation fails stays behind in ERROR, as it does after a stockout."""
+        self._fleet.keep_failed_pools = True
+
+    def break_pool(self, project: str, location: str, name: str, pool: str, message: str) -> None:
+        """Put a pool in ERROR. It keeps its nodes."""
+        with self._world.now_frozen():
+            failure = {"status": "ERROR", "conditions": [{"canonicalCode": "RESOURCE_EXHAUSTED", "message": message}]}
+            self._fleet.get(project, location, name).pool(pool).update(failure)
+
     def sizes(self, project: str, location: str, name: str) -> dict[str, int]:
         """Each pool's nodes per zone."""
         with self._world.now_frozen():

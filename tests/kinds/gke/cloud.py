@@ -3,10 +3,12 @@
 from google.api_core.exceptions import NotFound
 from google.cloud import container_v1 as container
 
+from setpoint.model.kind import Location, Subject
 from tests.support.world import PROJECT, ZONE
 
 REGION = "europe-west1"
 NAME = "apps"
+HERE = Location(f"{PROJECT}/{ZONE}", NAME)
 PROVISIONING = {
     "enable_node_autoprovisioning": True,
     "resource_limits": [{"resource_type": "cpu", "maximum": 16}, {"resource_type": "memory", "maximum": 64}],
@@ -30,6 +32,7 @@ class Gke:
     def __init__(self, world):
         self.world = world
         self.client = world.client(container.ClusterManagerClient, transport="rest")
+        self.kind, self.api = world.registry.kind("gke_cluster"), world.registry.api("gke_cluster")
         self.here = (PROJECT, ZONE, NAME)
         self.path = f"projects/{PROJECT}/locations/{ZONE}/clusters/{NAME}"
 
@@ -49,9 +52,9 @@ class Gke:
     def writes(self):
         return [name.partition("clusters.")[2] for name in self.world.writes()]
 
-    def cluster(self, location=ZONE):
+    def cluster(self, location=ZONE, name=NAME):
         try:
-            return self.client.get_cluster(name=self.path.replace(ZONE, location))
+            return self.client.get_cluster(name=self.path.replace(ZONE, location).replace(NAME, name))
         except NotFound:
             return None
 
@@ -63,6 +66,25 @@ class Gke:
 
     def resize(self, name, size):
         self.world.sandbox.gke.set_size(*self.here, name, size)
+
+    def break_pool(self, name):
+        self.world.sandbox.gke.break_pool(*self.here, name, "Out of GPUs")
+
+    def add_subnetwork(self, name, network, primary, **secondary):
+        ranges = [{"rangeName": key, "ipCidrRange": block} for key, block in secondary.items()]
+        body = {"name": name, "network": f"global/networks/{network}", "ipCidrRange": primary}
+        self.world.post(
+            f"compute/v1/projects/{PROJECT}/regions/{REGION}/subnetworks", body | {"secondaryIpRanges": ranges}
+        )
+        self.world.finish_operations()
+
+    def subject(self, *pools, **options):
+        """What the kind is told of a cluster that a file declares like this."""
+        declared = {"project": PROJECT, "location": ZONE, "name": NAME} | ({"node_pools": list(pools)} if pools else {})
+        return Subject(self.kind.spec.parse(declared | options), "shop", "mark", {}, {}, False, True, True)
+
+    def observed(self):
+        return self.kind.observe(self.api.read(HERE), {})
 
     def create(self, **fields):
         fields.setdefault("node_pools", [{"name": "web", "initial_node_count": 2}])

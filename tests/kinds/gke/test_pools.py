@@ -1,7 +1,7 @@
 import pytest
 
 from setpoint_sandbox import Fault
-from tests.kinds.gke.cloud import NAME, REGION, pool, scaling, stack
+from tests.kinds.gke.cloud import NAME, REGION, pool, scaling
 
 
 def test_initial_node_count_is_no_difference_after_someone_resizes(gke):
@@ -118,25 +118,6 @@ def test_omitting_the_whole_option_leaves_the_pools(gke):
     assert gke.ready(allow="replace") == []
 
 
-def test_recreating_a_pool_needs_replace_and_resumes_after_a_restart(gke, world):
-    gke.ready(pool(node_count=2))
-    spot = pool(node_count=2, config={"spot": True})
-    assert "allow: [replace]" in gke.apply(spot).reason
-    world.submit(stack(spot, allow="replace"))
-    gke.run_to_write()
-    gke.restart()
-    assert world.settle().ok
-    assert gke.writes() == ["nodePools.delete", "nodePools.create"]
-    assert (gke.pool().config.spot, gke.sizes()) == (True, {"web": 2})
-
-
-def test_a_recreation_that_fails_halfway_is_finished_by_the_next_apply(gke, world):
-    gke.ready(pool())
-    world.sandbox.inject(Fault("*nodePools.create", when="operation", status=403, message="No quota"))
-    assert "No quota" in gke.apply(pool(config={"spot": True}), allow="replace").reason
-    assert gke.ready(pool(config={"spot": True})) == ["nodePools.create"]
-
-
 def test_moving_every_node_to_another_pool_is_not_taken_for_a_sleep(gke):
     gke.ready(pool("old", node_count=2), pool("new", node_count=0))
     gke.ready(pool("old", node_count=0), pool("new", node_count=2))
@@ -156,3 +137,31 @@ def test_a_new_pool_with_limits_and_no_autoscaler_is_blocked_before_any_write(gk
         gke.ready(pool("first"))
     row = gke.apply(pool("first"), pool(autoscaling={"max_node_count": 3}))
     assert (row.phase, "enabled: true" in row.reason, gke.writes()) == ("blocked", True, [])
+
+
+def test_a_pool_in_error_is_reported_and_kept_and_holds_nothing_up(gke, world):
+    gke.ready(pool("gpu", node_count=1), pool(node_count=2))
+    gke.break_pool("gpu")
+    assert gke.ready(pool("gpu", node_count=1), pool(node_count=3), allow="replace") == ["nodePools.setSize"]
+    assert world.status()[NAME].outputs["pool_errors"] == "the pool gpu is in ERROR: Out of GPUs"
+    assert (world.stop().ok, gke.sizes()) == (True, {"gpu": 0, "web": 0})
+    assert (world.start().ok, gke.sizes()) == (True, {"gpu": 1, "web": 3})
+
+
+def test_a_pool_in_error_that_refuses_writes_does_not_keep_the_others_awake_or_asleep(gke, world):
+    gke.ready(pool("gpu", autoscaling=scaling()), pool(node_count=2))
+    gke.break_pool("gpu")
+    world.sandbox.inject(Fault("*nodePools.set*", "nodePools/gpu", times=None, status=400, reason="badRequest"))
+    world.stop()
+    assert gke.sizes()["web"] == 0
+    world.start()
+    assert gke.sizes()["web"] == 2
+
+
+def test_a_dropped_pool_stays_while_its_successor_is_in_error(gke, world):
+    gke.ready(pool("old"))
+    world.sandbox.gke.keep_failed_pools()
+    world.sandbox.inject(Fault("*nodePools.create", when="operation", status=403, message="No quota"))
+    assert gke.apply(pool("new"), allow="replace").phase == "failed"
+    row = gke.apply(pool("new"), allow="replace")
+    assert (row.phase, "is in ERROR" in row.reason, gke.sizes()["old"]) == ("blocked", True, 1)

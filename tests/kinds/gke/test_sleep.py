@@ -230,3 +230,29 @@ def test_the_two_groups_of_an_unfinished_blue_green_upgrade_do_not_halve_the_siz
     urls = [*gke.pool().instance_group_urls, *gke.pool("drained").instance_group_urls]
     api = world.registry.api("gke_cluster")
     assert api._sizes({"instance_group_urls": urls}, api._compute.find) == [4]
+
+
+@pytest.mark.parametrize("settings", [{"initial_node_count": 2}, {"node_count": 2}, {"autoscaling": scaling()}])
+@pytest.mark.parametrize("others", [(), (pool("batch", node_count=1),)])
+@pytest.mark.parametrize("morning", [False, True])
+def test_a_start_never_shrinks_a_pool(gke, world, settings, others, morning):
+    schedule = {"schedule": {"start": "0 8 * * *", "stop": "0 20 * * *", "timezone": "UTC"}} if morning else {}
+    assert world.apply(stack(pool(**settings), *others) | schedule).ok
+    assert (world.stop().ok, gke.sizes()["web"]) == (True, 0)
+    gke.resize("web", 7)
+    if morning:
+        world.run_to("2027-01-04T09:00:00Z")
+    else:
+        world.start()
+    assert (world.settle().ok, gke.sizes()) == (True, {"web": 7} | {each["name"]: 1 for each in others})
+    assert gke.pool().autoscaling.enabled == ("autoscaling" in settings)
+
+
+def test_node_count_is_held_again_once_the_start_is_over(gke, world):
+    pools = pool(node_count=2), pool("batch", node_count=1)
+    gke.ready(*pools)
+    world.stop()
+    gke.resize("web", 7)
+    world.start()
+    gke.ready(*pools)
+    assert gke.sizes()["web"] == 2

@@ -9,7 +9,8 @@ from google.protobuf import json_format
 from pydantic.alias_generators import to_pascal
 
 from setpoint.kinds.connection import Connection
-from setpoint.kinds.gke import faults, live, schema
+from setpoint.kinds.gke import addresses, faults, live, replies, schema
+from setpoint.kinds.gke.rehearsal import Rehearsal
 from setpoint.kinds.google_rest import NotFound, Rest
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import CALL_TIMEOUT, Action, Api, Json, Location
@@ -27,11 +28,6 @@ def _path(location: Location) -> str:
 _FindGroup = Callable[[Sequence[str]], Json | None]
 
 
-def _below_projects(link: str) -> list[str]:
-    """Only a link's path is used, so credentials go to no host that a reply names."""
-    return link.partition("projects/")[2].split("/")
-
-
 class ClusterApi(Api):
     def __init__(self, connection: Connection) -> None:
         self._client = ClusterManagerClient(
@@ -40,11 +36,15 @@ class ClusterApi(Api):
             client_options={"api_endpoint": connection.endpoint.rstrip("/")} if connection.endpoint else None,
         )
         self._compute = Rest(connection, faults.COMPUTE, "compute/v1/projects")
+        self._rehearsal = Rehearsal(connection)
+        # The client reads any JSON that it does not know as an empty message, so the body is checked before that.
+        transport: Any = self._client.transport
+        transport._session.hooks["response"].append(replies.check_body)
 
     def _call(self, method: str, request: Json) -> Json:
         request_type: Any = getattr(types, f"{to_pascal(method)}Request")
         message = request_type.wrap(json_format.ParseDict(request, request_type.pb()()))
-        with faults.GKE.errors():
+        with replies.readable(), faults.GKE.errors():
             reply = getattr(self._client, method)(request=message, retry=None, timeout=CALL_TIMEOUT)
         return schema.plain(type(reply).pb(reply))
 
@@ -53,12 +53,20 @@ class ClusterApi(Api):
             cluster = self._call("get_cluster", {"name": _path(location)})
         except NotFound:
             return None
-        return self._completed(location.scope, cluster, self._compute.find)
+        replies.check_cluster(cluster, location.scope, location.name)
+        return self._completed(location.scope, cluster, self._group)
+
+    def _group(self, path: Sequence[str]) -> Json | None:
+        with replies.readable():
+            group = self._compute.find(path)
+        return None if group is None else replies.checked_group(group, path[-1])
 
     def _clusters(self, scope: str) -> list[Json]:
         listing = self._call("list_clusters", {"parent": _parent(scope)})
         if missing := listing.get("missing_zones"):
             raise CloudError(Fault.TRANSIENT, f"GKE could not list the clusters in {', '.join(missing)}. Try again.")
+        for cluster in listing.get("clusters", ()):
+            replies.check_cluster(cluster, scope)
         return list(listing.get("clusters", ()))
 
     def locations(self, project: str) -> set[str]:
@@ -71,11 +79,15 @@ class ClusterApi(Api):
 
         @cache
         def groups(*collection: str) -> dict[str, Json]:
-            return {group["name"]: group for page in self._compute.pages(collection) for group in page.get("items", ())}
+            with replies.readable():
+                pages = self._compute.pages(collection)
+                return {group["name"]: group for page in pages for group in replies.groups_in(page)}
 
-        return {
-            each["name"]: self._completed(scope, each, lambda path: groups(*path[:-1]).get(path[-1])) for each in here
-        }
+        def find_group(path: Sequence[str]) -> Json | None:
+            # One that the listing lacks is asked for by name, since a missing group counts as no nodes.
+            return groups(*path[:-1]).get(path[-1]) or self._group(path)
+
+        return {each["name"]: self._completed(scope, each, find_group) for each in here}
 
     def _completed(self, scope: str, cluster: Json, find_group: _FindGroup) -> Json:
         """GKE does not say how large a pool is; its instance groups, one in each zone, do."""
@@ -87,14 +99,14 @@ class ClusterApi(Api):
     def _sizes(self, pool: Json, find_group: _FindGroup) -> list[int]:
         """One for each zone. An unfinished blue-green upgrade has two groups there, one standing in for the other."""
         sizes: dict[str, int] = {}
-        for path in map(_below_projects, pool.get("instance_group_urls", [])):
+        for path in map(addresses.below_projects, pool.get("instance_group_urls", [])):
             if (group := find_group(path)) is not None:
                 zone = path[2]
-                sizes[zone] = max(sizes.get(zone, 0), group.get("targetSize", 0))
+                sizes[zone] = max(sizes.get(zone, 0), group["targetSize"])
         return [*sizes.values()]
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
-        request = dict(action.args)
+        request = {key: value for key, value in action.args.items() if key != "check"}
         if action.call == "create_cluster":
             request["parent"] = _parent(location.scope)
         elif action.call == "create_node_pool":
@@ -104,38 +116,25 @@ class ClusterApi(Api):
         else:
             request["name"] = _path(location)
         try:
-            return str(self._call(action.call, request)["name"])
+            operation = self._call(action.call, request)
         except NotFound as error:
             if action.verb == "create":
                 raise
             raise CloudError(Fault.STALE, str(error)) from error
+        replies.check_operation(operation, cluster=location.name)
+        return str(operation["name"])
 
     def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
-        if action.verb == "create":
-            self._check_creation(location, action)
+        self._rehearsal.check(location, action)
         return []
-
-    def _check_creation(self, location: Location, creation: Action) -> None:
-        cluster = creation.args["cluster"]
-        project, _, place = location.scope.partition("/")
-        region = place if place[-1].isdigit() else place.rpartition("-")[0]
-        homes = {"network": ["global", "networks"], "subnetwork": ["regions", region, "subnetworks"]}
-        for option, home in homes.items():
-            name = cluster.get(option)
-            if not name:
-                continue
-            found = self._compute.find(_below_projects(name) if "projects/" in name else [project, *home, name])
-            if found is None:
-                raise CloudError(Fault.PERMANENT, f"there is no {option} `{name}`. Check `{option}`.")
-            if option == "subnetwork":
-                _check_ranges(cluster.get("ip_allocation_policy", {}), found)
 
     def poll(self, location: Location, operation: str) -> bool:
         try:
             found = self._call("get_operation", {"name": f"{_parent(location.scope)}/operations/{operation}"})
         except NotFound:
             return True
-        if found.get("status") != "DONE":
+        replies.check_operation(found, name=operation)
+        if found["status"] != "DONE":
             return False
         if failure := faults.failure(found):
             raise failure
@@ -143,17 +142,11 @@ class ClusterApi(Api):
 
     def poll_all(self, scope: str) -> dict[str, bool]:
         operations = self._call("list_operations", {"parent": _parent(scope)}).get("operations", [])
+        for found in operations:
+            replies.check_operation(found)
         # One that failed is left to `poll`, which raises its reason.
         return {found["name"]: found.get("status") == "DONE" for found in operations if not faults.failure(found)}
 
     def recover(self, location: Location, request_id: str) -> str | None:
         """GKE takes no request id, and an operation on the same cluster may as well be Google's or a person's."""
         return None
-
-
-def _check_ranges(policy: Json, subnetwork: Json) -> None:
-    ranges = [found.get("rangeName") for found in subnetwork.get("secondaryIpRanges", [])]
-    for option in ("cluster_secondary_range_name", "services_secondary_range_name"):
-        if policy.get(option) and policy[option] not in ranges:
-            reason = f"the subnetwork {subnetwork['name']} has no secondary range `{policy[option]}`. Check `{option}`."
-            raise CloudError(Fault.PERMANENT, reason)

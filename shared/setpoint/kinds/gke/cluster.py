@@ -3,10 +3,33 @@
 from dataclasses import replace
 from typing import Literal
 
-from setpoint.kinds.gke import compare_cluster, compare_pools, creation, declared, export, live, schema, shapes, sleep
+from setpoint.kinds.gke import (
+    compare_cluster,
+    compare_pools,
+    creation,
+    declared,
+    export,
+    handover,
+    live,
+    schema,
+    shapes,
+    sleep,
+)
 from setpoint.kinds.gke.outputs import REFERABLE, outputs
 from setpoint.kinds.gke.spec import ALIASES, FULL_SPEC, ClusterSpec
-from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Json, Kind, Location, Observed, Power, Subject
+from setpoint.model.kind import (
+    MARK_LABEL,
+    Action,
+    Change,
+    Export,
+    Handover,
+    Json,
+    Kind,
+    Location,
+    Observed,
+    Power,
+    Subject,
+)
 from setpoint.model.shapes import Option
 
 
@@ -16,6 +39,7 @@ class Cluster(Kind[ClusterSpec]):
     spec = FULL_SPEC
     identity = ("project", "location", "name")
     switches = ("kubectl_path", "kubectl_context")
+    live = (*switches, *filter(compare_cluster.is_live, FULL_SPEC.model_fields))
     outputs = REFERABLE
     aliases = ALIASES
     inherits = ("project", "zone")
@@ -23,7 +47,7 @@ class Cluster(Kind[ClusterSpec]):
     powered = True
     scope_options = ("project", "location")
     columns = ("name", "location", "status", "power", "current_master_version", "current_node_count", "endpoint")
-    highlights = ("power", "endpoint")
+    highlights = ("power", "endpoint", "pool_errors")
 
     def locate(self, spec: ClusterSpec) -> Location:
         return Location(f"{spec.project}/{spec.location}", spec.name)
@@ -55,7 +79,16 @@ class Cluster(Kind[ClusterSpec]):
         return found
 
     def delete(self, subject: Subject[ClusterSpec], observed: Observed) -> list[Action]:
-        return [Action("delete", f"delete cluster {subject.spec.name}", "delete_cluster", drops=("endpoint",))]
+        name, pools = subject.spec.name, [] if live.is_autopilot(observed.raw) else [*live.pools(observed.raw)]
+        loses = [f"every workload and other Kubernetes object in {name}", "its endpoint and its certificates"]
+        loses += [f"the nodes of the pool {pool}, with their local data" for pool in pools]
+        return [Action("delete", f"delete cluster {name}", "delete_cluster", drops=("endpoint",), loses=tuple(loses))]
+
+    def hand_over(self, subject: Subject[ClusterSpec], observed: Observed) -> Handover:
+        return handover.hand_over(subject, observed.raw)
+
+    def lasting(self, carried: Json) -> Json:
+        return handover.lasting(carried)
 
     def export(self, observed: Observed) -> Export:
         return export.export(observed.raw)

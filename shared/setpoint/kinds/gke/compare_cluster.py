@@ -58,8 +58,11 @@ def changes(subject: Subject[ClusterSpec], cluster: Json, asleep: bool) -> list[
         # Enforcement needs its add-on, so it is switched on after that, and off before it.
         wanted = {"network_policy": wanted["network_policy"]} | wanted
     groups: dict[tuple[Keys, str], list[Difference]] = defaultdict(list)
-    for found in matching.differences(schema.CLUSTER, wanted, _as_declared(cluster)):
-        if found.within(*_RECREATED):
+    differences = [*matching.differences(schema.CLUSTER, wanted, _as_declared(cluster))]
+    recreated = any(found.within(*_RECREATED) for found in differences)
+    for found in differences:
+        # What GKE has no call for is no obstacle when the cluster is made anew anyway.
+        if found.within(*_RECREATED) or (recreated and not _route(found.path)):
             result.append(found.change(how="recreate"))
         elif route := _route(found.path):
             groups[route].append(found)
@@ -68,8 +71,16 @@ def changes(subject: Subject[ClusterSpec], cluster: Json, asleep: bool) -> list[
     for (path, target), group in groups.items():
         value = matching.to_send(schema.CLUSTER, path, wanted, cluster)
         action = _write(target, value, matching.in_words(group), cluster)
+        if any(found.within(*_ROLLING) for found in group):
+            action = writes.rolling(action)
         result += [found.change(action=action, needs="restart" if found.within(*_ROLLING) else None) for found in group]
     return result
+
+
+def is_live(option: str) -> bool:
+    """Whether GKE has a call for every change of this option, and none of them disrupts."""
+    disruptive = {path.partition(".")[0] for path in (*_RECREATED, *_ROLLING)}
+    return option not in disruptive and _route((option,)) is not None
 
 
 def _as_declared(cluster: Json) -> Json:

@@ -2,61 +2,40 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from enum import IntEnum, auto
 
-from setpoint.kinds.gke import creation, declared, live, matching, schema, sleep, versions, writes
+from setpoint.kinds.gke import (
+    creation,
+    declared,
+    live,
+    matching,
+    pool_fields,
+    schema,
+    sleep,
+    stand_in,
+    versions,
+    writes,
+)
 from setpoint.kinds.gke.matching import Difference, Keys
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.kind import Action, Change, Json, Subject
+from setpoint.model.references import dig
 
-_RECREATED = (
-    *(
-        f"config.{key}"
-        for key in (
-            "accelerators",
-            "advanced_machine_features",
-            "boot_disk_kms_key",
-            "enable_confidential_storage",
-            "ephemeral_storage_local_ssd_config",
-            "local_nvme_ssd_block_config",
-            "local_ssd_count",
-            "local_ssd_encryption_mode",
-            "metadata",
-            "min_cpu_platform",
-            "node_group",
-            "oauth_scopes",
-            "preemptible",
-            "reservation_affinity",
-            "sandbox_config",
-            "secondary_boot_disks",
-            "service_account",
-            "shielded_instance_config",
-            "sole_tenant_config",
-            "spot",
-        )
-    ),
-    "max_pods_constraint",
-    "network_config",
-    "placement_policy",
-    "queued_provisioning",
-)
-_UPDATED_NETWORK = ("network_config.enable_private_nodes", "network_config.network_performance_config")
-_IN_PLACE = (
-    "config.labels",
-    "config.resource_manager_tags",
-    "config.tags",
-    "config.taints",
-    "locations",
-    "maintenance_policy",
-    "management",
-    "node_drain_config",
-    "upgrade_settings",
-)
-"""Any other update is taken to roll the nodes."""
 _MACHINE = ("machine_type", "disk_type", "disk_size_gb")
 """These share a call, so that the nodes roll once."""
 _WRAPPED = {"labels": "labels", "resource_labels": "labels", "tags": "tags", "taints": "taints"}
-_NOT_COMPARED = ("name", "initial_node_count", "best_effort_provisioning", "node_count", "autoscaling", "version")
 _FIXED = "GKE has no call for it. Declare the present value or leave it out, or give the pool another name."
+
+
+class _Turn(IntEnum):
+    """The order of the changes to existing pools."""
+
+    UPDATE = auto()
+    RECREATION = auto()
+    EMPTYING = auto()
+    """Any sooner, the cluster could pass through having no nodes, and be taken for one that someone put to sleep."""
+    FAILED_POOL = auto()
+    """GKE may refuse a change to a pool in ERROR, which must not hold up the others."""
 
 
 def changes(subject: Subject[ClusterSpec], cluster: Json, hold_sizes: bool) -> list[Change]:
@@ -65,30 +44,71 @@ def changes(subject: Subject[ClusterSpec], cluster: Json, hold_sizes: bool) -> l
     if not listed:
         wanted = {name: pool for name, pool in wanted.items() if "config" in pool}
     if live.is_autopilot(cluster):
+        if dig(subject.spec.settings(), "autopilot.enabled") is False:
+            return []  # The pools are for the cluster that replaces it.
         advice = "Autopilot manages the nodes itself. Remove this option."
         option = "node_pools" if listed else "node_config"
         return [Change(option, None, [*wanted], how="never", advice=advice)] if wanted else []
+    dropped = [name for name in subject.remembered.get("pools", []) if listed and name not in wanted]
+    stand_ins = live.stand_ins(cluster)
+    missing = [pool for name, pool in wanted.items() if name not in running | stand_ins]
+    wanted = {name: declared.with_removals(pool, subject.remembered, name) for name, pool in wanted.items()}
+    # A recreation that has begun is seen through, even if the file no longer mentions its pool.
+    wanted |= {name: {"name": name} for name in stand_ins if name not in wanted and name not in dropped}
     # New pools come first and removals last, so that pods have somewhere to go.
-    result = [_addition(subject, cluster, pool) for name, pool in wanted.items() if name not in running]
-    for name, pool in wanted.items():
+    result = [_addition(subject, cluster, pool) for pool in missing]
+    turns = [
+        turn
+        for name, pool in wanted.items()
+        if name in running | stand_ins
+        for turn in _turns(subject, cluster, pool, hold_sizes)
+    ]
+    result += [change for _, change in sorted(turns, key=lambda turn: turn[0])]
+    return result + _removals(cluster, dropped, wanted)
+
+
+def _turns(subject: Subject[ClusterSpec], cluster: Json, pool: Json, hold_sizes: bool) -> list[tuple[_Turn, Change]]:
+    """The changes to a pool that exists or has a stand-in, each with its place in the order."""
+    name, listed = pool["name"], declared.lists_pools(subject.spec)
+    running = live.pools(cluster).get(name)
+    found = pool_fields.differences(pool, running) if running else []
+    sizing = _sizing(subject, pool, running) if running and hold_sizes else []
+
+    def spelled(change: Change) -> Change:
+        return replace(change, field=_spelled(change.field, name, listed))
+
+    if running is None or any(map(pool_fields.takes_new_pool, found)) or stand_in.is_unfinished(cluster, name):
+        steps = [spelled(change) for change in sizing if change.how == "never"]
+        steps += stand_in.recreation(subject, cluster, pool, hold_sizes, [spelled(each.change()) for each in found])
+        return [(_Turn.EMPTYING if pool.get("node_count") == 0 else _Turn.RECREATION, step) for step in steps]
+    ordinary = _Turn.FAILED_POOL if live.has_failed(running) else _Turn.UPDATE
+    turns = [
+        (_Turn.EMPTYING if _empties(change.action, pool, running) else ordinary, spelled(change))
+        for change in (*_upgrade(pool, running), *_updates(cluster, pool, found), *sizing)
+    ]
+    if name in live.stand_ins(cluster):
+        turns.append((_Turn.RECREATION, stand_in.removal(name)))
+    return turns
+
+
+def _removals(cluster: Json, dropped: list[str], wanted: dict[str, Json]) -> list[Change]:
+    running, result = live.pools(cluster), []
+    for name in dropped:
         if name in running:
-            found = _pool_changes(declared.with_removals(pool, subject.remembered, name), running[name], hold_sizes)
-            result += [replace(change, field=_spelled(change.field, name, listed)) for change in found]
-    # Otherwise the cluster could pass through having no nodes, and be taken for one that someone put to sleep.
-    result.sort(key=lambda change: _empties(change.action, wanted, running))
-    for name in subject.remembered.get("pools", []) if listed else []:
-        if name in running and name not in wanted:
-            action = writes.on_pool("update", name, "delete it", "delete_node_pool", {})
-            result.append(Change(f"node_pools.{name}", "present", None, action, needs="replace"))
+            result.append(Change(f"node_pools.{name}", "present", None, writes.delete_pool(name), needs="replace"))
+        if name in live.stand_ins(cluster):
+            result.append(stand_in.removal(name))
+    if wanted and all(live.has_failed(running.get(name, {})) for name in wanted):
+        advice = "every pool that the file lists is in ERROR, so its pods could have nowhere to go. Repair one first."
+        return [replace(change, action=None, how="never", needs=None, advice=advice) for change in result]
     return result
 
 
-def _empties(action: Action | None, wanted: dict[str, Json], running: dict[str, Json]) -> bool:
+def _empties(action: Action | None, pool: Json, running: Json) -> bool:
     """Whether it can leave its pool with no nodes and no autoscaler."""
     if action and action.call == "set_node_pool_autoscaling":
-        name = action.args["pool"]
         # A resize has to wait for this, or the autoscaler would undo it.
-        return not live.autoscales(action.args) and not live.size(running[name]) and not wanted[name].get("node_count")
+        return not live.autoscales(action.args) and not live.size(running) and not pool.get("node_count")
     return action is not None and action.args.get("node_count") == 0
 
 
@@ -104,25 +124,7 @@ def _addition(subject: Subject[ClusterSpec], cluster: Json, pool: Json) -> Chang
     if sleep.is_asleep(subject, cluster):
         body |= {"initial_node_count": 0, "autoscaling": {"enabled": False}}
         summary, memo = "create it with no nodes", sleep.with_pool(subject.memo, pool)
-    action = Action("update", f"pool {pool['name']}: {summary}", "create_node_pool", {"node_pool": body}, memo=memo)
-    return Change(f"node_pools.{pool['name']}", None, "present", action)
-
-
-def _pool_changes(pool: Json, running: Json, hold_sizes: bool) -> list[Change]:
-    settings = {key: value for key, value in pool.items() if key not in _NOT_COMPARED}
-    found = [
-        difference
-        for difference in matching.differences(schema.POOL, settings, running)
-        if not difference.within("network_config.create_pod_range")  # The API takes this, and never returns it.
-    ]
-    fatal = [each for each in found if each.within(*_RECREATED) and not each.within(*_UPDATED_NETWORK)]
-    if running.get("status") == "ERROR":
-        fatal.append(Difference(("status",), f"ERROR: {running.get('status_message', 'no reason given')}", "RUNNING"))
-    if fatal:
-        # Once it is gone it is a declared pool that is missing, so nothing need be saved to carry on.
-        action = writes.on_pool("update", pool["name"], "delete it, to create it anew", "delete_node_pool", {})
-        return [difference.change(action=action, needs="replace") for difference in fatal]
-    return [*_upgrade(pool, running), *_updates(pool, running, found), *(_sizing(pool, running) if hold_sizes else ())]
+    return Change(f"node_pools.{pool['name']}", None, "present", writes.create_pool(cluster, body, summary, memo))
 
 
 def _upgrade(pool: Json, running: Json) -> list[Change]:
@@ -130,15 +132,16 @@ def _upgrade(pool: Json, running: Json) -> list[Change]:
     if not versions.is_behind(old, new):
         return []
     action = writes.on_pool("update", pool["name"], f"upgrade to {new}", "update_node_pool", {"node_version": new})
-    return [Change("version", old, new, action, needs="restart")]
+    return [Change("version", old, new, writes.rolling(action, pool["name"]), needs="restart")]
 
 
-def _updates(pool: Json, running: Json, found: list[Difference]) -> list[Change]:
+def _updates(cluster: Json, pool: Json, found: list[Difference]) -> list[Change]:
+    running = live.pools(cluster)[pool["name"]]
     result: list[Change] = []
     groups: dict[str, list[Difference]] = defaultdict(list)
     for difference in found:
         key = _setting(difference)[-1]
-        if difference.within("management", *_UPDATED_NETWORK) or key in schema.fields(schema.POOL_UPDATE):
+        if difference.within("management", *pool_fields.UPDATED_NETWORK) or key in schema.fields(schema.POOL_UPDATE):
             groups["machine" if key in _MACHINE else key].append(difference)
         else:
             result.append(difference.change(how="never", advice=_FIXED))
@@ -150,8 +153,14 @@ def _updates(pool: Json, running: Json, found: list[Difference]) -> list[Change]
             call = "set_node_pool_management"
         else:
             call, request["etag"] = "update_node_pool", running.get("etag", "")
+        if {"machine_type", "locations"} & request.keys():
+            machine = request.get("machine_type") or dig(running, "config.machine_type")
+            request["check"] = {"machine_type": machine, "zones": pool.get("locations") or running.get("locations")}
         action = writes.on_pool("update", pool["name"], matching.in_words(group), call, request)
-        result += [each.change(action=action, needs=None if each.within(*_IN_PLACE) else "restart") for each in group]
+        if all(each.within(*pool_fields.IN_PLACE) for each in group):
+            result += [each.change(action=action) for each in group]
+        else:
+            result += [each.change(action=writes.rolling(action, pool["name"]), needs="restart") for each in group]
     return result
 
 
@@ -167,7 +176,7 @@ def _request(path: Keys, value: object) -> Json:
     return {key: {_WRAPPED[key]: value} if key in _WRAPPED else value}
 
 
-def _sizing(pool: Json, running: Json) -> list[Change]:
+def _sizing(subject: Subject[ClusterSpec], pool: Json, running: Json) -> list[Change]:
     name, wanted = pool["name"], pool.get("autoscaling", {})
     block = declared.autoscaling(pool, running.get("autoscaling", {}))
     if wanted.get("enabled") is False:
@@ -179,7 +188,9 @@ def _sizing(pool: Json, running: Json) -> list[Change]:
     else:
         result = [difference.change(how="never", advice=creation.AUTOSCALER_OFF) for difference in found]
     size, sizes = pool.get("node_count"), running.get("sizes", [])
-    if size is not None and not block["enabled"] and set(sizes) - {size}:
+    if size is None or block["enabled"] or sleep.spares(subject.memo, running, size):
+        return result
+    if set(sizes) - {size}:
         old = sizes if len(set(sizes)) > 1 else sizes[0]
         result.append(Change("node_count", old, size, writes.resize("update", name, size)))
     return result

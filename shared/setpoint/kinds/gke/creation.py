@@ -1,6 +1,6 @@
 """What is sent to make a cluster or a pool."""
 
-from setpoint.kinds.gke import declared, live
+from setpoint.kinds.gke import declared, inheritance, live
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Json, Subject
@@ -26,18 +26,28 @@ def pool_body(pool: Json) -> Json:
 
 def create(subject: Subject[ClusterSpec]) -> Action:
     spec = subject.spec
-    body = declared.cluster(spec) | {
-        "name": spec.name,
-        "resource_labels": (spec.resource_labels or {}) | {MARK_LABEL: subject.mark},
-    }
+    body = inheritance.cluster(declared.cluster(spec), subject.carried.get("cluster", {}))
+    body |= {"name": spec.name, "resource_labels": body.get("resource_labels", {}) | {MARK_LABEL: subject.mark}}
     if live.is_autopilot(body):
         summary = f"create Autopilot cluster {spec.name}"
-    elif pools := declared.pools(spec):
-        for name, pool in pools.items():
-            if has_idle_limits(pool):
-                raise Refusal(f"node_pools.{name}.autoscaling would do nothing: {AUTOSCALER_OFF}")
-        body["node_pools"] = [pool_body(pool) for pool in pools.values()]
+    elif pools := _pools(spec, subject.carried):
+        body["node_pools"] = [*pools.values()]
         summary = f"create cluster {spec.name} with {'pools' if len(pools) > 1 else 'pool'} {', '.join(pools)}"
     else:
         raise Refusal("GKE makes no cluster without a pool: list one under `node_pools`, or leave that option out")
     return Action("create", summary, "create_cluster", {"cluster": body}, subject.mark)
+
+
+def _pools(spec: ClusterSpec, carried: Json) -> dict[str, Json]:
+    wanted, others = declared.pools(spec), carried.get("others", [])
+    if others and not declared.lists_pools(spec):
+        # `default-pool` is only made because a cluster needs some pool, unless the file describes it.
+        wanted = {name: pool for name, pool in wanted.items() if "config" in pool or name in others}
+    bodies = {}
+    for name, pool in (wanted | {name: {"name": name} for name in others if name not in wanted}).items():
+        inherited = carried.get("pools", {}).get(name)
+        if has_idle_limits(pool) and not live.autoscales(inherited or {}):
+            raise Refusal(f"node_pools.{name}.autoscaling would do nothing: {AUTOSCALER_OFF}")
+        size = carried.get("sizes", {}).get(name)
+        bodies[name] = pool_body(pool) if inherited is None else inheritance.pool(pool, inherited, size)
+    return bodies

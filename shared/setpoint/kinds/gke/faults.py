@@ -12,6 +12,7 @@ _BUSY = re.compile(
     r"incompatible.operation|is currently being created, deleted|please wait and try again", re.IGNORECASE
 )
 _STALE = re.compile(r"fingerprint|\betag\b|resource.?version", re.IGNORECASE)
+_THROTTLED = re.compile(r"rate.?limit", re.IGNORECASE)
 _STOCKOUT = re.compile(r"GCE_STOCKOUT|ZONE_RESOURCE_POOL_EXHAUSTED|does not have enough resources")
 
 
@@ -23,8 +24,19 @@ def _classify(reply: Reply) -> CloudError | None:
     return not_found(reply)
 
 
+class Denied(CloudError):
+    """A read that the account may not make."""
+
+
+def _classify_check(reply: Reply) -> CloudError | None:
+    if reply.status == 403 and not _THROTTLED.search(" ".join(reply.reasons)):
+        return Denied(Fault.PERMANENT, reply.message)
+    return not_found(reply)
+
+
 GKE = Service("container.googleapis.com", "roles/container.clusterAdmin", _classify)
 COMPUTE = Service("compute.googleapis.com", "roles/compute.viewer", not_found)
+COMPUTE_CHECKS = Service(COMPUTE.host, COMPUTE.role, _classify_check)
 
 
 def failure(operation: Json) -> OperationFailed | None:

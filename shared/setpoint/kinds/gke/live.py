@@ -1,15 +1,40 @@
 """Questions about a cluster as `ClusterApi` read it: the API's `Cluster`, with `sizes` added to each pool."""
 
 import math
+import zlib
 
 from setpoint.model.kind import Json
 from setpoint.model.references import dig
+
+STAND_IN_LABEL = "setpoint-stands-in-for"
 
 _TRANSITIONS = {"PROVISIONING": "being created", "RECONCILING": "being changed", "STOPPING": "being deleted"}
 
 
 def pools(cluster: Json) -> dict[str, Json]:
     return {pool["name"]: pool for pool in cluster.get("node_pools", [])}
+
+
+def stand_in_name(pool: str) -> str:
+    """A pool's name has at most 40 characters."""
+    stem = pool if len(pool) <= 31 else f"{pool[:23]}{zlib.crc32(pool.encode()):08x}"
+    return f"{stem}-stand-in"
+
+
+def stands_in_for(pool: Json) -> str | None:
+    """It takes both the label and the name, so neither a namesake nor a copy that a person made counts."""
+    owner: str | None = dig(pool, f"config.resource_labels.{STAND_IN_LABEL}")
+    return owner if owner and pool["name"] == stand_in_name(owner) else None
+
+
+def stand_ins(cluster: Json) -> dict[str, Json]:
+    """By the name of the pool that each stands in for."""
+    return {owner: pool for pool in pools(cluster).values() if (owner := stands_in_for(pool))}
+
+
+def has_failed(pool: Json) -> bool:
+    """Such a pool may well be serving: after a stockout GKE goes on trying, and leaves the status as it is."""
+    return pool.get("status") == "ERROR"
 
 
 def size(pool: Json) -> int:
@@ -49,6 +74,16 @@ def breakage(cluster: Json) -> str | None:
     """DEGRADED is not broken: such a cluster still runs, and takes changes."""
     if cluster.get("status") != "ERROR":
         return None
-    reasons = [condition.get("message") for condition in cluster.get("conditions", [])]
-    reason = cluster.get("status_message") or "; ".join(filter(None, reasons)) or "Google gives no reason"
-    return f"the cluster is in ERROR: {reason.rstrip('.')}. Delete it (`destroy`, or `state: absent`) and apply again."
+    return f"the cluster is in ERROR: {_reason(cluster)}. Delete it (`destroy`, or `state: absent`) and apply again."
+
+
+def pool_errors(cluster: Json) -> str | None:
+    failed = [
+        f"the pool {name} is in ERROR: {_reason(pool)}" for name, pool in pools(cluster).items() if has_failed(pool)
+    ]
+    return "; ".join(failed) or None
+
+
+def _reason(part: Json) -> str:
+    reasons = [condition.get("message") for condition in part.get("conditions", [])]
+    return (part.get("status_message") or "; ".join(filter(None, reasons)) or "Google gives no reason").rstrip(".")

@@ -71,14 +71,14 @@ def _same_entry(field: Field, declared: Any, live: Any) -> bool:
 def _same_items(field: Field, declared: list[Any], live: list[Any]) -> bool:
     """Both ways, and in any order."""
     return all(any(_same(field, item, other) for other in live) for item in declared) and all(
-        _added_by_gke(field, other) or any(_same(field, item, other) for item in declared) for other in live
+        added_by_gke(field.name, other) or any(_same(field, item, other) for item in declared) for other in live
     )
 
 
-def _added_by_gke(field: Field, item: Any) -> bool:
-    if field.name == "oauth_scopes":
+def added_by_gke(setting: str, item: Any) -> bool:
+    if setting == "oauth_scopes":
         return bool(item.endswith(_SCOPES_OF_GKE))
-    return field.name == "taints" and item.get("key") in _TAINTS_OF_GKE
+    return setting == "taints" and item.get("key") in _TAINTS_OF_GKE
 
 
 def _same(field: Field, declared: Any, live: Any) -> bool:
@@ -107,17 +107,36 @@ def overlaid(field: Field, declared: Any, live: Any) -> Any:
         return [next((other for other in live or () if _same(field, item, other)), item) for item in declared]
     if not schema.is_block(field):
         return declared
-    block = dict(live or {})
+    return merged(field.message_type, declared, live or {})
+
+
+def merged(message: Message, declared: Json, live: Json) -> Json:
+    """As `overlaid`, for a whole message."""
+    block = dict(live)
     for key, item in declared.items():
-        inner = schema.fields(field.message_type)[key]
-        merged = overlaid(inner, item, block.get(key))
+        inner = schema.fields(message)[key]
+        value = overlaid(inner, item, block.get(key))
         for rival in inner.containing_oneof.fields if inner.containing_oneof else ():
             block.pop(rival.name, None)
-        block[key] = merged
-    switch, dependants = _ONLY_WHILE_ON.get(field.message_type.name, ("", ()))
+        block[key] = value
+    switch, dependants = _ONLY_WHILE_ON.get(message.name, ("", ()))
     if declared.get(switch) is False:
         return {key: item for key, item in block.items() if key in declared or key not in dependants}
     return block
+
+
+def undeclared(message: Message, declared: Json, live: Json) -> Json:
+    """The live settings without those that are declared."""
+    rest = {}
+    for key, value in live.items():
+        field = schema.fields(message)[key]
+        if key not in declared:
+            rest[key] = value
+        elif schema.is_map(field):
+            rest[key] = {name: item for name, item in value.items() if name not in declared[key]}
+        elif schema.is_single_block(field):
+            rest[key] = undeclared(field.message_type, declared[key], value)
+    return rest
 
 
 def to_send(message: Message, path: Keys, declared: Json, live: Json) -> Any:

@@ -6,7 +6,7 @@ from setpoint.model.references import dig
 
 _FIELDS = {name: field for name, field in schema.fields(schema.CLUSTER).items() if name != "etag"}
 _WITH_SECRETS = ("master_auth", "node_config", "node_pools", "node_pool_defaults")
-_ADDED = ("project", "power", "cluster_ca_certificate", "dns_endpoint", "node_counts")
+_ADDED = ("project", "power", "cluster_ca_certificate", "dns_endpoint", "node_counts", "pool_errors")
 
 REFERABLE = (*(name for name in _FIELDS if name not in _WITH_SECRETS), *_ADDED)
 
@@ -31,4 +31,5 @@ def outputs(cluster: Json) -> Json:
         # Every cluster has this name, but it answers only where it has been opened.
         "dns_endpoint": dns.get("endpoint") if dns.get("allow_external_traffic") else None,
         "node_counts": counts,
+        "pool_errors": live.pool_errors(cluster),
     }

@@ -61,9 +61,38 @@ def is_emptied(subject: Subject[ClusterSpec], cluster: Json) -> bool:
 
 
 def with_pool(memo: Json, pool: Json) -> Json:
-    """The memo for a pool that is made during the sleep. One that is recreated keeps its saved size."""
+    """The memo for a pool that is made during the sleep. One that someone deleted keeps its saved size."""
     first = {"size": declared.first_count(pool), "autoscaling": declared.autoscaling(pool, {})}
     return memo | {"pools": {pool["name"]: first} | memo["pools"]}
+
+
+def passed_on(memo: Json, giver: str, taker: str) -> Json | None:
+    """The memo by which one pool wakes as another would have. `None` if nothing is saved for that one."""
+    if giver not in memo.get("pools", {}):
+        return None
+    memo = memo | {"pools": memo["pools"] | {taker: memo["pools"][giver]}}
+    if "resized" in memo:
+        others = set(memo["resized"]) - {taker}
+        memo["resized"] = sorted(others | {taker} if giver in others else others)
+    return memo
+
+
+def spares(memo: Json, pool: Json, declared_size: int) -> bool:
+    """Whether a start is ending, and a person raised the pool above its `node_count`: a start must not cut it."""
+    saved, size = memo.get("pools", {}).get(pool["name"]), live.size(pool)
+    if saved is None or "resized" not in memo or size <= declared_size:
+        return False
+    return pool["name"] not in memo["resized"] or size > saved["size"]
+
+
+def as_awake(subject: Subject[ClusterSpec], cluster: Json) -> Json:
+    """The cluster with the sizes and the autoscaling that a start would give it."""
+    saved, pools = _saved(updated(subject, cluster), cluster), []
+    for name, pool in live.pools(cluster).items():
+        before = saved["pools"][name]
+        scaling = pool["autoscaling"] if live.autoscales(pool) else before["autoscaling"]
+        pools.append(pool | {"sizes": [max(before["size"], live.size(pool))], "autoscaling": scaling})
+    return cluster | {"node_pools": pools} | ({"autoscaling": saved["provisioning"]} if saved["provisioning"] else {})
 
 
 def reached(memo: Json, power: Power) -> Json:
@@ -87,7 +116,12 @@ def stop(subject: Subject[ClusterSpec], cluster: Json) -> list[Action]:
             actions.append(writes.set_autoscaling("stop", name, "switch autoscaling off", {"enabled": False}))
     actions += [writes.resize("stop", name, 0) for name, pool in pools.items() if live.size(pool)]
     memo = _saved(subject, cluster)
-    return [replace(action, memo=memo) for action in actions]
+    return [replace(action, memo=memo) for action in _failed_pools_last(actions, cluster)]
+
+
+def _failed_pools_last(actions: list[Action], cluster: Json) -> list[Action]:
+    """GKE may refuse a write to a pool in ERROR, which must not hold up the others."""
+    return sorted(actions, key=lambda action: live.has_failed(live.pools(cluster).get(action.args.get("pool", ""), {})))
 
 
 def _saved(subject: Subject[ClusterSpec], cluster: Json) -> Json:
@@ -148,17 +182,17 @@ def _edited(subject: Subject[ClusterSpec], memo: Json) -> Json:
 
 
 def _restoration(memo: Json, cluster: Json) -> list[Action]:
-    """Sizes come first, as Google warns against a resize under an autoscaler."""
+    """Sizes come first, as Google warns against a resize under an autoscaler. No pool is made smaller."""
     sizes, autoscalers, provisioning = [], [], []
     for name, pool in live.pools(cluster).items():
         saved = memo["pools"].get(name)
         if saved is None or live.autoscales(pool):
             continue
-        if live.size(pool) != saved["size"] and not (live.size(pool) and name in memo.get("resized", ())):
+        if live.size(pool) < saved["size"] and not (live.size(pool) and name in memo.get("resized", ())):
             sizes.append(writes.resize("start", name, saved["size"]))
         if live.autoscales(saved):
             autoscalers.append(writes.set_autoscaling("start", name, "switch autoscaling on", saved["autoscaling"]))
     if memo["provisioning"] and not live.provisions(cluster):
         update = {"desired_cluster_autoscaling": memo["provisioning"]}
         provisioning.append(writes.update_cluster("start", "switch node auto-provisioning on", update))
-    return sizes + provisioning + autoscalers
+    return _failed_pools_last(sizes + provisioning + autoscalers, cluster)

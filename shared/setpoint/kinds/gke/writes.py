@@ -1,10 +1,43 @@
-"""The writes that both an edit and a sleep make. `Action.call` is the client's method, and `args` its request."""
+"""The writes that several modules make.
 
+`Action.call` is the client's method, and `args` its request. `args["check"]` is not sent: it tells the rehearsal what
+the request relies on.
+"""
+
+from dataclasses import replace
+
+from setpoint.kinds.gke import live
 from setpoint.model.kind import Action, Json, Verb
+from setpoint.model.references import dig
 
 
 def on_pool(verb: Verb, pool: str, summary: str, call: str, request: Json) -> Action:
     return Action(verb, f"pool {pool}: {summary}", call, {"pool": pool, **request})
+
+
+def create_pool(cluster: Json, body: Json, summary: str, memo: Json | None) -> Action:
+    check = {
+        "machine_type": dig(body, "config.machine_type"),
+        "zones": body.get("locations") or cluster.get("locations"),
+    }
+    network = body.get("network_config", {})
+    in_use = {dig(pool, "network_config.pod_range") for pool in live.pools(cluster).values()}
+    if network.get("pod_range") not in in_use and not network.get("create_pod_range"):
+        subnetwork = network.get("subnetwork") or dig(cluster, "network_config.subnetwork")
+        check |= {"pod_range": network.get("pod_range"), "subnetwork": subnetwork}
+    request = {"node_pool": body, "check": check}
+    return Action("update", f"pool {body['name']}: {summary}", "create_node_pool", request, memo=memo)
+
+
+def delete_pool(pool: str, summary: str = "delete it") -> Action:
+    action = on_pool("update", pool, summary, "delete_node_pool", {})
+    return replace(action, loses=(f"the nodes of the pool {pool}, with their local data",))
+
+
+def rolling(action: Action, pool: str | None = None) -> Action:
+    """For a write that makes GKE recreate the nodes of one pool, or of all."""
+    nodes = f"the nodes of the pool {pool}" if pool else "every node"
+    return replace(action, loses=(f"the local data on {nodes}",))
 
 
 def resize(verb: Verb, pool: str, size: int) -> Action:
