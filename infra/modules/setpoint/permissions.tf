@@ -63,6 +63,7 @@ locals {
       "container.operations.list",
     ]
     dns = [
+      "compute.networks.get",
       "dns.changes.create",
       "dns.changes.get",
       "dns.changes.list",

@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal, get_args
 
 from setpoint_sandbox.core.errors import ApiError, Json
-from setpoint_sandbox.core.routing import Request
+from setpoint_sandbox.core.routing import Raw, Request
 
 When = Literal["before", "after", "operation"]
 
@@ -29,6 +30,7 @@ class Fault:
     operation: the call is accepted, and its operation ends with the error and without effect.
 
     The last two pass over a call that the service refuses. `times=None` never runs out.
+    `reply` is sent as it stands in place of the error, as a proxy might. A function makes one for each call.
     """
 
     call: str = "*"
@@ -38,16 +40,27 @@ class Fault:
     reason: str = "backendError"
     message: str = "The service is unavailable at the moment. Try again."
     when: When = "before"
+    reply: Raw | Callable[[Request], Raw] | None = None
     hits: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
         if self.when not in get_args(When):
             raise ValueError(f"when must be one of {get_args(When)}, not {self.when!r}")
+        if self.reply and self.when == "operation":
+            raise ValueError("an operation ends with an error, not with a reply")
 
     def applies_to(self, request: Request) -> bool:
         if (self.times is not None and self.hits >= self.times) or not fnmatchcase(request.name, self.call):
             return False
         return self.target is None or self.target in request.path or self.target in json.dumps(request.body)
+
+
+class Intercepted(ApiError):
+    """A fault's own reply takes the place of the service's."""
+
+    def __init__(self, reply: Raw) -> None:
+        super().__init__(reply.status, "intercepted", "A fault answered in place of the service.")
+        self.reply = reply
 
 
 class Obstacles:
@@ -82,6 +95,8 @@ class Obstacles:
         for fault in self.faults:
             if fault.when == when and fault.applies_to(request):
                 fault.hits += 1
+                if fault.reply:
+                    return Intercepted(fault.reply(request) if callable(fault.reply) else fault.reply)
                 return ApiError(fault.status, fault.reason, fault.message)
         return None
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote
 
 from setpoint_sandbox.core.errors import ApiError, Json
-from setpoint_sandbox.core.faults import Obstacles
+from setpoint_sandbox.core.faults import Intercepted, Obstacles
 from setpoint_sandbox.core.routing import Raw, Request, Route, Router, decode
 from setpoint_sandbox.core.world import World
 
@@ -75,6 +75,8 @@ class Gateway:
             if isinstance(reply, Raw):
                 return reply.status, reply
             return 200, self._hold(route, request, reply)
+        except Intercepted as intercepted:
+            return intercepted.status, intercepted.reply
         except ApiError as error:
             return _refusal(route, error)
         except Exception as error:

@@ -59,6 +59,7 @@ class Zones:
         key = f"{request.project}/{zone['name']}"
         if key in self._documents:
             raise errors.already_exists(_FIELD, zone["name"])
+        self._check_overlap(key, zone)
         servers = ["ns-gcp-private.googledomains.com."]
         if zone["visibility"] == "public":
             shard = "abcde"[len(self._contents) % 5]
@@ -71,6 +72,15 @@ class Zones:
         self._contents[key] = Zone(self._world, zone["dnsName"], servers, self._variants)
         self._documents[key] = zone | assigned
         return self._documents[key]
+
+    def _check_overlap(self, key: str, zone: Json) -> None:
+        """A network cannot see two private zones with the same DNS name, whatever their projects."""
+        if not (networks := _networks(zone)):
+            return
+        for other_key, other in self._documents.scan():
+            if other_key != key and other["dnsName"] == zone["dnsName"] and (shared := networks & _networks(other)):
+                message = f"The network '{min(shared)}' already has a private zone for '{zone['dnsName']}'."
+                raise ApiError(400, "invalid", message)
 
     def _list(self, request: Request) -> Json:
         page, name = Page(request, LARGEST_PAGE, self._world.page_size), request.query.get("dnsName")
@@ -92,6 +102,7 @@ class Zones:
         old = self.document(request)
         new = zone_settings.stored_form(asked, self._has_network) | {field: old[field] for field in _ASSIGNED}
         _check_transition(old, new)
+        self._check_overlap(self._key(request), new)
         self._documents[self._key(request)] = new
         operations = self.contents(request).operations
         operation: Json = {
@@ -120,6 +131,11 @@ class Zones:
             message = f"The resource named '{request.params['zone']}' cannot be deleted because it is not empty"
             raise ApiError(400, "containerNotEmpty", message)
         del self._documents[key], self._contents[key]
+
+
+def _networks(zone: Json) -> set[str]:
+    entries = zone.get("privateVisibilityConfig", {}).get("networks", ())
+    return {entry["networkUrl"].partition("/v1/")[2] for entry in entries}
 
 
 def _check_transition(old: Json, new: Json) -> None:

@@ -24,6 +24,10 @@ _NOT_DENIED = {"quotaExceeded", "QUOTA_EXCEEDED", "BILLING_DISABLED"}
 _LOGIN = "Run `gcloud auth application-default login`, or check GOOGLE_APPLICATION_CREDENTIALS."
 
 
+class Denied(CloudError):
+    """The caller lacks a permission."""
+
+
 @dataclass(frozen=True)
 class Reply:
     """An error reply."""
@@ -49,8 +53,7 @@ class Service:
         try:
             yield
         except GoogleAPICallError as error:
-            reply = _reply(error)
-            raise self.classify(reply) or self._common(reply) from error
+            raise self.error(int(error.code or 500), error.response) from error
         except (requests.RequestException, TransportError) as error:
             origin = urlsplit(getattr(getattr(error, "request", None), "url", None) or f"//{self.host}").netloc
             real = origin.endswith(".googleapis.com")
@@ -62,6 +65,10 @@ class Service:
         except GoogleAuthError as error:
             fault = Fault.TRANSIENT if error.retryable else Fault.PERMANENT
             raise CloudError(fault, f"Google refused the credentials: {error.args[0]}. {_LOGIN}") from error
+
+    def error(self, status: int, response: requests.Response) -> CloudError:
+        reply = _reply(status, response)
+        return self.classify(reply) or self._common(reply)
 
     def _common(self, reply: Reply) -> CloudError:
         if reply.status == 429 or reply.reasons & _THROTTLED:
@@ -76,17 +83,16 @@ class Service:
         if reply.status == 403 and reply.reasons & _DENIED and not reply.reasons & _NOT_DENIED:
             role = "roles/iam.serviceAccountUser" if "service account" in reply.message else self.role
             cause = reply.message.rstrip(".")
-            return CloudError(Fault.PERMANENT, f"{cause}. Grant {role} to the account that Setpoint runs as.")
+            return Denied(Fault.PERMANENT, f"{cause}. Grant {role} to the account that Setpoint runs as.")
         return CloudError(Fault.PERMANENT, reply.message)
 
 
-def _reply(error: GoogleAPICallError) -> Reply:
-    status = int(error.code or 500)
+def _reply(status: int, response: requests.Response) -> Reply:
     try:
-        body = error.response.json()["error"]
+        body = response.json()["error"]
         entries = [*body.get("errors", ()), *body.get("details", ())]
         reasons = {entry.get("reason") for entry in entries} | {body.get("status")}
-        return Reply(status, frozenset(filter(None, reasons)), body["message"])
+        return Reply(status, frozenset(filter(None, reasons)), str(body["message"]))
     except (AttributeError, KeyError, TypeError, ValueError):
         # Gateways and proxies answer in HTML.
         return Reply(status, frozenset(), f"HTTP {status}, with no explanation")

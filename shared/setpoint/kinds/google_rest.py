@@ -1,10 +1,16 @@
-"""Plain calls to a Google REST API, for where its client library falls short or is too heavy to import."""
+"""Plain calls to a Google REST API, for where its client library falls short or is too heavy to import.
+
+A proxy or a broken server can answer 200 with anything. So each reply is checked here against what its path asks for,
+and one that is not that resource is a transient error. Callers never take it for an empty scope or an ended operation.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote
 
-from google.api_core.exceptions import from_http_response
 from google.auth.transport.requests import AuthorizedSession
+from requests import Response
 from requests.adapters import HTTPAdapter
 
 from setpoint.kinds.connection import Connection
@@ -13,6 +19,20 @@ from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import CALL_TIMEOUT, Json
 
 _THREADS = 32
+MOST_PAGES = 1000
+"""Room for half a million VMs in one listing."""
+
+_SINGULAR = {"addresses": "address", "resourcePolicies": "resourcePolicy", "rrsets": "resourceRecordSet"}
+_ESSENTIAL = {
+    "compute#instance": ("name", "id", "zone", "status", "machineType"),
+    "compute#disk": ("name", "sizeGb"),
+    "compute#operation": ("name", "status"),
+    "dns#managedZone": ("name", "id", "dnsName"),
+    "dns#resourceRecordSet": ("name", "type"),
+    "dns#change": ("id", "status"),
+    "dns#operation": ("id", "status"),
+}
+"""The text fields that every resource of a kind has. For any other kind, that is its name."""
 
 
 class NotFound(CloudError):
@@ -33,11 +53,135 @@ def tune(session: AuthorizedSession, origin: str) -> None:
     session.proxies, session.verify, session.trust_env = settings["proxies"], settings["verify"], False
 
 
+@dataclass(frozen=True)
+class _Resource:
+    """A reply that is one resource."""
+
+    kind: str
+    identity: dict[str, str] = field(default_factory=dict)
+
+    def flaw(self, body: object) -> str | None:
+        if flaw := _wrong_kind(body, self.kind):
+            return flaw
+        assert isinstance(body, dict)
+        for name in _ESSENTIAL.get(self.kind, ("name",)):
+            if not (body.get(name) and isinstance(body[name], str)):
+                return f"one that has no `{name}`"
+        for name, wanted in self.identity.items():
+            found = str(body.get(name, ""))
+            # A zone is given as a link, and a resource can be asked for by its id.
+            leaf = found.rpartition("/")[2] if name == "zone" else found
+            if leaf.lower() != wanted.lower() and (name, wanted) != ("name", body.get("id")):
+                return f"one whose {name} is {leaf[:80]!r} and not {wanted!r}"
+        return None
+
+
+@dataclass(frozen=True)
+class _Page:
+    """A reply that is a page of a listing. An empty one may lack its items, but never its kind."""
+
+    kind: str
+    items: str
+    item: _Resource
+    per_scope: str | None = None
+    """For an aggregated listing: the field that holds the items of each scope."""
+
+    def flaw(self, body: object) -> str | None:
+        if flaw := _wrong_kind(body, self.kind):
+            return flaw
+        assert isinstance(body, dict)
+        if not isinstance(body.get("nextPageToken") or "", str):
+            return "a malformed page token"
+        lists = self._lists(body)
+        if not all(isinstance(items, list) for items in lists):
+            return f"malformed `{self.items}`"
+        flaws = (self.item.flaw(item) for items in lists for item in items)
+        return next((f"a listing that holds {flaw}" for flaw in flaws if flaw), None)
+
+    def _lists(self, body: Json) -> list[Any]:
+        if self.per_scope is None:
+            return [body.get(self.items, [])]
+        scopes = body.get(self.items, {})
+        if not isinstance(scopes, dict):
+            return [None]
+        return [scope.get(self.per_scope, []) if isinstance(scope, dict) else None for scope in scopes.values()]
+
+
+@dataclass(frozen=True)
+class _Nothing:
+    """The reply to a delete that has no operation."""
+
+    kind = "empty reply"
+
+    def flaw(self, body: object) -> str | None:
+        return None if body in (None, {}) else "a body"
+
+
+_Expected = _Resource | _Page | _Nothing
+_OPERATION = _Resource("compute#operation")
+
+
+def _wrong_kind(body: object, kind: str) -> str | None:
+    if body is None:
+        return "an empty body"
+    if not isinstance(body, dict):
+        return "a JSON list" if isinstance(body, list) else "a JSON value that is no object"
+    if "kind" not in body:
+        return "an object with no `kind`" if body else "an empty object"
+    return None if body["kind"] == kind else f"a {str(body['kind'])[:80]}"
+
+
+def _singular(collection: str) -> str:
+    return _SINGULAR.get(collection, collection.removesuffix("s"))
+
+
+def _from_compute(method: str, path: Sequence[str], body: Json | None) -> _Expected:
+    if method != "GET":
+        return _OPERATION
+    identity = {}
+    match path[1:]:
+        case []:
+            return _Resource("compute#project")
+        case ["aggregated", collection]:
+            kind = f"compute#{_singular(collection)}"
+            return _Page(f"{kind}AggregatedList", "items", _Resource(kind), collection)
+        case ["zones", zone, collection, *names]:
+            identity["zone"] = zone
+        case ["regions", _, collection, *names] | ["global", collection, *names] | [collection, *names]:
+            pass
+    kind = f"compute#{_singular(collection)}"
+    if not names:
+        return _Page(f"{kind}List", "items", _Resource(kind, identity))
+    # An image family answers with its newest image, and a custom machine type may have another spelling.
+    if len(names) == 1 and collection != "machineTypes":
+        identity["name"] = names[0]
+    return _Resource(kind, identity)
+
+
+def _from_dns(method: str, path: Sequence[str], body: Json | None) -> _Expected:
+    collection, *names = path[3:] or path[1:]
+    kind = f"dns#{_singular(collection)}"
+    if method == "DELETE":
+        return _Nothing()
+    if method == "POST":
+        return _Resource(kind, {"name": body["name"]} if body and "name" in body else {})
+    if method != "GET":
+        return _Resource("dns#operation")
+    if not names:
+        return _Page(f"{kind}sListResponse", collection, _Resource(kind))
+    fields = ("id",) if collection in ("changes", "operations") else ("name", "type")
+    return _Resource(kind, dict(zip(fields, names, strict=False)))
+
+
+_EXPECTATIONS = {"compute": _from_compute, "dns": _from_dns}
+
+
 class Rest:
     """`root` is the path that every call starts with. The service's rules must include `not_found`."""
 
     def __init__(self, connection: Connection, service: Service, root: str) -> None:
         self._service = service
+        self._expect = _EXPECTATIONS[root.partition("/")[0]]
         self._root = f"{(connection.endpoint or f'https://{service.host}').rstrip('/')}/{root}"
         self._session = AuthorizedSession(connection.google_credentials())
         tune(self._session, self._root)
@@ -46,9 +190,7 @@ class Rest:
         url = "/".join([self._root, *(quote(part, safe="") for part in path)])
         with self._service.errors():
             response = self._session.request(method, url, json=body, params=query, timeout=CALL_TIMEOUT)
-            if not response.ok:
-                raise from_http_response(response)
-            return dict(response.json()) if response.content else {}
+        return self._checked(response, self._expect(method, path, body))
 
     def find(self, path: Sequence[str]) -> Json | None:
         try:
@@ -57,8 +199,42 @@ class Rest:
             return None
 
     def pages(self, path: Sequence[str], **query: object) -> Iterator[Json]:
-        while True:
+        tokens = set()
+        for _ in range(MOST_PAGES):
             yield (page := self.call("GET", path, None, **query))
-            if not page.get("nextPageToken"):
+            if not (token := page.get("nextPageToken")):
                 return
-            query["pageToken"] = page["nextPageToken"]
+            if token in tokens:
+                raise self.nonsense(f"a page token that it had given before, in the listing of {path[-1]}")
+            tokens.add(token)
+            query["pageToken"] = token
+        raise self.nonsense(f"{MOST_PAGES:,} pages of {path[-1]}, and no end to them")
+
+    def check_writes(self, sdk_session: Any) -> None:
+        """Checks the replies to a Compute SDK client before it parses them, since it takes `{}` for an operation."""
+        send = sdk_session.request
+
+        def request(*arguments: Any, **options: Any) -> Response:
+            response: Response = send(*arguments, **options)
+            self._checked(response, _OPERATION)
+            return response
+
+        sdk_session.request = request
+
+    def nonsense(self, what: str) -> CloudError:
+        reason = f"{self._service.host} answered with {what}. If this lasts, check any proxy on the way."
+        return CloudError(Fault.TRANSIENT, reason)
+
+    def _checked(self, response: Response, expected: _Expected) -> Json:
+        if not response.ok:
+            raise self._service.error(response.status_code, response)
+        # The error never quotes the body, which may hold a VM's metadata.
+        try:
+            body = response.json() if response.content else None
+        except ValueError:
+            flaw: str | None = "HTML" if response.content.lstrip().startswith(b"<") else "broken or truncated JSON"
+        else:
+            flaw = expected.flaw(body)
+        if flaw:
+            raise self.nonsense(f"{flaw} (HTTP {response.status_code}) in place of the {expected.kind}")
+        return body or {}

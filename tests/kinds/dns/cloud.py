@@ -1,10 +1,16 @@
 """Manifests for the DNS tests, and what other people do in the cloud meanwhile."""
 
-from tests.support.world import MANAGED_ZONE
+from dataclasses import replace
+
+from setpoint.model.kind import Subject
+from tests.support.world import MANAGED_ZONE, PROJECT
 
 WWW = "www.example.com."
 ZONE_PATH = f"managedZones/{MANAGED_ZONE}"
 POLICY = {"wrr": {"items": [{"weight": 1, "rrdatas": ["192.0.2.9"]}]}}
+NETWORK = f"projects/{PROJECT}/global/networks/default"
+NETWORK_URL = f"https://www.googleapis.com/compute/v1/{NETWORK}"
+PRIVATE = {"visibility": "private", "privateVisibilityConfig": {"networks": [{"networkUrl": NETWORK_URL}]}}
 
 
 def record(**options):
@@ -61,3 +67,15 @@ def converge(world, manifest):
     again = world.apply(manifest)
     assert (again.ok, again.changed, world.writes()) == (True, False, [])
     return report
+
+
+def subject(world, options, **fields):
+    """The kind of a resource of a manifest, and what the engine would know of it."""
+    kind = world.registry.kind(options["kind"])
+    spec = kind.spec.parse({"project": PROJECT} | {key: value for key, value in options.items() if key != "kind"})
+    return kind, replace(Subject(spec, "shop", "mark", {}, {}, adopt=False, owned=True, ours=True), **fields)
+
+
+def observe(world, kind, spec):
+    raw = world.registry.api(kind.name).read(kind.locate(spec))
+    return raw and kind.observe(raw, {})

@@ -2,11 +2,19 @@
 
 import pytest
 
-from tests.kinds.dns.cloud import converge, edit_zone, live_zone, make_zone, put, record, stack, values, zone
-from tests.support.world import PROJECT
-
-NETWORK = f"projects/{PROJECT}/global/networks/default"
-NETWORK_URL = f"https://www.googleapis.com/compute/v1/{NETWORK}"
+from tests.kinds.dns.cloud import (
+    NETWORK,
+    NETWORK_URL,
+    converge,
+    edit_zone,
+    live_zone,
+    make_zone,
+    put,
+    record,
+    stack,
+    values,
+    zone,
+)
 
 
 def main(**options):

@@ -109,7 +109,7 @@ class InstanceApi(Api):
 
     def recover(self, location: Location, request_id: str) -> str | None:
         found = self._operations(location.scope, f'clientOperationId = "{request_id}"')
-        return next((each["name"] for each in found), None)
+        return next((each["name"] for each in found if each.get("clientOperationId") == request_id), None)
 
     def _operations(self, scope: str, condition: str) -> list[Json]:
         project, zone = _split(scope)

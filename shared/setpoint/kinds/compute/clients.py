@@ -42,7 +42,7 @@ class Clients:
         """Returns the operation. `call` is a method of instances, or one of `_DISK_CALLS`."""
         with self._lock:
             from google.cloud import compute_v1
-            from google.protobuf.json_format import MessageToDict, ParseDict
+            from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
             noun, method = "Disk" if call in _DISK_CALLS else "Instance", _DISK_CALLS.get(call, call)
             client = self._sdk[noun] = self._sdk.get(noun) or self._connect(getattr(compute_v1, f"{noun}sClient"))
@@ -52,8 +52,11 @@ class Clients:
             value = body if field.message_type else fields.get(field.json_name)
             if value is not None:
                 ParseDict({field.json_name: value}, request)
-        with COMPUTE.errors():
-            operation = getattr(client, f"{method}_unary")(request, retry=None, timeout=CALL_TIMEOUT)
+        try:
+            with COMPUTE.errors():
+                operation = getattr(client, f"{method}_unary")(request, retry=None, timeout=CALL_TIMEOUT)
+        except (ParseError, UnicodeDecodeError) as error:
+            raise self.rest.nonsense("a malformed operation") from error
         return dict(MessageToDict(type(operation).pb(operation)))
 
     def _connect(self, client_type: Any) -> Any:
@@ -61,4 +64,5 @@ class Clients:
         client = client_type(credentials=self._connection.google_credentials(), client_options=options)
         # The transport offers no settings for its session.
         tune(client.transport._session, client.transport.host)
+        self.rest.check_writes(client.transport._session)
         return client

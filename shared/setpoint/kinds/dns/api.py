@@ -1,8 +1,15 @@
 """The calls to Cloud DNS, on its REST API: google-cloud-dns cannot read one record set."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
 from setpoint.kinds.connection import Connection
+from setpoint.kinds.dns import checks
+from setpoint.kinds.dns.names import within
+from setpoint.kinds.dns.recent import Recent
 from setpoint.kinds.dns.record_set import location_name
-from setpoint.kinds.google_errors import Reply, Service
+from setpoint.kinds.google_errors import Denied, Reply, Service
 from setpoint.kinds.google_rest import NotFound, Rest, not_found
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Action, Api, Json, Location
@@ -24,11 +31,12 @@ def _classify(reply: Reply) -> CloudError | None:
 
 
 _SERVICE = Service("dns.googleapis.com", "roles/dns.admin", _classify)
+_COMPUTE = Service("compute.googleapis.com", "roles/compute.networkViewer", not_found)
 
 
 def _pending(operation: Json | None) -> str | None:
     """Its id, while a change or a zone's operation has not ended. Neither can fail once accepted."""
-    if operation and operation.get("status", "").lower() == "pending":
+    if operation and operation["status"].lower() != "done":
         return str(operation["id"])
     return None
 
@@ -52,11 +60,30 @@ def _raw(scope: str, rrset: Json, at_apex: bool) -> Json:
     return {"rrset": rrset, "zone": scope.partition("/")[2], "required": required}
 
 
+def _rrsets(rest: Rest, scope: str, **query: str) -> list[Json]:
+    return [rrset for page in rest.pages(_zone_path(scope, "rrsets"), **query) for rrset in page.get("rrsets", ())]
+
+
+def _record_sets(rest: Rest, scope: str) -> dict[str, Json]:
+    rrsets = _rrsets(rest, scope)
+    apex = next((rrset["name"].lower() for rrset in rrsets if rrset["type"] == "SOA"), None)
+    return {
+        location_name(rrset["name"], rrset["type"]): _raw(scope, rrset, rrset["name"].lower() == apex)
+        for rrset in rrsets
+    }
+
+
+def _located(kind: str, scope: str, names: Iterable[str]) -> list[tuple[str, Location]]:
+    return [(kind, Location(scope, name)) for name in names]
+
+
 class RecordSetApi(Api):
     def __init__(self, connection: Connection) -> None:
         self._rest = Rest(connection, _SERVICE, _ROOT)
+        self._recent: Recent[checks.Contents] = Recent()
 
     def read(self, location: Location) -> Json | None:
+        self._recent.read_singly(location)
         name, _, record_type = location.name.rpartition("/")
         path = _zone_path(location.scope, "rrsets", name)
         rrset = self._rest.find([*path, record_type])
@@ -66,17 +93,38 @@ class RecordSetApi(Api):
         return _raw(location.scope, rrset, at_apex)
 
     def read_all(self, scope: str) -> dict[str, Json]:
+        self._recent.forget(scope)
         try:
-            rrsets = [
-                rrset for page in self._rest.pages(_zone_path(scope, "rrsets")) for rrset in page.get("rrsets", ())
-            ]
+            return _record_sets(self._rest, scope)
         except NotFound:
             raise _no_zone(scope) from None
-        apex = next((rrset["name"].lower() for rrset in rrsets if rrset["type"] == "SOA"), None)
-        return {
-            location_name(rrset["name"], rrset["type"]): _raw(scope, rrset, rrset["name"].lower() == apex)
-            for rrset in rrsets
-        }
+
+    def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
+        if action.verb != "create":
+            return []
+        scope, [new] = location.scope, action.args["additions"]
+        shared = self._recent.shared(location, lambda: self._contents(scope))
+        if shared and not (checks.record_set_flaw(new, shared) or checks.rival_sets(new, shared)):
+            return []
+        contents = self._contents(scope, new["name"])
+        if flaw := checks.record_set_flaw(new, contents):
+            raise CloudError(Fault.PERMANENT, flaw)
+        return _located("dns_record_set", scope, checks.rival_sets(new, contents))
+
+    def _contents(self, scope: str, name: str | None = None) -> checks.Contents:
+        """Of the whole zone, or at one name. What the caller may not read is left out, so its check passes."""
+        zone, types = None, defaultdict(list)
+        try:
+            with suppress(Denied):
+                zone = self._rest.call("GET", _zone_path(scope))
+            if name and zone and not within(name, zone["dnsName"].lower()):
+                return checks.Contents(zone, {})
+            with suppress(Denied):
+                for rrset in _rrsets(self._rest, scope, **({"name": name} if name else {})):
+                    types[rrset["name"].lower()].append(rrset["type"])
+        except NotFound:
+            raise _no_zone(scope) from None
+        return checks.Contents(zone, types)
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         try:
@@ -109,13 +157,60 @@ class RecordSetApi(Api):
 class ManagedZoneApi(Api):
     def __init__(self, connection: Connection) -> None:
         self._rest = Rest(connection, _SERVICE, _ROOT)
+        self._compute = Rest(connection, _COMPUTE, "compute/v1/projects")
+        self._recent: Recent[checks.Neighbours] = Recent()
 
     def read(self, location: Location) -> Json | None:
+        self._recent.read_singly(location)
         return self._rest.find([location.scope, "managedZones", location.name])
 
     def read_all(self, scope: str) -> dict[str, Json]:
-        pages = self._rest.pages([scope, "managedZones"])
-        return {zone["name"]: zone for page in pages for zone in page.get("managedZones", ())}
+        self._recent.forget(scope)
+        return {zone["name"]: zone for zone in self._zones(scope)}
+
+    def _zones(self, project: str, **query: str) -> list[Json]:
+        pages = self._rest.pages([project, "managedZones"], **query)
+        return [zone for page in pages for zone in page.get("managedZones", ())]
+
+    def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
+        if action.call == "delete":
+            return self._inhabitants(f"{location.scope}/{location.name}")
+        project, new, update = location.scope, action.args, action.call == "update"
+        zones = self._recent.shared(location, lambda: self._neighbours(project))
+        if zones is None or checks.zone_flaw(new, zones, update) or checks.rival_zones(new, zones):
+            zones = self._neighbours(project, dnsName=new["dnsName"])
+        if flaw := checks.zone_flaw(new, zones, update):
+            raise CloudError(Fault.PERMANENT, flaw)
+        for network in sorted(checks.new_networks(new, zones, update) - zones.checked_networks):
+            self._check_network(network)
+            zones.checked_networks.add(network)
+        return _located("dns_managed_zone", project, checks.rival_zones(new, zones))
+
+    def _inhabitants(self, scope: str) -> list[tuple[str, Location]]:
+        try:
+            found = _record_sets(self._rest, scope)
+        except (NotFound, Denied):
+            return []
+        return _located("dns_record_set", scope, (name for name, raw in found.items() if not raw["required"]))
+
+    def _neighbours(self, project: str, **query: str) -> checks.Neighbours:
+        zones = defaultdict(list)
+        with suppress(Denied):
+            for zone in self._zones(project, **query):
+                zones[zone["dnsName"].lower()].append(zone)
+        return checks.Neighbours(zones)
+
+    def _check_network(self, url: str) -> None:
+        path = url.partition("/projects/")[2]
+        try:
+            self._compute.call("GET", path.split("/"))
+        except NotFound:
+            reason = f"there is no network projects/{path}. Check `private_visibility_config` and `peering_config`."
+            raise CloudError(Fault.PERMANENT, reason) from None
+        except CloudError as error:
+            # Binding a zone to a network takes no access to Compute Engine, so a refused read shows nothing.
+            if error.fault is not Fault.PERMANENT:
+                raise
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         path = [location.scope, "managedZones", location.name]

@@ -11,13 +11,18 @@ from typing import ClassVar
 from setpoint.kinds.dns import export, rdata
 from setpoint.kinds.dns.record_set_spec import RecordSetSpec
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Action, Change, Export, Json, Kind, Location, Observed, Subject, Verb
+from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Location, Observed, Subject, Verb
 
 DEFAULT_TTL = 900
 
 
 def location_name(name: str, record_type: str) -> str:
     return f"{name.lower()}/{record_type}"
+
+
+def exclude_each_other(one_type: str, other_type: str) -> bool:
+    """Whether two sets cannot have the same name: a CNAME stands alone."""
+    return one_type != other_type and "CNAME" in (one_type, other_type)
 
 
 class RecordSet(Kind[RecordSetSpec]):
@@ -27,6 +32,7 @@ class RecordSet(Kind[RecordSetSpec]):
     family = "dns"
     spec = RecordSetSpec
     identity = ("project", "managed_zone", "name", "type")
+    live = ("ttl", "target")
     outputs = ("name", "type", "ttl", "target", "managed_zone")
     aliases: ClassVar[Mapping[str, str]] = {"rrdatas": "target"}
     follows = True
@@ -39,6 +45,10 @@ class RecordSet(Kind[RecordSetSpec]):
 
     def parents(self, spec: RecordSetSpec) -> list[tuple[str, Location]]:
         return [("dns_managed_zone", Location(spec.project, spec.managed_zone))]
+
+    def uses(self, spec: RecordSetSpec) -> list[tuple[str, str, bool]]:
+        name = f"the name {spec.name} in {spec.project}/{spec.managed_zone}, since a CNAME stands alone"
+        return [("type", name, spec.type == "CNAME")] if spec.target else []
 
     def observe(self, raw: Json, memo: Json) -> Observed:
         live = raw["rrset"]
@@ -57,7 +67,7 @@ class RecordSet(Kind[RecordSetSpec]):
             raise Refusal(f"{spec.name} {spec.type} does not exist, and creating it needs `target`")
         if not spec.target:
             return []
-        ttl = DEFAULT_TTL if spec.ttl is None else spec.ttl
+        ttl = subject.carried.get("ttl", DEFAULT_TTL) if spec.ttl is None else spec.ttl
         new = {"name": spec.name, "type": spec.type, "ttl": ttl, "rrdatas": spec.target}
         return [_write("create", None, new)]
 
@@ -94,7 +104,20 @@ class RecordSet(Kind[RecordSetSpec]):
                 f"{_title(live)} holds {_data(live)}, which this stack did not write. "
                 "`adopt: true` would delete it all the same"
             )
-        return [_write("delete", live, None)]
+        return [replace(_write("delete", live, None), loses=(f"the record set {_title(live)}",))]
+
+    def hand_over(self, subject: Subject[RecordSetSpec], observed: Observed) -> Handover:
+        old, new = subject.spec, subject.successor or subject.spec
+        policy = observed.raw["rrset"].get("routingPolicy")
+        same_name = (old.project, old.managed_zone, old.name) == (new.project, new.managed_zone, new.name)
+        return Handover(
+            carried={"ttl": observed.outputs["ttl"]} if new.ttl is None else {},
+            lost=(f"its routing policy ({_policy_name(policy)})",) if policy else (),
+            coexists=not (same_name and exclude_each_other(old.type, new.type)),
+        )
+
+    def lasting(self, carried: Json) -> Json:
+        return carried
 
     def export(self, observed: Observed) -> Export:
         return export.record_set(observed)

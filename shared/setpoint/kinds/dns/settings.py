@@ -45,6 +45,16 @@ def overlaid(declared: Any, live: Any) -> Any:
     return declared
 
 
+def agreeing(declared: Any, live: Any) -> Any:
+    """The live setting without what the declared keys contradict."""
+    if isinstance(declared, dict):
+        kept = {key: agreeing(inner, live[key]) for key, inner in declared.items() if key in live}
+        return {key: inner for key, inner in (live | kept).items() if key not in kept or inner not in (None, [], {})}
+    if isinstance(declared, list):
+        return [other for other in live if any(matches(item, other) for item in declared)]
+    return live if matches(declared, live) else None
+
+
 def _snake(key: str) -> str:
     # Pydantic's `to_snake` would split `ipv4Address` before the digit.
     return re.sub(r"[A-Z]", lambda match: f"_{match[0].lower()}", key)

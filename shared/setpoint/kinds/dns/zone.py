@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Literal
 
-from setpoint.kinds.dns import export, settings
+from setpoint.kinds.dns import export, handover, settings
 from setpoint.kinds.dns.zone_spec import ZoneSpec
 from setpoint.kinds.google_options import merged
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Json, Kind, Location, Observed, Subject
+from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Handover, Json, Kind, Location, Observed, Subject
 
 DEFAULT_DESCRIPTION = "Managed by Setpoint"
 
@@ -20,6 +20,7 @@ class ManagedZone(Kind[ZoneSpec]):
     family = "dns"
     spec = ZoneSpec
     identity = ("project", "name")
+    live = ("description", "labels", *_BLOCKS)
     outputs = ("name", "id", "name_servers", "creation_time", "description", "labels", *_FIXED, *_BLOCKS)
     scope_options = ("project",)
     highlights = ("dns_name",)
@@ -43,17 +44,19 @@ class ManagedZone(Kind[ZoneSpec]):
 
     def create(self, subject: Subject[ZoneSpec]) -> list[Action]:
         spec = subject.spec
-        if spec.dns_name is None:
+        zone = handover.successor(_declared(spec), subject.carried)
+        visibility = zone.get("visibility", "public")
+        if "dns_name" not in zone:
             raise Refusal(f"the managed zone {spec.name} does not exist, and creating it needs `dns_name`")
-        if spec.visibility is None and (option := spec.private_option()):
+        if visibility == "public" and (option := spec.private_option()):
             raise Refusal(f"a new zone is public, and `{option}` is for private ones: add `visibility: private`")
         body = {
             "name": spec.name,
             "description": DEFAULT_DESCRIPTION,
-            **settings.to_api(_declared(spec)),
-            "labels": (spec.labels or {}) | {MARK_LABEL: subject.mark},
+            **settings.to_api(zone),
+            "labels": subject.carried.get("labels", {}) | (spec.labels or {}) | {MARK_LABEL: subject.mark},
         }
-        summary = f"create {spec.visibility or 'public'} zone {spec.name} for {spec.dns_name}"
+        summary = f"create {visibility} zone {spec.name} for {zone['dns_name']}"
         return [Action("create", summary, "create", body, subject.mark)]
 
     def compare(self, subject: Subject[ZoneSpec], observed: Observed) -> list[Change]:
@@ -78,7 +81,17 @@ class ManagedZone(Kind[ZoneSpec]):
         return fixed + [replace(change, action=action) for change in changes]
 
     def delete(self, subject: Subject[ZoneSpec], observed: Observed) -> list[Action]:
-        return [Action("delete", f"delete zone {subject.spec.name}", "delete")]
+        name = subject.spec.name
+        loses = (f"the zone {name} for {observed.outputs['dns_name']}",)
+        return [Action("delete", f"delete zone {name}", "delete", loses=loses)]
+
+    def hand_over(self, subject: Subject[ZoneSpec], observed: Observed) -> Handover:
+        new = subject.successor or subject.spec
+        own_labels = {*subject.remembered.get("labels", []), *(subject.spec.labels or {}), *(new.labels or {})}
+        return handover.of_zone(observed.raw, _declared(new), own_labels)
+
+    def lasting(self, carried: Json) -> Json:
+        return carried
 
     def export(self, observed: Observed) -> Export:
         return export.zone(observed)
