@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Literal, get_args
 
@@ -60,7 +60,7 @@ class Intercepted(ApiError):
 
     def __init__(self, reply: Raw) -> None:
         super().__init__(reply.status, "intercepted", "A fault answered in place of the service.")
-        self.reply = reply
+        self.reply = replace(reply, injected=True)
 
 
 class Obstacles:

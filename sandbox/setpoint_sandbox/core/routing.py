@@ -51,6 +51,8 @@ class Raw:
     status: int
     data: bytes
     headers: Mapping[str, str] = field(default_factory=dict)
+    # A fault gave it, so it says nothing about how the simulated service answers.
+    injected: bool = False
 
 
 def decode(data: bytes) -> Json:
