@@ -64,7 +64,7 @@ def test_a_new_identity_for_the_same_key_needs_allow_replace(world):
     assert world.vms() == {"old": "TERMINATED"}
 
     allowed = stack(web=vm(name="new", allow=["replace"], state="started"))
-    assert world.plan(allowed)["web"].actions == world.apply(allowed)["web"].actions == ("delete", "create")
+    assert world.plan(allowed)["web"].actions == world.apply(allowed)["web"].actions == ("create", "delete")
     assert world.vms() == {"new": "RUNNING"}
 
 

@@ -71,6 +71,7 @@ class Exchange(NamedTuple):
     body: bytes
     status: int
     reply: bytes
+    injected: bool = False
 
 
 class Checker:
@@ -269,6 +270,9 @@ def problems(exchange, excuse_refused=False):
         request, reply = ["no known API has this path"], []
     if excuse_refused and exchange.status >= 400:
         request = []
+    if exchange.injected:
+        # The test made this reply, malformed on purpose. The request is still the product's.
+        reply = []
     if exchange.status == 501 and b"The sandbox failed" in exchange.reply:
         reply = [exchange.reply.decode()[:300]]
     return [f"{exchange.method} {exchange.target:.200} ({exchange.status}): {problem}" for problem in request + reply]

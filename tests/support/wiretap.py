@@ -23,7 +23,7 @@ def pytest_configure(config):
     def tapped(server, port, application):
         def answer(method, target, headers, data):
             reply = application(method, target, headers, data)
-            _heard.append(Exchange(method, target, data, reply.status, reply.data))
+            _heard.append(Exchange(method, target, data, reply.status, reply.data, reply.injected))
             return reply
 
         construct(server, port, answer)
