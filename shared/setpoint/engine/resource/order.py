@@ -1,0 +1,132 @@
+"""Whether a neighbour is far enough along, and whom to wait for if it is not.
+
+It cannot deadlock. On the way up a resource waits for its dependencies, but one that is to stop or go gets down first,
+and for that it waits only for dependants that are on their way down too. A resource that is being replaced waits for
+its successor only as long as that is not itself waiting for something to get down. A withdrawal waits for nobody.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
+
+from setpoint.engine.resource import triggers
+from setpoint.model.state.attempt import Passed, Unchecked, Vetoed
+from setpoint.model.state.records import Record
+from setpoint.model.state.status import Failed, Gone, HeldBack, Ready, Waiting
+
+Hold = Waiting | HeldBack
+
+
+class Availability(Enum):
+    """The one answer about a dependency."""
+
+    UP = auto()
+    """It is as declared, or no longer the stack's concern."""
+    DEGRADED = auto()
+    """It runs as it should, though something else about it is blocked or failed."""
+    DOWN = auto()
+    PENDING = auto()
+
+
+def availability(record: Record) -> Availability:
+    if isinstance(record.status, Ready | Gone):
+        return Availability.UP
+    if not record.settled:
+        return Availability.PENDING
+    return Availability.DEGRADED if record.attempt.serving else Availability.DOWN
+
+
+def behind_dependencies(record: Record, dependencies: Sequence[Record]) -> Hold | None:
+    """For its settings."""
+
+    def is_usable(other: Record) -> bool:
+        found = availability(other)
+        if found in (Availability.UP, Availability.PENDING):
+            return found is Availability.UP
+        # A name in use follows its VMs' addresses even while one of them is in trouble.
+        known = found is Availability.DEGRADED or (
+            not triggers.is_requested(record) and other.owned and bool(other.seen.outputs)
+        )
+        return known and record.entry.traits.follows and record.owned
+
+    return _hold((other for other in dependencies if not is_usable(other)), _waits_for)
+
+
+def before_starting(dependencies: Sequence[Record]) -> Hold | None:
+    """A dependency whose edit is blocked, but that runs as it should, does not keep others switched off."""
+    unusable = (Availability.DOWN, Availability.PENDING)
+    return _hold((other for other in dependencies if availability(other) in unusable), _waits_for)
+
+
+def behind_dependants(dependants: Sequence[Record]) -> Hold | None:
+    return _hold(
+        (other for other in dependants if not other.attempt.down and not isinstance(other.status, Ready | Gone)),
+        lambda other: f"{_waits_for(other)} to {'go' if other.leaving else 'stop'}",
+        downward=True,
+    )
+
+
+def behind_predecessors(predecessors: Sequence[Record]) -> Hold | None:
+    """The new one comes first, where both can exist at once and the old one's deletion is still permitted."""
+
+    def can_stay(old: Record) -> bool:
+        return isinstance(old.attempt.check, Passed) and old.attempt.check.coexists and not old.settled
+
+    return _hold(
+        (old for old in predecessors if not old.gone and not can_stay(old)),
+        lambda old: f"waits for {old.entry.location.name}, which it replaces, to go",
+        downward=True,
+    )
+
+
+def behind_successor(successors: Sequence[Record]) -> Hold | None:
+    def needs_room(new: Record) -> bool:
+        return isinstance(new.status, Waiting) and new.status.downward
+
+    return _hold(
+        (new for new in successors if availability(new) is not Availability.UP and not needs_room(new)),
+        lambda new: f"waits for {new.entry.location.name}, which replaces it",
+    )
+
+
+def behind_checks(others: Sequence[Record]) -> Hold | None:
+    for other in others:
+        if isinstance(other.attempt.check, Vetoed):
+            return HeldBack(other.id, other.attempt.check.cause)
+    unchecked = (other for other in others if isinstance(other.attempt.check, Unchecked))
+    return _hold(unchecked, lambda other: f"{_waits_for(other)} to be checked")
+
+
+def behind_publishers(consumers: Sequence[Record], addresses: Sequence[str]) -> Hold | None:
+    # One that the stack never held is asked too, but its trouble is no reason to keep a VM running.
+    asked = (other for other in consumers if set(addresses) & set(other.addresses.to_withdraw))
+    return _hold(
+        (other for other in asked if other.maybe_owned or not other.settled),
+        lambda other: f"{_waits_for(other)} to give up its address",
+    )
+
+
+def behind_members(members: Sequence[Record]) -> Hold | None:
+    unready = (member for member in members if availability(member) is not Availability.UP)
+    return _hold(unready, lambda _: "waits for its members")
+
+
+def cause_of(record: Record) -> str:
+    """The root of a settled record's trouble."""
+    status = record.status
+    return status.cause if isinstance(status, HeldBack) else f"{record.entry.key} is {record.phase}: {status.reason}"
+
+
+def _waits_for(other: Record) -> str:
+    return f"waits for {other.entry.key}"
+
+
+def _hold(blockers: Iterable[Record], reason: Callable[[Record], str], downward: bool = False) -> Hold | None:
+    # With a pick that is as good as random, a waiter with n blockers wakes about log n times. Ids are hashes, and
+    # are read backwards because blockers are woken, and so finish, in the order of their ids.
+    blocker = min(blockers, key=lambda other: (other.settled, other.id[::-1]), default=None)
+    if blocker is None:
+        return None
+    status = blocker.status
+    if not blocker.settled:
+        return Waiting(blocker.id, reason(blocker), downward or (isinstance(status, Waiting) and status.downward))
+    return HeldBack(blocker.id, cause_of(blocker), isinstance(status, Failed | HeldBack) and status.passing)

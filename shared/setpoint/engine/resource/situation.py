@@ -1,0 +1,91 @@
+"""All that a decision rests on, and the three things that can be decided."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from setpoint.model.kind import Action, Change, Handover, Kind, Observed, Power, Subject
+from setpoint.model.options import Options
+from setpoint.model.state.attempt import Permit, Unchecked
+from setpoint.model.state.goal import Discard
+from setpoint.model.state.ownership import Adopted, Created
+from setpoint.model.state.records import Record
+from setpoint.model.state.status import Blocked, Failed, Gone, Ready
+
+
+@dataclass(frozen=True)
+class Situation:
+    kind: Kind[Any]
+    record: Record
+    spec: Options
+    observed: Observed | None
+    later: tuple[str, ...] = ()
+    """Options that the spec lacks, since they refer to outputs that only the apply will tell."""
+    dependencies: Sequence[Record] = ()
+    successor: Record | None = None
+
+    @property
+    def subject(self) -> Subject[Any]:
+        record, proven = self.record, self.record.proven
+        marks = proven.marks if isinstance(proven, Created | Adopted) else ()
+        return Subject(
+            spec=self.spec,
+            stack=record.stack or "",
+            mark=record.goal.mark,
+            remembered=record.seen.remembered,
+            memo=record.seen.memo,
+            adopt=record.entry.rights.adopt and not isinstance(record.fate, Discard),
+            owned=record.owned,
+            ours=self.observed is not None and self.observed.mark in marks,
+            carried=record.seen.carried,
+        )
+
+    @property
+    def checking(self) -> bool:
+        """Nothing will be sent: the decision only tells which permits the request needs."""
+        return isinstance(self.record.attempt.check, Unchecked)
+
+
+@dataclass(frozen=True)
+class Done:
+    """Nothing more can be done in this attempt."""
+
+    status: Ready | Blocked | Failed | Gone
+    changes: tuple[Change, ...] = ()
+    refused: bool = False
+    """The kind will not make a write that the file calls for, as when the resource is protected."""
+
+
+@dataclass(frozen=True)
+class Act:
+    """The first action is sent. The rest are what is likely to follow."""
+
+    actions: list[Action]
+    changes: tuple[Change, ...] = ()
+    permits: tuple[Permit, ...] = ()
+    """Those that these actions need."""
+    after_restart: Power | None = None
+    handover: Handover | None = None
+    """If it makes way for a replacement."""
+    trouble: Done | None = None
+    """Where it will stand afterwards, if only its power can be seen to."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """The cloud is at work on it."""
+
+    reason: str
+
+
+Decision = Act | Wait | Done
+
+
+def shown(value: Any) -> str:
+    text = "none" if value is None else ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return text if len(text) <= 120 else f"{text[:119]}…"
+
+
+def listed(changes: Sequence[Change]) -> str:
+    some = [f"{change.field} ({shown(change.old)} → {shown(change.new)})" for change in changes[:4]]
+    return ", ".join(some) + (f" and {len(changes) - 4} more" if len(changes) > 4 else "")

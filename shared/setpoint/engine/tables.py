@@ -1,0 +1,222 @@
+"""Typed records over the store's documents."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from setpoint.engine.ports import (
+    FORMAT,
+    Collection,
+    Conflict,
+    DamagedState,
+    Document,
+    Scalar,
+    Store,
+    check_format,
+    damaged,
+)
+from setpoint.model.kind import Json
+from setpoint.model.manifest import Manifest
+from setpoint.model.state import format_1
+from setpoint.model.state.attempt import Unchecked, Vetoed
+from setpoint.model.state.ids import identity_id
+from setpoint.model.state.records import Record, Watch
+from setpoint.model.state.stacks import Rejection, Stack
+from setpoint.model.state.write import Sending
+from setpoint.model.wakes import STACKS, Wake
+
+T = TypeVar("T", Stack, Record, Watch, Rejection)
+V = TypeVar("V")
+
+_CHUNK = 200_000
+"""Characters. At four bytes each, a chunk still fits a Firestore document."""
+_KEPT = 8_000_000
+"""Characters of documents that a process keeps parsed."""
+_ORPHAN_AGE = 3600
+_REJECTION_LIFE = 30 * 86400
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+"""Built when first needed, since a function's start pays for each."""
+
+
+_UPGRADES: dict[type, Callable[[Json], Json]] = {
+    Stack: format_1.stack,
+    Record: format_1.record,
+    Manifest: format_1.manifest,
+}
+"""From format 1. Watches and rejections have not changed."""
+
+
+def _parsed(of: type[V], document: Document, body: str) -> V:
+    check_format(document.fields["format"])
+    parsed: V
+    try:
+        if document.fields["format"] != FORMAT and of in _UPGRADES:
+            parsed = _adapter(of).validate_python(_UPGRADES[of](json.loads(body)))
+        else:
+            parsed = _adapter(of).validate_json(body)
+    except (ValueError, KeyError, TypeError) as error:
+        # Not the error's own text, which quotes the body and so perhaps a secret.
+        raise damaged(f"the state's document {document.id}", type(error).__name__) from None
+    return parsed
+
+
+class Table(Generic[T]):
+    def __init__(
+        self, store: Store, collection: Collection, of: type[T], fields: Callable[[T], dict[str, Scalar]]
+    ) -> None:
+        self._store = store
+        self._collection: Collection = collection
+        self._of: type[T] = of
+        self._fields: Callable[[T], dict[str, Scalar]] = fields
+        self._kept: dict[str, T] = {}
+        self._kept_size = 0
+
+    def get(self, id: str) -> T | None:
+        return self.get_all([id]).get(id)
+
+    def get_all(self, ids: Iterable[str]) -> dict[str, T]:
+        wanted = list(ids)
+        return {d.id: self._decode(d) for d in self._store.get(self._collection, wanted)} if wanted else {}
+
+    def get_shared(self, ids: Sequence[str]) -> dict[str, T]:
+        """As current as `get_all`, for what many steps read: a record with n neighbours is about n links long."""
+        kept = {id: item for id in ids if (item := self._kept.get(id))}
+        found = {}
+        for document in self._store.get(self._collection, ids, {id: kept[id].version for id in kept}) if ids else ():
+            item = kept.get(document.id)
+            if item is None or item.version != document.version:
+                if self._kept_size > _KEPT:
+                    self._kept, self._kept_size = {}, 0
+                item = self._kept[document.id] = self._decode(document)
+                self._kept_size += len(document.body)
+            found[document.id] = item
+        return found
+
+    def find(self, limit: int | None = None, **where: Scalar) -> list[T]:
+        return [self._decode(document) for document in self._store.find(self._collection, where, limit)]
+
+    def exists(self, **where: Scalar) -> bool:
+        return self._store.exists(self._collection, where)
+
+    def due(self, before: float, stack: str | None) -> list[Wake]:
+        documents = self._store.due(self._collection, before)
+        wanted = (document for document in documents if stack in (None, document.fields["stack"]))
+        return [Wake(str(each.fields["family"]), each.id, watch=self._of is Watch) for each in wanted]
+
+    def save(self, item: T) -> T:
+        """Raises `Conflict` if it has changed since it was read."""
+        (version,) = self._store.put(self._collection, [self._encode(item)])
+        return replace(item, version=version)
+
+    def save_all(self, items: Sequence[T]) -> None:
+        if items:
+            self._store.put(self._collection, [self._encode(item) for item in items])
+
+    def delete_all(self, items: Sequence[T]) -> None:
+        if items:
+            self._store.delete(self._collection, [Document(item.id, {}, "", item.version) for item in items])
+
+    def update(self, item: T | None, change: Callable[[T], T | None]) -> T | None:
+        """Saves a change on top of whatever others do meanwhile. `change` returns `None` to give up."""
+        while item is not None and (changed := change(item)) is not None:
+            try:
+                return self.save(changed)
+            except Conflict:
+                item = self.get(item.id)
+        return None
+
+    def _encode(self, item: T) -> Document:
+        body = _adapter(self._of).dump_json(item, exclude={"version"}).decode()
+        return Document(item.id, {"format": FORMAT, **self._fields(item)}, body, item.version)
+
+    def _decode(self, document: Document) -> T:
+        return replace(_parsed(self._of, document, document.body), version=document.version)
+
+
+def _stack_fields(stack: Stack) -> dict[str, Scalar]:
+    return {"stack": stack.name, "family": STACKS, "due": stack.due}
+
+
+def _record_fields(record: Record) -> dict[str, Scalar]:
+    check = record.attempt.check
+    return {
+        "stack": record.stack,
+        "family": record.entry.traits.family,
+        "due": record.outbox.at if record.outbox else record.due,
+        "busy": record.busy,
+        "waiting_for": record.waiting_for,
+        "not_passed": check.group if isinstance(check, Unchecked | Vetoed) else None,
+        "sending": isinstance(record.write, Sending),
+        "watch": record.watch,
+        "identity": identity_id(record.entry),
+        # For people who look at the store itself.
+        "key": record.entry.key,
+        "phase": record.phase,
+    }
+
+
+def _watch_fields(watch: Watch) -> dict[str, Scalar]:
+    return {"stack": None, "family": watch.family, "due": watch.due}
+
+
+def _rejection_fields(rejection: Rejection) -> dict[str, Scalar]:
+    return {"stack": rejection.stack, "expires": rejection.request.at + _REJECTION_LIFE}
+
+
+class Tables:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.stacks = Table(store, "stacks", Stack, _stack_fields)
+        self.records = Table(store, "resources", Record, _record_fields)
+        self.watches = Table(store, "watches", Watch, _watch_fields)
+        self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
+
+    def write_revision(self, id: str, stack: str, text: str, now: float) -> int:
+        """Returns the number of chunks. They mean nothing until a stack record names them."""
+        fields: dict[str, Scalar] = {"format": FORMAT, "stack": stack, "revision": id, "written": now}
+        starts = range(0, len(text), _CHUNK)
+        chunks = [Document(f"{id}-{n}", fields, text[at : at + _CHUNK]) for n, at in enumerate(starts)]
+        self._store.put("revisions", chunks)
+        return len(chunks)
+
+    def read_revision(self, stack: Stack) -> Manifest:
+        """Raises `Conflict` if a later revision has displaced it."""
+        ids = [f"{stack.revision.id}-{n}" for n in range(stack.revision.chunks)]
+        chunks = {document.id: document for document in self._store.get("revisions", ids)}
+        if len(chunks) == len(ids) > 0:
+            return _parsed(Manifest, chunks[ids[0]], "".join(chunks[id].body for id in ids))
+        latest = self.stacks.get(stack.name)
+        if latest is None or latest.revision != stack.revision:
+            raise Conflict
+        raise stack_damaged(stack, f"part of its revision {stack.revision.number} is missing")
+
+    def drop_revisions(self, stack: Stack, displaced: str, now: float) -> None:
+        """Young chunks that no stack names may belong to an admission that is about to commit, and stay."""
+
+        def unused(chunk: Document) -> bool:
+            id, old = chunk.fields["revision"], float(chunk.fields["written"] or 0) < now - _ORPHAN_AGE
+            return id == displaced or (old and id != stack.revision.id)
+
+        if chunks := list(filter(unused, self._store.find("revisions", {"stack": stack.name}))):
+            self._store.delete("revisions", chunks)
+
+
+def manifest_text(manifest: Manifest) -> str:
+    return _adapter(Manifest).dump_json(manifest).decode()
+
+
+def wake_for(item: Stack | Record) -> Wake:
+    return Wake(STACKS if isinstance(item, Stack) else item.entry.traits.family, item.id)
+
+
+def stack_damaged(stack: Stack, cause: str) -> DamagedState:
+    return DamagedState(
+        f"The state is damaged: the stack `{stack.name}` cannot be worked on, because {cause}. Restore the state from "
+        "a backup, or check `setpoint plan` and apply its manifest again."
+    )

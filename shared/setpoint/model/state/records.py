@@ -1,0 +1,218 @@
+"""One record per cloud identity, and one watch per scope."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from setpoint.model.kind import Json, Power, Verb
+from setpoint.model.manifest import Entry
+from setpoint.model.state.attempt import Attempt, Passed, Permit
+from setpoint.model.state.goal import Delete, Discard, Fate, Goal, Keep, Links, Spared
+from setpoint.model.state.ids import watch_id
+from setpoint.model.state.ownership import Adopted, Created, Creating, Ownership, Proven, Unowned
+from setpoint.model.state.power import Deferred, PowerState, Unmanaged
+from setpoint.model.state.status import Gone, HeldBack, Phase, Queued, Status, Waiting, is_settled, phase_of
+from setpoint.model.state.write import Write
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A `Change` as it is stored and shown."""
+
+    field: str
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
+class Edits:
+    """What the file's edits have asked of the resource and not got yet."""
+
+    open: bool = False
+    """The last apply has not made it ready."""
+    previous: Json = field(default_factory=dict)
+    """The earlier value of each edited option, until the resource has been compared with it. `None`: omitted."""
+    earned: tuple[str, ...] = ()
+    """The fields that take a replacement because of an edit, and not because someone changed the resource."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What is known of the resource."""
+
+    uid: str | None = None
+    power: Power | None = None
+    in_transition: bool = False
+    outputs: Json = field(default_factory=dict)
+    ephemeral: tuple[str, ...] = ()
+    differences: tuple[Difference, ...] = ()
+    inputs: Json = field(default_factory=dict)
+    """The last value of each of its references, for when the source has none."""
+    remembered: Json = field(default_factory=dict)
+    memo: Json = field(default_factory=dict)
+    carried: Json = field(default_factory=dict)
+    """These three are the kind's: see `Subject`."""
+    edits: Edits = Edits()
+    last_event: str = ""
+    """What subscribers were last told of it."""
+
+
+@dataclass(frozen=True)
+class Addresses:
+    to_withdraw: tuple[str, ...] = ()
+    """Others' addresses that it must stop publishing."""
+    withdrawing: tuple[str, ...] = ()
+    """Its own addresses that its consumers have been asked to give up."""
+
+
+@dataclass(frozen=True)
+class Outbox:
+    """What others must be told. The record stays due until they have been."""
+
+    at: float
+    outputs_changed: bool = False
+    withdraw: tuple[str, ...] = ()
+    drift: bool = False
+    """The change is one that it found, not one that Setpoint is making."""
+    events: tuple[Json, ...] = ()
+
+
+@dataclass(frozen=True)
+class HistoryEntry:
+    began: float
+    ended: float
+    what: str
+    why: str
+    verb: Verb | None = None
+    ok: bool = True
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    stack: str | None
+    """`None` once the stack has let go, for a record that is kept for what it remembers."""
+    entry: Entry
+    goal: Goal
+    ownership: Ownership = Unowned()
+    seen: Seen = Seen()
+    power: PowerState = PowerState()
+    status: Status = Queued()
+    attempt: Attempt = Attempt()
+    write: Write | None = None
+    addresses: Addresses = Addresses()
+    outbox: Outbox | None = None
+    history: tuple[HistoryEntry, ...] = ()
+    due: float | None = None
+    version: Any = field(default=None, compare=False)
+
+    def with_goal(self, **changes: Any) -> Self:
+        return replace(self, goal=replace(self.goal, **changes))
+
+    def with_links(self, **changes: Any) -> Self:
+        return self.with_goal(links=replace(self.links, **changes))
+
+    def with_seen(self, **changes: Any) -> Self:
+        return replace(self, seen=replace(self.seen, **changes))
+
+    def with_power(self, **changes: Any) -> Self:
+        return replace(self, power=replace(self.power, **changes))
+
+    def with_attempt(self, **changes: Any) -> Self:
+        return replace(self, attempt=replace(self.attempt, **changes))
+
+    def with_addresses(self, **changes: Any) -> Self:
+        return replace(self, addresses=replace(self.addresses, **changes))
+
+    def without_values(self) -> Self:
+        """Declared values may be secrets, so they go once the stack has no more use for them."""
+        bare = self.with_seen(inputs={}, remembered={}, carried={}, edits=Edits(), differences=())
+        return replace(bare, entry=replace(self.entry, options={}))
+
+    @property
+    def fate(self) -> Fate:
+        return self.goal.fate
+
+    @property
+    def links(self) -> Links:
+        return self.goal.links
+
+    @property
+    def phase(self) -> Phase:
+        return phase_of(self.status)
+
+    @property
+    def settled(self) -> bool:
+        return is_settled(self.status)
+
+    @property
+    def busy(self) -> bool:
+        """It keeps its stack from settling."""
+        return not self.settled or self.outbox is not None
+
+    @property
+    def gone(self) -> bool:
+        return isinstance(self.status, Gone)
+
+    @property
+    def waiting_for(self) -> str | None:
+        return self.status.on if isinstance(self.status, Waiting | HeldBack) else None
+
+    @property
+    def stays(self) -> bool:
+        """The stack looks after it in this run."""
+        return isinstance(self.fate, Keep | Spared)
+
+    @property
+    def leaving(self) -> bool:
+        """This run is to delete it."""
+        return isinstance(self.fate, Delete | Discard)
+
+    @property
+    def asked_power(self) -> Power | None:
+        goal = self.power.goal
+        return goal.power if self.stays and not isinstance(goal, Unmanaged | Deferred) else None
+
+    @property
+    def stopping_or_leaving(self) -> bool:
+        """Then its dependants come first."""
+        return self.leaving or self.asked_power == "off"
+
+    @property
+    def aim(self) -> str:
+        """Differs between any two goals that may take different writes."""
+        return f"{self.goal.revision} {self.fate.type} {self.asked_power}"
+
+    @property
+    def proven(self) -> Proven:
+        """Its ownership, leaving aside a create whose result has not been seen."""
+        return self.ownership.before if isinstance(self.ownership, Creating) else self.ownership
+
+    @property
+    def owned(self) -> bool:
+        return isinstance(self.proven, Created | Adopted)
+
+    @property
+    def maybe_owned(self) -> bool:
+        return self.owned or isinstance(self.ownership, Creating) or self.write is not None
+
+    @property
+    def permits(self) -> tuple[Permit, ...]:
+        return self.attempt.check.permits if isinstance(self.attempt.check, Passed) else ()
+
+    @property
+    def watch(self) -> str | None:
+        return watch_id(self.entry) if self.stack and self.stays and self.entry.drift != "ignore" else None
+
+
+@dataclass(frozen=True)
+class Watch:
+    """When the resources of one kind in one scope are next checked for drift."""
+
+    id: str
+    kind: str
+    family: str
+    scope: str
+    due: float
+    error: str | None = None
+    """Why the last check could not be made."""
+    version: Any = field(default=None, compare=False)

@@ -1,0 +1,245 @@
+"""What the store holds about a stack and the requests made of it."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, tzinfo
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator
+
+from setpoint.model.errors import Problem
+from setpoint.model.kind import Json, Power
+from setpoint.model.schedule import Boundary, Schedule
+
+
+@dataclass(frozen=True)
+class Request:
+    """Who asked for what."""
+
+    action: str
+    by: str
+    at: float
+    """By the server's clock, for one that came as a message or an upload."""
+    id: str | None = None
+    """The sender's `request_id`."""
+    delivery: str | None = None
+    """The same for every delivery of one message or upload."""
+    source: str | None = None
+    """The bucket object, for an upload."""
+
+    def __str__(self) -> str:
+        return f"{self.action} by {self.by}" + (f" ({self.id})" if self.id else "")
+
+
+@dataclass(frozen=True)
+class Revision:
+    """An immutable manifest, stored in chunks."""
+
+    id: str
+    number: int
+    digest: str
+    chunks: int
+    at: float = 0.0
+    """The time of the request that made it."""
+
+
+@dataclass(frozen=True)
+class PowerCommand:
+    power: Power
+    run: int
+    request: Request
+    only: dict[str, str] = field(default_factory=dict)
+    """Keys, each with its cloud identity, so that the command can follow a rename. Empty for the whole stack."""
+    until: float | None = None
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """Where a schedule has got to."""
+
+    schedule: Schedule
+    since: float
+    """When it was admitted. Earlier boundaries count only under `enforce`."""
+    last: Boundary | None
+    next: Boundary | None
+    inherited: Boundary | None = None
+    """The last boundary of the schedule before an edit, which may not have been carried out yet."""
+    retired: bool = False
+    """It has left the file, and lasts only while a resource that could not be deleted follows it."""
+
+    @property
+    def passed(self) -> Boundary | None:
+        return self.last if self.last and self.last.at > self.since else self.inherited
+
+    def caught_up(self, now: float) -> "Timetable":
+        if self.next is None or self.next.at > now:
+            return self
+        last, coming = self.schedule.around(now)
+        return replace(self, last=last, next=coming)
+
+
+@dataclass(frozen=True)
+class Expiry:
+    declared: str
+    """The file's value. The countdown starts again only when this changes."""
+    at: float
+    warn_at: float | None
+    """`None` once the warning has been given."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the stack belongs. A manifest from elsewhere is refused."""
+
+    project: str | None = None
+    source: str | None = None
+    """The bucket object that holds its name."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Each request, boundary or retry begins a run. No write starts for an earlier one."""
+
+    latest: int = 0
+    request: Request | None = None
+    """What began the latest."""
+    asked: float = 0.0
+    """When that was admitted."""
+    dispatched: int = 0
+    """The run that every resource record has."""
+    settled: int = 0
+
+
+@dataclass(frozen=True)
+class Consent:
+    """The requests that may issue permits."""
+
+    run: int = 0
+    """The run of the latest apply, or of the latest try at a teardown."""
+    at: float = 0.0
+    renew_at: float | None = None
+    """When that request is taken up again, because it is not done."""
+    approved: int = 0
+    """The revision whose large prune may go ahead."""
+    recreate: dict[str, int] = field(default_factory=dict)
+    """The run in which each of these keys is to be recreated."""
+
+
+@dataclass(frozen=True)
+class Inbox:
+    latest: dict[str, float] = field(default_factory=dict)
+    """The time of the latest request in each lane. An earlier one that arrives late is superseded."""
+    deliveries: tuple[str, ...] = ()
+    """The most recent ones admitted, to recognise a repeat."""
+    unsettled: tuple[Request, ...] = ()
+    """Those that have yet to get a `settled` event."""
+
+
+@dataclass(frozen=True)
+class Live:
+    type: Literal["live"] = "live"
+
+
+@dataclass(frozen=True)
+class Teardown:
+    request: Request
+    failures: int = 0
+    """How often it has settled with something left to delete."""
+    type: Literal["teardown"] = "teardown"
+
+
+@dataclass(frozen=True)
+class Destroyed:
+    at: float
+    type: Literal["destroyed"] = "destroyed"
+
+
+@dataclass(frozen=True)
+class Damaged:
+    """Its documents contradict each other, so nothing is done until the next apply or destroy."""
+
+    reason: str
+    type: Literal["damaged"] = "damaged"
+
+
+Life = Annotated[Live | Teardown | Destroyed | Damaged, Discriminator("type")]
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    revision: Revision = Revision("", 0, "", 0)
+    origin: Origin = Origin()
+    life: Life = Live()
+    runs: Runs = Runs()
+    consent: Consent = Consent()
+    paused: bool = False
+    commands: tuple[PowerCommand, ...] = ()
+    timetables: dict[str, Timetable] = field(default_factory=dict)
+    expiry: Expiry | None = None
+    inbox: Inbox = Inbox()
+    outbox: tuple[Json, ...] = ()
+    """Events not yet sent."""
+    armed: float | None = None
+    """The time for which a timer has been set."""
+    due: float | None = None
+    version: Any = field(default=None, compare=False)
+    """The store's, for compare-and-set. `None` until it is first saved."""
+
+    def with_runs(self, **changes: Any) -> Self:
+        return replace(self, runs=replace(self.runs, **changes))
+
+    def with_consent(self, **changes: Any) -> Self:
+        return replace(self, consent=replace(self.consent, **changes))
+
+    def with_inbox(self, **changes: Any) -> Self:
+        return replace(self, inbox=replace(self.inbox, **changes))
+
+    @property
+    def id(self) -> str:
+        return self.name
+
+    @property
+    def run(self) -> int:
+        return self.runs.latest
+
+    @property
+    def settled(self) -> int:
+        return self.runs.settled
+
+    @property
+    def request(self) -> Request | None:
+        return self.runs.request
+
+    @property
+    def asked(self) -> float:
+        return self.runs.asked
+
+    @property
+    def unsettled(self) -> tuple[Request, ...]:
+        return self.inbox.unsettled
+
+    @property
+    def destroyed(self) -> bool:
+        """Its teardown has begun."""
+        return isinstance(self.life, Teardown | Destroyed)
+
+    @property
+    def lingers(self) -> bool:
+        """Its teardown has left something that it could not delete."""
+        return isinstance(self.life, Teardown) and self.life.failures > 0
+
+    @property
+    def zone(self) -> tzinfo:
+        """In which its times are shown."""
+        return next((timetable.schedule.zone for timetable in self.timetables.values()), UTC)
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A message or upload that changed nothing, kept so that its sender can learn why."""
+
+    id: str
+    stack: str | None
+    request: Request
+    problems: tuple[Problem, ...]
+    version: Any = field(default=None, compare=False)
