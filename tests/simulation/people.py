@@ -6,8 +6,8 @@ from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.engine import Engine
-from setpoint.engine.intake import take_message
 from setpoint.engine.ports import Ports
 from setpoint.model import loader
 from setpoint.model.deliveries import Message
