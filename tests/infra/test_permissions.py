@@ -122,7 +122,10 @@ def test_gke(world, declared):
     add_network(world)
     world.sandbox.calls.clear()
 
-    apps = {"kind": "gke_cluster", "node_pools": [{"name": "web", "node_count": 1}]}
+    apps = {
+        "kind": "gke_cluster",
+        "node_pools": [{"name": "web", "node_count": 1, "config": {"machine_type": "e2-small"}}],
+    }
     converge(world, apps=apps)
     converge(world, apps=apps | {"resource_labels": {"team": "shop"}, "node_pools": [{"name": "batch"}]})
     assert world.stop().ok

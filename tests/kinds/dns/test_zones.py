@@ -143,6 +143,6 @@ def test_a_zone_that_holds_records_is_not_deleted(world):
     converge(world, main())
     put(world, "198.51.100.7")
     row = world.destroy()["zone"]
-    assert row.phase == "failed"
-    assert "still holds record sets" in row.reason
+    assert row.phase == "blocked"
+    assert "would have to be deleted first" in row.reason
     assert values(world) == ["198.51.100.7"]

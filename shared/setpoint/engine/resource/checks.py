@@ -44,11 +44,11 @@ def check(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float) -
         return outcome.waited(record.with_attempt(tries=0, fresh=now), decision.reason, now)
     failure = yield from _objection(situation, decision, neighbours)
     if failure:
-        return vetoing(record, failure)
+        return _vetoing(record, failure)
     done = decision.trouble if isinstance(decision, Act) else decision
     if done and isinstance(done.status, Blocked | Failed):
         if done.refused or record.leaving:
-            return vetoing(record, Failure(done.status, "delete" if situation.observed else "create"))
+            return _vetoing(record, Failure(done.status, "delete" if situation.observed else "create"))
         return _in_trouble(record, group, _cause(record, done.status))
     if not isinstance(decision, Act):
         return record.with_attempt(check=Passed(group, coexists=True))
@@ -97,9 +97,19 @@ def _in_trouble(record: Record, group: str | None, cause: str) -> Record:
     )
 
 
-def vetoing(record: Record, failure: Failure) -> Record:
+def _vetoing(record: Record, failure: Failure) -> Record:
     found = record.attempt.check
     return record.with_attempt(failure=failure, check=found and Vetoed(found.group, _cause(record, failure.status)))
+
+
+def called_off(record: Record, failure: Failure) -> Record:
+    """For what is found at the last look before a disruptive write."""
+    return record.with_attempt(failure=failure) if _is_torn_down(record) else _vetoing(record, failure)
+
+
+def _is_torn_down(record: Record) -> bool:
+    """Only protection stops a whole teardown. A zone that strangers still use is left, and holds nothing else back."""
+    return isinstance(record.fate, Discard) and record.fate.teardown
 
 
 def _cause(record: Record, trouble: Blocked | Failed) -> str:
@@ -111,8 +121,7 @@ def _objection(situation: Situation, decision: Decision | None, neighbours: Neig
     if replacement.is_awaited(record) and situation.observed and not record.entry.rights.adopt:
         reason = f"{record.entry.location.name} exists already. Add `adopt: true` to take it over."
         return Failure(Failed(f"not deleted, since its replacement could not be made: {reason}"), "delete")
-    # A teardown deletes all that it can. A zone that strangers still use is left, and holds nothing else back.
-    if not isinstance(decision, Act) or (isinstance(record.fate, Discard) and record.fate.teardown):
+    if not isinstance(decision, Act) or _is_torn_down(record):
         return None
     alone = record.attempt.check is None or record.attempt.check.group is None
     return None if alone and not decision.permits else (yield from rehearsal(situation, decision, neighbours))

@@ -15,7 +15,7 @@ from setpoint.model.options import Options
 from setpoint.model.state.attempt import Passed, Vetoed
 from setpoint.model.state.goal import Barred, Discard, Release, Spared
 from setpoint.model.state.records import Record
-from setpoint.model.state.status import Blocked, Failed, Gone, HeldBack, Paused, Status, Waiting
+from setpoint.model.state.status import HELD_BACK, Blocked, Failed, Gone, HeldBack, Paused, Status, Waiting
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,10 @@ def _to_stay(
     awaited = replacement.is_awaited(record)
     predecessors = linked(neighbours, record, record.links.predecessors) if awaited else []
     record = replacement.inheriting(record, predecessors)
-    hold = order.behind_dependencies(record, dependencies)
-    if hold is None and awaited and isinstance(record.attempt.check, Vetoed):
-        failure = record.attempt.failure
-        return Gate(record, failure.status if failure else Blocked(record.attempt.check.cause))
+    check, failure = record.attempt.check, record.attempt.failure
+    hold: Status | None = order.behind_dependencies(record, dependencies)
+    if isinstance(check, Vetoed) and (awaited or (failure and isinstance(hold, HeldBack))):
+        hold = failure.status if failure else Blocked(HELD_BACK + check.cause)
     if hold is None and (record.permits or awaited):
         hold = _behind_group(record, neighbours) or order.behind_predecessors(predecessors)
     if hold is None and any(permit.effect == "replace" for permit in record.permits):
@@ -109,12 +109,15 @@ def _spared(kind: Kind[Any], record: Record, fate: Spared, dependencies: Sequenc
     return Gate(record, fate.status, power=True)
 
 
-def _behind_group(record: Record, neighbours: Neighbours) -> Hold | None:
+def _behind_group(record: Record, neighbours: Neighbours) -> Hold | Blocked | None:
     """Nothing is disrupted until everything connected to it has passed its check."""
     check = record.attempt.check
     if not isinstance(check, Passed) or check.group is None:
         return None
-    return order.behind_checks(neighbours.not_passed(record, check.group))
+    others = neighbours.not_passed(record, check.group)
+    vetoes = (other.attempt.check for other in others if isinstance(other.attempt.check, Vetoed))
+    # A veto stands until the next request, so there is nothing to wait for.
+    return next((Blocked(HELD_BACK + veto.cause) for veto in vetoes), None) or order.behind_checks(others)
 
 
 def with_inputs(kind: Kind[Any], record: Record, dependencies: Sequence[Record]) -> Gate:

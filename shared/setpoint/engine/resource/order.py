@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 
 from setpoint.engine.resource import triggers
-from setpoint.model.state.attempt import Passed, Unchecked, Vetoed
+from setpoint.model.state.attempt import Passed, Unchecked
 from setpoint.model.state.records import Record
-from setpoint.model.state.status import Failed, Gone, HeldBack, Ready, Waiting
+from setpoint.model.state.status import HELD_BACK, Failed, Gone, HeldBack, Ready, Waiting
 
 Hold = Waiting | HeldBack
 
@@ -89,9 +89,6 @@ def behind_successor(successors: Sequence[Record]) -> Hold | None:
 
 
 def behind_checks(others: Sequence[Record]) -> Hold | None:
-    for other in others:
-        if isinstance(other.attempt.check, Vetoed):
-            return HeldBack(other.id, other.attempt.check.cause)
     unchecked = (other for other in others if isinstance(other.attempt.check, Unchecked))
     return _hold(unchecked, lambda other: f"{_waits_for(other)} to be checked")
 
@@ -113,7 +110,14 @@ def behind_members(members: Sequence[Record]) -> Hold | None:
 def cause_of(record: Record) -> str:
     """The root of a settled record's trouble."""
     status = record.status
-    return status.cause if isinstance(status, HeldBack) else f"{record.entry.key} is {record.phase}: {status.reason}"
+    if isinstance(status, HeldBack):
+        return status.cause
+    reason = str(status.reason)
+    return (
+        reason.removeprefix(HELD_BACK)
+        if reason.startswith(HELD_BACK)
+        else f"{record.entry.key} is {record.phase}: {reason}"
+    )
 
 
 def _waits_for(other: Record) -> str:

@@ -31,7 +31,7 @@ def evaluate(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float
     if isinstance(result, Proposal) and result.act.permits:
         failure = yield from checks.rehearsal(result.situation, result.act, neighbours)
         if failure:
-            return (yield from evaluate(kind, checks.vetoing(result.situation.record, failure), neighbours, now))
+            return (yield from evaluate(kind, checks.called_off(result.situation.record, failure), neighbours, now))
     return result
 
 

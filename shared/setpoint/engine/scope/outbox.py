@@ -13,7 +13,7 @@ from setpoint.model.state.status import Blocked, Failed, HeldBack, Waiting
 
 def filled(before: Record, after: Record, now: float) -> Record:
     """Notes what others must hear of a change, to be saved along with it."""
-    outbox = after.outbox or Outbox(now, drift=triggers.is_drift(after))
+    outbox = after.outbox or Outbox(now, drift=triggers.is_drift(after), progressed=_has_progressed(before, after))
     if after.links.consumers and before.seen.outputs != after.seen.outputs:
         lost = dict.fromkeys((*outbox.withdraw, *addresses.found_lost(before, after)))
         outbox = replace(outbox, outputs_changed=True, withdraw=tuple(lost))
@@ -32,6 +32,10 @@ def filled(before: Record, after: Record, now: float) -> Record:
 
 
 def _concerns_waiters(before: Record, after: Record) -> bool:
+    return (after.settled and after.status != before.status) or _has_progressed(before, after)
+
+
+def _has_progressed(before: Record, after: Record) -> bool:
     def is_downward(record: Record) -> bool:
         return isinstance(record.status, Waiting) and record.status.downward
 
@@ -40,7 +44,7 @@ def _concerns_waiters(before: Record, after: Record) -> bool:
         or is_downward(after) > is_downward(before)
         or (isinstance(before.attempt.check, Unchecked) and _was_checked_in_a_group(after))
         or not set(before.addresses.to_withdraw) <= set(after.addresses.to_withdraw)
-        or (after.settled and (after.status, after.attempt.serving) != (before.status, before.attempt.serving))
+        or (after.settled and after.attempt.serving != before.attempt.serving)
     )
 
 
@@ -65,7 +69,10 @@ def deliver(ports: Ports, tables: Tables, record: Record) -> Record | None:
     now = ports.clock()
     ports.events.emit(outbox.events)
     consumers = tables.records.get_shared(record.links.consumers if outbox.outputs_changed else ())
-    others = consumers | {other.id: other for other in tables.records.find(waiting_for=record.id)}
+    waiters = (
+        other for other in tables.records.find(waiting_for=record.id) if outbox.progressed or not _knows(other, record)
+    )
+    others = consumers | {other.id: other for other in waiters}
 
     def wake(other: Record) -> Record | None:
         return _woken(other, record, outbox if other.id in consumers else None, now)
@@ -88,6 +95,16 @@ def deliver(ports: Ports, tables: Tables, record: Record) -> Record | None:
 def wake_stack(ports: Ports, tables: Tables, name: str) -> None:
     if stack := tables.stacks.update(tables.stacks.get(name), lambda latest: replace(latest, due=ports.clock())):
         ports.waker.wake([wake_for(stack)])
+
+
+def _knows(waiter: Record, blocker: Record) -> bool:
+    """Resources that hold each other back, as those of a failed replacement can, must not wake each other for ever."""
+    one, other = waiter.status, blocker.status
+    return (
+        isinstance(one, HeldBack)
+        and isinstance(other, HeldBack)
+        and (one.cause, one.passing) == (other.cause, other.passing)
+    )
 
 
 def _woken(other: Record, source: Record, outbox: Outbox | None, now: float) -> Record | None:

@@ -74,6 +74,8 @@ class Outbox:
     drift: bool = False
     """The change is one that it found, not one that Setpoint is making."""
     events: tuple[Json, ...] = ()
+    progressed: bool = True
+    """It has got somewhere that others may wait for, whatever its status."""
 
 
 @dataclass(frozen=True)

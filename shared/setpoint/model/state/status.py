@@ -7,6 +7,7 @@ from pydantic import Discriminator
 
 Phase = Literal["waiting", "working", "ready", "blocked", "failed", "paused", "deleted", "released"]
 """A status as users see it."""
+HELD_BACK = "held back, because "
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class HeldBack:
 
     @property
     def reason(self) -> str:
-        return f"held back, because {self.cause}"
+        return HELD_BACK + self.cause
 
 
 @dataclass(frozen=True)
