@@ -326,21 +326,24 @@ class Consent:
 
     def _foreseeable(self, request, manifest, name):
         """What a read would have shown to be wrong with this resource, or with one that is connected to it."""
-        if not request.steady:
+        if not request.steady or self._is_pruned(request, manifest, name):
             return None
         for other in _connected(manifest, name):
-            body = declared(manifest)[other]
-            holdings = {n: h for n, h in self.ledger.holdings.items() if family(n) == family(other)}
-            present = [
-                n for n, h in holdings.items() if h.stack == request.stack and h.created and self.outside.find(n)
-            ]
-            if present and body.get("state") != "absent" and (typos := typos_in(body)):
-                return f"unchecked: {name} is disrupted, though {other} has a typo in {sorted(typos)}"
-            for each in present if body["kind"] == "gce_instance" else ():
-                replaced = (
-                    "replace" in body.get("allow", ()) and each != other and self._is_succeeded(each, holdings[each])
-                )
-                doomed = replaced or (each == other and body.get("state") == "absent")
-                if doomed and self.outside.vm(each).get("deletionProtection"):
-                    return f"unchecked: {name} is disrupted, though {each} must go and is protected"
+            if fault := self._fault(request, manifest, other):
+                return f"unchecked: {name} is disrupted, though {fault}"
+        return None
+
+    def _fault(self, request, manifest, name):
+        body, holdings = declared(manifest)[name], self.ledger.holdings
+        made = [n for n, each in holdings.items() if each.stack == request.stack and each.created]
+        present = [n for n in made if family(n) == family(name) and self.outside.find(n)]
+        absent = body.get("state") == "absent"
+        # An edit that is blocked in any case, as for want of `allow`, has no write that could be checked.
+        blocked = any(row.phase != "failed" and row.reason and not row.actions for row in self._rows(request, name))
+        if present and not (absent or blocked) and (typos := typos_in(body)):
+            return f"{name} has a typo in {sorted(typos)}"
+        for each in present if body["kind"] == "gce_instance" else ():
+            renamed = each != name and "replace" in body.get("allow", ()) and self._is_succeeded(each, holdings[each])
+            if (renamed or (absent and each == name)) and self.outside.vm(each).get("deletionProtection"):
+                return f"{each} must go and is protected"
         return None

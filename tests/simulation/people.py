@@ -1,7 +1,7 @@
 """One seeded run of a stack among people: typos, changes by hand, lasting refusals, and weeks of neglect."""
 
 import json
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -9,6 +9,9 @@ from unittest.mock import patch
 from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Ports
+from setpoint.kinds.cdp import rehearsal as cdp_rehearsal
+from setpoint.kinds.dns import recent
+from setpoint.kinds.gke import rehearsal as gke_rehearsal
 from setpoint.model import loader
 from setpoint.model.deliveries import Message
 from setpoint.runtime import reading
@@ -24,6 +27,7 @@ from tests.simulation.witness import Violation, require
 
 _PATIENCE = 75
 """Minutes. Unattended work is tried again at least hourly."""
+_MOST_TASKS = 10_000
 _MOVES = {
     "edit": 12,
     "correct": 2,
@@ -47,11 +51,33 @@ _BY_HAND = (
 _ON_POOLS = ["enlarge_pool"] * 3 + ["retype_pool", "add_pool", "remake_pool"]
 
 
+@contextmanager
+def _fresh_caches(rig):
+    """What rehearsals keep must follow the rig's clock and end with the seed, or the seed would not replay."""
+    for kind in ("dns_managed_zone", "dns_record_set"):
+        registry().api(kind)._recent = recent.Recent()
+    for kind in ("gke_cluster", "cdp_environment"):
+        registry().api(kind)._rehearsal._found.clear()
+    clock = SimpleNamespace(monotonic=rig.clock)
+    with (
+        patch.object(recent, "time", clock),
+        patch.object(gke_rehearsal, "time", clock),
+        patch.object(cdp_rehearsal, "time", clock),
+    ):
+        yield
+
+
 class PeopleRig(Rig):
     def __init__(self, seed):
         super().__init__(seed, Consent)
         self.events = self.witness.events
         self.refusals = []
+        self._tasks = 0
+
+    def _next(self):
+        self._tasks += 1
+        assert self._tasks < _MOST_TASKS, f"it spins: {self.troubles()}"
+        super()._next()
 
     def send(self, body):
         """Returns once a function has acknowledged it. The other storms repeat and reorder requests."""
@@ -293,7 +319,7 @@ class PeopleRun:
             self.relent()
 
     def play(self):
-        with wired(self.rig):
+        with wired(self.rig), _fresh_caches(self.rig):
             self.begin()
             for _ in range(self.random.randint(4, 10)):
                 self.move()
