@@ -111,6 +111,9 @@ class ScheduledRun(Run):
     def check_power(self):
         rig = self.rig
         rig.run_until(rig.at_rest)
+        if self.lost_its_permits():
+            self.timeline.edits.append(rig.clock())
+            self.see_through(self.apply())
         require(not rig.troubles(), f"it did not converge: {rig.troubles()}")
         check(rig.outside, self.manifest)
         for key, body in self.machines.items():

@@ -127,10 +127,14 @@ class Run:
         rig.faults = Calm()
         self.see_through(receipt)
 
+    def lost_its_permits(self):
+        """An apply that has failed, if only for an outage, may disrupt nothing more."""
+        return bool(self.rig.troubles()) and any(event["type"] == "failed" for event in self.rig.events)
+
     def converge(self):
-        """No new apply helps it along, unless an outsider has left something that only an apply may mend."""
+        """No new apply helps it along, unless an outsider or a failure has left what only an apply may do."""
         rig, command = self.rig, self.random.choice(["start", "stop"]) if self.commanded else None
-        if rig.witness.meddled:
+        if rig.witness.meddled or self.lost_its_permits():
             self.see_through(self.apply(final=True))
         if any("approve" in (reason or "") for _, _, reason in rig.troubles()):
             self.see_through(self.send("approve", stack="shop"))

@@ -77,10 +77,11 @@ def conclude(
 
 def _converged(situation: Situation) -> Situation:
     """What is learnt from finding the resource as the file declares it."""
-    record, kind = situation.record.with_addresses(to_withdraw=()), situation.kind
+    record, kind = situation.record, situation.kind
     if record.entry.manage != "all" or not isinstance(record.fate, Keep):
         return replace(situation, record=record.with_seen(edits=Edits()))
     remembered = kind.remember(situation.spec, record.seen.remembered, "ready")
     carried = kind.lasting(record.seen.carried) if situation.observed and record.seen.carried else record.seen.carried
     record = ownership.when_ready(situation).with_seen(remembered=remembered, carried=carried, edits=Edits())
-    return replace(situation, record=record)
+    # An address that it still publishes is one that it should.
+    return replace(situation, record=record.with_addresses(to_withdraw=()))

@@ -7,7 +7,7 @@ are issued once, by the check at the beginning of a request (`checks.py`), and e
 
 from collections.abc import Sequence
 
-from setpoint.engine.resource import power, triggers
+from setpoint.engine.resource import power
 from setpoint.engine.resource.situation import Situation, listed, shown
 from setpoint.model.kind import Action, Allowance, Change
 from setpoint.model.state.attempt import Effect, Permit
@@ -65,8 +65,7 @@ def objection(situation: Situation, changes: Sequence[Change]) -> str | None:
             where = "" if isinstance(record.proven, Created) else " on the resource itself, since it is adopted"
             return f"changing {listed(costly)} {harm} it. Add `allow: [{effect}]`{where}."
         if not holds(situation, effect, [each.field for each in costly]):
-            why = "this apply began without that in its plan" if triggers.is_requested(record) else "only an apply may"
-            return f"changing {listed(costly)} {harm} it, and {why}; apply again"
+            return f"changing {listed(costly)} {harm} it, and no open request permits that; apply again"
     return None
 
 
