@@ -173,6 +173,7 @@ class Consent:
                 return
         gone = [each for s, each in self._had if s == stack and family(each) == family(name)]
         had = any(each == name or not self.outside.find(each) for each in gone)
+        had |= (stack, family(resource)) in self.ledger.retrying
         require(had and not self.ledger.is_torn_down(stack), f"unasked creation: {stack} never had {name}")
 
     def _going(self, name):

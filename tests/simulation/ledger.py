@@ -75,6 +75,8 @@ class Ledger:
         """What Setpoint has said is waiting for approval."""
         self.doubted = defaultdict(float)
         """When something other than the schedule last had a say in each family's power."""
+        self.retrying = set()
+        """The stack and the family of what an apply left to be tried again, after errors that may pass."""
         self.paused = set()
         self.ever_torn_down = False
         self._teardowns = defaultdict(lambda: NEVER)
@@ -130,6 +132,7 @@ class Ledger:
         expires = manifest.get("expires_at")
         self._teardowns[stack] = datetime.fromisoformat(expires).timestamp() if expires else NEVER
         before, self.files[stack] = self.files[stack], manifest
+        self.retrying = {each for each in self.retrying if each[0] != stack}
         keys = keys_by_name(manifest)
         for name, body in declared(manifest).items():
             self.versions[name].append((keys[name], body))
@@ -185,6 +188,9 @@ class Ledger:
         for each in own:
             each.open &= not each.answered
         self._note_holds((row["key"], row["reason"]) for row in rows)
+        if request.action in ("apply", "recreate", "resume"):
+            passing = (row for row in rows if "tries so far" in (row["reason"] or ""))
+            self.retrying |= {(request.stack, family_of_key(row["key"])) for row in passing}
         if request.action == "apply" and request is own[-1] and not self.is_torn_down(request.stack):
             ready = {row["key"] for row in rows if row["phase"] == "ready"}
             for name, key in keys_by_name(self.files[request.stack]).items():
