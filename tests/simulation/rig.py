@@ -4,6 +4,7 @@ import hashlib
 import heapq
 import itertools
 import json
+import re
 from contextlib import suppress
 from functools import partial
 from random import Random
@@ -23,6 +24,7 @@ from tests.support.world import Clock
 _UNAVAILABLE = json.dumps({"error": {"code": 503, "message": "try again"}, "code": "UNAVAILABLE", "message": "x"})
 _THROTTLED = json.dumps({"error": {"code": 429, "message": "slow down"}, "code": "THROTTLED", "message": "x"})
 _DEEPEST = 2
+_ZONE_IN_USE = re.compile("would have to be deleted first|still holds record sets")
 
 
 class Crash(BaseException):
@@ -176,10 +178,10 @@ class Rig:
         stack = self.observer.state.stacks.get("shop")
         if stack and (stack.settled < stack.run or stack.unsettled):
             return False
-        records = self.observer.state.records.find(stack="shop")
-        return not (stack and stack.consent.renew_at) and not any(
-            r.write or (r.due and not r.waiting_for) for r in records
-        )
+        # A zone that strangers' names keep from being deleted is tried for ever.
+        if stack and stack.consent.renew_at and not any(_ZONE_IN_USE.search(why or "") for *_, why in self.troubles()):
+            return False
+        return not any(r.write or (r.due and not r.waiting_for) for r in self.observer.state.records.find(stack="shop"))
 
     def troubles(self):
         records = self.observer.state.records.find(stack="shop")

@@ -11,8 +11,11 @@ import requests
 from cdpcli.auth import Ed25519v1Auth
 
 from setpoint.kinds.cdp import api as cdp_api
+from setpoint.kinds.cdp import rehearsal as cdp_rehearsal
 from setpoint.kinds.compute import lookups
 from setpoint.kinds.connection import Connection
+from setpoint.kinds.dns import recent
+from setpoint.kinds.gke import rehearsal as gke_rehearsal
 from setpoint.kinds.registry import Registry
 
 ORIGIN = "http://127.0.0.1:9"
@@ -30,6 +33,11 @@ def wired(rig):
     compute, clock = registry().api("gce_instance"), SimpleNamespace(time=rig.clock, monotonic=rig.clock)
     compute._lookups = lookups.Lookups(compute._clients)
     compute._lookups._lock = nullcontext()  # Instances that would each have their own share one thread here.
+
+    for kind in ("dns_managed_zone", "dns_record_set"):
+        registry().api(kind)._recent = recent.Recent()
+    for kind in ("gke_cluster", "cdp_environment"):
+        registry().api(kind)._rehearsal._found.clear()
 
     def exchange(method, url, headers, data):
         data = data.encode() if isinstance(data, str) else data or b""
@@ -53,6 +61,9 @@ def wired(rig):
     with (
         patch.object(lookups, "time", clock),
         patch.object(cdp_api, "time", clock),
+        patch.object(recent, "time", clock),
+        patch.object(gke_rehearsal, "time", clock),
+        patch.object(cdp_rehearsal, "time", clock),
         patch.object(requests.Session, "request", request),
         patch.object(requests.Session, "send", send),
         patch.object(Ed25519v1Auth, "_raw_sign_string", lambda self, text: bytes(64)),

@@ -82,24 +82,14 @@ class Table(Generic[T]):
 
     def get_all(self, ids: Iterable[str]) -> dict[str, T]:
         wanted = list(ids)
-        return {d.id: self._decode(d) for d in self._store.get(self._collection, wanted)} if wanted else {}
-
-    def get_shared(self, ids: Sequence[str]) -> dict[str, T]:
-        """As current as `get_all`, for what many steps read: a record with n neighbours is about n links long."""
-        kept = {id: item for id in ids if (item := self._kept.get(id))}
-        found = {}
-        for document in self._store.get(self._collection, ids, {id: kept[id].version for id in kept}) if ids else ():
-            item = kept.get(document.id)
-            if item is None or item.version != document.version:
-                if self._kept_size > _KEPT:
-                    self._kept, self._kept_size = {}, 0
-                item = self._kept[document.id] = self._decode(document)
-                self._kept_size += len(document.body)
-            found[document.id] = item
-        return found
+        kept = {id: item for id in wanted if (item := self._kept.get(id))}
+        documents = self._store.get(self._collection, wanted, {id: kept[id].version for id in kept}) if wanted else ()
+        return {document.id: self._decode(document, kept.get(document.id)) for document in documents}
 
     def find(self, limit: int | None = None, **where: Scalar) -> list[T]:
-        return [self._decode(document) for document in self._store.find(self._collection, where, limit)]
+        return [
+            self._decode(each, self._kept.get(each.id)) for each in self._store.find(self._collection, where, limit)
+        ]
 
     def exists(self, **where: Scalar) -> bool:
         return self._store.exists(self._collection, where)
@@ -111,8 +101,9 @@ class Table(Generic[T]):
 
     def save(self, item: T) -> T:
         """Raises `Conflict` if it has changed since it was read."""
-        (version,) = self._store.put(self._collection, [self._encode(item)])
-        return replace(item, version=version)
+        document = self._encode(item)
+        (version,) = self._store.put(self._collection, [document])
+        return self._keep(replace(item, version=version), document)
 
     def save_all(self, items: Sequence[T]) -> None:
         if items:
@@ -135,8 +126,18 @@ class Table(Generic[T]):
         body = _adapter(self._of).dump_json(item, exclude={"version"}).decode()
         return Document(item.id, {"format": FORMAT, **self._fields(item)}, body, item.version)
 
-    def _decode(self, document: Document) -> T:
-        return replace(_parsed(self._of, document, document.body), version=document.version)
+    def _decode(self, document: Document, kept: T | None) -> T:
+        """A process parses each version once, since every step reads its stack and its neighbours."""
+        if kept and kept.version == document.version:
+            return kept
+        return self._keep(replace(_parsed(self._of, document, document.body), version=document.version), document)
+
+    def _keep(self, item: T, document: Document) -> T:
+        if self._kept_size > _KEPT:
+            self._kept, self._kept_size = {}, 0
+        self._kept_size += len(document.body)
+        self._kept[item.id] = item
+        return item
 
 
 def _stack_fields(stack: Stack) -> dict[str, Scalar]:

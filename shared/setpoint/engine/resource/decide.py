@@ -44,8 +44,9 @@ def unless_futile(situation: Situation, decision: Decision) -> Decision:
     if not isinstance(decision, Act):
         return decision
     attempt, observed, action = situation.record.attempt, situation.observed, decision.actions[0]
-    if attempt.failure and attempt.failure.verb == action.verb:
-        return Done(attempt.failure.status, decision.changes)
+    for failure in (attempt.failure, attempt.setback):
+        if failure and failure.verb == action.verb:
+            return Done(failure.status, decision.changes)
     made = attempt.repeats.get(action.summary, 0)
     if made and observed and observed.broken:
         return Done(Failed(observed.broken))
@@ -71,7 +72,7 @@ def _remove(situation: Situation) -> Decision:
         return _release(situation, "left in place: the stack did not create it")
     if isinstance(record.fate, Discard) and not situation.subject.ours:
         return _release(situation, "left in place: someone else has made it theirs")
-    if record.attempt.failure and record.attempt.failure.verb in ("delete", "update"):
+    if record.attempt.failure:
         return Done(record.attempt.failure.status)
     if observed.busy:
         return Wait(observed.busy)
@@ -183,7 +184,7 @@ def _settings(situation: Situation, observed: Observed, changes: tuple[Change, .
 
 def _trouble(situation: Situation, observed: Observed, changes: tuple[Change, ...]) -> Blocked | Failed | None:
     record, failure = situation.record, situation.record.attempt.failure
-    if failure and (changes or observed.broken or failure.verb == "delete"):
+    if failure and (changes or observed.broken or failure.verb == "delete" or replacement.is_asked_for(situation)):
         return failure.status
     if replacement.is_asked_for(situation):
         return None

@@ -24,9 +24,11 @@ def begun(record: Record, now: float) -> Record:
         return record
     if isinstance(record.status, Blocked | Failed) and not triggers.is_drift(record):
         attempt = replace(attempt, repeats={})
-    timed_out = isinstance(record.status, Failed) and record.status.passing and attempt.failure is None
+    timed_out = isinstance(record.status, Failed) and record.status.passing and not (attempt.failure or attempt.setback)
     failure = None if attempt.failure and attempt.failure.retry else attempt.failure
-    return replace(record, attempt=replace(attempt, failure=failure, since=attempt.since if timed_out else now))
+    return replace(
+        record, attempt=replace(attempt, failure=failure, setback=None, since=attempt.since if timed_out else now)
+    )
 
 
 def woken(record: Record, now: float) -> Record:
@@ -91,10 +93,11 @@ def _without_permits(record: Record) -> Record:
 
 def _is_tried_again(record: Record) -> bool:
     """Nobody may be watching power or an address, so those are never given up. The stack retries a teardown."""
-    failure = record.attempt.failure
-    if isinstance(record.fate, Barred) or record.leaving or not is_looked_after(record):
-        return bool(failure and failure.retry and record.stays)
-    return bool(failure and failure.retry) or bool(record.addresses.to_withdraw) or _awaits_power(record)
+    attempt = record.attempt
+    if record.leaving or isinstance(record.fate, Barred):
+        return False
+    unattended = is_looked_after(record) and (bool(record.addresses.to_withdraw) or _awaits_power(record))
+    return unattended or bool(attempt.setback or (attempt.failure and attempt.failure.retry))
 
 
 def _awaits_power(record: Record) -> bool:
@@ -111,7 +114,9 @@ def _succeeded(record: Record) -> Record:
     # Repairs in successive checks add up, so that a tug of war with another tool is stopped and reported.
     repeats, trigger = (attempt.repeats, "drift") if drift else ({}, "power")
     down = attempt.down or record.gone
-    record = record.with_attempt(trigger=trigger, failure=None, tries=0, retries=0, repeats=repeats, down=down)
+    record = record.with_attempt(
+        trigger=trigger, failure=None, setback=None, tries=0, retries=0, repeats=repeats, down=down
+    )
     if record.phase != "deleted":
         return record.with_power(after_restart=None) if record.power.after_restart else record
     left = Seen(last_event=record.seen.last_event)

@@ -87,10 +87,13 @@ def refused(record: Record, intent: Intent, error: CloudError, now: float, jitte
     if error.fault not in (Fault.PERMANENT, Fault.STOCKOUT):
         return faulted(_counted(record, intent) if error.fault is Fault.STALE else record, error, now, jitter)
     status = Failed(f"{intent.summary}: {error}", passing=error.fault is Fault.STOCKOUT)
-    # Only a person who has applied is there to see a refusal, and only of what they edited.
-    attended = triggers.is_requested(record) and intent.verb in ("create", "update", "delete")
     record = outcome.noted(record, status.reason, now, intent, ok=False)
-    record = record.with_attempt(failure=Failure(status, intent.verb, retry=status.passing or not attended))
+    if intent.verb in ("create", "update", "delete"):
+        # Only a person who has applied is there to see a refusal.
+        retry = status.passing or not triggers.is_requested(record)
+        record = record.with_attempt(failure=Failure(status, intent.verb, retry))
+    else:
+        record = record.with_attempt(setback=Failure(status, intent.verb, retry=True))
     # One more look: there may be power to restore, or a half-made resource to own.
     return outcome.working(record, intent.summary, now)
 

@@ -60,7 +60,7 @@ class StoredNeighbours:
         self._read: dict[str, Record] = {}
 
     def get(self, ids: Sequence[str]) -> list[Record]:
-        found = self._records.get_shared(ids)
+        found = self._records.get_all(ids)
         return self._noted([found[id] for id in ids if id in found])
 
     def not_passed(self, record: Record, group: str) -> list[Record]:
@@ -77,7 +77,7 @@ class StoredNeighbours:
         """Since this step read it, if it has."""
         if id not in self._read:
             return False
-        latest = self._records.get_shared([id]).get(id)
+        latest = self._records.get_all([id]).get(id)
         return latest is None or latest.version != self._read[id].version
 
     def _noted(self, records: list[Record]) -> list[Record]:

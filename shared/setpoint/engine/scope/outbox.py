@@ -68,7 +68,7 @@ def deliver(ports: Ports, tables: Tables, record: Record) -> Record | None:
         return record
     now = ports.clock()
     ports.events.emit(outbox.events)
-    consumers = tables.records.get_shared(record.links.consumers if outbox.outputs_changed else ())
+    consumers = tables.records.get_all(record.links.consumers if outbox.outputs_changed else ())
     waiters = (
         other for other in tables.records.find(waiting_for=record.id) if outbox.progressed or not _knows(other, record)
     )

@@ -81,6 +81,9 @@ class Attempt:
     trigger: Trigger = "power"
     check: Check | None = None
     failure: Failure | None = None
+    """Of a create, an update or a delete."""
+    setback: Failure | None = None
+    """Of a start, a stop or a withdrawal, which go on whatever is wrong with its settings."""
     since: float = 0.0
     """When the present wait began, for the timeout and the polling interval."""
     fresh: float = 0.0

@@ -143,9 +143,10 @@ def _attempt(old: Json) -> Json:
     attempt = _pick(old, "since", "fresh", "tries", "actions", "deleted", "down", "serving")
     attempt |= _pick(old, repeats="writes", searched="fanned") | {"trigger": _trigger(old)}
     if (failure := old.get("failure")) and failure.get("verb"):
-        retry = failure.get("retry_at") is not None or failure["verb"] in ("start", "stop", "withdraw")
+        of_power = failure["verb"] in ("start", "stop", "withdraw")
+        retry = of_power or failure.get("retry_at") is not None
         status = {"type": "failed", "reason": failure["reason"], "passing": failure.get("retry_at") is not None}
-        attempt["failure"] = {"status": status, "verb": failure["verb"], "retry": retry}
+        attempt["setback" if of_power else "failure"] = {"status": status, "verb": failure["verb"], "retry": retry}
     if _action(old) == "approve" and old.get("fate") == "discard" and _is_pending(old) and not _successor(old):
         attempt["check"] = {"type": "unchecked", "group": None}
     return attempt
