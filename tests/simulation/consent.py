@@ -329,8 +329,9 @@ class Consent:
         """What a read would have shown to be wrong with this resource, or with one that is connected to it."""
         if not request.steady or self._is_pruned(request, manifest, name):
             return None
+        # A `recreate` writes to no other resource, so there is no other write to check.
         for other in _connected(manifest, name):
-            if fault := self._fault(request, manifest, other):
+            if request.covers(other) and (fault := self._fault(request, manifest, other)):
                 return f"unchecked: {name} is disrupted, though {fault}"
         return None
 
