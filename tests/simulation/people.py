@@ -1,7 +1,7 @@
 """One seeded run of a stack among people: typos, changes by hand, lasting refusals, and weeks of neglect."""
 
 import json
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -9,9 +9,6 @@ from unittest.mock import patch
 from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Ports
-from setpoint.kinds.cdp import rehearsal as cdp_rehearsal
-from setpoint.kinds.dns import recent
-from setpoint.kinds.gke import rehearsal as gke_rehearsal
 from setpoint.model import loader
 from setpoint.model.deliveries import Message
 from setpoint.runtime import reading
@@ -49,22 +46,6 @@ _BY_HAND = (
     ["protect"] * 3 + ["grow", "attach"] * 2 + ["unprotect", "label", "hide", "retype", "stop", "start", "delete"]
 )
 _ON_POOLS = ["enlarge_pool"] * 3 + ["retype_pool", "add_pool", "remake_pool"]
-
-
-@contextmanager
-def _fresh_caches(rig):
-    """What rehearsals keep must follow the rig's clock and end with the seed, or the seed would not replay."""
-    for kind in ("dns_managed_zone", "dns_record_set"):
-        registry().api(kind)._recent = recent.Recent()
-    for kind in ("gke_cluster", "cdp_environment"):
-        registry().api(kind)._rehearsal._found.clear()
-    clock = SimpleNamespace(monotonic=rig.clock)
-    with (
-        patch.object(recent, "time", clock),
-        patch.object(gke_rehearsal, "time", clock),
-        patch.object(cdp_rehearsal, "time", clock),
-    ):
-        yield
 
 
 class PeopleRig(Rig):
@@ -319,7 +300,7 @@ class PeopleRun:
             self.relent()
 
     def play(self):
-        with wired(self.rig), _fresh_caches(self.rig):
+        with wired(self.rig):
             self.begin()
             for _ in range(self.random.randint(4, 10)):
                 self.move()
