@@ -72,9 +72,11 @@ def _follows_the_schedule(ledger, name):
 
 
 def _power_of(outside, name):
-    """`None` for a cluster that has lost its main pool, which only an apply brings back."""
+    """`None` if it has just gone, and for a cluster that has lost its main pool, which only an apply brings back."""
+    if not (found := outside.find(name)):
+        return None
     if name == "apps":
         sizes = outside.nodes()
         return None if "main" not in sizes else "on" if sizes["main"] else "between" if any(sizes.values()) else "off"
-    status = outside.find(name)["status"]
+    status = found["status"]
     return {"RUNNING": "on", "AVAILABLE": "on", "TERMINATED": "off", "ENV_STOPPED": "off"}.get(status, "between")
