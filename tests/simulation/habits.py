@@ -98,6 +98,9 @@ class File:
             self._allow(key, [None, ["restart"], ["replace"], BOTH, BOTH])
         return f"{edit} of {key}"
 
+    def mistype(self, key):
+        self._edit_typo(key, self.bodies[key])
+
     def correct(self):
         for (key, option), value in self._before_typos.items():
             self.bodies[key][option] = value

@@ -1,5 +1,6 @@
 """Which requests are open and whose each resource is, going by the requests, the events and the cloud alone."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,6 +9,8 @@ from tests.simulation.habits import MEMBERS, family_of_key
 from tests.simulation.witness import declared, family
 
 NEVER = float("inf")
+_PASSING = re.compile("tries so far|not done after")
+"""How Setpoint words a failure that it goes on working at."""
 _NOTHING = {"resources": {}}
 
 
@@ -189,7 +192,7 @@ class Ledger:
             each.open &= not each.answered
         self._note_holds((row["key"], row["reason"]) for row in rows)
         if request.action in ("apply", "recreate", "resume"):
-            passing = (row for row in rows if "tries so far" in (row["reason"] or ""))
+            passing = (row for row in rows if _PASSING.search(row["reason"] or ""))
             self.retrying |= {(request.stack, family_of_key(row["key"])) for row in passing}
         if request.action == "apply" and request is own[-1] and not self.is_torn_down(request.stack):
             ready = {row["key"] for row in rows if row["phase"] == "ready"}

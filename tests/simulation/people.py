@@ -211,11 +211,21 @@ class PeopleRun:
         rig.run_for(max(moment - rig.clock.now, 0) + 1)
         if not rig.refusals and random.random() < 0.5:
             self.relent()
+        if is_night(rig.clock.now) and "pets" in self.file.bodies and random.random() < 0.4:
+            self.lose_sight_of_the_members()
         if is_night(rig.clock.now) and random.random() < 0.5:
             self.boundary()
         elif random.random() < 0.8:
             self.jump(rig.clock.now + 900)
             rig.run_for(61)
+
+    def lose_sight_of_the_members(self):
+        """Chance seldom puts both the typo in a selector and its correction into one night."""
+        self.rest()
+        self.file.mistype("pets")
+        self.apply()
+        self.rest()
+        self.correct()
 
     def neglect(self):
         self.jump(self.rig.clock.now + self.random.randint(1, 40) * DAY + self.random.choice([0, 0, 12 * HOUR]))
