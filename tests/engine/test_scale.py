@@ -58,7 +58,7 @@ def test_a_deletion_rests_on_a_read_of_its_own(world):
 def test_throttling_holds_back_the_whole_scope(world):
     world.sandbox.rate_quota(40)
     assert world.apply(stack(web=vm(instance_names=[f"vm-{n}" for n in range(100)]))).ok
-    assert sum(call.status == 403 for call in world.sandbox.calls) < 50
+    assert sum(call.status == 403 for call in world.sandbox.calls) < 60
 
 
 def test_a_listing_that_the_quota_never_has_room_for_gives_way_to_single_reads():

@@ -154,6 +154,7 @@ def test_dns(world, declared):
     }
     record = {"kind": "dns_record_set", "managed_zone": "${{ domain.name }}", "type": "A", "target": ["192.0.2.1"]}
     records = {f"r{n}": record | {"name": f"r{n}.dev.example.com."} for n in range(8)}
+    assert world.plan({"resources": {"peer": peer}}).ok
     converge(world, domain=zone, peer=peer, **records)
     records["r0"] |= {"ttl": 5}
     converge(world, domain=zone | {"description": "for trials"}, peer=peer, **records)

@@ -146,8 +146,8 @@ def test_cdp_finds_a_key_that_is_mounted_as_declared(declared, monkeypatch, tmp_
     assert account.region == "eu-1"
 
 
-def test_a_familys_request_ends_before_its_claim(declared):
-    assert max(declared.service(family)["timeout_seconds"] for family in FAMILIES) < timing.CLAIM
+def test_a_familys_request_ends_before_its_lease(declared):
+    assert max(declared.service(family)["timeout_seconds"] for family in FAMILIES) < timing.LEASE
 
 
 def test_scheduled_commands_are_commands(declared):

@@ -48,7 +48,7 @@ def test_values_stay_as_typed():
 def test_names_expand_and_dependencies_come_first():
     manifest = load(stack(www=record("${{ web.public_ip }}"), web=vm(instance_names="a, b", name="c"), domain=DOMAIN))
     assert [entry.key for entry in manifest.entries][-1] == "www"
-    assert manifest.needs == {"www": ("web[a]", "web[b]", "web[c]", "domain")}
+    assert manifest.dependencies == {"www": ("web[a]", "web[b]", "web[c]", "domain")}
 
 
 def test_an_identity_may_use_declared_values():
@@ -75,7 +75,7 @@ def test_identity_and_power_alone_manage_only_power(resource, manage):
     ("text", "seconds"), [("90", 90), ("1.5", 1.5), ("15m", 900), ("1h 30m", 5400), ("2D", 172800)]
 )
 def test_durations(text, seconds):
-    assert entries(stack(web=vm(timeout=text)))["web"].timeout == seconds
+    assert entries(stack(web=vm(timeout=text)))["web"].pace.timeout == seconds
 
 
 @pytest.mark.parametrize(

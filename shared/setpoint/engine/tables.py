@@ -178,6 +178,14 @@ class Tables:
         self.watches = Table(store, "watches", Watch, _watch_fields)
         self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
 
+    def upgrade(self, now: float) -> None:
+        """A document is upgraded when it next changes. Those that format 1 left with work undone are never due."""
+        for stack in self.stacks.find(format=1):
+            for record in self.records.find(stack=stack.name, format=1):
+                if record.settled and record.due:
+                    self.records.update(record, lambda latest: latest)
+            self.stacks.update(stack, lambda latest: replace(latest, due=now))
+
     def write_revision(self, id: str, stack: str, text: str, now: float) -> int:
         """Returns the number of chunks. They mean nothing until a stack record names them."""
         fields: dict[str, Scalar] = {"format": FORMAT, "stack": stack, "revision": id, "written": now}

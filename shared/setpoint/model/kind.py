@@ -92,6 +92,8 @@ class Change:
     """What a `live` change must be allowed. `stopped` implies `restart`, and `recreate` implies `replace`."""
     advice: str | None = None
     """For `never`: why, and what to do instead."""
+    creates: bool = False
+    """It adds a part that is billed, such as a pool. Only an apply makes one that the resource has never had."""
 
 
 @dataclass(frozen=True)

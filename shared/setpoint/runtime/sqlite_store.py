@@ -24,6 +24,7 @@ from setpoint.engine.ports import (
 
 _APPLICATION_ID = int.from_bytes(b"stpt")
 _SEARCHABLE = ("stack", "busy", "waiting_for", "not_passed", "watch", "identity", "due")
+_EXPRESSIONS = {name: name for name in _SEARCHABLE} | {"format": "json_extract(fields, '$.format')"}
 _COLUMNS = ("version", *_SEARCHABLE, "fields", "body")
 _INSERT = (
     f"INSERT OR IGNORE INTO documents ({', '.join(_COLUMNS)}, collection, id) VALUES ({'?, ' * len(_COLUMNS)}?, ?)"
@@ -187,4 +188,4 @@ class SqliteStore:
 
 
 def _terms(where: Mapping[str, Scalar]) -> str:
-    return " AND ".join(f"{_SEARCHABLE[_SEARCHABLE.index(name)]} = ?" for name in where) or "true"
+    return " AND ".join(f"{_EXPRESSIONS[name]} = ?" for name in where) or "true"

@@ -101,7 +101,7 @@ def apply(stack: Stack, manifest: Manifest, revision: Revision, request: Request
         revision=revision,
         origin=Origin(manifest.project or stack.origin.project, request.source or stack.origin.source),
         life=Live(),
-        consent=Consent(stack.run, now, approved=stack.consent.approved),
+        consent=replace(stack.consent, run=stack.run, at=now, renew_at=None),
         commands=_following_keys(stack.commands, manifest),
         timetables=timetables | {name: each for name, each in _retired(stack).items() if name not in timetables},
         expiry=expiry_for(manifest, stack.expiry, now),

@@ -49,7 +49,7 @@ def check(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float) -
     if done and isinstance(done.status, Blocked | Failed):
         if done.refused or record.leaving:
             return _vetoing(record, Failure(done.status, "delete" if situation.observed else "create"))
-        return _in_trouble(record, group, _cause(record, done.status))
+        return _in_trouble(record, group, order.cause_of(record, done.status))
     if not isinstance(decision, Act):
         return record.with_attempt(check=Passed(group, coexists=True))
     coexists = decision.handover is None or decision.handover.coexists
@@ -80,7 +80,7 @@ def _check_in(record: Record, group: str | None) -> Unchecked | Passed | Vetoed 
 
 def _trouble(other: Record, group: str | None) -> str | None:
     if isinstance(other.fate, Barred | Spared):
-        return _cause(other, other.fate.status)
+        return order.cause_of(other, other.fate.status)
     found = _check_in(other, group)
     return found.cause if isinstance(found, Vetoed) else found.trouble if isinstance(found, Passed) else None
 
@@ -99,7 +99,9 @@ def _in_trouble(record: Record, group: str | None, cause: str) -> Record:
 
 def _vetoing(record: Record, failure: Failure) -> Record:
     found = record.attempt.check
-    return record.with_attempt(failure=failure, check=found and Vetoed(found.group, _cause(record, failure.status)))
+    return record.with_attempt(
+        failure=failure, check=found and Vetoed(found.group, order.cause_of(record, failure.status))
+    )
 
 
 def called_off(record: Record, failure: Failure) -> Record:
@@ -110,10 +112,6 @@ def called_off(record: Record, failure: Failure) -> Record:
 def _is_torn_down(record: Record) -> bool:
     """Only protection stops a whole teardown. A zone that strangers still use is left, and holds nothing else back."""
     return isinstance(record.fate, Discard) and record.fate.teardown
-
-
-def _cause(record: Record, trouble: Blocked | Failed) -> str:
-    return f"{record.entry.key} is {trouble.type}: {trouble.reason}"
 
 
 def _objection(situation: Situation, decision: Decision | None, neighbours: Neighbours) -> Asking[Failure | None]:

@@ -10,7 +10,6 @@ from setpoint.model.kind import Action, Change, Handover, Observed
 from setpoint.model.state.attempt import Permit
 from setpoint.model.state.goal import Discard, Release, Spared
 from setpoint.model.state.ownership import Created, Unowned
-from setpoint.model.state.records import Record
 from setpoint.model.state.status import Blocked, Failed, Gone, Ready
 
 MAX_REPEATS = 3
@@ -96,7 +95,7 @@ def removal_permit(situation: Situation, actions: list[Action], handover: Handov
 
 def _create(situation: Situation, settings: bool) -> Decision:
     record = situation.record
-    if isinstance(record.fate, Spared) and (record.attempt.deleted or not is_a_following_name(record)):
+    if isinstance(record.fate, Spared) and (record.attempt.deleted or not record.follows_addresses):
         return Done(Gone("deleted"))
     if not settings:
         return Done(Ready())
@@ -115,12 +114,6 @@ def _create(situation: Situation, settings: bool) -> Decision:
     final = want or (None if triggers.is_requested(record) else record.power.last)
     actions += power.later("off" if final == "off" else None)
     return Act(actions, _unknown(situation), after_restart=None if want else final)
-
-
-def is_a_following_name(record: Record) -> bool:
-    """It comes and goes with the addresses that it refers to, so its being missing is no sign of a deletion."""
-    entry = record.entry
-    return entry.traits.follows and bool(entry.reads) and entry.state != "absent" and record.owned
 
 
 def _creation(situation: Situation) -> list[Action]:
@@ -194,6 +187,12 @@ def _trouble(situation: Situation, observed: Observed, changes: tuple[Change, ..
         return Blocked(f"{listed((fixed,))} cannot be changed: {fixed.advice}")
     if reason := permits.objection(situation, changes):
         return Blocked(reason)
+    if (
+        (new := [each for each in changes if each.creates])
+        and record.seen.edits.open
+        and not triggers.is_requested(record)
+    ):
+        return Blocked(f"{listed(new)} has not been created, and only an apply does that; apply again")
     if changes and not triggers.may_update(record):
         return Blocked(
             f"{listed(changes)} can now be changed. With `drift: {record.entry.drift}`, that takes an apply."

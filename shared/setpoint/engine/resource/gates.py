@@ -6,7 +6,6 @@ from typing import Any
 
 from setpoint.engine.resource import inputs, order, power, replacement, triggers
 from setpoint.engine.resource.asks import Neighbours, linked
-from setpoint.engine.resource.decide import is_a_following_name
 from setpoint.engine.resource.order import Hold
 from setpoint.model import references
 from setpoint.model.errors import BadInput, Refusal
@@ -45,7 +44,7 @@ def gate_for(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Gate:
     if isinstance(fate, Barred):
         return Gate(record.with_attempt(down=True), fate.status)
     if isinstance(fate, Release):
-        restarting = record.power.after_restart is not None and (record.maybe_owned or record.entry.manage != "all")
+        restarting = record.power.after_restart is not None and record.looked_after
         return Gate(record, Gone("released", fate.reason), power=restarting)
     if record.leaving and record.attempt.failure and not record.write:
         return Gate(record, record.attempt.failure.status, power=not isinstance(record.attempt.check, Vetoed))
@@ -58,7 +57,7 @@ def gate_for(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Gate:
         return _to_go(record, neighbours)
     dependencies = linked(neighbours, record, record.links.dependencies)
     if isinstance(fate, Spared):
-        return _spared(kind, record, fate, dependencies, descending)
+        return _for_spared(kind, record, fate, dependencies, descending)
     return _to_stay(kind, record, dependencies, neighbours, descending)
 
 
@@ -83,15 +82,7 @@ def _to_stay(
     awaited = replacement.is_awaited(record)
     predecessors = linked(neighbours, record, record.links.predecessors) if awaited else []
     record = replacement.inheriting(record, predecessors)
-    check, failure = record.attempt.check, record.attempt.failure
-    hold: Status | None = order.behind_dependencies(record, dependencies)
-    if isinstance(check, Vetoed) and (awaited or (failure and isinstance(hold, HeldBack))):
-        hold = failure.status if failure else Blocked(HELD_BACK + check.cause)
-    if hold is None and (record.permits or awaited):
-        hold = _behind_group(record, neighbours) or order.behind_predecessors(predecessors)
-    if hold is None and any(permit.effect == "replace" for permit in record.permits):
-        # It is recreated in place, which nothing knew when the order was worked out.
-        hold = order.behind_dependants([r for r in linked(neighbours, record, record.links.after) if r.leaving])
+    hold = _behind_upstream(record, dependencies) or _behind_disruption(record, predecessors, neighbours)
     may_start = not awaited and not isinstance(hold, Waiting) and order.before_starting(dependencies) is None
     if hold:
         return Gate(record, hold, power=descending or may_start)
@@ -99,12 +90,33 @@ def _to_stay(
     return gate if gate.settings else replace(gate, power=descending or may_start)
 
 
-def _spared(kind: Kind[Any], record: Record, fate: Spared, dependencies: Sequence[Record], descending: bool) -> Gate:
+def _behind_upstream(record: Record, dependencies: Sequence[Record]) -> Status | None:
+    """One that has vetoed its group shows its own trouble, and not that of the others which it holds back."""
+    check, failure, hold = record.attempt.check, record.attempt.failure, order.behind_dependencies(record, dependencies)
+    if isinstance(check, Vetoed) and (replacement.is_awaited(record) or (failure and isinstance(hold, HeldBack))):
+        return failure.status if failure else Blocked(HELD_BACK + check.cause)
+    return hold
+
+
+def _behind_disruption(record: Record, predecessors: Sequence[Record], neighbours: Neighbours) -> Status | None:
+    if not (record.permits or replacement.is_awaited(record)):
+        return None
+    if hold := _behind_group(record, neighbours) or order.behind_predecessors(predecessors):
+        return hold
+    if not any(permit.effect == "replace" for permit in record.permits):
+        return None
+    # It is recreated in place, which nothing knew when the order was worked out.
+    return order.behind_dependants([other for other in linked(neighbours, record, record.links.after) if other.leaving])
+
+
+def _for_spared(
+    kind: Kind[Any], record: Record, fate: Spared, dependencies: Sequence[Record], descending: bool
+) -> Gate:
     """Its power and its addresses are looked after, and nothing else."""
     hold = order.before_starting(dependencies)
     if isinstance(hold, Waiting) or (hold and power.is_pending(record) and not record.stopping_or_leaving):
         return Gate(record, hold, power=descending)
-    if is_a_following_name(record) and (gate := with_inputs(kind, record, dependencies)).settings:
+    if record.follows_addresses and (gate := with_inputs(kind, record, dependencies)).settings:
         return replace(gate, then=fate.status)
     return Gate(record, fate.status, power=True)
 

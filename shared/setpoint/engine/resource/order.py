@@ -11,7 +11,7 @@ from enum import Enum, auto
 from setpoint.engine.resource import triggers
 from setpoint.model.state.attempt import Passed, Unchecked
 from setpoint.model.state.records import Record
-from setpoint.model.state.status import HELD_BACK, Failed, Gone, HeldBack, Ready, Waiting
+from setpoint.model.state.status import HELD_BACK, Failed, Gone, HeldBack, Ready, Status, Waiting, is_downward, phase_of
 
 Hold = Waiting | HeldBack
 
@@ -58,8 +58,13 @@ def before_starting(dependencies: Sequence[Record]) -> Hold | None:
 
 
 def behind_dependants(dependants: Sequence[Record]) -> Hold | None:
+    def is_up(other: Record) -> bool:
+        # One that the stack may not touch is never going to stop.
+        untouchable = other.stays and other.settled and not other.looked_after
+        return not (other.attempt.down or untouchable or isinstance(other.status, Ready | Gone))
+
     return _hold(
-        (other for other in dependants if not other.attempt.down and not isinstance(other.status, Ready | Gone)),
+        filter(is_up, dependants),
         lambda other: f"{_waits_for(other)} to {'go' if other.leaving else 'stop'}",
         downward=True,
     )
@@ -79,11 +84,9 @@ def behind_predecessors(predecessors: Sequence[Record]) -> Hold | None:
 
 
 def behind_successor(successors: Sequence[Record]) -> Hold | None:
-    def needs_room(new: Record) -> bool:
-        return isinstance(new.status, Waiting) and new.status.downward
-
+    """One that waits for something to get down may be waiting for this very deletion."""
     return _hold(
-        (new for new in successors if availability(new) is not Availability.UP and not needs_room(new)),
+        (new for new in successors if availability(new) is not Availability.UP and not is_downward(new.status)),
         lambda new: f"waits for {new.entry.location.name}, which replaces it",
     )
 
@@ -107,17 +110,11 @@ def behind_members(members: Sequence[Record]) -> Hold | None:
     return _hold(unready, lambda _: "waits for its members")
 
 
-def cause_of(record: Record) -> str:
+def cause_of(record: Record, status: Status) -> str:
     """The root of a settled record's trouble."""
-    status = record.status
-    if isinstance(status, HeldBack):
-        return status.cause
     reason = str(status.reason)
-    return (
-        reason.removeprefix(HELD_BACK)
-        if reason.startswith(HELD_BACK)
-        else f"{record.entry.key} is {record.phase}: {reason}"
-    )
+    held_back = reason.startswith(HELD_BACK)
+    return reason.removeprefix(HELD_BACK) if held_back else f"{record.entry.key} is {phase_of(status)}: {reason}"
 
 
 def _waits_for(other: Record) -> str:
@@ -132,5 +129,5 @@ def _hold(blockers: Iterable[Record], reason: Callable[[Record], str], downward:
         return None
     status = blocker.status
     if not blocker.settled:
-        return Waiting(blocker.id, reason(blocker), downward or (isinstance(status, Waiting) and status.downward))
-    return HeldBack(blocker.id, cause_of(blocker), isinstance(status, Failed | HeldBack) and status.passing)
+        return Waiting(blocker.id, reason(blocker), downward or is_downward(status))
+    return HeldBack(blocker.id, cause_of(blocker, status), isinstance(status, Failed | HeldBack) and status.passing)

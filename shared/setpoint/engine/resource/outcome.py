@@ -6,15 +6,26 @@ from dataclasses import replace
 from setpoint.engine import timing
 from setpoint.engine.resource import order, power, triggers
 from setpoint.model.kind import Change
-from setpoint.model.state.attempt import Passed, Unchecked, Vetoed
+from setpoint.model.state.attempt import Attempt, Passed, Unchecked, Vetoed
 from setpoint.model.state.goal import Barred
 from setpoint.model.state.ownership import Unowned
-from setpoint.model.state.records import Difference, HistoryEntry, Record, Seen
-from setpoint.model.state.status import Blocked, Failed, Gone, HeldBack, Paused, Queued, Ready, Status, Waiting, Working
+from setpoint.model.state.records import MAX_HISTORY, Difference, HistoryEntry, Record, Seen
+from setpoint.model.state.status import (
+    Blocked,
+    Failed,
+    Gone,
+    HeldBack,
+    Paused,
+    Queued,
+    Ready,
+    Status,
+    Waiting,
+    Working,
+    is_downward,
+)
 from setpoint.model.state.write import Intent
 
 _MAX_DIFFERENCES = 100
-_HISTORY = 20
 
 
 def begun(record: Record, now: float) -> Record:
@@ -31,9 +42,27 @@ def begun(record: Record, now: float) -> Record:
     )
 
 
+def restarted(old: Record, run: int, now: float, same_request: bool) -> Record:
+    """A new attempt. A write in flight stays, to be settled first, and so does a request that is still open."""
+    before, failure = old.attempt, old.attempt.failure
+    attempt = Attempt(
+        trigger=triggers.turned(old, follow=triggers.follows(old), drift=False).attempt.trigger,
+        check=before.check,
+        failure=failure if failure and not failure.retry else None,
+        since=before.since if same_request and old.write else now,
+        fresh=before.fresh,
+        actions=before.actions if same_request or not old.settled else (),
+        deleted=before.deleted and old.leaving and not old.gone,
+    )
+    goal = replace(old.goal, run=run, links=replace(old.links, predecessors=(), successor=None))
+    seen, addresses = replace(old.seen, differences=(), in_transition=False), replace(old.addresses, withdrawing=())
+    return replace(old, goal=goal, attempt=attempt, seen=seen, addresses=addresses, status=Queued(), due=now)
+
+
 def woken(record: Record, now: float) -> Record:
     """Due now. Saving this also makes a step that has read its neighbours too early lose its compare-and-set."""
-    return replace(record, status=record.status if isinstance(record.status, Working) else Queued(), due=now)
+    status = record.status
+    return replace(record, status=status if isinstance(status, Working) else Queued(None, is_downward(status)), due=now)
 
 
 def working(record: Record, reason: str | None, due: float) -> Record:
@@ -73,7 +102,7 @@ def standing(record: Record, status: Status, now: float, changes: Sequence[Chang
     if isinstance(status, Ready | Gone):
         return _succeeded(record)
     if triggers.is_requested(record) and not (isinstance(status, Failed | HeldBack) and status.passing):
-        record = record.with_attempt(trigger="power")
+        record = _request_over(record)
     if isinstance(status, HeldBack) or not (retry or _is_tried_again(record)):
         return record
     retries = record.attempt.retries
@@ -85,10 +114,18 @@ def _without_permits(record: Record) -> Record:
     check = record.attempt.check
     if isinstance(check, Unchecked):
         failed = not isinstance(record.status, Ready | Gone)
-        return record.with_attempt(check=Vetoed(check.group, order.cause_of(record)) if failed else None)
+        return record.with_attempt(check=Vetoed(check.group, order.cause_of(record, record.status)) if failed else None)
     return (
         record.with_attempt(check=replace(check, permits=())) if isinstance(check, Passed) and check.permits else record
     )
+
+
+def _request_over(record: Record) -> Record:
+    failure = record.attempt.failure
+    # A `recreate` that came to nothing leaves nothing wrong with the resource.
+    if record.attempt.trigger == "recreate" and failure and failure.verb != "create":
+        failure = None
+    return record.with_attempt(trigger="input" if record.follows_addresses else "power", failure=failure)
 
 
 def _is_tried_again(record: Record) -> bool:
@@ -96,17 +133,13 @@ def _is_tried_again(record: Record) -> bool:
     attempt = record.attempt
     if record.leaving or isinstance(record.fate, Barred):
         return False
-    unattended = is_looked_after(record) and (bool(record.addresses.to_withdraw) or _awaits_power(record))
+    unattended = record.looked_after and (bool(record.addresses.to_withdraw) or _awaits_power(record))
     return unattended or bool(attempt.setback or (attempt.failure and attempt.failure.retry))
 
 
 def _awaits_power(record: Record) -> bool:
     # What does not exist has no power to reach.
     return power.is_pending(record) and (bool(record.seen.outputs) or record.entry.traits.selects)
-
-
-def is_looked_after(record: Record) -> bool:
-    return record.maybe_owned or record.entry.manage != "all"
 
 
 def _succeeded(record: Record) -> Record:
@@ -118,6 +151,7 @@ def _succeeded(record: Record) -> Record:
         trigger=trigger, failure=None, setback=None, tries=0, retries=0, repeats=repeats, down=down
     )
     if record.phase != "deleted":
+        record = record.with_attempt(deleted=False) if record.attempt.deleted else record
         return record.with_power(after_restart=None) if record.power.after_restart else record
     left = Seen(last_event=record.seen.last_event)
     if record.links.successor:
@@ -137,4 +171,4 @@ def noted(record: Record, what: str, now: float, intent: Intent | None = None, o
     # A weekend of retries must not push everything else out.
     if not ok and history and (history[-1].what, history[-1].why) == (entry.what, entry.why):
         history = history[:-1]
-    return replace(record, history=(*history, entry)[-_HISTORY:])
+    return replace(record, history=(*history, entry)[-MAX_HISTORY:])

@@ -64,7 +64,7 @@ def before_write(situation: Situation, action: Action) -> Record:
     if not action.mark:
         return record
     # A name that comes back with its VM's new address is the same name, so one that was adopted stays adopted.
-    returns = isinstance(proven, Adopted) and record.entry.traits.follows and bool(record.entry.reads)
+    returns = isinstance(proven, Adopted) and record.follows_addresses
     if action.verb == "create" and not returns:
         return replace(record, ownership=Creating(action.mark, proven))
     # Taking one address out of someone else's data does not make the rest the stack's.

@@ -14,11 +14,11 @@ from setpoint.model.errors import BadInput, Refusal
 from setpoint.model.kind import Change, Handover, Observed
 from setpoint.model.manifest import Entry
 from setpoint.model.options import Options
-from setpoint.model.state.records import Edits, Record
+from setpoint.model.state.ids import digest
+from setpoint.model.state.records import MAX_HISTORY, Edits, Record
 
 _MAX_PREVIOUS = 32 * 1024
 """The record has no room for a second copy of a larger option. Its edit then earns no replacement."""
-_HISTORY = 20
 
 
 def edited(record: Record, entry: Entry) -> Record:
@@ -33,14 +33,27 @@ def edited(record: Record, entry: Entry) -> Record:
 def compared(situation: Situation, observed: Observed, changes: Sequence[Change]) -> Record:
     """Notes which of these changes are the file's doing."""
     record, edits = situation.record, situation.record.seen.edits
-    costly = {change.field for change in changes if change.how in ("recreate", "never") or change.needs == "replace"}
+    costly = {
+        each.field: _digest(each) for each in changes if each.how in ("recreate", "never") or each.needs == "replace"
+    }
     if not record.owned:
-        earned = costly if record.entry.rights.adopt else set()
+        earned = costly if record.entry.rights.adopt else {}
     else:
-        new = costly - _differed_before(situation, observed) if costly and edits.previous else set()
-        earned = new | {field for field in edits.earned if field in costly or situation.later}
-    edits = Edits(edits.open, edits.previous if situation.later else {}, tuple(sorted(earned)))
+        drifted = _differed_before(situation, observed) if costly and edits.previous else costly.keys()
+        # An edit no longer counts once someone has changed that very field in the cloud.
+        kept = {
+            field: was
+            for field, was in edits.earned.items()
+            if costly.get(field, was if situation.later else None) == was
+        }
+        earned = kept | {field: now for field, now in costly.items() if field not in drifted}
+    edits = Edits(edits.open, edits.previous if situation.later else {}, earned)
     return record if edits == record.seen.edits else record.with_seen(edits=edits)
+
+
+def _digest(change: Change) -> str:
+    """A part that is replaced in several steps changes on the way, so its value is not held to."""
+    return "" if change.needs == "replace" else digest(str(change.old))
 
 
 def _differed_before(situation: Situation, observed: Observed) -> set[str]:
@@ -99,4 +112,4 @@ def with_history_of(record: Record, predecessors: Sequence[Record]) -> Record:
         if each.verb
     }
     history = sorted({*theirs, *record.history}, key=lambda each: (each.ended, each.what))
-    return replace(record, history=tuple(history[-_HISTORY:])) if theirs else record
+    return replace(record, history=tuple(history[-MAX_HISTORY:])) if theirs else record

@@ -20,6 +20,7 @@ def intending(situation: Situation, act: Act, write: Sending) -> Record:
     record = ownership.before_write(situation, action)
     seen = replace(record.seen, differences=outcome.differences(act.changes), in_transition=False)
     if action.verb == "create":
+        record = record.with_attempt(trigger="apply") if record.attempt.trigger == "recreate" else record
         # Whatever differs on the new resource is no edit, and permits name only the old one.
         seen = replace(
             seen, remembered=kind.remember(situation.spec, {}, "create"), memo={}, edits=Edits(seen.edits.open)
@@ -89,8 +90,8 @@ def refused(record: Record, intent: Intent, error: CloudError, now: float, jitte
     status = Failed(f"{intent.summary}: {error}", passing=error.fault is Fault.STOCKOUT)
     record = outcome.noted(record, status.reason, now, intent, ok=False)
     if intent.verb in ("create", "update", "delete"):
-        # Only a person who has applied is there to see a refusal.
-        retry = status.passing or not triggers.is_requested(record)
+        # Only a person who has applied is there to see a refusal, and a name must go on following its VMs.
+        retry = status.passing or record.follows_addresses or not triggers.is_requested(record)
         record = record.with_attempt(failure=Failure(status, intent.verb, retry))
     else:
         record = record.with_attempt(setback=Failure(status, intent.verb, retry=True))
@@ -105,7 +106,7 @@ def faulted(record: Record, error: CloudError, now: float, jitter: float) -> Rec
     tries = record.attempt.tries + 1
     record = record.with_attempt(tries=tries)
     if error.fault in (Fault.PERMANENT, Fault.STOCKOUT):
-        return outcome.standing(record, Failed(str(error)), now, retry=outcome.is_looked_after(record))
+        return outcome.standing(record, Failed(str(error)), now, retry=record.looked_after)
     if error.fault is Fault.TRANSIENT and tries >= timing.MAX_TRIES:
         return outcome.standing(record, Failed(f"{error} ({tries} tries so far)", passing=True), now, retry=True)
     return outcome.waited(record, str(error), now, now + timing.backoff(tries, jitter))

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.resource import addresses, outcome, triggers
+from setpoint.engine.stack.permits import is_stuck
 from setpoint.engine.tables import Tables, wake_for
 from setpoint.engine.views import events
 from setpoint.model.state.attempt import Unchecked
 from setpoint.model.state.records import Outbox, Record
-from setpoint.model.state.status import Blocked, Failed, HeldBack, Waiting
+from setpoint.model.state.stacks import Stack
+from setpoint.model.state.status import Blocked, Failed, HeldBack, Waiting, is_downward
 
 
 def filled(before: Record, after: Record, now: float) -> Record:
@@ -36,12 +38,9 @@ def _concerns_waiters(before: Record, after: Record) -> bool:
 
 
 def _has_progressed(before: Record, after: Record) -> bool:
-    def is_downward(record: Record) -> bool:
-        return isinstance(record.status, Waiting) and record.status.downward
-
     return (
         after.attempt.down > before.attempt.down
-        or is_downward(after) > is_downward(before)
+        or is_downward(after.status) > is_downward(before.status)
         or (isinstance(before.attempt.check, Unchecked) and _was_checked_in_a_group(after))
         or not set(before.addresses.to_withdraw) <= set(after.addresses.to_withdraw)
         or (after.settled and after.attempt.serving != before.attempt.serving)
@@ -88,12 +87,17 @@ def deliver(ports: Ports, tables: Tables, record: Record) -> Record | None:
         record, lambda latest: replace(latest, outbox=None) if latest.outbox == outbox else None
     )
     if emptied and emptied.settled and record.stack and not tables.records.exists(stack=record.stack, busy=True):
-        wake_stack(ports, tables, record.stack)
+        wake_stack(ports, tables, record.stack, unsettle=is_stuck(emptied))
     return emptied
 
 
-def wake_stack(ports: Ports, tables: Tables, name: str) -> None:
-    if stack := tables.stacks.update(tables.stacks.get(name), lambda latest: replace(latest, due=ports.clock())):
+def wake_stack(ports: Ports, tables: Tables, name: str, unsettle: bool = False) -> None:
+    """With `unsettle`, it looks at its records again even if its run has settled already."""
+
+    def due(stack: Stack) -> Stack:
+        return replace(stack.with_runs(settled=min(stack.settled, stack.run - unsettle)), due=ports.clock())
+
+    if stack := tables.stacks.update(tables.stacks.get(name), due):
         ports.waker.wake([wake_for(stack)])
 
 

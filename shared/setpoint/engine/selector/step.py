@@ -5,7 +5,6 @@ from typing import Any
 
 from setpoint.engine.resource import gates, order, outcome, power, triggers
 from setpoint.engine.resource.asks import Asking, Neighbours, Read, SaveMembers, linked
-from setpoint.engine.stack.goals import restarted
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json, Kind, Kinds, Observed, Selector
 from setpoint.model.manifest import Entry
@@ -85,7 +84,7 @@ def _entry(selector: Record, target: Kind[Any], label: str, options: Json) -> En
 
 def _joining(member: Record, selector: Record, now: float) -> Record:
     drift, goal = triggers.is_drift(selector), selector.goal
-    record = restarted(member, goal.run, now, same_request=member.goal.request == goal.request and not drift)
+    record = outcome.restarted(member, goal.run, now, same_request=member.goal.request == goal.request and not drift)
     record = replace(
         record, stack=selector.stack, goal=replace(goal, mark=member.id, links=Links(selector=selector.id))
     )

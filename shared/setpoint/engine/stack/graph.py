@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from setpoint.model.state.goal import Keep
 from setpoint.model.state.records import Record
 
 
@@ -12,6 +13,7 @@ def linked(records: list[Record], before: Mapping[str, Record]) -> list[Record]:
     below: dict[str, frozenset[str]] = {}
     direct: dict[str, set[str]] = defaultdict(set)
     consumers: dict[str, set[str]] = defaultdict(set)
+    dependants_before = _dependants_before(records, before)
     result = []
     for record in reversed(records):
         places = (position.get(id, len(records)) for id in record.links.dependencies)
@@ -27,7 +29,8 @@ def linked(records: list[Record], before: Mapping[str, Record]) -> list[Record]:
                 below[other.id] = _union(below.get(other.id, frozenset()), after)
             if other.entry.key in reads or other.entry.group in reads:
                 consumers[other.id].add(record.id)
-        former = {id for id in record.links.consumers if id in position and _may_publish(before.get(id), record)}
+        former = {id for id in record.links.consumers if id in position and _may_use(before.get(id), record)}
+        former |= dependants_before.get(record.id, set()) if not isinstance(record.fate, Keep) else set()
         result.append(
             record.with_links(
                 dependencies=tuple(other.id for other in dependencies),
@@ -43,11 +46,18 @@ def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
     return one if one is other or not other else one | other if one else other
 
 
-def _may_publish(consumer: Record | None, source: Record) -> bool:
-    """An edit that drops a reference has not taken the address out of the cloud until the consumer is ready."""
-    if consumer is None or not consumer.entry.traits.follows:
-        return False
-    return consumer.phase != "ready" or source.id in consumer.links.dependencies
+def _may_use(consumer: Record | None, source: Record) -> bool:
+    """An edit that drops a reference has not taken the value out of the cloud until the consumer is ready."""
+    return consumer is not None and (consumer.phase != "ready" or source.id in consumer.links.dependencies)
+
+
+def _dependants_before(records: Sequence[Record], before: Mapping[str, Record]) -> dict[str, set[str]]:
+    """Those that this run takes off a resource. It must not be deleted if they cannot do without it after all."""
+    found = defaultdict(set)
+    for record in (record for record in records if record.id in before):
+        for id in set(before[record.id].links.dependencies) - set(record.links.dependencies):
+            found[id].add(record.id)
+    return found
 
 
 def connected(records: Sequence[Record]) -> Iterator[list[Record]]:
@@ -55,7 +65,7 @@ def connected(records: Sequence[Record]) -> Iterator[list[Record]]:
     unvisited = {record.id: record for record in records if not record.links.selector}
     edges = defaultdict(list)
     for record in unvisited.values():
-        for id in (*record.links.dependencies, *record.links.predecessors):
+        for id in (*record.links.dependencies, *record.links.predecessors, *record.links.consumers):
             edges[record.id].append(id)
             edges[id].append(record.id)
     while unvisited:

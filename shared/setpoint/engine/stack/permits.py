@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from setpoint.engine.stack import graph
 from setpoint.model.state.attempt import Unchecked
-from setpoint.model.state.goal import Keep, Spared
+from setpoint.model.state.goal import Discard, Keep, Spared
 from setpoint.model.state.ids import digest
 from setpoint.model.state.records import Record
 from setpoint.model.state.status import Blocked, Failed, HeldBack
@@ -35,12 +35,17 @@ def _is_checked(record: Record) -> bool:
 
 def is_stuck(record: Record) -> bool:
     """It was to be deleted, and has settled without that."""
-    return record.leaving and isinstance(record.status, Blocked | Failed | HeldBack)
+    return record.leaving and isinstance(record.status, Blocked | Failed | HeldBack) and not _is_going(record)
+
+
+def _is_going(record: Record) -> bool:
+    """Its deletion may have been sent, which takes no further permit to see through."""
+    return record.due is not None and (record.write is not None or record.attempt.deleted)
 
 
 def spared(records: Iterable[Record]) -> dict[str, Spared]:
     """The fates of the deletions that are over, by id. One that is stuck takes the rest of its group with it."""
-    leaving = [record for record in records if record.leaving and not record.gone]
+    leaving = [record for record in records if record.leaving and not record.gone and not _is_going(record)]
     fates = {record.id: _spared(record) for record in leaving if is_stuck(record)}
     groups = {_group(record): fates[record.id] for record in leaving if record.id in fates and _group(record)}
     return {record.id: groups[_group(record)] for record in leaving if _group(record) in groups} | fates
@@ -51,5 +56,7 @@ def _group(record: Record) -> str | None:
 
 
 def _spared(record: Record) -> Spared:
-    reason = str(record.status.reason)
-    return Spared("retried", Failed(reason) if isinstance(record.status, Failed) else Blocked(reason))
+    reason, teardown = str(record.status.reason), isinstance(record.fate, Discard) and record.fate.teardown
+    if not (teardown or record.links.successor or reason.endswith("apply again")):
+        reason = f"{reason.rstrip('.')}. It stays until the next apply."
+    return Spared("asked again", Failed(reason) if isinstance(record.status, Failed) else Blocked(reason))

@@ -57,8 +57,13 @@ class _Step:
             stack.settled < stack.run or stack.unsettled
         ):
             stack = self._settle(stack)
-        if busy or not (isinstance(stack.life, Destroyed) and self._clean_up(stack)):
-            self._sleep(stack, busy)
+        if not busy and isinstance(stack.life, Destroyed):
+            stack = teardown.remove_values(tables, stack, ports.clock())
+            if timing.is_due(teardown.forgotten_at(stack), ports.clock()) and teardown.forget(
+                tables, stack, ports.clock()
+            ):
+                return
+        self._sleep(stack, busy)
 
     def _dispatch(self, stack: Stack) -> Stack:
         ports, tables, now = self._ports, self._tables, self._ports.clock()
@@ -80,20 +85,13 @@ class _Step:
         if stack.request and any(map(permits.is_stuck, records)):
             # In one more run, what could not be deleted is given back its schedule.
             return self._dispatch(self._save(commands.next_run(stack, stack.request, now)))
-        stack = teardown.on_settling(self._tables, clock.without_unused(stack, records), records, now)
+        stack = teardown.on_settling(clock.without_unused(stack, records), records, now)
         return self._answered(stack, report_of(stack, records))
 
     def _answered(self, stack: Stack, report: Report) -> Stack:
         """Not saved yet."""
         self._ports.events.emit([events.settled(report, request, self._ports.clock()) for request in stack.unsettled])
         return stack.with_runs(settled=stack.run).with_inbox(unsettled=())
-
-    def _clean_up(self, stack: Stack) -> bool:
-        """Returns whether the stack is no more."""
-        now = self._ports.clock()
-        if not stack.revision.digest:
-            self._tables.drop_revisions(stack, stack.revision.id, now)
-        return timing.is_due(teardown.forgotten_at(stack), now) and teardown.forget(self._tables, stack, now)
 
     def _sleep(self, stack: Stack, busy: bool) -> None:
         now, forgotten = self._ports.clock(), teardown.forgotten_at(stack)

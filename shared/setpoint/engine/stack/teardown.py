@@ -10,7 +10,7 @@ from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Destroyed, Stack, Teardown
 
 
-def on_settling(tables: Tables, stack: Stack, records: Sequence[Record], now: float) -> Stack:
+def on_settling(stack: Stack, records: Sequence[Record], now: float) -> Stack:
     life = stack.life
     if not isinstance(life, Teardown) or stack.paused:
         return stack
@@ -19,12 +19,20 @@ def on_settling(tables: Tables, stack: Stack, records: Sequence[Record], now: fl
             return stack
         again = now + timing.retry_interval(life.failures, stack.name)
         return replace(stack, life=replace(life, failures=life.failures + 1)).with_consent(renew_at=again)
-    tables.records.save_all([record.without_values() for record in records if record.entry.options])
     # Whoever was told that it had failed is told that it is done.
     stack = commands.awaiting_result(stack, life.request) if life.failures else stack
-    # With no digest, an apply of the same file stores it afresh. So once this is saved, the revision can be deleted.
-    stack = replace(stack, life=Destroyed(now), commands=(), timetables={}).with_consent(renew_at=None)
-    return tables.stacks.save(replace(stack, revision=replace(stack.revision, digest="")))
+    return replace(stack, life=Destroyed(now), commands=(), timetables={}).with_consent(renew_at=None)
+
+
+def remove_values(tables: Tables, stack: Stack, now: float) -> Stack:
+    """Declared values may be secrets, and a destroyed stack has no more use for them."""
+    if stack.revision.digest:
+        records = tables.records.find(stack=stack.name)
+        tables.records.save_all([record.without_values() for record in records if record.gone and record.entry.options])
+        # With no digest, an apply of the same file stores it afresh. Once this is saved, the revision can be deleted.
+        stack = tables.stacks.save(replace(stack, revision=replace(stack.revision, digest="")))
+    tables.drop_revisions(stack, stack.revision.id, now)
+    return stack
 
 
 def forgotten_at(stack: Stack) -> float | None:

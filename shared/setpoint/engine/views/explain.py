@@ -20,7 +20,7 @@ _WAITS = ", which waits for the override to end"
 _SPARED = {
     "approved": "it has left the manifest, and is deleted once the prune is approved",
     "allowed": "its key has a new identity, which replaces it once that is allowed",
-    "retried": "it could not be deleted, and the next apply tries again",
+    "asked again": "it could not be deleted, and the next apply tries again",
 }
 
 

@@ -124,7 +124,9 @@ def _addition(subject: Subject[ClusterSpec], cluster: Json, pool: Json) -> Chang
     if sleep.is_asleep(subject, cluster):
         body |= {"initial_node_count": 0, "autoscaling": {"enabled": False}}
         summary, memo = "create it with no nodes", sleep.with_pool(subject.memo, pool)
-    return Change(f"node_pools.{pool['name']}", None, "present", writes.create_pool(cluster, body, summary, memo))
+    return Change(
+        f"node_pools.{pool['name']}", None, "present", writes.create_pool(cluster, body, summary, memo), creates=True
+    )
 
 
 def _upgrade(pool: Json, running: Json) -> list[Change]:

@@ -7,7 +7,8 @@ apply or destroy that is still open is taken up afresh, and is checked as a new 
 from setpoint.model.kind import Json
 
 _ENTRY = ("key", "group", "kind", "location", "identity", "options", "reads", "state", "manage")
-_PHASES_AT_WORK = ("waiting", "working")
+_MAY_DRIFT = {"disk_size", "disks"}
+"""The options that take a replacement, and that people can also change by hand."""
 
 
 def _pick(old: Json, *names: str, **renamed: str) -> Json:
@@ -52,7 +53,10 @@ def record(old: Json) -> Json:
     seen = _pick(old, "uid", "in_transition", "outputs", "ephemeral", "differences", "inputs", "memo")
     power = _pick(old, "boundary", "state_run", last="aim", after_restart="restore", stopped_by_selector="slept")
     owed = old.get("owed")
-    return _pick(old, "id", "stack", "history", "due") | {
+    # Format 1 gave up on a start or stop that was refused.
+    dropped = old.get("phase") == "failed" and old.get("power") and (old.get("pending") or old.get("moving"))
+    return _pick(old, "id", "stack", "history") | {
+        "due": old.get("due", old.get("since") if dropped else None),
         "entry": _entry(old["entry"]),
         "goal": goal,
         "ownership": _ownership(old),
@@ -70,8 +74,12 @@ def _action(old: Json) -> str:
     return str((old.get("request") or {}).get("action"))
 
 
-def _is_pending(old: Json) -> bool:
-    return old.get("phase", "waiting") in (*_PHASES_AT_WORK, "paused") and not old.get("cause")
+def _is_awaited(old: Json) -> bool:
+    """A request for it is under way, or was when the stack was paused. The pause cleared any phase but its own."""
+    if old.get("phase") != "paused":
+        return old.get("phase", "waiting") in ("waiting", "working") and not old.get("cause")
+    last = (old.get("history") or [{}])[-1]
+    return last.get("ok", True) or any(words in last["what"] for words in ("the prune is held", "is not allowed"))
 
 
 def _fate(old: Json) -> Json:
@@ -98,19 +106,9 @@ def _ownership(old: Json) -> Json:
 
 
 def _edits(old: Json) -> Json:
-    """Format 1 did not tell an edit from drift, except for an image or a dropped pool, which never drift."""
-    if not old.get("editing"):
-        return {}
-    if _is_pending(old) and _action(old) == "apply":
-        unknown = old["entry"]["options"].keys() - old["entry"]["identity"].keys()
-        return {"open": True, "previous": dict.fromkeys(sorted(unknown))}
-    earned = [
-        each["field"]
-        for each in old.get("differences", ())
-        if each["field"] in ("image", "image_family") or (each["old"], each["new"]) == ("present", None)
-    ]
-    # A new run cleared the differences, and then an image that differs is an edit all the same.
-    return {"open": True, "earned": earned or ["image", "image_family"]}
+    """Format 1 did not tell an edit from drift. What nobody can change in the cloud must have been edited."""
+    edited = old["entry"]["options"].keys() - old["entry"]["identity"].keys() - _MAY_DRIFT
+    return {"open": True, "previous": dict.fromkeys(sorted(edited))} if old.get("editing") else {}
 
 
 def _power_goal(old: Json) -> Json:
@@ -147,20 +145,23 @@ def _attempt(old: Json) -> Json:
         retry = of_power or failure.get("retry_at") is not None
         status = {"type": "failed", "reason": failure["reason"], "passing": failure.get("retry_at") is not None}
         attempt["setback" if of_power else "failure"] = {"status": status, "verb": failure["verb"], "retry": retry}
-    if _action(old) == "approve" and old.get("fate") == "discard" and _is_pending(old) and not _successor(old):
+    leaving = old.get("fate") in ("delete", "discard")
+    # Resuming stores every record anew, so those of a paused stack can be checked as a group.
+    if old.get("phase") == "paused" and _is_awaited(old) and (leaving or attempt["trigger"] == "apply"):
+        checked = old.get("fate") != "release" and not (
+            old.get("refusal") or old["entry"].get("selects") or old.get("parent")
+        )
+        attempt["check"] = {"type": "unchecked", "group": f"paused {old['stack']}"} if checked else None
+    elif leaving and _is_awaited(old) and _action(old) == "approve" and not old.get("links", {}).get("successor"):
         attempt["check"] = {"type": "unchecked", "group": None}
     return attempt
-
-
-def _successor(old: Json) -> bool:
-    return bool(old.get("links", {}).get("successor"))
 
 
 def _trigger(old: Json) -> str:
     if old.get("drifting"):
         return "drifted input" if old.get("following") else "drift"
     retrying = old.get("phase") == "failed" and old.get("due") is not None
-    if old.get("editing") and (retrying or (_is_pending(old) and _action(old) in ("apply", "pause", "resume"))):
+    if old.get("editing") and (retrying or (_is_awaited(old) and _action(old) in ("apply", "pause", "resume"))):
         return "apply"
     return "input" if old.get("following") else "power"
 

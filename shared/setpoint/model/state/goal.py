@@ -49,8 +49,8 @@ class Release:
 class Spared:
     """It was to be deleted, and nothing permits that now. It follows its schedule meanwhile."""
 
-    until: Literal["approved", "allowed", "retried"]
-    """A held prune awaits `approve`, a replacement awaits `allow`, and a deletion that failed awaits another try."""
+    until: Literal["approved", "allowed", "asked again"]
+    """A held prune awaits `approve`, a replacement awaits `allow`, a failed deletion another request."""
     status: Trouble
     type: Literal["spared"] = "spared"
 
@@ -70,7 +70,7 @@ class Links:
     after: tuple[str, ...] = ()
     """The nearest dependants that are to stop or go."""
     consumers: tuple[str, ...] = ()
-    """Those that refer to its outputs, or that may still publish one of its addresses."""
+    """Those that refer to its outputs, or that may still use it though the file no longer says so."""
     members: tuple[str, ...] = ()
     """What a selector has found."""
     selector: str | None = None

@@ -13,6 +13,8 @@ from setpoint.model.state.power import Deferred, PowerState, Unmanaged
 from setpoint.model.state.status import Gone, HeldBack, Phase, Queued, Status, Waiting, is_settled, phase_of
 from setpoint.model.state.write import Write
 
+MAX_HISTORY = 20
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -31,8 +33,8 @@ class Edits:
     """The last apply has not made it ready."""
     previous: Json = field(default_factory=dict)
     """The earlier value of each edited option, until the resource has been compared with it. `None`: omitted."""
-    earned: tuple[str, ...] = ()
-    """The fields that take a replacement because of an edit, and not because someone changed the resource."""
+    earned: dict[str, str] = field(default_factory=dict)
+    """The fields that take a replacement because of an edit, each with a digest of the value that it had then."""
 
 
 @dataclass(frozen=True)
@@ -196,6 +198,17 @@ class Record:
     @property
     def maybe_owned(self) -> bool:
         return self.owned or isinstance(self.ownership, Creating) or self.write is not None
+
+    @property
+    def looked_after(self) -> bool:
+        """The stack may write to it, or is meant to watch it."""
+        return self.maybe_owned or self.entry.manage != "all"
+
+    @property
+    def follows_addresses(self) -> bool:
+        """It comes and goes with the addresses that it refers to, so its being missing is no sign of a deletion."""
+        entry = self.entry
+        return entry.traits.follows and bool(entry.reads) and entry.state != "absent" and self.owned and self.stays
 
     @property
     def permits(self) -> tuple[Permit, ...]:

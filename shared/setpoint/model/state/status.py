@@ -15,6 +15,8 @@ class Queued:
     """Its next step is due."""
 
     reason: str | None = None
+    downward: bool = False
+    """As it was `Waiting` until it was woken. Otherwise each wake would be news to a whole chain of waiters."""
     type: Literal["queued"] = "queued"
 
 
@@ -100,6 +102,10 @@ Trouble = Annotated[Blocked | Failed, Discriminator("type")]
 def is_settled(status: Status) -> bool:
     """Whether a request need wait for it no longer."""
     return not isinstance(status, Queued | Waiting | Working)
+
+
+def is_downward(status: Status) -> bool:
+    return isinstance(status, Queued | Waiting) and status.downward
 
 
 def phase_of(status: Status) -> Phase:

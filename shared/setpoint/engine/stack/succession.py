@@ -1,0 +1,82 @@
+"""When a key gets a new identity: whether the old resource is replaced, and which of the two stands for the key.
+
+Until the new one exists, an old one that may not be deleted stands in for it. It keeps the schedule, and dependants
+go on following it. `resource/order.py` has the order of the two, and `resource/replacement.py` what is passed on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from setpoint.engine.resource import replacement
+from setpoint.model.manifest import Entry
+from setpoint.model.state.goal import Barred, Delete, Discard, Release, Spared
+from setpoint.model.state.ids import identity_id
+from setpoint.model.state.ownership import Adopted
+from setpoint.model.state.records import Record
+from setpoint.model.state.status import Blocked, Failed
+
+
+def is_replaced(old: Record, successor: Record | None) -> bool:
+    if successor is None or successor.entry.manage != "all" or isinstance(old.fate, Release):
+        return False
+    return old.maybe_owned and old.entry.rights.deletable and identity_id(old.entry) != identity_id(successor.entry)
+
+
+def fate(old: Record, successor: Record) -> Delete | Discard | Spared:
+    adopted, rights = isinstance(old.proven, Adopted), successor.entry.rights
+    if "replace" in (rights.allow_adopted if adopted else rights.allow) and not isinstance(successor.fate, Barred):
+        return Delete() if adopted else Discard()
+    if not successor.maybe_owned:
+        return Spared("allowed", Blocked("its replacement is not allowed"))
+    place = old.entry.location
+    reason = f"{place.name} in {place.scope}, which it replaces, is still there. Add {_allowance(old)} delete that."
+    return Spared("allowed", Blocked(reason))
+
+
+def stands_in(old: Record, successor: Record | None) -> bool:
+    spared = isinstance(old.fate, Spared) and old.links.successor is not None and not old.gone
+    return spared and successor is not None and not successor.maybe_owned
+
+
+def barred(successor: Record, stand_in: Record, before: Record | None) -> Barred:
+    """`before` is the successor's record from the last run, whose own trouble says more than the stand-in's."""
+    assert isinstance(stand_in.fate, Spared)
+    if isinstance(successor.fate, Barred):
+        return successor.fate
+    if stand_in.fate.until == "allowed":
+        return Barred(Blocked(_needs_replace(stand_in, successor.entry)))
+    if before and isinstance(before.fate, Barred):
+        return before.fate
+    if before and isinstance(before.status, Failed):
+        return Barred(replace(before.status, passing=False))
+    return Barred(before.status if before and isinstance(before.status, Blocked) else stand_in.fate.status)
+
+
+def _needs_replace(old: Record, entry: Entry) -> str:
+    before, after = {"kind": old.entry.kind, **old.entry.identity}, {"kind": entry.kind, **entry.identity}
+    name = next((name for name in after if before.get(name) != after[name]), "name")
+    return (
+        f"{name} changes from {before.get(name)} to {after.get(name)}, which deletes it and makes another. "
+        f"Add {_allowance(old)} do that, or use a new key to keep both."
+    )
+
+
+def _allowance(old: Record) -> str:
+    where = " on the resource itself, since it was adopted," if isinstance(old.proven, Adopted) else ""
+    return f"`allow: [replace]`{where} to"
+
+
+def with_legacies(staying: dict[str, Record], dropped: Sequence[Record]) -> dict[str, Record]:
+    """What a replaced resource left behind must not be dropped along with its record."""
+    heirs = dict(staying)
+    for old in dropped:
+        if (heir := heirs.get(old.entry.key)) and old.links.successor:
+            heirs[old.entry.key] = replacement.with_history_of(replacement.inheriting(heir, [old]), [old])
+    return heirs
+
+
+def taking_over(record: Record, unmade: Record) -> Record:
+    """A successor that was never made passes on what it had inherited, when its key gets yet another identity."""
+    if record.maybe_owned or unmade.maybe_owned or not unmade.seen.carried or unmade.entry.kind != record.entry.kind:
+        return record
+    return record.with_seen(carried=unmade.seen.carried).with_power(after_restart=unmade.power.after_restart)
