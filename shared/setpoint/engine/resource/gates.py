@@ -71,7 +71,11 @@ def _to_go(record: Record, neighbours: Neighbours) -> Gate:
         never = "left in place: the stack did not create it" if record.seen.outputs else "the stack never made it"
         return Gate(record.with_addresses(to_withdraw=()), Gone("released", never))
     successors = linked(neighbours, record, [record.links.successor])
-    if hold := _behind_group(record, neighbours) or order.behind_successor(successors):
+    # Once its deletion has been sent, there is only the outcome to see.
+    sent = record.attempt.deleted or (record.write is not None and record.write.intent.verb == "delete")
+    if not (sent and not record.permits) and (
+        hold := _behind_group(record, neighbours) or order.behind_successor(successors)
+    ):
         return Gate(record, hold)
     return Gate(record, power=True, settings=True, successor=next(iter(successors), None))
 
@@ -83,7 +87,7 @@ def _to_stay(
     predecessors = linked(neighbours, record, record.links.predecessors) if awaited else []
     record = replacement.inheriting(record, predecessors)
     hold = _behind_upstream(record, dependencies) or _behind_disruption(record, predecessors, neighbours)
-    may_start = not awaited and not isinstance(hold, Waiting) and order.before_starting(dependencies) is None
+    may_start = not awaited and not isinstance(hold, Waiting) and order.before_starting(record, dependencies) is None
     if hold:
         return Gate(record, hold, power=descending or may_start)
     gate = with_inputs(kind, record, dependencies)
@@ -113,7 +117,7 @@ def _for_spared(
     kind: Kind[Any], record: Record, fate: Spared, dependencies: Sequence[Record], descending: bool
 ) -> Gate:
     """Its power and its addresses are looked after, and nothing else."""
-    hold = order.before_starting(dependencies)
+    hold = order.before_starting(record, dependencies)
     if isinstance(hold, Waiting) or (hold and power.is_pending(record) and not record.stopping_or_leaving):
         return Gate(record, hold, power=descending)
     if record.follows_addresses and (gate := with_inputs(kind, record, dependencies)).settings:

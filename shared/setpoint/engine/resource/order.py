@@ -51,10 +51,16 @@ def behind_dependencies(record: Record, dependencies: Sequence[Record]) -> Hold 
     return _hold((other for other in dependencies if not is_usable(other)), _waits_for)
 
 
-def before_starting(dependencies: Sequence[Record]) -> Hold | None:
+def before_starting(record: Record, dependencies: Sequence[Record]) -> Hold | None:
     """A dependency whose edit is blocked, but that runs as it should, does not keep others switched off."""
-    unusable = (Availability.DOWN, Availability.PENDING)
-    return _hold((other for other in dependencies if availability(other) in unusable), _waits_for)
+
+    def is_missed(other: Record) -> bool:
+        found = availability(other)
+        # It has run without one that an apply failed to add, so its schedule goes on without that too.
+        never_had = not other.looked_after and not triggers.is_requested(record)
+        return found is Availability.PENDING or (found is Availability.DOWN and not never_had)
+
+    return _hold(filter(is_missed, dependencies), _waits_for)
 
 
 def behind_dependants(dependants: Sequence[Record]) -> Hold | None:

@@ -91,7 +91,9 @@ def refused(record: Record, intent: Intent, error: CloudError, now: float, jitte
     record = outcome.noted(record, status.reason, now, intent, ok=False)
     if intent.verb in ("create", "update", "delete"):
         # Only a person who has applied is there to see a refusal, and a name must go on following its VMs.
-        retry = status.passing or record.follows_addresses or not triggers.is_requested(record)
+        retry = (
+            status.passing or record.follows_addresses or not (triggers.is_requested(record) or record.seen.edits.open)
+        )
         record = record.with_attempt(failure=Failure(status, intent.verb, retry))
     else:
         record = record.with_attempt(setback=Failure(status, intent.verb, retry=True))

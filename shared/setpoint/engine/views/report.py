@@ -179,7 +179,7 @@ def _merged(new: Row, old: Row, predecessor: Record) -> Row:
     )
     return replace(
         new,
-        actions=first.actions + second.actions,
+        actions=tuple(dict.fromkeys(first.actions + second.actions)),
         steps=first.steps + second.steps,
         permits=first.permits + second.permits,
         outputs=new.outputs or old.outputs,
