@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from setpoint.cli import output
-from setpoint.engine.admission import inbox as intake
+from setpoint.cli.show import output
+from setpoint.engine.admission import inbox
 from setpoint.model.deliveries import Message, Upload
 from setpoint.model.errors import BadInput
 from tests.support.manifests import DOMAIN, WWW, record, stack, vm
@@ -26,7 +26,7 @@ def ids(world):
 
 
 def send(world, **body):
-    intake.take_message(world.engine, Message(ODD, world.clock(), json.dumps(body).encode(), {}))
+    inbox.take_message(world.engine, Message(ODD, world.clock(), json.dumps(body).encode(), {}))
 
 
 @pytest.mark.parametrize(
@@ -106,14 +106,14 @@ def test_a_request_id_comes_back_as_sent_and_is_in_no_url_or_id(world):
 def test_an_odd_stack_name_in_a_message_is_rejected_and_is_no_id(world, name):
     send(world, action="destroy", stack=name)
     send_as_file = Message("2", world.clock(), json.dumps({"stack": name}).encode(), {"action": "apply"})
-    intake.take_message(world.engine, send_as_file)
+    inbox.take_message(world.engine, send_as_file)
     assert len(world.told("rejected")) == 2
     assert all(map(ID.fullmatch, ids(world)))
 
 
 def test_an_object_name_is_reported_and_is_no_id(world):
     upload = Upload("bucket", f"{ODD}.yaml", 1, world.clock(), 9, {})
-    intake.take_upload(world.engine, upload, SimpleNamespace(read=lambda upload: b"stack: [x"))
+    inbox.take_upload(world.engine, upload, SimpleNamespace(read=lambda upload: b"stack: [x"))
     assert world.told("rejected")[0]["errors"][0]["file"] == f"gs://bucket/{ODD}.yaml"
     assert all(map(ID.fullmatch, ids(world)))
 

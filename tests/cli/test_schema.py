@@ -6,11 +6,11 @@ import yaml
 from jsonschema import Draft7Validator
 from typer.testing import CliRunner
 
-from setpoint.cli import vocabulary
 from setpoint.cli.main import app
+from setpoint.cli.schema import vocabulary
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
-from setpoint.model import loader
+from setpoint.model.manifest import loader
 from tests.support.processes import ROOT
 
 KINDS = Registry(Connection(None))

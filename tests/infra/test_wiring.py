@@ -19,7 +19,7 @@ from setpoint.engine.ports import Collection
 from setpoint.kinds.cdp.account import find_account
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
-from setpoint.model.messages import parse_command, read_body
+from setpoint.model.commands import parse_command, read_body
 from setpoint.model.wakes import STACKS
 from setpoint.runtime.firestore_store import FirestoreStore
 from setpoint.runtime.hosted import Hosted
@@ -230,6 +230,10 @@ def test_the_alerts_match_what_is_logged(declared, world, caplog):
 
 @pytest.mark.parametrize("handler", ["reconcile", "tick"])
 def test_a_function_that_admits_nothing_starts_without_the_reader_or_any_family(handler):
-    unwanted = ("yaml", "setpoint.model.loader", *(f"setpoint.kinds.{f}" for f in ("compute", "gke", "dns", "cdp")))
+    unwanted = (
+        "yaml",
+        "setpoint.model.manifest.loader",
+        *(f"setpoint.kinds.{f}" for f in ("compute", "gke", "dns", "cdp")),
+    )
     code = f"import sys, main, {handler}; sys.exit(', '.join(sys.modules.keys() & {unwanted}) or None)"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT / "functions", check=True)

@@ -6,8 +6,8 @@ from setpoint.engine.stack.goals import assign
 from setpoint.engine.tables import Tables
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
-from setpoint.model import loader
 from setpoint.model.errors import BadInput
+from setpoint.model.manifest import loader
 from setpoint.model.state.stacks import Runs, Stack
 from setpoint.runtime.sqlite_store import SqliteStore
 from tests.support.manifests import DOMAIN, OFFICE_HOURS, record, vm

@@ -7,8 +7,8 @@ import pytest
 
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
-from setpoint.model import loader
 from setpoint.model.errors import BadInput
+from setpoint.model.manifest import loader
 from tests.support.manifests import DOMAIN, record, site, stack, vm
 from tests.support.processes import ROOT
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
-from setpoint.model import loader, references, source
 from setpoint.model.errors import BadInput
-from setpoint.model.manifest import ResourceKeys
+from setpoint.model.manifest import loader, references, source
+from setpoint.model.manifest.entries import ResourceKeys
 from tests.support.processes import ROOT
 
 KINDS = Registry(Connection(None))

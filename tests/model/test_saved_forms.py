@@ -8,8 +8,9 @@ import yaml
 
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
-from setpoint.model import loader, messages, references
+from setpoint.model import commands
 from setpoint.model.errors import BadInput
+from setpoint.model.manifest import loader, references
 
 KINDS = Registry(Connection(None))
 CLEAN = """\
@@ -139,7 +140,7 @@ def test_a_fault_has_its_line_and_cause(data, start):
 
 def test_half_a_character_in_a_message_is_refused():
     with pytest.raises(BadInput, match="half of a character"):
-        messages.read_body(rb'{"action": "stop", "request_id": "\ud83d"}', {})
+        commands.read_body(rb'{"action": "stop", "request_id": "\ud83d"}', {})
 
 
 def test_a_reference_does_not_hide_a_mistake_beside_it():

@@ -9,8 +9,8 @@ from unittest.mock import patch
 from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Ports
-from setpoint.model import loader
 from setpoint.model.deliveries import Message
+from setpoint.model.manifest import loader
 from setpoint.runtime import reading
 from tests.simulation import duties
 from tests.simulation.consent import Consent

@@ -17,8 +17,8 @@ from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Policy, Ports
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
-from setpoint.model import loader
-from setpoint.model.messages import parse_command
+from setpoint.model.commands import parse_command
+from setpoint.model.manifest import loader
 from setpoint.model.state.stacks import Request
 from setpoint.runtime.reading import make_plan
 from setpoint.runtime.sqlite_store import SqliteStore

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from setpoint.cli.ui.server import serving
-from setpoint.engine.admission import inbox as intake
+from setpoint.engine.admission import inbox
 from setpoint.engine.ports import PortError
 from setpoint.model.deliveries import Message
 from setpoint_sandbox.core.faults import Fault
@@ -66,7 +66,7 @@ def test_all_stacks_come_trouble_first_with_rejected_manifests(world, page):
     world.apply({"stack": "alpha", "expires_after": "50h"} | stack(one=vm()))
     world.apply({"stack": "zulu"} | stack(unlucky=vm()))
     typo = b"{stack: search, resources: {it: {kind: gce_instanse}}}"
-    intake.take_message(world.engine, Message("1", world.clock(), typo, {"action": "apply"}))
+    inbox.take_message(world.engine, Message("1", world.clock(), typo, {"action": "apply"}))
 
     expect(page.locator(".rejection")).to_contain_text("did you mean gce_instance")
     expect(page.locator(".stack h2")).to_have_text(["zulufailed", "alphaready"])
@@ -224,7 +224,7 @@ def test_both_themes_are_legible_and_a_choice_is_kept(world, page):
 def test_users_text_stays_text(world, page):
     fail_creation(world, "unlucky", f"{MARKUP} `{MARKUP}`")
     world.apply(stack(web=vm(description=f"{MARKUP}\u202e"), unlucky=vm()))
-    intake.take_message(world.engine, Message("1", world.clock(), b"{}", {"action": "apply", "by": MARKUP}))
+    inbox.take_message(world.engine, Message("1", world.clock(), b"{}", {"action": "apply", "by": MARKUP}))
     # No manifest could declare such a key, but a selector's matches are named by the cloud.
     odd, web = f"../#?&key={MARKUP}", world.engine.record("shop", "web")
     world.engine.state.records.save(replace(web, entry=replace(web.entry, key=odd, group=odd)))

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 import requests
 
-from setpoint.cli import demo
+from setpoint.cli.commands import demo
 from setpoint.cli.ui import server, tour
 from tests.support.manifests import stack, vm
 from tests.support.processes import Cli, eventually

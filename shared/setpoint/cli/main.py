@@ -13,16 +13,17 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from setpoint.cli import arguments, completion, daemon, inspection, listing
-from setpoint.cli.kubeconfig import default_path, write_declared, write_kubeconfig
-from setpoint.cli.output import count, print_json, say
+from setpoint.cli import arguments, completion
+from setpoint.cli.commands import daemon, inspection, listing
+from setpoint.cli.commands.kubeconfig import default_path, write_declared, write_kubeconfig
 from setpoint.cli.session import Session
+from setpoint.cli.show.output import count, print_json, say
 from setpoint.engine.admission.commands import expiry_for
 from setpoint.engine.views.explain import overridden
 from setpoint.engine.views.report import row_of
-from setpoint.model import loader
 from setpoint.model.errors import BadInput, Problem, SetpointError
-from setpoint.model.manifest import Manifest
+from setpoint.model.manifest import loader
+from setpoint.model.manifest.entries import Manifest
 from setpoint.runtime.settings import Settings
 
 app = typer.Typer(
@@ -85,7 +86,7 @@ def demo(
     port: Annotated[int, Option(min=0, max=65535, help="For --ui. 0 picks a free one.")] = 8788,
 ) -> None:
     """Show a stack's whole life on the simulated cloud. Needs no account."""
-    from setpoint.cli.demo import run_demo, run_demo_with_page
+    from setpoint.cli.commands.demo import run_demo, run_demo_with_page
 
     if page:
         run_demo_with_page(port)
@@ -293,7 +294,7 @@ def export(
     stack: Annotated[str | None, Option(help="The stack's name. The default is made from the kind and place.")] = None,
 ) -> None:
     """Print a manifest for what exists, whose plan shows no change."""
-    from setpoint.cli.export import manifest, stack_name
+    from setpoint.cli.commands.export import manifest, stack_name
 
     registry, stack = _session(False).registry, stack_name(stack, kind, project, location, managed_zone)
     found = listing.observations(
@@ -309,8 +310,8 @@ def schema(
     markdown: Annotated[bool, Option("--markdown", help="Print the option reference instead.")] = False,
 ) -> None:
     """Print the JSON Schema of manifests, for an editor."""
-    from setpoint.cli import reference
-    from setpoint.cli.schema import json_schema
+    from setpoint.cli.schema import reference
+    from setpoint.cli.schema.json_schema import json_schema
 
     registry = _session(False).registry
     if markdown:
@@ -361,13 +362,22 @@ def sandbox(
         raise BadInput(f"cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
 
 
-def _run() -> None:
-    if "--json" not in sys.argv:
+def _wants_json(words: list[str]) -> bool:
+    """Read leniently, since a mistake in the other arguments is owed a JSON document like any other error."""
+    group = typer.main.get_group(app)
+    command = group.commands.get(words[0]) if words else None
+    if command is None:
+        return False
+    context = command.make_context(words[0], words[1:], resilient_parsing=True, ignore_unknown_options=True)
+    return bool(context.params.get("as_json"))
+
+
+def _run(as_json: bool) -> None:
+    if not as_json:
         app()
     try:
         sys.exit(app(standalone_mode=False) or 0)
     except typer.TyperException as error:
-        # A mistake in the arguments is owed a JSON document like any other.
         raise BadInput(error.format_message()) from None
 
 
@@ -376,13 +386,14 @@ def main() -> None:
     gc.set_threshold(50_000, 20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    as_json = _wants_json(sys.argv[1:])
     try:
-        _run()
+        _run(as_json)
     except SetpointError as error:
         problems = error.problems if isinstance(error, BadInput) else [Problem(str(error))]
         for problem in problems:
             say(("error: ", "bold red"), str(problem), stderr=True)
-        if "--json" in sys.argv:
+        if as_json:
             print_json({"errors": [problem.as_json() for problem in problems]})
         sys.exit(2 if isinstance(error, BadInput) else 1)
     except OSError as error:

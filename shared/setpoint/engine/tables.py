@@ -20,7 +20,7 @@ from setpoint.engine.ports import (
     damaged,
 )
 from setpoint.model.kind import Json
-from setpoint.model.manifest import Manifest
+from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state import format_1
 from setpoint.model.state.attempt import Unchecked, Vetoed
 from setpoint.model.state.ids import identity_id

@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator
 
 from setpoint.model.kind import MARK_LABEL
-from setpoint.model.options import TextMap, matching
+from setpoint.model.options.values import TextMap, matching
 
 _USE_ADC = (
     "a manifest holds no credentials. Remove this; Setpoint uses Application Default Credentials "

@@ -27,6 +27,9 @@ class Registry:
     def names(self) -> Sequence[str]:
         return list(_KINDS)
 
+    def by_label(self) -> str:
+        return "gce_selector"
+
     def kind(self, name: str) -> Kind[Any]:
         kind: Kind[Any] = _load(_KINDS[name][0])()
         return kind

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from setpoint.model.errors import Refusal
-from setpoint.model.options import Options
-from setpoint.model.shapes import Option, options_of
+from setpoint.model.options.shapes import Option, options_of
+from setpoint.model.options.values import Options
 
 Json = dict[str, Any]
 Power = Literal["on", "off"]
@@ -20,7 +20,7 @@ Allowance = Literal["restart", "replace"]
 
 MARK_LABEL = "setpoint-id"
 CALL_TIMEOUT = 30.0
-"""Seconds that an `Api` gives one call. A claim on a write outlasts the few calls that `send` makes."""
+"""Seconds that an `Api` gives one call. The lease on a write outlasts the few calls that `send` makes."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Action:
 
 @dataclass(frozen=True)
 class Change:
-    """One declared setting that differs, and what mending it takes."""
+    """One declared setting that differs, and what changing it takes."""
 
     field: str
     """The option as the user spells it, with dots for what is inside: `labels.team`."""
@@ -162,6 +162,10 @@ class Kind(ABC, Generic[SpecT]):
     """Options that say how to start or stop it. They are no settings, so they do not make it `manage: all`."""
     live: ClassVar[tuple[str, ...]] = ()
     """Options whose changes never take a restart or a replacement."""
+    masked: ClassVar[tuple[str, ...]] = ()
+    """Mappings, at any depth of its options, whose values are never shown."""
+    text_maps: ClassVar[tuple[str, ...]] = ()
+    """Mappings of free text, such as labels, that the spec's annotations do not show."""
     outputs: ClassVar[tuple[str, ...]]
     """The outputs that a reference may name. Masked ones are left out."""
     aliases: ClassVar[Mapping[str, str]] = {}
@@ -193,7 +197,7 @@ class Kind(ABC, Generic[SpecT]):
 
     @abstractmethod
     def compare(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
-        """Every declared setting that differs, in the order in which to mend them. Power is not one."""
+        """Every declared setting that differs, in the order in which to change them. Power is not one."""
 
     @abstractmethod
     def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]: ...
@@ -311,5 +315,8 @@ class Kinds(Protocol):
     """The registry, which imports a kind only when it is asked for."""
 
     def names(self) -> Sequence[str]: ...
+
+    def by_label(self) -> str:
+        """The selector that a command with a `label` and no stack stands for."""
 
     def kind(self, name: str) -> Kind[Any]: ...

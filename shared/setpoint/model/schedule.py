@@ -14,8 +14,8 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from setpoint.model.kind import Power
-from setpoint.model.options import CommaList, Options, Span, suggestion
-from setpoint.model.shapes import Also
+from setpoint.model.options.shapes import Also
+from setpoint.model.options.values import CommaList, Options, Span, suggestion
 
 _DAY = 86400.0
 _WINDOWS = (2 * _DAY, 9 * _DAY, 40 * _DAY, 400 * _DAY, 3000 * _DAY)

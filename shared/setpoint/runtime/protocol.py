@@ -6,7 +6,7 @@ from typing import Protocol
 
 from setpoint.engine.engine import Engine
 from setpoint.model.kind import Json
-from setpoint.model.manifest import Manifest
+from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.stacks import Stack
 
 

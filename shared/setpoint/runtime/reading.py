@@ -13,7 +13,7 @@ from setpoint.engine.scope.cloud import NotYet
 from setpoint.engine.views.plan import plan
 from setpoint.engine.views.report import Report
 from setpoint.model.errors import CloudError, Fault
-from setpoint.model.manifest import Manifest
+from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.records import Record
 
 T = TypeVar("T")

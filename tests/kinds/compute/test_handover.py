@@ -197,7 +197,7 @@ def test_what_cannot_be_carried_is_listed(asked, cloud, successor, words):
 def test_googles_defaults_are_not_listed_as_lost(asked, cloud):
     defaults = {"reservationAffinity": {"consumeReservationType": "ANY_RESERVATION"}, "keyRevocationActionType": "NONE"}
     cloud.add_vm(displayDevice={"enableDisplay": False}, **defaults)
-    assert asked.hand_over(name="next").lost == ("its internal IP address",)
+    assert asked.hand_over(name="next").lost == ()
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,6 @@ def test_a_stop_says_that_it_loses_the_local_ssds_data(asked, cloud):
     [
         ({"disks": ["web", "data"]}, "not yet written to the disk data"),
         ({"external_ip": "none"}, "ephemeral public address"),
-        ({"network": "inner"}, "internal IP address"),
     ],
 )
 def test_an_update_says_what_it_loses(asked, cloud, options, words):

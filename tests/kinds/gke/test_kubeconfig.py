@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from setpoint.cli.kubeconfig import default_path, write_declared, write_kubeconfig
+from setpoint.cli.commands.kubeconfig import default_path, write_declared, write_kubeconfig
 from setpoint.model.errors import BadInput
 from tests.kinds.gke.cloud import stack
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import PortError
 from setpoint.engine.views.report import Report, report_of
-from setpoint.model.manifest import is_stack_name
+from setpoint.model.manifest.entries import is_stack_name
 from setpoint.model.state.records import Record, Watch
 from setpoint.model.state.stacks import Rejection, Stack
 

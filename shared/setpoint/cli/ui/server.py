@@ -13,8 +13,8 @@ from flask import Flask, Response, abort, jsonify, request
 from flask.json.provider import DefaultJSONProvider
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from setpoint.cli.output import say
 from setpoint.cli.session import Session
+from setpoint.cli.show.output import say
 from setpoint.cli.ui.reader import EMBEDDED, HOSTED, Reader
 from setpoint.cli.ui.views import Views
 from setpoint.engine.engine import Engine

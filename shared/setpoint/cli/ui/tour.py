@@ -8,12 +8,12 @@ from importlib.resources import files
 
 import requests
 
-from setpoint.cli.output import say
 from setpoint.cli.session import Session
+from setpoint.cli.show.output import say
 from setpoint.cli.ui.server import status_page, until_interrupted
-from setpoint.engine.admission import inbox as intake
-from setpoint.model import loader
+from setpoint.engine.admission import inbox
 from setpoint.model.deliveries import Upload
+from setpoint.model.manifest import loader
 from setpoint.runtime.embedded import Embedded
 from setpoint_sandbox import Sandbox
 from setpoint_sandbox.core.faults import Fault
@@ -101,7 +101,7 @@ class Tour:
         _tell("batch asks for a larger cache without `allow: [restart]`, and someone uploads a file with a typo.")
         self._apply(_BATCH.replace("e2-small", "e2-standard-4"))
         upload = Upload("acme-config", "search.yaml", 1, time.time(), len(_MISTYPED), {})
-        intake.take_upload(self._runtime.engine, upload, _Bucket())
+        inbox.take_upload(self._runtime.engine, upload, _Bucket())
         self._apply(_SLEEPERS)
         self._settle()
         _tell("shop-dev and twelve labelled VMs stop. Dependants go first.")

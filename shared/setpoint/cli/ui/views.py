@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from setpoint.cli import render
+from setpoint.cli.show import render
 from setpoint.cli.ui import graph, timeline, week
 from setpoint.cli.ui.reader import Reader, Snapshot
 from setpoint.engine.stack import clock
@@ -15,7 +15,7 @@ from setpoint.engine.views.explain import explain, is_overridden
 from setpoint.engine.views.report import Row
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Kinds
-from setpoint.model.manifest import STACK_SCHEDULE
+from setpoint.model.manifest.entries import STACK_SCHEDULE
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Rejection, Stack
 

@@ -8,10 +8,7 @@ from setpoint.engine.admission import commands, policy
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.tables import Tables, manifest_text, wake_for
 from setpoint.engine.views import queries
-from setpoint.model import loader
-from setpoint.model.errors import BadInput
-from setpoint.model.manifest import Manifest
-from setpoint.model.messages import (
+from setpoint.model.commands import (
     Apply,
     Approve,
     Command,
@@ -23,6 +20,9 @@ from setpoint.model.messages import (
     SetPowerOfOne,
     as_bytes,
 )
+from setpoint.model.errors import BadInput
+from setpoint.model.manifest import loader
+from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.ids import digest, identity_id
 from setpoint.model.state.stacks import Live, Origin, Request, Revision, Stack
 
@@ -82,7 +82,9 @@ class Admission:
 
     def _set_power_unnamed(self, command: SetPowerByLabel | SetPowerOfOne, request: Request) -> Stack:
         tree = {"stack": "unnamed", "project": self._ports.policy.project, "drift": "ignore"}
-        manifest = loader.from_tree(tree | {"resources": {"target": command.resource()}}, self._ports.registry)
+        manifest = loader.from_tree(
+            tree | {"resources": {"target": command.resource(self._ports.registry)}}, self._ports.registry
+        )
         entry, until = manifest.entries[0], _end(command, request)
         kind = self._ports.registry.kind(entry.kind)
         for key in command.model_extra or ():

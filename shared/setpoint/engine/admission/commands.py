@@ -7,8 +7,8 @@ from setpoint.engine.ports import DamagedState
 from setpoint.engine.views import events
 from setpoint.model.errors import BadInput, Problem
 from setpoint.model.kind import Power
-from setpoint.model.manifest import Entry, Manifest
-from setpoint.model.options import suggestion
+from setpoint.model.manifest.entries import Entry, Manifest
+from setpoint.model.options.values import suggestion
 from setpoint.model.schedule import Schedule
 from setpoint.model.state.ids import identity_id
 from setpoint.model.state.stacks import (

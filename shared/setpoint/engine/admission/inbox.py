@@ -8,10 +8,11 @@ from typing import Protocol
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Conflict, DamagedState
 from setpoint.engine.views import events
-from setpoint.model import loader, messages, source
+from setpoint.model import commands
 from setpoint.model.deliveries import Message, Upload
 from setpoint.model.errors import BadInput, Problem
-from setpoint.model.options import MAX_PROBLEMS
+from setpoint.model.manifest import loader, source
+from setpoint.model.options.values import MAX_PROBLEMS
 from setpoint.model.state.ids import digest
 from setpoint.model.state.stacks import Rejection, Request
 
@@ -29,7 +30,7 @@ class Objects(Protocol):
 def take_message(engine: Engine, message: Message) -> None:
     request, stack = _request_of(message)
     try:
-        engine.admit.submit(messages.parse_command(messages.read_body(message.data, message.attributes)), request)
+        engine.admit.submit(commands.parse_command(commands.read_body(message.data, message.attributes)), request)
     except BadInput as error:
         _reject(engine, stack, request, error.problems)
     except DamagedState as error:
@@ -55,7 +56,7 @@ def take_upload(engine: Engine, upload: Upload, objects: Objects) -> None:
         vacated = holder if holder and holder != upload.url and not objects.exists(holder) else None
         engine.admit.apply(manifest, request, vacated)
     except BadInput as error:
-        _reject(engine, messages.stack_named_in(data), request, error.problems)
+        _reject(engine, commands.stack_named_in(data), request, error.problems)
         return
     earlier = engine.state.rejections.get(rejection_id(request))
     if earlier and earlier.request.at < request.at:
@@ -75,7 +76,7 @@ def _upload_request(upload: Upload) -> Request:
 
 
 def _request_of(message: Message) -> tuple[Request, str | None]:
-    labels = messages.labels_of(message.data, message.attributes)
+    labels = commands.labels_of(message.data, message.attributes)
     action, by = labels.get("action", "command"), labels.get("by", "message")
     return Request(action, by, message.published, labels.get("request_id"), message.id), labels.get("stack")
 

@@ -2,7 +2,7 @@
 
 from setpoint.engine.ports import Policy
 from setpoint.model.errors import BadInput, Problem
-from setpoint.model.manifest import Manifest
+from setpoint.model.manifest.entries import Manifest
 
 
 def check(policy: Policy, manifest: Manifest) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 from setpoint.engine.resource import inputs, order, power, replacement, triggers
 from setpoint.engine.resource.asks import Neighbours, linked
 from setpoint.engine.resource.order import Hold
-from setpoint.model import references
 from setpoint.model.errors import BadInput, Refusal
 from setpoint.model.kind import Kind
-from setpoint.model.options import Options
+from setpoint.model.manifest import references
+from setpoint.model.options.values import Options
 from setpoint.model.state.attempt import Passed, Vetoed
 from setpoint.model.state.goal import Barred, Discard, Release, Spared
 from setpoint.model.state.records import Record

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from setpoint.model import references
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json
-from setpoint.model.references import Reference
+from setpoint.model.manifest import references
+from setpoint.model.manifest.references import Reference
 from setpoint.model.state.attempt import Forecast
 from setpoint.model.state.records import Record
 

@@ -9,7 +9,7 @@ from setpoint.engine.resource.gates import Gate
 from setpoint.engine.resource.situation import Act, Decision, Done, Situation
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Change, Json, Kind
-from setpoint.model.options import Options
+from setpoint.model.options.values import Options
 from setpoint.model.state.goal import Keep
 from setpoint.model.state.records import Edits
 from setpoint.model.state.status import Blocked, Ready

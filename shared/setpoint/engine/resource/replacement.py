@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from setpoint.engine.resource import inputs, triggers
 from setpoint.engine.resource.situation import Situation
-from setpoint.model import limits, references
 from setpoint.model.errors import BadInput, Refusal
 from setpoint.model.kind import Change, Handover, Observed
-from setpoint.model.manifest import Entry
-from setpoint.model.options import Options
+from setpoint.model.manifest import limits, references
+from setpoint.model.manifest.entries import Entry
+from setpoint.model.options.values import Options
 from setpoint.model.state.ids import digest
 from setpoint.model.state.records import MAX_HISTORY, Edits, Record
 

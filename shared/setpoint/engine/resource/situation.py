@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from setpoint.model.kind import Action, Change, Handover, Kind, Observed, Power, Subject
-from setpoint.model.options import Options
+from setpoint.model.options.values import Options
 from setpoint.model.state.attempt import Permit, Unchecked
 from setpoint.model.state.goal import Discard
 from setpoint.model.state.ownership import Adopted, Created

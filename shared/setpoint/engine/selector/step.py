@@ -7,7 +7,7 @@ from setpoint.engine.resource import gates, order, outcome, power, triggers
 from setpoint.engine.resource.asks import Asking, Neighbours, Read, SaveMembers, linked
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json, Kind, Kinds, Observed, Selector
-from setpoint.model.manifest import Entry
+from setpoint.model.manifest.entries import Entry
 from setpoint.model.state.goal import Goal, Keep, Links, Release
 from setpoint.model.state.ids import digest, identity_id
 from setpoint.model.state.power import Unmanaged

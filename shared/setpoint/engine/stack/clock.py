@@ -7,7 +7,7 @@ from setpoint.engine import timing
 from setpoint.engine.admission import commands
 from setpoint.engine.resource.power import has_ended
 from setpoint.engine.views import events
-from setpoint.model.manifest import STACK_SCHEDULE
+from setpoint.model.manifest.entries import STACK_SCHEDULE
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Destroyed, PowerCommand, Request, Stack, Teardown, Timetable
 from setpoint.model.times import iso

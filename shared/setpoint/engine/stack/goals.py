@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from setpoint.engine.resource import outcome, power, replacement
 from setpoint.engine.stack import graph, permits, prune, succession
 from setpoint.engine.stack.places import Places
-from setpoint.model.manifest import Entry, Manifest
+from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.state.attempt import Unchecked
 from setpoint.model.state.goal import Barred, Delete, Discard, Fate, Goal, Keep, Release, Spared
 from setpoint.model.state.power import PowerState, Unmanaged

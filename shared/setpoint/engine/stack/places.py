@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from setpoint.model.manifest import Entry, Manifest
+from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.state.goal import Barred
 from setpoint.model.state.ids import digest, identity_id
 from setpoint.model.state.records import Record

@@ -5,7 +5,7 @@ That is decided once, when an apply's goals are first given out, and is stored i
 
 from collections.abc import Sequence
 
-from setpoint.model.manifest import Entry
+from setpoint.model.manifest.entries import Entry
 from setpoint.model.state.goal import Release, Spared
 from setpoint.model.state.ids import identity_id
 from setpoint.model.state.ownership import Created, Creating

@@ -13,7 +13,7 @@ from setpoint.engine.stack.goals import assign
 from setpoint.engine.tables import Tables, stack_damaged, wake_for
 from setpoint.engine.views import events
 from setpoint.engine.views.report import Report, report_of
-from setpoint.model.manifest import Manifest
+from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.ids import identity_id
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Damaged, Destroyed, Stack

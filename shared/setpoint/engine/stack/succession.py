@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from setpoint.engine.resource import replacement
-from setpoint.model.manifest import Entry
+from setpoint.model.manifest.entries import Entry
 from setpoint.model.state.goal import Barred, Delete, Discard, Release, Spared
 from setpoint.model.state.ids import identity_id
 from setpoint.model.state.ownership import Adopted

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from setpoint.engine.resource import power
 from setpoint.engine.stack import clock
 from setpoint.model.kind import Power
-from setpoint.model.manifest import STACK_SCHEDULE, Manifest
+from setpoint.model.manifest.entries import STACK_SCHEDULE, Manifest
 from setpoint.model.state.goal import Barred, Delete, Discard, Keep, Spared
 from setpoint.model.state.ownership import Adopted, Created
 from setpoint.model.state.power import Held, Once

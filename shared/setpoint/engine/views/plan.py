@@ -23,7 +23,7 @@ from setpoint.engine.tables import manifest_text
 from setpoint.engine.views.report import Report, Row, report_of, row_of
 from setpoint.model.errors import CloudError, Fault, SetpointError
 from setpoint.model.kind import Action, Change
-from setpoint.model.manifest import Manifest
+from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.attempt import Forecast, Passed, Permit, Unchecked, Vetoed
 from setpoint.model.state.goal import Keep
 from setpoint.model.state.ids import digest, identity_id

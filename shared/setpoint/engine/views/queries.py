@@ -2,8 +2,8 @@
 
 from setpoint.engine.tables import Tables
 from setpoint.model.errors import BadInput
-from setpoint.model.manifest import is_stack_name
-from setpoint.model.options import suggestion
+from setpoint.model.manifest.entries import is_stack_name
+from setpoint.model.options.values import suggestion
 from setpoint.model.state.stacks import Rejection, Stack
 
 

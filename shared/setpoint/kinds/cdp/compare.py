@@ -7,7 +7,7 @@ from typing import Any
 from setpoint.kinds.cdp.creation import DEFAULTS, LOG_IDENTITY
 from setpoint.kinds.cdp.spec import EnvironmentSpec, misfit
 from setpoint.model.kind import Action, Change, Json
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 UNREPORTED = (
     "tunnel",

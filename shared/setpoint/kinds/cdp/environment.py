@@ -20,7 +20,7 @@ from setpoint.model.kind import (
     Power,
     Subject,
 )
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 
 class Environment(Kind[EnvironmentSpec]):

@@ -3,7 +3,7 @@
 from setpoint.kinds.cdp.compare import reported
 from setpoint.kinds.cdp.spec import EXCLUSIVE, misfit
 from setpoint.model.kind import MARK_LABEL, Export, Json
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 
 def export(environment: Json) -> Export:

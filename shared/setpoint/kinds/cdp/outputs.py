@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from setpoint.model.kind import Json
-from setpoint.model.options import MASK
+from setpoint.model.options.values import MASK
 
 # `proxy_config` is not here because it holds the masked password. The `proxy` outputs stand in for it.
 REFERABLE = (

@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from setpoint.model.kind import MARK_LABEL, Json
-from setpoint.model.options import CommaList, Options, TextMap, matching
+from setpoint.model.options.values import CommaList, Options, TextMap, matching
 
 _SPELLINGS = {
     "name": ("environment",),

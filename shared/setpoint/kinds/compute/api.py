@@ -13,7 +13,7 @@ from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Action, Api, Json, Location
-from setpoint.model.options import instant
+from setpoint.model.options.values import instant
 
 
 class InstanceApi(Api):

@@ -18,7 +18,6 @@ def compare_interface(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
         "update_network_interface",
         network_paths(spec) | {"fingerprint": vm.interface.get("fingerprint")},
         drops=BOTH_IPS,
-        loses=("its internal IP address",),
         networkInterface=vm.interface.get("name"),
     )
     action = needing(action, {"interface": network_paths(spec)})

@@ -8,7 +8,7 @@ from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.google_options import merged
 from setpoint.model.kind import Change, Json, Subject
-from setpoint.model.options import MASK
+from setpoint.model.options.values import MASK
 
 
 def compare_settings(subject: Subject[InstanceSpec], vm: Vm) -> Iterator[Change]:

@@ -7,7 +7,7 @@ from setpoint.kinds.google_errors import Reply, Service
 from setpoint.kinds.google_rest import NotFound, not_found
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.kind import Json
-from setpoint.model.options import MASK
+from setpoint.model.options.values import MASK
 
 _ADVICE = {
     "/images/": "Check `image`, `image_family` and `image_project`.",

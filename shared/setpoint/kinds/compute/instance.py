@@ -33,6 +33,7 @@ class Instance(Kind[InstanceSpec]):
         "disk_auto_delete",
         "discard_local_ssd",
     )
+    masked = ("metadata",)
     outputs = OUTPUTS
     aliases: ClassVar[Mapping[str, str]] = {"project_id": "project"}
     inherits = ("project", "zone")

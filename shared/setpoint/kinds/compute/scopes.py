@@ -2,7 +2,7 @@
 
 import re
 
-from setpoint.model.options import suggestion
+from setpoint.model.options.values import suggestion
 
 _PREFIX = "https://www.googleapis.com/auth/"
 _ALIASES = {

@@ -10,7 +10,7 @@ from setpoint.kinds.compute.paths import ZONE
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Project
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json, Location, Observed, Selector
-from setpoint.model.options import CommaList, Options, matching
+from setpoint.model.options.values import CommaList, Options, matching
 
 _Zone = Annotated[str, matching(ZONE, "expected a zone, such as europe-west1-b")]
 

@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from setpoint.kinds.compute import values
 from setpoint.kinds.compute.paths import region_of
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
-from setpoint.model.options import CommaList, Options
-from setpoint.model.shapes import Also
+from setpoint.model.options.shapes import Also
+from setpoint.model.options.values import CommaList, Options
 
 Mode = Literal["READ_ONLY", "READ_WRITE"]
 

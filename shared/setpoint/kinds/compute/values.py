@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BeforeValidator
 from setpoint.kinds.compute.paths import NAME, PROJECT, ZONE, path_of
 from setpoint.kinds.compute.scopes import scope_url
 from setpoint.kinds.google_options import Name
-from setpoint.model.options import CommaList, TextMap, matching
-from setpoint.model.shapes import Also
+from setpoint.model.options.shapes import Also
+from setpoint.model.options.values import CommaList, TextMap, matching
 
 NONE = "none"
 EPHEMERAL = "ephemeral"

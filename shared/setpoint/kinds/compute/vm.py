@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from setpoint.kinds.compute.paths import name_of, project_of
 from setpoint.model.kind import MARK_LABEL, Json, Observed, Power
-from setpoint.model.options import MASK
+from setpoint.model.options.values import MASK
 
 SHIELDED_FIELDS = {
     "secure_boot": "enableSecureBoot",

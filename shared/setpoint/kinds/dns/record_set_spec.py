@@ -15,8 +15,8 @@ from pydantic import (
 
 from setpoint.kinds.dns import names, rdata
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
-from setpoint.model.options import Options, split_commas
-from setpoint.model.shapes import Also
+from setpoint.model.options.shapes import Also
+from setpoint.model.options.values import Options, split_commas
 
 _WITHOUT_COMMAS = ("A", "AAAA", "CNAME", "MX", "NS", "PTR", "SRV")
 _SINGLE_VALUED = ("CNAME", "SOA")

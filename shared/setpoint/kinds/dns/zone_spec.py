@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from setpoint.kinds.dns.names import DomainName
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
-from setpoint.model.options import Options
-from setpoint.model.shapes import Also
+from setpoint.model.options.shapes import Also
+from setpoint.model.options.values import Options
 
 _NETWORK = re.compile(r"(?:https://[\w.]+/compute/\w+/)?(projects/[^/\s]+/global/networks/[^/\s]+)")
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import IPv4Network
 
 from setpoint.model.kind import Json
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 RANGE_NAMES = ("cluster_secondary_range_name", "services_secondary_range_name")
 BLOCKS = (

@@ -30,7 +30,7 @@ from setpoint.model.kind import (
     Power,
     Subject,
 )
-from setpoint.model.shapes import Option
+from setpoint.model.options.shapes import Option
 
 
 class Cluster(Kind[ClusterSpec]):
@@ -40,6 +40,8 @@ class Cluster(Kind[ClusterSpec]):
     identity = ("project", "location", "name")
     switches = ("kubectl_path", "kubectl_context")
     live = (*switches, *filter(compare_cluster.is_live, FULL_SPEC.model_fields))
+    masked = ("metadata",)
+    text_maps = ("labels", "resource_labels", "metadata")
     outputs = REFERABLE
     aliases = ALIASES
     inherits = ("project", "zone")

@@ -6,7 +6,7 @@ from setpoint.kinds.gke import declared, matching, schema, versions, writes
 from setpoint.kinds.gke.matching import Difference, Keys
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.kind import Action, Change, Json, Subject
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 _RECREATED = (
     "network",

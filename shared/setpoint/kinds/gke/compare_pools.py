@@ -19,7 +19,7 @@ from setpoint.kinds.gke import (
 from setpoint.kinds.gke.matching import Difference, Keys
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.kind import Action, Change, Json, Subject
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 _MACHINE = ("machine_type", "disk_type", "disk_size_gb")
 """These share a call, so that the nodes roll once."""

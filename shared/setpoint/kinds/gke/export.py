@@ -2,7 +2,7 @@
 
 from setpoint.kinds.gke import live, schema, writable
 from setpoint.model.kind import Export, Json
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 
 def export(cluster: Json) -> Export:

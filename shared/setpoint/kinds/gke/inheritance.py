@@ -6,7 +6,7 @@ from setpoint.kinds.gke import addresses, declared, live, matching, schema, writ
 from setpoint.kinds.gke.writable import drop
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 _POLICY = "ip_allocation_policy"
 _POD_RANGE = ("cluster_ipv4_cidr", f"{_POLICY}.cluster_ipv4_cidr_block", f"{_POLICY}.cluster_secondary_range_name")

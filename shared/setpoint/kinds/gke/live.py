@@ -4,7 +4,7 @@ import math
 import zlib
 
 from setpoint.model.kind import Json
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 STAND_IN_LABEL = "setpoint-stands-in-for"
 

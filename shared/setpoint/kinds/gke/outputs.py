@@ -2,7 +2,7 @@
 
 from setpoint.kinds.gke import live, schema
 from setpoint.model.kind import Json
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 _FIELDS = {name: field for name, field in schema.fields(schema.CLUSTER).items() if name != "etag"}
 _WITH_SECRETS = ("master_auth", "node_config", "node_pools", "node_pool_defaults")

@@ -12,7 +12,7 @@ from setpoint.kinds.gke import schema
 from setpoint.kinds.gke.schema import Field, Message
 from setpoint.model.errors import Path, Problem
 from setpoint.model.kind import Json
-from setpoint.model.options import seconds, split_commas, suggestion
+from setpoint.model.options.values import seconds, split_commas, suggestion
 
 OUTPUT_ONLY = "Google sets this, so it cannot be declared. Remove it"
 NO_TPU = (

@@ -8,7 +8,7 @@ from itertools import combinations
 from setpoint.kinds.gke import versions
 from setpoint.model.errors import Path, Problem
 from setpoint.model.kind import Json
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 NAME = r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?"
 NAME_RULE = "use at most 40 lowercase letters, digits and hyphens, with a letter first and no hyphen last"

@@ -13,7 +13,7 @@ from google.cloud.container_v1 import types
 from google.protobuf import json_format
 
 from setpoint.model.kind import Json
-from setpoint.model.options import MASK
+from setpoint.model.options.values import MASK
 
 Message = Any
 """A protobuf `Descriptor`. The library ships no types."""

@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from setpoint.kinds.gke import schema
 from setpoint.kinds.gke.schema import Field, Message
-from setpoint.model.shapes import TEXT, Form, Option, Shape
+from setpoint.model.options.shapes import TEXT, Form, Option, Shape
 
 _ATTRIBUTE = re.compile(r"^ {8}(\w+) \(.*\):\n((?: {12}.+\n)+)", re.MULTILINE)
 _PREAMBLE = re.compile(r"^((Optional|Required|Immutable|Input only)\. )+")

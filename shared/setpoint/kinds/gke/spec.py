@@ -12,7 +12,7 @@ from setpoint.kinds.gke.reading import NO_TPU, OUTPUT_ONLY, Reader
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Project
 from setpoint.model.errors import Problem
 from setpoint.model.kind import Json
-from setpoint.model.options import Options, matching
+from setpoint.model.options.values import Options, matching
 
 _SET_BY_GOOGLE = schema.output_only(schema.CLUSTER) - {"location", "zone"}
 _SETTINGS = [

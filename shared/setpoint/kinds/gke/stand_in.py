@@ -13,7 +13,7 @@ from dataclasses import replace
 from setpoint.kinds.gke import inheritance, live, matching, pool_fields, schema, sleep, versions, writable, writes
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.kind import Change, Json, Subject
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 _RANGE = ("pod_range", "pod_ipv4_cidr_block")
 _NAME_TAKEN = "recreating the pool takes a stand-in with this name. Give that pool another name, or this one."

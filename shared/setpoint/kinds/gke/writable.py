@@ -3,7 +3,7 @@
 from setpoint.kinds.gke import rules, schema
 from setpoint.kinds.google_options import users_labels
 from setpoint.model.kind import Json
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 # Each counts only at creation, repeats another field, or moves on with Google's own upgrades.
 _NOT_KEPT = {

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from setpoint.kinds.gke import live
 from setpoint.model.kind import Action, Json, Verb
-from setpoint.model.references import dig
+from setpoint.model.manifest.references import dig
 
 
 def on_pool(verb: Verb, pool: str, summary: str, call: str, request: Json) -> Action:

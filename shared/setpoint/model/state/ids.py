@@ -3,7 +3,7 @@
 import hashlib
 
 from setpoint.model.kind import Location
-from setpoint.model.manifest import Entry
+from setpoint.model.manifest.entries import Entry
 
 
 def digest(*parts: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from setpoint.model.kind import Json, Power, Verb
-from setpoint.model.manifest import Entry
+from setpoint.model.manifest.entries import Entry
 from setpoint.model.state.attempt import Attempt, Passed, Permit
 from setpoint.model.state.goal import Delete, Discard, Fate, Goal, Keep, Links, Spared
 from setpoint.model.state.ids import watch_id

@@ -6,14 +6,15 @@ from dataclasses import asdict
 from datetime import datetime
 from itertools import islice, repeat
 
-from setpoint.cli import arguments, render
-from setpoint.cli.output import Part, console, print_json, say
+from setpoint.cli import arguments
 from setpoint.cli.session import Session
+from setpoint.cli.show import render
+from setpoint.cli.show.output import Part, console, print_json, say
 from setpoint.engine.views.explain import notices
 from setpoint.engine.views.report import Report
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json
-from setpoint.model.manifest import STACK_SCHEDULE, Manifest
+from setpoint.model.manifest.entries import STACK_SCHEDULE, Manifest
 from setpoint.model.state.stacks import Rejection
 from setpoint.model.times import iso, span, wall_clock
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
-from setpoint.cli.output import Part, count, text
+from setpoint.cli.show.output import Part, count, text
 from setpoint.engine.views.report import Report, Row
 from setpoint.model.kind import Kinds
 from setpoint.model.state.attempt import Permit

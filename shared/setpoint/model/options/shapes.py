@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BeforeValidator
 
-from setpoint.model.options import Options, instant, seconds, split_commas
+from setpoint.model.options.values import Options, instant, seconds, split_commas
 
 Form = Literal["text", "boolean", "integer", "number", "duration", "time", "choice", "list", "map", "block", "any"]
 

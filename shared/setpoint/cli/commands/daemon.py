@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from math import inf
 
-from setpoint.cli import render
-from setpoint.cli.output import console, print_json, say
 from setpoint.cli.session import Session
+from setpoint.cli.show import render
+from setpoint.cli.show.output import console, print_json, say
 from setpoint.engine.ports import PortError
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json

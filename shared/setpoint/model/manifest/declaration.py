@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from setpoint.model import references, source
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Json, Kind, Kinds, Selector
-from setpoint.model.manifest import STACK_SCHEDULE, Entry, Manage, Pace, ResourceKeys, Rights, StackKeys, Traits
-from setpoint.model.options import MAX_PROBLEMS, Options, split_commas, suggestion, text_maps
-from setpoint.model.references import Reference
+from setpoint.model.manifest import references, source
+from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manage, Pace, ResourceKeys, Rights, StackKeys, Traits
+from setpoint.model.manifest.references import Reference
+from setpoint.model.options.values import MAX_PROBLEMS, Options, split_commas, suggestion, text_maps
 
 _KEY = re.compile(r"[\w-]{1,100}")
 
@@ -143,9 +143,8 @@ def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declarati
 
 def _gather(declaration: Declaration, body: Json, stack: StackKeys) -> None:
     kind, options, spelling = declaration.kind, declaration.options, declaration.spelling
-    # A node pool's are typed by GKE's own schema, and so are not found in the spec.
     spec: type[Options] = kind.spec
-    maps = text_maps(spec) | {"labels", "resource_labels", "metadata"}
+    maps = text_maps(spec) | frozenset(kind.text_maps)
     for written, value in body.items():
         name, path = kind.aliases.get(written, written), ("resources", declaration.key, written)
         if name in options:

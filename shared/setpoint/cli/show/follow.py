@@ -8,8 +8,8 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from setpoint.cli import render
-from setpoint.cli.output import Part, text
+from setpoint.cli.show import render
+from setpoint.cli.show.output import Part, text
 from setpoint.engine.engine import Engine
 from setpoint.engine.views.report import Report, Row
 

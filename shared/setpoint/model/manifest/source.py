@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 
 from setpoint.model.errors import BadInput, Path, Problem
-from setpoint.model.json_events import json_events
-from setpoint.model.options import MAX_PROBLEMS
+from setpoint.model.manifest.json_events import json_events
+from setpoint.model.options.values import MAX_PROBLEMS
 
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 32

@@ -1,6 +1,7 @@
 """How large a stack may be. Firestore holds each resource, and the stack itself, in one document of 1 MiB."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 MAX_RESOURCES = 10_000
@@ -23,9 +24,11 @@ def json_bytes(value: Any) -> int:
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass"))
 
 
-def record_bytes(options: Any, referred: int) -> int:
+def record_bytes(options: Any, referred: int, masked: Sequence[str]) -> int:
     """What a record may grow to, without its links. `referred` counts the values that it takes from others."""
-    shown = json.dumps(_shown(options), ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass")
+    shown = json.dumps(_shown(options, masked), ensure_ascii=False, separators=(",", ":")).encode(
+        errors="surrogatepass"
+    )
     copy = sum(1 if byte < 128 else _ESCAPE_BYTES for byte in shown)
     return json_bytes(options) + (_COPIES - 1) * copy + _REFERENCE_BYTES * referred
 
@@ -35,12 +38,12 @@ def link_bytes(dependencies: int, dependants: int, resources: int) -> int:
     return _LINK_BYTES * (dependencies + dependants + (resources if dependants else 0))
 
 
-def _shown(value: Any) -> Any:
-    """Metadata values are masked everywhere but in the options, so they are stored once."""
+def _shown(value: Any, masked: Sequence[str]) -> Any:
+    """Masked values stand nowhere but in the options, so they are stored once."""
     if isinstance(value, dict):
-        return {key: _keys(item) if key == "metadata" else _shown(item) for key, item in value.items()}
-    return [_shown(item) for item in value] if isinstance(value, list) else value
+        return {key: _keys(item) if key in masked else _shown(item, masked) for key, item in value.items()}
+    return [_shown(item, masked) for item in value] if isinstance(value, list) else value
 
 
-def _keys(metadata: Any) -> list[str]:
-    return list(metadata) if isinstance(metadata, dict) else []
+def _keys(mapping: Any) -> list[str]:
+    return list(mapping) if isinstance(mapping, dict) else []

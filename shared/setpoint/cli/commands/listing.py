@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
-from setpoint.cli import render
-from setpoint.cli.output import Part, console, print_json, say
+from setpoint.cli.show import render
+from setpoint.cli.show.output import Part, console, print_json, say
 from setpoint.kinds.registry import Registry
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Observed, Selector
-from setpoint.model.options import suggestion
+from setpoint.model.options.values import suggestion
 from setpoint.runtime.reading import patiently
 
 _REGION = r"[a-z]+-[a-z]+[0-9]+"

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from pydantic.alias_generators import to_camel
 
-from setpoint.cli import vocabulary
+from setpoint.cli.schema import vocabulary
 from setpoint.model.kind import Kinds
-from setpoint.model.shapes import Option, Shape
+from setpoint.model.options.shapes import Option, Shape
 
 _INTRODUCTION = """\
 # Options

@@ -6,13 +6,13 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from setpoint.model import limits, references, source
-from setpoint.model.declaration import Declaration, declare
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Kinds, Location
-from setpoint.model.manifest import STACK_SCHEDULE, Entry, Manifest, StackKeys
-from setpoint.model.options import MAX_PROBLEMS, Options, suggestion
-from setpoint.model.references import Reference
+from setpoint.model.manifest import limits, references, source
+from setpoint.model.manifest.declaration import Declaration, declare
+from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manifest, StackKeys
+from setpoint.model.manifest.references import Reference
+from setpoint.model.options.values import MAX_PROBLEMS, Options, suggestion
 
 _MAX_SUGGESTIONS = 20
 """Looking for a near miss compares with many keys, so it is not done for every error."""
@@ -195,7 +195,7 @@ class _Loader:
             )
             return False
         referred = sum(len(self._members(use.reference.key)) for use in references.uses(options) if use.reference)
-        size = self._footprints[declaration.key] = limits.record_bytes(options, referred)
+        size = self._footprints[declaration.key] = limits.record_bytes(options, referred, declaration.kind.masked)
         if size > limits.MAX_RECORD_BYTES:
             cause = f"its options and the {referred:,} values that it refers to" if referred else "its options"
             self._complain(declaration.key, _too_large(cause, size))
@@ -222,7 +222,8 @@ class _Loader:
             return entry.identity[reference.output]
         output = reference.output.partition(".")[0]
         # An identity is shown everywhere, so it takes only what the kind itself shows.
-        shown = output in self._declarations[entry.group].kind.outputs and "metadata" not in reference.output.split(".")
+        kind = self._declarations[entry.group].kind
+        shown = output in kind.outputs and set(kind.masked).isdisjoint(reference.output.split("."))
         if for_identity and shown and output in entry.options:
             value = references.dig(self._specs[entry.key].model_dump(include={output}), reference.output)
             return str(value) if isinstance(value, str | int) and len(str(value)) <= _MAX_DECLARED_VALUE else None

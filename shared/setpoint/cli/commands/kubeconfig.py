@@ -9,10 +9,10 @@ from pathlib import Path
 import yaml
 
 from setpoint.engine.views.report import Report
-from setpoint.model import references
 from setpoint.model.errors import BadInput, SetpointError
 from setpoint.model.kind import Json
-from setpoint.model.manifest import Manifest
+from setpoint.model.manifest import references
+from setpoint.model.manifest.entries import Manifest
 
 _SECTIONS = ("clusters", "users", "contexts")
 _COMMAND = "gke-gcloud-auth-plugin"

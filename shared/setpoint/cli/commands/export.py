@@ -14,10 +14,10 @@ from typing import Any
 
 import yaml
 
-from setpoint.model import source
 from setpoint.model.errors import BadInput, Path, Problem, Refusal, SetpointError
 from setpoint.model.kind import Export, Json, Kind, Observed, Subject
-from setpoint.model.manifest import StackKeys
+from setpoint.model.manifest import source
+from setpoint.model.manifest.entries import StackKeys
 
 _HEADER = "# Written by `setpoint export`. Applying it adopts these as they are, and `destroy` then leaves them."
 

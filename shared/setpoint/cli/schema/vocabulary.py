@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from setpoint.model.kind import Kind
-from setpoint.model.manifest import ResourceKeys, StackKeys
-from setpoint.model.shapes import NAMES, Option, options_of
+from setpoint.model.manifest.entries import ResourceKeys, StackKeys
+from setpoint.model.options.shapes import NAMES, Option, options_of
 
 
 def stack_keys() -> dict[str, Option]:

@@ -7,9 +7,9 @@ take. The schema knows keys and forms; the rules between them are left to `valid
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from setpoint.cli import vocabulary
+from setpoint.cli.schema import vocabulary
 from setpoint.model.kind import Json, Kinds
-from setpoint.model.shapes import Option, Shape
+from setpoint.model.options.shapes import Option, Shape
 
 _REFERENCE = r"\$\{\{"
 _BOOLEANS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")

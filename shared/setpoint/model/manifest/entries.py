@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from setpoint.model.kind import Allowance, Json, Location
-from setpoint.model.options import CommaList, Duration, Moment, Options, Span, matching
+from setpoint.model.options.shapes import Also
+from setpoint.model.options.values import CommaList, Duration, Moment, Options, Span, matching
 from setpoint.model.schedule import Schedule, ScheduleKeys
-from setpoint.model.shapes import Also
 
 State = Literal["present", "started", "stopped", "absent"]
 Manage = Literal["all", "power", "observe"]

@@ -4,12 +4,12 @@ from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from setpoint.cli.listing import existing
-from setpoint.cli.output import count, say
+from setpoint.cli.commands.listing import existing
 from setpoint.cli.session import Session
-from setpoint.model import loader
+from setpoint.cli.show.output import count, say
 from setpoint.model.errors import SetpointError
 from setpoint.model.kind import Json
+from setpoint.model.manifest import loader
 from setpoint.runtime.settings import Settings
 from setpoint_sandbox import Sandbox
 

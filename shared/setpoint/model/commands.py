@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from setpoint.model import source
 from setpoint.model.errors import BadInput
-from setpoint.model.kind import Json, Power
-from setpoint.model.manifest import StackName
-from setpoint.model.options import CommaList, Moment, Options, Span, split_commas, suggestion
+from setpoint.model.kind import Json, Kinds, Power
+from setpoint.model.manifest import source
+from setpoint.model.manifest.entries import StackName
+from setpoint.model.options.values import CommaList, Moment, Options, Span, split_commas, suggestion
 
 _Short = Annotated[str, Field(max_length=200)]
 
@@ -55,13 +55,13 @@ class SetPowerByLabel(_Power):
     zone: str | None = None
     max_matches: int | None = None
 
-    def resource(self) -> Json:
+    def resource(self, kinds: Kinds) -> Json:
         pairs = [pair.partition("=") for pair in split_commas(self.label)]
         if not pairs or not all(sign for _, sign, _ in pairs):
             raise BadInput("label: write it as `key=value`, or several of them with commas between")
         labels = {key.strip(): value.strip() for key, _, value in sorted(pairs)}
         options = {"labels": labels, "project": self.project, "zones": self.zone, "max_matches": self.max_matches}
-        return {"kind": "gce_selector", "wake": "all"} | source.as_text(options)  # type: ignore[no-any-return]
+        return {"kind": kinds.by_label(), "wake": "all"} | source.as_text(options)  # type: ignore[no-any-return]
 
 
 class SetPowerOfOne(_Power):
@@ -72,7 +72,7 @@ class SetPowerOfOne(_Power):
     kind: str
     name: str
 
-    def resource(self) -> Json:
+    def resource(self, kinds: Kinds) -> Json:
         return (self.model_extra or {}) | {"kind": self.kind, "name": self.name, "manage": "power"}
 
 

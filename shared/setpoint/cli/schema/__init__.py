@@ -1,0 +1,1 @@
+"""The JSON Schema and the option reference, both made from the kinds."""

@@ -1,0 +1,1 @@
+"""How options are read and described, for every kind."""
