@@ -4,6 +4,7 @@ Without the name of a storm, it runs each of them.
 """
 
 import argparse
+import gc
 import logging
 import multiprocessing
 import sys
@@ -27,6 +28,7 @@ def attempt(storms, seed):
 
 def main(storms, count, first=0):
     logging.disable(logging.WARNING)
+    gc.set_threshold(50_000, 20)  # As the CLI does. It saves about a tenth of the time.
     if count == 1:
         print(*(STORMS[storm](first) for storm in storms))
         return 0

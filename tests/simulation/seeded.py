@@ -128,8 +128,12 @@ class Run:
         self.see_through(receipt)
 
     def lost_its_permits(self):
-        """An apply that has failed, if only for an outage, may disrupt nothing more."""
-        return bool(self.rig.troubles()) and any(event["type"] == "failed" for event in self.rig.events)
+        """An apply that has failed, if only for an outage, may disrupt nothing more. Nor may one that planned to
+        edit a VM while it was off restart it, if a start has come in between."""
+        troubles, events = self.rig.troubles(), self.rig.events
+        overtaken = any(event.get("action") in ("start", "stop", "return") for event in events)
+        needs_restart = any("restarts it, and no open request" in (reason or "") for *_, reason in troubles)
+        return bool(troubles) and ((overtaken and needs_restart) or any(event["type"] == "failed" for event in events))
 
     def converge(self):
         """No new apply helps it along, unless an outsider or a failure has left what only an apply may do."""
