@@ -27,7 +27,7 @@ class Engine:
         self.ports = ports
         self.state = Tables(ports.store)
         self.cloud = Cloud(ports)
-        self._upgraded = False
+        self._has_swept = False
 
     @cached_property
     def admit(self) -> "Admission":
@@ -53,12 +53,11 @@ class Engine:
 
     def sweep(self, overdue_by: float = 0, stack: str | None = None) -> int:
         """Wakes what is due and has not been seen to, and returns how many those were."""
-        if not (stack or self._upgraded):
-            self.state.upgrade(self.ports.clock())
-            self._upgraded = True
         before = self.ports.clock() - overdue_by
         tables = (self.state.stacks, self.state.records, self.state.watches)
         wakes = [wake for table in tables for wake in table.due(before, stack)]
+        if not (stack or self._has_swept):
+            wakes, self._has_swept = wakes + self.state.left_undone(), True
         # A family that was switched off has no topic.
         families = self.ports.policy.families
         wakes = [wake for wake in wakes if families is None or wake.family in (STACKS, *families)]

@@ -156,9 +156,9 @@ def _record_fields(record: Record) -> dict[str, Scalar]:
         "sending": isinstance(record.write, Sending),
         "watch": record.watch,
         "identity": identity_id(record.entry),
+        "phase": record.phase,
         # For people who look at the store itself.
         "key": record.entry.key,
-        "phase": record.phase,
     }
 
 
@@ -178,13 +178,10 @@ class Tables:
         self.watches = Table(store, "watches", Watch, _watch_fields)
         self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
 
-    def upgrade(self, now: float) -> None:
-        """A document is upgraded when it next changes. Those that format 1 left with work undone are never due."""
-        for stack in self.stacks.find(format=1):
-            for record in self.records.find(stack=stack.name, format=1):
-                if record.settled and record.due:
-                    self.records.update(record, lambda latest: latest)
-            self.stacks.update(stack, lambda latest: replace(latest, due=now))
+    def left_undone(self) -> list[Wake]:
+        """What format 1 gave up on. It is due once it is read as today's, but its stored fields do not say so."""
+        failed = (record for record in self.records.find(format=1, phase="failed") if record.due)
+        return [*map(wake_for, failed), *(wake_for(stack) for stack in self.stacks.find(format=1) if stack.destroyed)]
 
     def write_revision(self, id: str, stack: str, text: str, now: float) -> int:
         """Returns the number of chunks. They mean nothing until a stack record names them."""

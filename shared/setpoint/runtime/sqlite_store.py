@@ -24,7 +24,9 @@ from setpoint.engine.ports import (
 
 _APPLICATION_ID = int.from_bytes(b"stpt")
 _SEARCHABLE = ("stack", "busy", "waiting_for", "not_passed", "watch", "identity", "due")
-_EXPRESSIONS = {name: name for name in _SEARCHABLE} | {"format": "json_extract(fields, '$.format')"}
+_EXPRESSIONS = {name: name for name in _SEARCHABLE} | {
+    name: f"json_extract(fields, '$.{name}')" for name in ("format", "phase")
+}
 _COLUMNS = ("version", *_SEARCHABLE, "fields", "body")
 _INSERT = (
     f"INSERT OR IGNORE INTO documents ({', '.join(_COLUMNS)}, collection, id) VALUES ({'?, ' * len(_COLUMNS)}?, ?)"

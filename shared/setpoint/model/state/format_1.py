@@ -42,7 +42,7 @@ def stack(old: Json) -> Json:
         asking = (each for each in (*old.get("unsettled", ()), old["request"]) if each["action"] == "destroy")
         request = next(asking, old["request"] | {"action": "destroy"})
         new["life"] = {"type": "teardown", "request": request} if is_open else {"type": "destroyed", "at": asked}
-    return new | ({"due": asked} if is_open else {})
+    return new | ({"due": asked} if is_open or old.get("destroyed") else {})
 
 
 def record(old: Json) -> Json:
