@@ -243,7 +243,8 @@ class Consent:
         match self.ledger.open_requests():
             case [request] if request.action == "apply" and request.stack == "shop" and self._binds(request, "restart"):
                 shown = any("stop" in row.actions for row in self._rows(request, name))
-                require(shown, f"not in the plan: the stop of {name}, for its `state`")
+                asked_here = kin(request.body["manifest"], name)[1].get("state") == "stopped"
+                require(shown or not asked_here, f"not in the plan: the stop of {name}, for its `state`")
         return True
 
     def _disrupt(self, write, name, pool=None):
