@@ -99,10 +99,20 @@ def _member_goal(member: Record, asked: PowerGoal, wake_all: bool) -> PowerGoal:
     return Once("off", "return", asked.at) if parked else asked
 
 
+def lost(member: Record) -> Record:
+    """It no longer matches, perhaps only for a typo. One that an override had stopped counts as put to sleep."""
+    once = _once(member.power.goal)
+    if once and (once.power, once.by) == ("on", "return"):
+        return member.with_power(goal=Once("on", "return"), stopped_by_selector=True)
+    return member.with_power(goal=Unmanaged())
+
+
 def rejoining(member: Record, selector: Record) -> Record:
-    """A member that its selector stopped, and lost sight of, makes up for a start that it missed meanwhile."""
-    missed = member.power.stopped_by_selector and selector.power.last == "on"
-    return member.with_power(goal=Once("on", "schedule", selector.power.boundary) if missed else Unmanaged())
+    """A member that its selector stopped, and then lost, makes up for a start that it missed meanwhile."""
+    once, last = _once(member.power.goal), selector.power.last
+    if member.power.stopped_by_selector and last == "on":
+        return member.with_power(goal=once or Once("on", "schedule", selector.power.boundary))
+    return member.with_power(goal=once if once and last is None else Unmanaged())
 
 
 def deferred(member: Record) -> Record:

@@ -10,7 +10,6 @@ from setpoint.model.kind import Json, Kind, Kinds, Observed, Selector
 from setpoint.model.manifest.entries import Entry
 from setpoint.model.state.goal import Goal, Keep, Links, Release
 from setpoint.model.state.ids import digest, identity_id
-from setpoint.model.state.power import Unmanaged
 from setpoint.model.state.records import Record
 from setpoint.model.state.status import Blocked, Ready, Waiting
 
@@ -62,7 +61,7 @@ def _with_members(
         member = replace(_joining(member, selector, now), entry=entry).with_goal(fate=Keep())
         members.append(power.for_member(member, selector, wake_all))
     for member in (member for id, member in existing.items() if id not in wanted and member.stack):
-        members.append(_joining(member, selector, now).with_goal(fate=Release()).with_power(goal=Unmanaged()))
+        members.append(power.lost(_joining(member, selector, now)).with_goal(fate=Release()))
     return selector.with_links(members=tuple(wanted)).with_attempt(searched=True), members
 
 

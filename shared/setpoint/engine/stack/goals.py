@@ -205,7 +205,12 @@ class _Run:
         record = record.with_attempt(fresh=max(old.attempt.fresh, stack.asked))
         if applying:
             self.applied.add(old.id)
-            # A `recreate` that has not been carried out goes on, and is in the plan of this apply.
-            recreating = old.attempt.trigger == "recreate" and not old.write and not old.attempt.deleted
+            # A `recreate` that is still open goes on, and is in the plan of this apply.
+            is_open = not old.settled or isinstance(old.status, Paused)
+            recreating = (
+                old.attempt.trigger == "recreate"
+                and is_open
+                and (old.permits or isinstance(old.attempt.check, Unchecked))
+            )
             record = record.with_attempt(trigger="recreate" if recreating else "apply", check=None, failure=None)
         return replace(record, status=Paused(), due=None) if stack.paused and not old.write else record

@@ -150,7 +150,7 @@ def report_of(stack: Stack, records: Iterable[Record], row_for: Callable[[Record
 
 
 def _as_of(stack: Stack, record: Record, row: Row) -> Row:
-    if record.gone and record.goal.request != stack.request and not stack.destroyed:
+    if record.gone and record.goal.request != stack.request:
         return replace(row, actions=())
     if record.goal.run < stack.run and not isinstance(stack.life, Damaged):
         return replace(row, phase="waiting", reason=None, actions=(), progress=Progress(False, row.progress.wait))
