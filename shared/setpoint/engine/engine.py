@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from setpoint.engine import timing
 from setpoint.engine.ports import Ports
 from setpoint.engine.scope.cloud import Cloud
 from setpoint.engine.scope.drift import check_drift
@@ -27,7 +28,7 @@ class Engine:
         self.ports = ports
         self.state = Tables(ports.store)
         self.cloud = Cloud(ports)
-        self._has_swept = False
+        self._next_search = 0.0
 
     @cached_property
     def admit(self) -> "Admission":
@@ -56,8 +57,8 @@ class Engine:
         before = self.ports.clock() - overdue_by
         tables = (self.state.stacks, self.state.records, self.state.watches)
         wakes = [wake for table in tables for wake in table.due(before, stack)]
-        if not (stack or self._has_swept):
-            wakes, self._has_swept = wakes + self.state.left_undone(), True
+        if stack is None and before > self._next_search:
+            wakes, self._next_search = wakes + self.state.left_undone(), before + timing.OLD_FORMAT_SEARCH
         # A family that was switched off has no topic.
         families = self.ports.policy.families
         wakes = [wake for wake in wakes if families is None or wake.family in (STACKS, *families)]

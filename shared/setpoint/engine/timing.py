@@ -13,6 +13,8 @@ TIME_TO_LAND = 5.0
 WAITER_BACKSTOP = 600.0
 STACK_BACKSTOP = 120.0
 DRIFT_RETRY = 60.0
+OLD_FORMAT_SEARCH = 3600.0
+"""Between searches for work that an older version, which may still be running, has left undone."""
 TIMER_RANGE = 25 * 86400.0
 """Cloud Tasks looks 30 days ahead. What lies further is armed by a later step, or found by the sweep."""
 RETENTION = 30 * 86400.0
