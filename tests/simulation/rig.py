@@ -45,7 +45,7 @@ class Calm:
 
     def on_the_wire(self, write):
         """`None`, or one of: refused, throttled, lost, late (lands after the timeout), stale, torn (a listing
-        that lacks items)."""
+        that lacks items), junk (the call lands, and a proxy answers `{}` with status 200)."""
 
 
 class Instance:
@@ -216,7 +216,7 @@ class Rig:
         if fault in ("late", "lost"):
             raise requests.ReadTimeout
         self.faults.at(self, "cloud", "after")
-        return reply
+        return (200, b"{}") if fault == "junk" else reply
 
     def _land(self, method, target, headers, data):
         reply = self.sandbox.handle(method, target, headers, data)

@@ -23,6 +23,7 @@ _RATES = {
     "late": 0.15,
     "stale": 0.4,
     "torn": 0.3,
+    "junk": 0.03,
 }
 
 
@@ -52,7 +53,7 @@ class Storm(Calm):
         return [self.random.uniform(0, 40) if self._hits("delay") else 0 for _ in range(deliveries)]
 
     def on_the_wire(self, write):
-        faults = ("refused", "throttled", "lost", "late") if write else ("refused", "throttled", "stale", "torn")
+        faults = ("refused", "throttled", "junk", *(("lost", "late") if write else ("stale", "torn")))
         return next((fault for fault in faults if self._hits(fault)), None)
 
 
