@@ -24,7 +24,7 @@ locals {
     CDP_REGION      = var.cdp.region
   }
 
-  # A family's request ends before the 150 s claim on a write does. Its steps mostly wait for the network and share
+  # A family's request ends before the 150 s lease on a write does. Its steps mostly wait for the network and share
   # listings within a process, so many run at once. A stack's step may hold and write 10,000 records.
   step_sizes = {
     stack   = { timeout = 540, memory = "2Gi", concurrency = 4 }

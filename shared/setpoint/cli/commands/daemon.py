@@ -54,7 +54,7 @@ def run(session: Session, once: bool, as_json: bool) -> bool:
             say(f"Looking after the stacks in {session.settings.state_path}.", stderr=True)
         with runtime.running(None, nullcontext if once else outlasting) as check:
             engine.sweep()
-            while not stopping.wait(0.2) and not (once and runtime.at_rest()):
+            while not stopping.wait(0.2) and not (once and runtime.is_idle()):
                 check()
         reports = [engine.report(name) for name in engine.stack_names()] if once else []
         unchecked = [watch for watch in engine.state.watches.find() if watch.error] if once else []

@@ -1,4 +1,4 @@
-"""Watches a stack until it comes to rest: a live view on a terminal, and a line per change elsewhere."""
+"""Watches a stack until it settles: a live view on a terminal, and a line per change elsewhere."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ def _reports(engine: Engine, name: str, check: Callable[[], None], wait: bool) -
             return
         # Firestore charges for each look, and a long wait has no use for ten a second.
         interval = min(max((time.monotonic() - began) / 100, 0.1), 1.0)
-        # The stack's record tells when it has come to rest, but only the rows tell when all has been sent.
+        # The stack's record tells when it has settled, but only the rows tell when all has been sent.
         haste = 1 if wait and all(row.progress.wait for row in report.rows) else 5
         pause = time.monotonic() + max(interval, len(report.rows) / _ROWS_PER_SECOND / haste)
         while time.monotonic() < pause and engine.stack(name).settled == report.stack.settled:

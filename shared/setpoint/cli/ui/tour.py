@@ -110,7 +110,7 @@ class Tour:
         self._settle()
         _tell("shop-dev starts for four hours, and its names follow the new addresses.")
         self._runtime.submit({"action": "start", "stack": "shop-dev", "for": "4h"}, _BY)
-        self.wait(self._runtime.at_rest)
+        self.wait(self._runtime.is_idle)
 
     def wait(self, done: Callable[[], bool]) -> None:
         while not done():
@@ -121,7 +121,7 @@ class Tour:
         self._runtime.apply(loader.load(text.encode(), self._session.registry), text.encode(), _BY)
 
     def _settle(self) -> None:
-        self.wait(self._runtime.at_rest)
+        self.wait(self._runtime.is_idle)
         time.sleep(BREATH)
 
     def _make_desks(self, number: int) -> None:

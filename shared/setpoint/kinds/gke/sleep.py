@@ -129,9 +129,9 @@ def _saved(subject: Subject[ClusterSpec], cluster: Json) -> Json:
     memo = subject.memo
     pools, provisioning = memo.get("pools", {}), memo.get("provisioning")
     if "resized" in memo:
-        owed = {action.args.get("pool") for action in _restoration(_edited(subject, memo), cluster)}
-        pools = {name: saved for name, saved in pools.items() if name in owed}
-        provisioning = provisioning if None in owed else None
+        unrestored = {action.args.get("pool") for action in _restoration(_edited(subject, memo), cluster)}
+        pools = {name: saved for name, saved in pools.items() if name in unrestored}
+        provisioning = provisioning if None in unrestored else None
     if provisioning is None and live.provisions(cluster):
         provisioning = schema.writable(_AUTOSCALING, cluster["autoscaling"])
     running = {
