@@ -1,0 +1,127 @@
+"""Plain records for the tables in this folder, and the smallest kind that has every sort of change."""
+
+from dataclasses import fields, replace
+
+import pytest
+
+from setpoint.engine.resource.situation import Situation
+from setpoint.model.kind import Action, Change, Kind, Location, Observed
+from setpoint.model.manifest.entries import Entry, Pace, Rights, Traits
+from setpoint.model.options.values import Options
+from setpoint.model.state.goal import Goal, Links
+from setpoint.model.state.ownership import Adopted, Created, Unowned
+from setpoint.model.state.power import PowerState
+from setpoint.model.state.records import Record, Seen
+from setpoint.model.state.status import Blocked, Failed, Queued, Ready
+
+NOW = 1000.0
+UID, MARK = "uid-1", "mark-1"
+ADOPTED = {"ownership": Adopted((MARK,)), "mark": "another"}
+"""It does not carry the mark that the stack would have given it."""
+BLOCKED, FAILED = Blocked("it needs `allow`"), Failed("the cloud refused")
+OUTAGE = Failed("the cloud is down", passing=True)
+
+
+def table(names, rows):
+    """Runs a test once for each row. A row is keyed by the sentence that gives its reason."""
+    return pytest.mark.parametrize(names, rows.values(), ids=list(rows))
+
+
+def resource(key="web", **values):
+    """A VM that the stack created, at the start of an attempt. Its id is its key.
+
+    Each keyword sets the field of that name, wherever in the record it is. `power` is its power goal.
+    """
+    if "power" in values:
+        values["goal"] = values.pop("power")
+
+    def filled(part, *but):
+        names = [each.name for each in fields(part) if each.name in values and each.name not in but]
+        return replace(part, **{name: values.pop(name) for name in names})
+
+    rights = filled(Rights(deletable=True, allow=(), allow_adopted=(), adopt=False))
+    traits = filled(Traits("compute", powered=True, follows=False, selects=False))
+    place, pace = Location("zone", key), Pace(900, None, True)
+    entry = filled(Entry(key, key, "box", traits, place, {"name": key}, {}, (), "present", "all", rights, pace))
+    power = filled(PowerState())
+    goal = filled(Goal(MARK, links=filled(Links())))
+    seen = filled(Seen(uid=UID, outputs={"name": key}))
+    record = Record(key, "shop", entry, goal, Created((MARK,)), seen, power, Queued())
+    record = filled(replace(record, attempt=filled(record.attempt), addresses=filled(record.addresses)))
+    assert not values, f"a record has no such field: {values}"
+    return record
+
+
+def unmade(key="web", **values):
+    """One that the stack has never had."""
+    return resource(key, **{"ownership": Unowned(), "uid": None, "outputs": {}} | values)
+
+
+def ready(key="web", **values):
+    return resource(key, status=Ready(), **values)
+
+
+class Others:
+    """The rest of the stack."""
+
+    def __init__(self, *records):
+        self.records = {record.id: record for record in records}
+
+    def get(self, ids):
+        return [self.records[id] for id in ids if id in self.records]
+
+    def not_passed(self, record, group):
+        checks = ((other, other.attempt.check) for other in self.records.values())
+        return [other for other, check in checks if check and check.group == group and check.type != "passed"][:1]
+
+    def twins(self, record):
+        return []
+
+
+LABEL = Change("labels.team", "a", "b", Action("update", "set labels"))
+MACHINE_TYPE = Change("machine_type", "small", "large", Action("update", "resize"), how="stopped")
+IMAGE = Change("image", "old", "new", how="recreate")
+DISK_SIZE = Change("disk_size", 50, 20, how="recreate")
+NEW_POOL = Change("pools.batch", None, "batch", Action("update", "add the pool"), creates=True)
+DROPPED_POOL = Change("pools.main", "main", None, Action("update", "remove the pool"), needs="replace")
+UPGRADE = Change("version", "1", "2", Action("update", "upgrade"), needs="restart")
+
+
+class Box(Kind):
+    """Its differences from the file are whatever a row says that they are."""
+
+    name = "box"
+    spec = Options
+    outputs = ("name",)
+    powered = True
+
+    def locate(self, spec):
+        raise NotImplementedError
+
+    def export(self, observed):
+        raise NotImplementedError
+
+    def observe(self, raw, memo):
+        return Observed(raw, {"name": "web"}, UID, MARK, raw["power"], interrupted=raw.get("preempted", False))
+
+    def compare(self, subject, observed):
+        return list(observed.raw["changes"])
+
+    def create(self, subject):
+        return [Action("create", "create")]
+
+    def delete(self, subject, observed):
+        return [Action("delete", "delete", loses=("its disk",))]
+
+    def power(self, subject, observed, want):
+        verb = "start" if want == "on" else "stop"
+        return [] if observed.power == want else [Action(verb, verb)]
+
+
+def found(record, power="on", **raw):
+    """It exists in the cloud, with this power."""
+    return Situation(Box(), record, Options(), Box().observe({"power": power, "changes": ()} | raw, {}))
+
+
+def missing(record):
+    return Situation(Box(), record, Options(), None)
