@@ -4,7 +4,7 @@ import pytest
 import requests
 
 from setpoint_sandbox import Fault
-from tests.support.manifests import OFFICE_HOURS, WWW
+from tests.support.manifests import OFFICE_HOURS, WWW, stack, vm
 from tests.support.world import MANAGED_ZONE, PROJECT, ZONE
 
 REPLACE = {"allow": ["replace"]}
@@ -87,6 +87,12 @@ def relabel(world, name, **labels):
     by_hand(world, f"{IN_ZONE}/instances/{name}/setLabels", body)
 
 
+def attach_their_disk(world, auto_delete=False, **fields):
+    by_hand(world, f"{IN_ZONE}/disks", {"name": "theirs", "sizeGb": "10"} | fields)
+    attachment = {"source": disk(world, "theirs")["selfLink"], "autoDelete": auto_delete}
+    by_hand(world, f"{IN_ZONE}/instances/web/attachDisk", attachment | fields)
+
+
 def add_network(world, name):
     by_hand(world, f"compute/v1/projects/{PROJECT}/global/networks", {"name": name, "autoCreateSubnetworks": True})
 
@@ -120,6 +126,13 @@ def refuse_once(world, call, target=None):
     return world.sandbox.inject(Fault(call, target, status=403, reason="forbidden", message="Permission denied."))
 
 
+def apply_until(world, manifest, call):
+    """Leaves the apply at the moment when this write has been sent."""
+    world.writes()
+    world.submit(manifest)
+    world.run_until(lambda: world.calls_to(call))
+
+
 def fetch(world, path):
     reply = requests.get(f"{world.sandbox.url}/{path}", timeout=10)
     return reply.json() if reply.ok else None
@@ -127,6 +140,18 @@ def fetch(world, path):
 
 def disk(world, name):
     return fetch(world, f"{IN_ZONE}/disks/{name}")
+
+
+def disks_of(world, name):
+    return [each.source.rpartition("/")[2] for each in world.vm(name).disks]
+
+
+def public_ip(world, name):
+    return world.vm(name).network_interfaces[0].access_configs[0].nat_i_p
+
+
+def published(world):
+    return (world.record_set(WWW) or {}).get("rrdatas")
 
 
 def live_cluster(world):
@@ -146,6 +171,13 @@ def vm_ids(world):
     return {vm.name: vm.id for vm in world.instances.list(project=PROJECT, zone=ZONE)}
 
 
+def remade(world, before):
+    """`before` is what `vm_ids` gave."""
+    after = vm_ids(world)
+    assert after.keys() == before.keys()
+    return {name for name in before if after[name] != before[name]}
+
+
 def running(world):
     return {name for name, status in world.vms().items() if status == "RUNNING"}
 
@@ -162,3 +194,14 @@ def plan_and_apply(world, manifest):
 
 def lose_the_revision(world):
     world.store.delete("revisions", world.store.find("revisions", {"stack": "shop"})[:1])
+
+
+NOT_RECREATED = [("wbe", "no resource `wbe`"), ("dev", "a selector"), ("theirs", "`manage: power`")]
+"""Keys of the stack below, each with the cause that its refusal names."""
+
+
+def apply_what_cannot_be_recreated(world):
+    world.add_vms("theirs")
+    world.add_vms("match", **DEV)
+    assert world.apply(stack(web=vm(), dev=SELECTOR, theirs={"kind": "gce_instance", "manage": "power"})).ok
+    world.writes()

@@ -1,16 +1,22 @@
 """All that reads can tell is checked before anything is disrupted, and `plan` says what `apply` then does."""
 
+import base64
+
 import pytest
 
 from tests.people.helpers import (
     OTHER_ZONE,
+    PRUNE,
     REPLACE,
     RESTART,
     add_network,
     add_record_set,
+    attach_their_disk,
     cluster,
     plan_and_apply,
     protect,
+    public_ip,
+    published,
     running,
     vm_ids,
 )
@@ -172,3 +178,26 @@ def test_the_stacks_own_records_stay_when_a_strangers_keeps_their_zone_from_bein
     world.apply(manifest("dev.example.com."))
     add_record_set(world, "theirs.dev.example.com.")
     assert_refused_by_both(world, manifest("qa.example.com."), "domain", "blocked", "theirs.dev.example.com")
+
+
+@pytest.mark.parametrize(
+    "using",
+    [lambda key: {"metadata": {"db": "${{ " + key + ".private_ip }}"}}, lambda key: {"depends_on": key}],
+    ids=["a reference", "depends_on"],
+)
+def test_a_vm_is_not_pruned_while_what_used_it_cannot_move_to_its_successor(world, using):
+    def manifest(key, **options):
+        return PRUNE | stack(**{key: vm(**options)}, other=vm(), app=vm(**using(key)))
+
+    world.apply(manifest("db"))
+    for _ in range(3):
+        assert_refused_by_both(world, manifest("db2", machine_type="e2-smal"), "db", "blocked", "e2-smal")
+    assert world.apply(manifest("db2")).ok
+    assert world.vms().keys() == {"db2", "other", "app"}
+
+
+def test_a_vm_with_a_customer_supplied_key_is_not_restarted_since_it_could_not_be_started(world):
+    world.apply(site())
+    attach_their_disk(world, diskEncryptionKey={"rawKey": base64.b64encode(bytes(32)).decode()})
+    assert_refused_by_both(world, site(machine_type="e2-medium", **RESTART), "web", "blocked", "customer-supplied")
+    assert (running(world), published(world)) == ({"web"}, [public_ip(world, "web")])

@@ -7,7 +7,18 @@ import pytest
 
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Fault
-from tests.people.helpers import disk, grow_disk, lose_the_revision, running, vm_ids
+from tests.people.helpers import (
+    NOT_RECREATED,
+    REPLACE,
+    apply_what_cannot_be_recreated,
+    disk,
+    grow_disk,
+    lose_the_revision,
+    public_ip,
+    remade,
+    running,
+    vm_ids,
+)
 from tests.support.manifests import stack, vm
 from tests.support.processes import Cli, eventually
 from tests.support.world import PROJECT, ZONE, World
@@ -96,3 +107,38 @@ def test_recreate_replaces_a_vm_only_with_yes(world, cli):
     cli.run("recreate", "shop.web", "--yes")
     assert vm_ids(world) != before
     assert disk(world, "web")["sizeGb"] == "20"
+
+
+def test_recreate_takes_one_vm_of_a_group(world, cli):
+    world.apply(stack(web=vm(instance_names=["a", "b"])))
+    before = vm_ids(world)
+    cli.run("recreate", "shop.web[a]", "--yes")
+    assert remade(world, before) == {"a"}
+
+
+@pytest.mark.parametrize(("key", "cause"), NOT_RECREATED)
+def test_recreate_refuses_what_setpoint_does_not_create(world, cli, key, cause):
+    apply_what_cannot_be_recreated(world)
+    assert cause in said(cli.run("recreate", f"shop.{key}", "--yes", status=2))
+    assert world.writes() == []
+
+
+def test_the_plan_marks_a_replacement_as_disruptive_and_names_what_is_lost(world, cli):
+    world.apply(stack(web=vm(), db=vm()))
+    address = public_ip(world, "web")
+    edited = stack(web=vm(image="debian-12", **REPLACE), db=vm(labels={"team": "shop"}))
+    file = cli.write({"stack": "shop", "project": PROJECT, "zone": ZONE} | edited)
+    world.writes()
+
+    text = " ".join(cli.run("plan", file).stdout.split())
+    assert text.count("disruptive:") == 1
+    assert "disruptive: replaces it, for image. Lost: the boot disk web" in text
+    assert address in text
+    assert "1 disrupted" in text
+
+    rows = {row["key"]: row for row in cli.json("plan", file)["resources"]}
+    (permit,) = rows["web"]["permits"]
+    assert (permit["effect"], permit["fields"]) == ("replace", ["image"])
+    assert {"the boot disk web", f"its public_ip {address}"} <= set(permit["loses"])
+    assert "permits" not in rows["db"]
+    assert world.writes() == []

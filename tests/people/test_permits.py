@@ -19,6 +19,7 @@ from tests.people.helpers import (
     live_cluster,
     plan_and_apply,
     pool,
+    pool_sizes,
     protect,
     refuse_once,
     remake_pool,
@@ -246,3 +247,33 @@ def test_the_plan_shows_a_permit_for_what_is_pruned_and_for_nothing_else(world, 
     world.apply(PRUNE | stack(domain=DOMAIN, **{key: resources[key]}))
     plan = world.plan(PRUNE | stack(domain=DOMAIN | {"description": "edited"}, new=vm()))
     assert [(row.key, permit.effect) for row in plan.rows for permit in row.permits] == [(key, "delete")]
+
+
+def test_a_blocked_edit_of_a_disks_size_earns_no_replacement_once_someone_has_grown_that_disk(world):
+    world.apply(web(allow=[]))
+    assert world.apply(web(disk_size=15, allow=[]))["web"].phase == "blocked"
+    grow_disk(world, "web", 50)
+    reports = plan_and_apply(world, web())
+    assert world.writes() == []
+    for report in reports:
+        assert report["web"].phase == "blocked"
+        assert "disk_size: 50" in report["web"].reason
+
+
+@whatever_happens_next
+def test_only_an_apply_creates_a_pool_that_a_held_back_apply_added(world, meanwhile):
+    def manifest(*pools, **db):
+        return SCHEDULED | stack(db=vm(**db), apps=cluster(*pools, depends_on="db"))
+
+    edited = manifest(pool(), pool(name="batch"), machine_type="e2-medium")
+    world.apply(manifest())
+    assert "held back" in world.apply(edited)["apps"].reason
+    # Someone makes the blocked edit by hand, so that nothing holds the cluster back any more.
+    world.by_hand("stop", "db")
+    by_hand(world, f"{IN_ZONE}/instances/db/setMachineType", {"machineType": f"zones/{ZONE}/machineTypes/e2-medium"})
+    world.by_hand("start", "db")
+    meanwhile(world)
+    assert world.status()["db"].phase == "ready"
+    assert pool_sizes(world) == {"main": 2}
+    assert world.apply(edited).ok
+    assert pool_sizes(world) == {"main": 2, "batch": 2}

@@ -156,3 +156,20 @@ def test_a_start_of_a_selector_holds_past_anothers_boundary(world):
     assert running(world) == {"a"}
     world.run_to(EVENING)
     assert running(world) == set()
+
+
+def test_a_vm_stops_although_its_dependant_is_someone_elses_and_runs_on(world):
+    world.add_vms("app")
+    report = world.apply(SCHEDULED | stack(db=vm(), app=vm(machine_type="e2-medium", depends_on="db")))
+    assert "adopt: true" in report["app"].reason
+    world.run_to(EVENING)
+    assert world.vms() == {"app": "RUNNING", "db": "TERMINATED"}
+
+
+def test_a_vm_still_wakes_after_it_was_given_a_dependency_that_could_not_be_made(world):
+    world.apply(SCHEDULED | stack(app=vm()))
+    world.run_to(EVENING)
+    report = world.apply(SCHEDULED | stack(db=vm(machine_type="e2-smal"), app=vm(depends_on="db")))
+    assert (report["db"].phase, running(world)) == ("failed", set())
+    world.run_to(NEXT_MORNING)
+    assert world.vms() == {"app": "RUNNING"}

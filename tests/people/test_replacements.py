@@ -4,20 +4,30 @@ import pytest
 
 from setpoint_sandbox import Fault
 from tests.people.helpers import (
-    IN_ZONE,
+    EVENING,
+    MORNING,
     OTHER_ZONE,
     REPLACE,
+    SCHEDULED,
+    add_zone,
+    an_hour_passes,
+    apply_until,
+    attach_their_disk,
     by_hand,
     cluster,
     disk,
+    disks_of,
     live_cluster,
     pool,
     pool_sizes,
+    public_ip,
+    published,
     refuse_once,
     resize_pool,
+    running,
     vm_ids,
 )
-from tests.support.manifests import DOMAIN, record, stack, vm
+from tests.support.manifests import DOMAIN, WWW, record, site, stack, vm
 
 AUTOSCALED = {"initial_node_count": 1, "autoscaling": {"enabled": True, "min_node_count": 1, "max_node_count": 10}}
 
@@ -35,12 +45,6 @@ def test_an_adopted_vm_returns_in_its_shared_vpc_and_with_no_public_address(worl
     assert not interface.access_configs
 
 
-def attach_their_disk(world, auto_delete):
-    by_hand(world, f"{IN_ZONE}/disks", {"name": "theirs", "sizeGb": "10"})
-    attachment = {"source": disk(world, "theirs")["selfLink"], "autoDelete": auto_delete}
-    by_hand(world, f"{IN_ZONE}/instances/web/attachDisk", attachment)
-
-
 def test_a_disk_that_someone_attached_with_auto_delete_survives_a_destroy(world):
     world.apply(stack(web=vm()))
     attach_their_disk(world, auto_delete=True)
@@ -56,7 +60,7 @@ def test_a_disk_that_someone_attached_is_attached_to_the_successor(world, auto_d
     attach_their_disk(world, auto_delete)
     assert world.apply(stack(web=vm(image="debian-12", **REPLACE))).ok
     assert vm_ids(world) != before
-    assert [each.source.rpartition("/")[2] for each in world.vm("web").disks] == ["web", "theirs"]
+    assert disks_of(world, "web") == ["web", "theirs"]
 
 
 def test_a_clusters_only_pool_stays_when_gke_refuses_its_successor(world):
@@ -105,3 +109,92 @@ def test_the_history_of_a_key_tells_of_the_deletion_that_a_replacement_made(worl
     assert verbs().count("delete") == 1
     world.apply(edited)
     assert verbs().count("delete") == 1
+
+
+RENAMED = stack(web=vm(name="next", **REPLACE))
+
+
+def a_vm_that_must_go_before_its_successor(world, manifest=None):
+    """Only one VM at a time can have the disk."""
+    world.apply(manifest or stack(web=vm()))
+    attach_their_disk(world)
+
+
+def assert_the_rename_ends_unasked(world):
+    an_hour_passes(world)
+    assert (world.vms(), disks_of(world, "next")) == ({"next": "RUNNING"}, ["next", "theirs"])
+    assert world.status().ok
+
+
+def test_a_rename_is_finished_after_an_outage_that_began_with_its_deletion(world):
+    a_vm_that_must_go_before_its_successor(world)
+    apply_until(world, RENAMED, "compute.instances.delete")
+    world.sandbox.inject(Fault("compute.*", times=None))
+    assert world.settle()["web"].phase == "failed"
+    world.sandbox.clear_faults()
+    assert_the_rename_ends_unasked(world)
+
+
+def test_a_rename_is_finished_when_its_deletion_outlasts_the_timeout(world):
+    a_vm_that_must_go_before_its_successor(world, stack(web=vm(timeout="60s")))
+    world.sandbox.op_seconds = 100
+    assert "not done after 60 s" in world.apply(stack(web=vm(name="next", timeout="60s", **REPLACE)))["web"].reason
+    assert_the_rename_ends_unasked(world)
+
+
+def test_a_rename_is_finished_after_a_stockout(world):
+    a_vm_that_must_go_before_its_successor(world)
+    world.sandbox.inject(Fault("compute.instances.insert", when="operation", reason="ZONE_RESOURCE_POOL_EXHAUSTED"))
+    assert (world.apply(RENAMED)["web"].phase, world.vms()) == ("failed", {})
+    assert_the_rename_ends_unasked(world)
+
+
+def test_a_name_gets_its_new_type_after_an_outage_that_began_with_its_deletion(world):
+    add_zone(world)
+    world.apply(stack(www=record("192.0.2.1")))
+    apply_until(world, stack(www=record("x.example.com.", type="CNAME", **REPLACE)), "dns.changes.create")
+    world.sandbox.inject(Fault("dns.*", times=None))
+    assert not world.settle().ok
+    world.sandbox.clear_faults()
+    an_hour_passes(world)
+    assert (published(world), world.record_set(WWW, "CNAME")["rrdatas"]) == (None, ["x.example.com."])
+    assert world.status().ok
+
+
+@pytest.mark.parametrize("name", ["web", "next"], ids=["the rename taken back", "the same file again"])
+def test_undeclared_settings_outlast_a_rename_that_deleted_the_vm_and_was_then_refused(world, name):
+    world.add_vms("web", networkInterfaces=[{}], tags={"items": ["ssh"]})
+    a_vm_that_must_go_before_its_successor(world, SCHEDULED | stack(web=vm()))
+    refuse_once(world, "compute.instances.insert")
+    world.apply(SCHEDULED | RENAMED)
+    world.run_to(MORNING)
+    assert world.vms() == {}
+    assert world.apply(SCHEDULED | stack(web=vm(name=name, **REPLACE))).ok
+    made = world.vm(name)
+    assert not made.network_interfaces[0].access_configs
+    assert (list(made.tags.items), disks_of(world, name)) == (["ssh"], [name, "theirs"])
+
+
+def test_taking_back_half_a_move_points_the_name_at_the_original_and_keeps_every_vm_on_schedule(world):
+    def manifest(**options):
+        www = record("${{ db.public_ip }}")
+        return SCHEDULED | stack(domain=DOMAIN, db=vm(**options), web=vm(depends_on="db", **options), www=www)
+
+    world.apply(manifest())
+    before = vm_ids(world)
+    refuse_once(world, "compute.instances.insert", '"web"')
+    world.apply(manifest(zone=OTHER_ZONE, **REPLACE))
+    assert "allow: [replace]" in world.apply(manifest())["db"].reason
+    assert (vm_ids(world), published(world)) == (before, [public_ip(world, "db")])
+    world.run_to(EVENING)
+    assert (running(world), world.vms(OTHER_ZONE)) == (set(), {"db": "TERMINATED"})
+
+
+def test_both_vms_keep_their_schedule_when_allow_is_removed_before_the_old_one_is_gone(world):
+    world.apply(SCHEDULED | site())
+    refuse_once(world, "compute.instances.delete")
+    world.apply(SCHEDULED | site(name="next", **REPLACE))
+    assert "allow: [replace]" in world.apply(SCHEDULED | site(name="next"))["web"].reason
+    assert published(world) == [public_ip(world, "next")]
+    world.run_to(EVENING)
+    assert (world.vms(), published(world)) == ({"web": "TERMINATED", "next": "TERMINATED"}, None)

@@ -7,17 +7,21 @@ from tests.people.helpers import (
     DEV,
     EVENING,
     NEXT_MORNING,
+    RESTART,
     SCHEDULED,
     SELECTOR,
     an_hour_passes,
+    apply_until,
     cluster,
     environment,
     explained,
     pool_sizes,
+    public_ip,
+    published,
     refuse_once,
     running,
 )
-from tests.support.manifests import WWW, site, stack, vm
+from tests.support.manifests import DOMAIN, WWW, record, site, stack, vm
 
 STOP = "compute.instances.stop"
 
@@ -170,3 +174,27 @@ def test_an_environments_refused_stop_is_tried_again(world):
     world.run_to(EVENING)
     an_hour_passes(world)
     assert (refusal.hits, world.sandbox.cdp.environment("analytics")["status"]) == (1, "ENV_STOPPED")
+
+
+def test_a_name_follows_its_vms_after_an_edit_of_it_was_refused(world):
+    def manifest(**options):
+        return stack(domain=DOMAIN, a=vm(), b=vm(), www=record("${{ a.public_ip }}", "${{ b.public_ip }}", **options))
+
+    world.apply(manifest())
+    refuse_once(world, "dns.changes.create")
+    assert world.apply(manifest(ttl=60))["www"].phase == "failed"
+    world.stop(only=["a"])
+    assert published(world) == [public_ip(world, "b")]
+    world.start(only=["a"])
+    an_hour_passes(world)
+    assert set(published(world)) == {public_ip(world, "a"), public_ip(world, "b")}
+
+
+@pytest.mark.parametrize("drift", ["repair", "ignore"])
+def test_a_name_whose_return_after_a_restart_was_refused_returns_with_no_schedule_to_prompt_it(world, drift):
+    world.apply({"drift": drift} | site())
+    apply_until(world, {"drift": drift} | site(machine_type="e2-medium", **RESTART), "compute.instances.start")
+    refuse_once(world, "dns.changes.create")
+    assert (world.settle()["www"].phase, published(world)) == ("failed", None)
+    an_hour_passes(world)
+    assert published(world) == [public_ip(world, "web")]
