@@ -4,102 +4,95 @@ import ast
 import inspect
 import pkgutil
 import textwrap
-from contextlib import contextmanager
+import warnings
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.simulation import scheduled, seeded
+from tests.simulation.__main__ import STORMS
 from tests.simulation.witness import Violation
 
-# The function, the text in it, what takes its place, and a seed to try first.
+_DRIFT_IS_NO_EDIT = ("engine.resource.permits:objection", "not edits.open", "False")
+
+# The storm that notices, a seed to try first, and one or more edits. An edit is a function, the text in it, and what
+# takes its place. A guard has several edits where another check would stand in for it.
 GUARDS = {
-    "compare-and-set": ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL", 1),
-    "the claim on a write": ("engine.scope.step:_Step.run", " or self._is_claimed()", "", 118),
-    "no write for an older run": (
-        "engine.scope.step:_Step._is_current",
-        "stack.run == stack.spread == self._saved.run",
-        "True",
-        3,
-    ),
-    "no write after a freeze": ("engine.scope.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')", 98),
-    "time for a lost request to land": (
-        "engine.scope.step:_Step._settle_intent",
-        "timing.is_due(intent.at + timing.DOUBT, self._now())",
-        "True",
-        31,
-    ),
-    "an open intent outlives a new run": ("engine.stack.goals:restarted", "run=run,", "run=run, intent=None,", 118),
-    "the order of messages": (
-        "engine.admission.commands:check_order",
-        "request.at < stack.latest.get(lane, 0)",
-        "False",
-        9,
-    ),
-    "only what the stack created": (
-        "engine.resource.decide:_remove",
-        'record.fate == "discard" and record.tenure != "created"',
-        "False",
-        16,
-    ),
-    "only data that the stack wrote": (
-        "engine.resource.situation:Situation.subject",
-        "self.observed.mark in record.marks",
-        "True",
-        433,
-    ),
-    "the mark of a create": ("engine.resource.writes:intending", "born=action.mark, ", "", 1),
-    "allow": ("engine.resource.decide:_obstacle", "need not in allowed", "False", 27),
-    "allow for a new identity": ("engine.stack.goals:_Run.leave", '"replace" in allow', "True", 243),
-    "leaving is not deletion": (
-        "engine.stack.goals:_Run.leave",
-        'replace(record, fate="release")',
-        'replace(record, fate="discard")',
-        0,
-    ),
-    "a name lets go first": (
-        "engine.resource.step:Pursuit._recall",
-        "not addresses or not record.links.readers",
-        "True",
-        4,
-    ),
-    "a deletion reads singly": ("engine.resource.step:Pursuit._look", "read(record, alone)", "read(record, False)", 57),
-    "debts are saved": (
-        "engine.tables:_record_fields",
-        "record.owed.at if record.owed else record.due",
-        "record.due",
-        1,
-    ),
-    "the sweep": ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass", 1),
+    # Crashes, lost messages and outsiders.
+    "compare-and-set": ("seeded", 4, ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL")),
+    "the lease on a write": ("seeded", 0, ("engine.scope.step:_Step.run", " or self._is_leased()", "")),
+    "no write for an older run": ("seeded", 9, ("engine.scope.step:_Step._is_current", "stack.run == stack.runs.dispatched == run", "True")),
+    "no write after a freeze": ("seeded", 166, ("engine.scope.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')")),
+    "time for a lost request to land": ("seeded", 4, ("engine.scope.step:_Step._settle_write", "timing.is_due(intent.at + timing.TIME_TO_LAND, self._now())", "True")),
+    "an open intent outlives a new run": ("seeded", 163, ("engine.resource.outcome:restarted", "goal=goal,", "goal=goal, write=None,")),
+    "the order of messages": ("seeded", 3, ("engine.admission.commands:check_order", "request.at < stack.inbox.latest.get(lane, 0)", "False")),
+    "only what the stack created": ("seeded", 16, ("engine.resource.decide:_remove", "not isinstance(record.proven, Created)", "False")),
+    "only data that the stack wrote": ("seeded", 0, ("engine.resource.situation:Situation.subject", "self.observed.mark in marks", "True")),
+    "the mark of a create": ("seeded", 2, ("engine.resource.ownership:before_write", "Creating(action.mark, proven)", "Creating('', proven)")),
+    "allow": ("seeded", 35, ("engine.resource.permits:objection", "effect not in allowed(record)", "False"), ("engine.stack.permits:_may_be_disrupted", "bool(rights.allow) and ", "")),
+    "allow for a new identity": ("seeded", 0, ("engine.stack.succession:fate", '"replace" in (rights.allow_adopted if adopted else rights.allow)', "True")),
+    "leaving is not deletion": ("seeded", 24, ("engine.stack.goals:_Run._fate", "pruned or Release()", "pruned or Discard()")),
+    "a name lets go first": ("seeded", 2, ("engine.resource.addresses:withdrawn_first", "not addresses or not record.links.consumers", "True")),
+    "a deletion reads singly": ("seeded", 71, ("engine.resource.look:look", "record.entry.location, single)", "record.entry.location, False)")),
+    "an outbox makes its record due": ("seeded", 1, ("engine.tables:_record_fields", "record.outbox.at if record.outbox else record.due", "record.due")),
+    "the sweep": ("seeded", 0, ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass")),
+    # The calendar.
+    "a pause stops writes": ("scheduled", 2, ("engine.admission.commands:set_paused", 'request.action == "pause"', "False")),
+    "an extension counts": ("scheduled", 2, ("engine.admission.commands:extend", " + length", "")),
+    "an override ends": ("scheduled", 0, ("engine.stack.clock:_in_force", "command.until > now", "True")),
+    "a restart follows the power goal": ("scheduled", 0, ("engine.resource.power:seen", "record.power.after_restart and want", "record.power.after_restart")),
+    "an override returns to a restart's power": ("scheduled", 77, ("engine.resource.power:_noting", "record.power.after_restart or ", "")),
+    # A disruptive write needs a permit.
+    "a disruptive edit needs a permit": ("people", 10, ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"), _DRIFT_IS_NO_EDIT),
+    "permits end when the resource settles": ("people", 0, ("engine.resource.outcome:_without_permits", "replace(check, permits=())", "check"), _DRIFT_IS_NO_EDIT),
+    "only a request creates": ("people", 0, ("engine.resource.decide:_stays_missing", "triggers.is_requested(record) or returns", "True"), ("engine.resource.outcome:restarted", "failure if failure and not failure.retry else None", "None")),
+    # Only an edit of the file earns a replacement.
+    "only an edit earns a replacement": ("people", 0, ("engine.resource.permits:objection", "each.field not in edits.earned", "False")),
+    # A plan shows every permit.
+    "a plan shows its permits": ("people", 3, ("engine.views.plan:_DryRun.row_for", "planned.permits", "()")),
+    # Check everything, then destroy.
+    "the group's veto": ("people", 0, ("engine.resource.gates:_behind_group", "next((Blocked(HELD_BACK + veto.cause) for veto in vetoes), None) or ", "")),
+    "the rehearsal": ("people", 0, ("engine.resource.checks:rehearsal", "in act.actions", "in ()")),
+    "protection is seen beforehand": ("people", 17, ("kinds.compute.actions:delete", 'vm.instance.get("deletionProtection")', "False")),
+    # What the file omits is unmanaged, through a replacement too.
+    "settings are carried over": ("people", 5, ("engine.resource.situation:Situation.subject", "carried=record.seen.carried", "carried={}")),
+    "others' disks are spared": ("people", 19, ("kinds.compute.actions:_is_kept", "disk != vm.boot_name or _is_swapped_in(subject, vm, disk)", "False")),
+    # A hold is decided once.
+    "a large prune is held": ("people", 22, ("engine.stack.prune:hold", "not (large or any(map(is_held, doomed)))", "True")),
+    "a hold is kept": ("people", 22, ("engine.stack.goals:_Run.leave", " and prune.is_approved(self._stack)", "")),
+    # Unattended work is never dropped.
+    "power is tried again": ("people", 0, ("engine.resource.outcome:standing", "not (retry or _is_tried_again(record))", "True")),
+    "a teardown is renewed": ("people", 2, ("engine.stack.teardown:on_settling", "renew_at=again", "renew_at=None")),
+    "what could not be deleted keeps its schedule": ("people", 0, ("engine.resource.gates:_for_spared", "fate.status, power=True", "fate.status")),
+    # Nothing is concluded from a reply that is not the resource.
+    "a reply is checked": ("seeded", 0, ("kinds.google_rest:Rest._checked", "expected.flaw(body)", "None")),
 }
-CALENDAR_GUARDS = {
-    "a pause stops writes": ("engine.admission.commands:set_paused", 'request.action == "pause"', "False", 10),
-    "an extension counts": ("engine.admission.commands:extend", " + length", "", 6),
-    "an override ends": ("engine.stack.clock:_in_force", "command.until > now", "True", 1),
-    "a restart follows the power goal": ("engine.resource.writes:_power_seen", "and situation.want)", ")", 42),
-    "an override returns to a restart's power": (
-        "engine.resource.writes:_power_seen",
-        "or record.restore or",
-        "or",
-        22,
-    ),
-}
+
+
+def compiled(function, edits):
+    source = textwrap.dedent(inspect.getsource(function))
+    for old, new in edits:
+        assert source.count(old) == 1, f"the guard `{old}` has moved from {function.__qualname__}"
+        source = source.replace(old, new)
+    tree = ast.parse(source)
+    tree.body[0].decorator_list = []
+    scope = {}
+    exec(compile(tree, function.__qualname__, "exec"), function.__globals__, scope)
+    return scope[function.__name__].__code__
 
 
 @contextmanager
-def without(path, old, new):
-    function = pkgutil.resolve_name(f"setpoint.{path}")
-    function = getattr(function, "fget", function)
-    source = textwrap.dedent(inspect.getsource(function))
-    assert source.count(old) == 1, "the guard has moved"
-    tree = ast.parse(source.replace(old, new))
-    tree.body[0].decorator_list = []
-    scope = {}
-    exec(compile(tree, path, "exec"), function.__globals__, scope)
-    original, function.__code__ = function.__code__, scope[function.__name__].__code__
-    try:
+def without(edits):
+    by_function = defaultdict(list)
+    for path, old, new in edits:
+        found = pkgutil.resolve_name(f"setpoint.{path}")
+        by_function[getattr(found, "fget", found)].append((old, new))
+    with ExitStack() as stack:
+        for function, own in by_function.items():
+            code = compiled(function, own)
+            stack.callback(setattr, function, "__code__", function.__code__)
+            function.__code__ = code
         yield
-    finally:
-        function.__code__ = original
 
 
 def first_failing(simulate, seeds):
@@ -111,11 +104,12 @@ def first_failing(simulate, seeds):
     return None
 
 
-@pytest.mark.parametrize("guard", GUARDS | CALENDAR_GUARDS)
+@pytest.mark.parametrize("guard", GUARDS)
 def test_the_simulation_notices(guard):
-    *change, hint = (GUARDS | CALENDAR_GUARDS)[guard]
-    simulate = seeded.simulate if guard in GUARDS else scheduled.simulate
-    with without(*change):
-        seed = first_failing(simulate, [hint, *range(1000)])
+    storm, hint, *edits = GUARDS[guard]
+    with without(edits):
+        seed = first_failing(STORMS[storm], [hint, *range(1000)])
     assert seed is not None
-    assert first_failing(simulate, [seed]) is None
+    assert first_failing(STORMS[storm], [seed]) is None
+    if seed != hint:
+        warnings.warn(f"to spare the search, give {guard!r} the seed {seed}", stacklevel=1)
