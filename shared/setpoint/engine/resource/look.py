@@ -22,7 +22,7 @@ def look(kind: Kind[Any], gate: Gate, alone: bool) -> Asking[tuple[Situation, De
     for single in (alone or record.attempt.tries > 0 or record.write is not None, True):
         raw = yield Read(record, kind.name, record.entry.location, single)
         situation, decision = _assess(kind, gate, spec, raw)
-        if single or not _is_grave(situation, decision):
+        if single or not _needs_single_read(situation, decision):
             break
     return situation, decision
 
@@ -50,7 +50,7 @@ def _unless_power_is_due(situation: Situation, trouble: Done) -> tuple[Situation
     return situation, replace(decision, trouble=trouble) if isinstance(decision, Act) else trouble
 
 
-def _is_grave(situation: Situation, decision: Decision | None) -> bool:
+def _needs_single_read(situation: Situation, decision: Decision | None) -> bool:
     if isinstance(decision, Act) and decision.actions[0].verb == "delete":
         return not situation.checking
     return situation.observed is None and (situation.record.maybe_owned or not isinstance(decision, Act | None))

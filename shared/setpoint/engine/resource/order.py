@@ -56,7 +56,7 @@ def before_starting(record: Record, dependencies: Sequence[Record]) -> Hold | No
 
     def is_missed(other: Record) -> bool:
         found = availability(other)
-        # It has run without one that an apply failed to add, so its schedule goes on without that too.
+        # A dependency that the stack never managed to create or adopt holds up an apply, but not the schedule.
         never_had = not other.looked_after and not triggers.is_requested(record)
         return found is Availability.PENDING or (found is Availability.DOWN and not never_had)
 
@@ -103,7 +103,7 @@ def behind_checks(others: Sequence[Record]) -> Hold | None:
 
 
 def behind_publishers(consumers: Sequence[Record], addresses: Sequence[str]) -> Hold | None:
-    # One that the stack never held is asked too, but its trouble is no reason to keep a VM running.
+    # A record set that is not the stack's is asked too, but once it has settled, even as failed, nobody waits for it.
     asked = (other for other in consumers if set(addresses) & set(other.addresses.to_withdraw))
     return _hold(
         (other for other in asked if other.maybe_owned or not other.settled),

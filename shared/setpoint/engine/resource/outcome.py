@@ -29,7 +29,7 @@ _MAX_DIFFERENCES = 100
 
 
 def begun(record: Record, now: float) -> Record:
-    """At the start of a step. Only the look that follows a refusal still goes by that refusal."""
+    """A new try forgets the refusals that are retried. The read right after a refused write still reports them."""
     attempt = record.attempt
     if isinstance(record.status, Working) or record.write:
         return record
@@ -88,7 +88,7 @@ def postponed(record: Record, until: float, reason: str | None) -> Record:
 
 
 def standing(record: Record, status: Status, now: float, changes: Sequence[Change] = (), retry: bool = False) -> Record:
-    """For any status in which it has nothing more to do by itself. `retry` asks for another try in any case."""
+    """Sets a waiting or settled status, and schedules any retry. `retry` asks for one in any case."""
     record = replace(
         record, status=status, due=now + timing.WAITER_BACKSTOP if isinstance(status, Waiting | HeldBack) else None
     )

@@ -73,7 +73,7 @@ def for_member(member: Record, selector: Record, wake_all: bool) -> Record:
     before = member.power.goal.before if isinstance(member.power.goal, Deferred) else member.power.goal
     asked, once = selector.power.goal, _once(before)
     goal = _carried_on(_member_goal(member, asked, wake_all), before, anew=triggers.is_requested(selector))
-    # It would have been running by now, so this stop is what puts it to sleep.
+    # If this stop cancels a pending start, the selector has stopped it, and so the next scheduled start wakes it.
     overtakes_a_start = isinstance(asked, Once | Held) and asked.power == "off" and once and once.power == "on"
     return member.with_power(goal=goal, stopped_by_selector=member.power.stopped_by_selector or bool(overtakes_a_start))
 
