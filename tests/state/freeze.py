@@ -15,11 +15,22 @@ from setpoint.engine.ports import FORMAT
 from setpoint.model.deliveries import Message
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Fault
+from tests.support.frozen import OTHER_ZONE, protect
 from tests.support.manifests import OFFICE_HOURS, vm
 from tests.support.mixed import MIXED
 from tests.support.world import World
 
 COLLECTIONS = ("stacks", "resources", "revisions", "watches", "rejections")
+
+
+def waiting_for_people(world):
+    """A prune that is held, and a teardown that protection keeps from ending."""
+    held = {"stack": "held", "zone": OTHER_ZONE, "prune": True}
+    world.apply(held | {"resources": {"dropped-1": vm(), "dropped-2": vm()}})
+    world.apply(held | {"resources": {}})
+    world.apply({"stack": "lingering", "zone": OTHER_ZONE, "resources": {"guarded": vm()}})
+    protect(world, "guarded", True, OTHER_ZONE)
+    world.destroy("lingering")
 
 
 def in_flight(world):
@@ -52,6 +63,7 @@ def main():
             return serve(method, target, headers, data)
 
         world.sandbox._server._application = recording
+        waiting_for_people(world)
         in_flight(world)
         documents = {
             f"setpoint-{collection}": {
