@@ -27,3 +27,8 @@ class TestUpgradeOnFirestore(test_upgrade.TestUpgrade):
     @pytest.fixture
     def backend(self, client):
         return FirestoreStore(client), partial(write_to_firestore, client)
+
+    @pytest.fixture(params=[test_upgrade.all_in_format_1, test_upgrade.one_resource_upgraded])
+    def mixture(self, request):
+        """The emulator is slow, and the other mixtures ask nothing more of the store."""
+        return request.param

@@ -32,6 +32,13 @@ def held_prune(world):
     world.apply(stack(test=vm()) | PRUNED | SCHEDULED)
 
 
+def hold_forgotten(world):
+    """Format 1 forgot a hold at the next command. Here it has marked both for deletion, and has yet to send one."""
+    held_prune(world)
+    world.ask("stop")
+    world.run_until(lambda: world.engine.state.records.exists(stack="shop", busy=True))
+
+
 def grown_disk(world):
     world.apply(stack(web=vm(disk_size=20, allow=["replace"])) | SCHEDULED)
     world.apply(stack(web=vm(disk_size=20, allow=["replace"], machine_type="e2-medium")) | SCHEDULED)
@@ -110,6 +117,7 @@ def selector_asleep(world):
 
 MOMENTS = (
     held_prune,
+    hold_forgotten,
     grown_disk,
     blocked_image,
     replacement_in_flight,

@@ -46,7 +46,7 @@ def written_after_the_first_sweep(world, write):
     write()
 
 
-STORES = (
+MIXTURES = (
     all_in_format_1,
     only_the_stack_upgraded,
     only_the_resources_upgraded,
@@ -97,8 +97,12 @@ class TestUpgrade:
         with closing(SqliteStore(tmp_path / "state.db")) as store:
             yield store, partial(write_to_file, tmp_path / "state.db")
 
-    @pytest.fixture(params=STORES)
-    def upgraded_at(self, request, backend):
+    @pytest.fixture(params=MIXTURES)
+    def mixture(self, request):
+        return request.param
+
+    @pytest.fixture
+    def upgraded_at(self, mixture, backend):
         """Gives the world at a moment, and the manifest that was last applied."""
         store, write = backend
 
@@ -108,7 +112,7 @@ class TestUpgrade:
             world = worlds.enter_context(World(store, seed=1))
             replay(world, sample)
             assert ids(world) == sample["vm_ids"]
-            request.param(world, partial(write, sample["documents"]))
+            mixture(world, partial(write, sample["documents"]))
             return world, sample["manifest"]
 
         with ExitStack() as worlds:
@@ -130,6 +134,12 @@ class TestUpgrade:
         world.apply(manifest) if first == "the same file" else world.command(first)
         an_hour_passes(world)
         assert set(world.vms()) == ({"test"} if first == "approve" else {"db", "web", "test"})
+
+    def test_a_prune_that_format_1_let_go_by_mistake_is_not_carried_out(self, upgraded_at):
+        world, _ = upgraded_at("hold_forgotten")
+        an_hour_passes(world)
+        assert world.vms() == dict.fromkeys(("db", "web", "test"), "TERMINATED")
+        assert world.writes() == [STOP] * 3
 
     def test_a_disk_grown_by_hand_earns_no_replacement(self, upgraded_at):
         world, manifest = upgraded_at("grown_disk")
@@ -200,7 +210,8 @@ class TestUpgrade:
     def test_a_scheduled_stop_that_was_refused_is_tried_again(self, upgraded_at):
         world, _ = upgraded_at("refused_stop")
         assert world.vms() == {"web": "RUNNING"}
-        world.run_for(2 * 3600, tick_every=900)
+        world.restart()  # Only a process's first sweep looks for what format 1 gave up on.
+        an_hour_passes(world)
         assert (world.writes(), world.vms()) == ([STOP], {"web": "TERMINATED"})
         assert world.status().ok
 
@@ -211,7 +222,8 @@ class TestUpgrade:
             return [each.body for name in ("stacks", "resources", "revisions") for each in world.store.find(name, {})]
 
         assert "hunter2" in "".join(bodies())
-        world.run_for(2 * 3600, tick_every=900)
+        world.restart()  # Only a process's first sweep looks for what format 1 gave up on.
+        an_hour_passes(world)
         assert "hunter2" not in "".join(bodies())
         world.run_for(31 * 86400, tick_every=16 * 86400)
         an_hour_passes(world)
