@@ -27,7 +27,7 @@ GUARDS = {
     "an open intent outlives a new run": ("seeded", 163, ("engine.resource.outcome:restarted", "goal=goal,", "goal=goal, write=None,")),
     "the order of messages": ("seeded", 3, ("engine.admission.commands:check_order", "request.at < stack.inbox.latest.get(lane, 0)", "False")),
     "only what the stack created": ("seeded", 16, ("engine.resource.decide:_remove", "not isinstance(record.proven, Created)", "False")),
-    "only data that the stack wrote": ("seeded", 0, ("engine.resource.situation:Situation.subject", "self.observed.mark in marks", "True")),
+    "only data that the stack wrote": ("seeded", 56, ("engine.resource.situation:Situation.subject", "self.observed.mark in marks", "True")),
     "the mark of a create": ("seeded", 2, ("engine.resource.ownership:before_write", "Creating(action.mark, proven)", "Creating('', proven)")),
     "allow": ("seeded", 35, ("engine.resource.permits:objection", "effect not in allowed(record)", "False"), ("engine.stack.permits:_may_be_disrupted", "bool(rights.allow) and ", "")),
     "allow for a new identity": ("seeded", 0, ("engine.stack.succession:fate", '"replace" in (rights.allow_adopted if adopted else rights.allow)', "True")),
@@ -45,14 +45,14 @@ GUARDS = {
     # A disruptive write needs a permit.
     "a disruptive edit needs a permit": ("people", 10, ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"), _DRIFT_IS_NO_EDIT),
     "permits end when the resource settles": ("people", 0, ("engine.resource.outcome:_without_permits", "replace(check, permits=())", "check"), _DRIFT_IS_NO_EDIT),
-    "only a request creates": ("people", 0, ("engine.resource.decide:_stays_missing", "triggers.is_requested(record) or returns", "True"), ("engine.resource.outcome:restarted", "failure if failure and not failure.retry else None", "None")),
+    "only a request creates": ("people", 217, ("engine.resource.decide:_stays_missing", "triggers.is_requested(record) or returns", "True"), ("engine.resource.outcome:restarted", "failure if failure and not failure.retry else None", "None")),
     # Only an edit of the file earns a replacement.
-    "only an edit earns a replacement": ("people", 0, ("engine.resource.permits:objection", "each.field not in edits.earned", "False")),
+    "only an edit earns a replacement": ("people", 613, ("engine.resource.permits:objection", "each.field not in edits.earned", "False")),
     # A plan shows every permit.
     "a plan shows its permits": ("people", 3, ("engine.views.plan:_DryRun.row_for", "planned.permits", "()")),
     # Check everything, then destroy.
     "the group's veto": ("people", 0, ("engine.resource.gates:_behind_group", "next((Blocked(HELD_BACK + veto.cause) for veto in vetoes), None) or ", "")),
-    "the rehearsal": ("people", 0, ("engine.resource.checks:rehearsal", "in act.actions", "in ()")),
+    "the rehearsal": ("people", 47, ("engine.resource.checks:rehearsal", "in act.actions", "in ()")),
     "protection is seen beforehand": ("people", 17, ("kinds.compute.actions:delete", 'vm.instance.get("deletionProtection")', "False")),
     # What the file omits is unmanaged, through a replacement too.
     "settings are carried over": ("people", 5, ("engine.resource.situation:Situation.subject", "carried=record.seen.carried", "carried={}")),
@@ -61,9 +61,9 @@ GUARDS = {
     "a large prune is held": ("people", 22, ("engine.stack.prune:hold", "not (large or any(map(is_held, doomed)))", "True")),
     "a hold is kept": ("people", 22, ("engine.stack.goals:_Run.leave", " and prune.is_approved(self._stack)", "")),
     # Unattended work is never dropped.
-    "power is tried again": ("people", 0, ("engine.resource.outcome:standing", "not (retry or _is_tried_again(record))", "True")),
+    "power is tried again": ("people", 35, ("engine.resource.outcome:standing", "not (retry or _is_tried_again(record))", "True")),
     "a teardown is renewed": ("people", 2, ("engine.stack.teardown:on_settling", "renew_at=again", "renew_at=None")),
-    "what could not be deleted keeps its schedule": ("people", 0, ("engine.resource.gates:_for_spared", "fate.status, power=True", "fate.status")),
+    "what could not be deleted keeps its schedule": ("people", 245, ("engine.resource.gates:_for_spared", "fate.status, power=True", "fate.status")),
     # Nothing is concluded from a reply that is not the resource.
     "a reply is checked": ("seeded", 0, ("kinds.google_rest:Rest._checked", "expected.flaw(body)", "None")),
 }
