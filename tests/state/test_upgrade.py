@@ -210,8 +210,7 @@ class TestUpgrade:
     def test_a_scheduled_stop_that_was_refused_is_tried_again(self, upgraded_at):
         world, _ = upgraded_at("refused_stop")
         assert world.vms() == {"web": "RUNNING"}
-        world.restart()  # Only a process's first sweep looks for what format 1 gave up on.
-        an_hour_passes(world)
+        world.run_for(2 * 3600, tick_every=1200)  # What an old function leaves undone is looked for hourly.
         assert (world.writes(), world.vms()) == ([STOP], {"web": "TERMINATED"})
         assert world.status().ok
 
@@ -222,8 +221,7 @@ class TestUpgrade:
             return [each.body for name in ("stacks", "resources", "revisions") for each in world.store.find(name, {})]
 
         assert "hunter2" in "".join(bodies())
-        world.restart()  # Only a process's first sweep looks for what format 1 gave up on.
-        an_hour_passes(world)
+        world.run_for(2 * 3600, tick_every=1200)
         assert "hunter2" not in "".join(bodies())
         world.run_for(31 * 86400, tick_every=16 * 86400)
         an_hour_passes(world)
