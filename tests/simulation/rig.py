@@ -17,7 +17,7 @@ from setpoint.engine.ports import Policy, PortError, Ports
 from setpoint.model.deliveries import Message
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Sandbox
-from tests.simulation.outside import Outside
+from tests.simulation.outside import INSTANCES, Outside
 from tests.simulation.wire import registry
 from tests.support.world import Clock
 
@@ -45,7 +45,7 @@ class Calm:
 
     def on_the_wire(self, write):
         """`None`, or one of: refused, throttled, lost, late (lands after the timeout), stale, torn (a listing
-        that lacks items), junk (the call lands, and a proxy answers `{}` with status 200)."""
+        that lacks items), junk (the call lands, and a proxy answers 200 with something else)."""
 
 
 class Instance:
@@ -216,7 +216,13 @@ class Rig:
         if fault in ("late", "lost"):
             raise requests.ReadTimeout
         self.faults.at(self, "cloud", "after")
-        return (200, b"{}") if fault == "junk" else reply
+        return (200, self._junk(method, target)) if fault == "junk" else reply
+
+    def _junk(self, method, target):
+        """Where a VM was asked for, it is another VM. An empty object would only trip up code that believed it."""
+        collection, _, name = target.partition("?")[0].rpartition("/")
+        mistaken = (method, collection) == ("GET", INSTANCES) and name != "theirs"
+        return json.dumps((mistaken and self.outside.vm("theirs")) or {}).encode()
 
     def _land(self, method, target, headers, data):
         reply = self.sandbox.handle(method, target, headers, data)
