@@ -38,6 +38,7 @@ class Machine:
     cpus: int
     memory_mb: int
     shared_core: bool = False
+    migrates: bool = True
 
     @property
     def has_gpu(self) -> bool:
@@ -51,6 +52,11 @@ def _predefined() -> dict[str, Machine]:
         "e2-medium": Machine("e2", 2, 4096, shared_core=True),
         "f1-micro": Machine("f1", 1, 614, shared_core=True),
         "g1-small": Machine("g1", 1, 1740, shared_core=True),
+        "z3-highmem-44-highlssd": Machine("z3", 44, 360_448),
+        "z3-highmem-88-highlssd": Machine("z3", 88, 720_896, migrates=False),
+        "c3-standard-192-metal": Machine("c3", 192, 786_432, migrates=False),
+        "h4d-standard-192": Machine("h4d", 192, 737_280, migrates=False),
+        "ct6e-standard-1t": Machine("ct6e", 44, 180_224, migrates=False),
     }
     machines |= {f"a2-highgpu-{gpus}g": Machine("a2", 12 * gpus, 87_040 * gpus) for gpus in (1, 2, 4, 8)}
     for family, classes in _CPUS.items():

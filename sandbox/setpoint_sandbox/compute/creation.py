@@ -35,6 +35,7 @@ class Creation:
             "shieldedInstanceIntegrityPolicy": {"updateAutoLearnPolicy": True},
         }
         settings.check_combination(instance)
+        self._instances.check_policy(path, instance["networkInterfaces"])
         return self._provision(request, path, instance, plan.to_create)
 
     def _plan_disks(self, path: str, asked: list[Json]) -> Attachments:

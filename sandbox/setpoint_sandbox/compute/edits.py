@@ -90,6 +90,7 @@ class Edits:
             raise bad_request("At most one access config is supported, and the interface has one.")
         asked = conform(request.body, shapes.ACCESS_CONFIG)
         config = self._interfaces.access_config(asked, _zone(instance), "resource")
+        self._instances.check_policy(names.path_of(instance["selfLink"]), [{"accessConfigs": [config]}])
         return _replace(instance, "networkInterfaces", interface, {"accessConfigs": [config]})
 
     def _update_interface(self, request: Request, instance: Json) -> Json:
@@ -182,7 +183,9 @@ def _set_service_account(request: Request, instance: Json) -> Json:
 
 def _set_scheduling(request: Request, instance: Json) -> Json:
     _need_stopped(instance, "scheduling")
-    return settings.scheduling(conform(request.body, shapes.SCHEDULING))
+    # A termination action that the body leaves out stays. Only an explicit null clears it.
+    kept = {"instanceTerminationAction": instance["scheduling"].get("instanceTerminationAction")}
+    return settings.scheduling(conform(kept | request.body, shapes.SCHEDULING))
 
 
 def _set_machine_resources(request: Request, instance: Json) -> Json:

@@ -10,7 +10,7 @@ from setpoint_sandbox.compute.listing import LIST_QUERY, Listing
 from setpoint_sandbox.compute.networks import Subnetworks
 from setpoint_sandbox.compute.operations import Operations
 from setpoint_sandbox.compute.variants import Variants
-from setpoint_sandbox.core.errors import Json
+from setpoint_sandbox.core.errors import ApiError, Json
 from setpoint_sandbox.core.routing import Request, Route
 from setpoint_sandbox.core.shapes import present
 from setpoint_sandbox.core.world import World
@@ -37,6 +37,8 @@ class Instances(Collection):
         super().__init__(world, operations)
         self.disks = disks
         self.interfaces = Interfaces(addresses, subnetworks)
+        self.private_projects: set[str] = set()
+        self.unreachable_zones: set[str] = set()
         self._addresses = addresses
         self._variants = variants
         disks.on_resize = self._follow_resize
@@ -70,6 +72,16 @@ class Instances(Collection):
                 if "users" not in self.disks.get(disk):
                     self.disks.remove(disk)
 
+    def check_policy(self, path: str, interfaces: list[Json]) -> None:
+        """An organization policy refuses with the status and the reason of a stale fingerprint."""
+        project = path.split("/")[1]
+        if project in self.private_projects and any(interface.get("accessConfigs") for interface in interfaces):
+            message = (
+                f"Constraint constraints/compute.vmExternalIpAccess violated for project {project}. "
+                f"Add instance {path} to the constraint to use external IP with it."
+            )
+            raise ApiError(412, "conditionNotMet", message)
+
     def _rebind(self, path: str, before: Json, after: Json) -> None:
         url = names.link(path)
         self.disks.rebind(url, before.get("disks", []), after.get("disks", []))
@@ -85,13 +97,15 @@ class Instances(Collection):
 
     def _all(self, request: Request) -> Json:
         listing = Listing(request, self.filter_fields, self.world.page_size)
+        unreachable = sorted(f"zones/{zone}" for zone in self.unreachable_zones)
+        rows = self.table.scan(f"projects/{request.project}/", listing.page.after)
         found: dict[str, list[Json]] = {}
-        for instance in listing.select(self.table.scan(f"projects/{request.project}/", listing.page.after)):
+        for instance in listing.select(row for row in rows if names.leaf(row[1]["zone"]) not in self.unreachable_zones):
             found.setdefault(f"zones/{names.leaf(instance['zone'])}", []).append(instance)
-        items = {zone: _no_results(zone) for zone in _WELL_KNOWN_ZONES}
+        items = {zone: _no_results(zone) for zone in _WELL_KNOWN_ZONES if zone not in unreachable}
         items |= {zone: {"instances": instances} for zone, instances in found.items()}
         path = f"projects/{request.project}/aggregated/instances"
-        return listing.reply("compute#instanceAggregatedList", path, items)
+        return listing.reply("compute#instanceAggregatedList", path, items) | present({"unreachables": unreachable})
 
 
 def _no_results(zone: str) -> Json:

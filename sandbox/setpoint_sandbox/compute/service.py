@@ -26,7 +26,7 @@ class Compute:
         self._subnetworks = subnetworks = Subnetworks(world, operations, self._networks)
         addresses = Addresses(world, operations, subnetworks)
         disks = Disks(world, operations, self._images)
-        instances = Instances(world, operations, disks, addresses, subnetworks, self.variants)
+        self._instances = instances = Instances(world, operations, disks, addresses, subnetworks, self.variants)
         self._power = Power(instances)
         self._routes = [
             *catalog.routes(),
@@ -51,6 +51,14 @@ class Compute:
     def find_network(self, path: str) -> Json | None:
         """The network or subnetwork at this path."""
         return (self._subnetworks if "/subnetworks/" in path else self._networks).find(path)
+
+    def forbid_public_addresses(self, project: str) -> None:
+        """Enforce the organization policy `compute.vmExternalIpAccess`, which spares the addresses already given."""
+        self._instances.private_projects.add(project)
+
+    def cut_off(self, *zones: str) -> None:
+        """From now on, the aggregated list cannot reach exactly these zones."""
+        self._instances.unreachable_zones = set(zones)
 
     def preempt(self, project: str, zone: str, name: str) -> None:
         """Stop a running VM at once, or delete it if that is its termination action."""

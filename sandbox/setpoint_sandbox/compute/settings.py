@@ -144,6 +144,8 @@ def check_combination(instance: Json) -> None:
         raise bad_request(f"Machine type family '{machine.family}' is not compatible with guest accelerators.")
     if has_gpu(instance) and not terminates:
         raise bad_request("Instances with guest accelerators do not support live migration.")
+    if not machine.migrates and not terminates:
+        raise invalid("resource.scheduling.onHostMaintenance", "MIGRATE", "The machine type cannot be migrated.")
     if machine.family == "e2" and terminates and not policy["preemptible"]:
         raise bad_request("e2 instances do not support onHostMaintenance=TERMINATE unless they are preemptible.")
     if has_local_ssd(instance) and (machine.shared_core or machine.family in ("e2", "n4", "t2a", "t2d")):

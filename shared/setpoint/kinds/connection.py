@@ -1,5 +1,6 @@
 """Where the cloud is, and whose credentials reach it."""
 
+import os
 import threading
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,9 @@ class Connection:
                 try:
                     self._google, _ = google.auth.default(["https://www.googleapis.com/auth/cloud-platform"])
                 except DefaultCredentialsError as error:
+                    if "K_SERVICE" in os.environ and "GOOGLE_APPLICATION_CREDENTIALS" not in os.environ:
+                        # Cloud Run always has credentials, so its metadata server must have missed the call.
+                        raise CloudError(Fault.TRANSIENT, "Cloud Run's metadata server gave no credentials") from error
                     cause = str(error).partition(" To set up")[0]
                     raise CloudError(
                         Fault.PERMANENT,

@@ -1,5 +1,6 @@
 """What Google's REST APIs have in common when they fail."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,17 @@ _DISABLED = {"accessNotConfigured", "SERVICE_DISABLED"}
 _DENIED = {"forbidden", "IAM_PERMISSION_DENIED", "PERMISSION_DENIED"}
 _NOT_DENIED = {"quotaExceeded", "QUOTA_EXCEEDED", "BILLING_DISABLED"}
 """These come with the status of a denied permission, but no role helps."""
+_NOT_FOR_A_ROLE = {
+    "USER_PROJECT_DENIED": "That is the credentials' quota project. "
+    "Choose another with `gcloud auth application-default set-quota-project`.",
+    "ACCESS_TOKEN_SCOPE_INSUFFICIENT": "The credentials need the scope `cloud-platform`. "
+    "On a VM, that is one of the VM's own access scopes.",
+    "SECURITY_POLICY_VIOLATED": "VPC Service Controls keep Setpoint out. "
+    "Run it inside the perimeter, or ask for an ingress rule.",
+    "CONSUMER_INVALID": "Check `project`: it takes the id of a project that exists.",
+}
+"""Advice for the denials that the service's role does not cure, by their google.api.ErrorReason."""
+_POLICY = re.compile(r"\b(constraints|customConstraints)/\w|\borg(anization)? polic", re.IGNORECASE)
 _LOGIN = "Run `gcloud auth application-default login`, or check GOOGLE_APPLICATION_CREDENTIALS."
 
 
@@ -35,6 +47,15 @@ class Reply:
     status: int
     reasons: frozenset[str]
     message: str
+
+
+def breaks_policy(message: str) -> bool:
+    """Only the text tells that an organization policy refused: the status may be that of a race or of an outage."""
+    return bool(_POLICY.search(message))
+
+
+def forbids_public_addresses(message: str) -> bool:
+    return "constraints/compute.vmExternalIpAccess" in message
 
 
 @dataclass(frozen=True)
@@ -63,6 +84,8 @@ class Service:
             reason = f"no answer from {origin} ({type(error).__name__}). {advice}"
             raise CloudError(Fault.TRANSIENT, reason) from error
         except GoogleAuthError as error:
+            if _is_token_outage(error):
+                raise CloudError(Fault.TRANSIENT, f"no access token could be fetched: {error.__cause__}") from error
             fault = Fault.TRANSIENT if error.retryable else Fault.PERMANENT
             raise CloudError(fault, f"Google refused the credentials: {error.args[0]}. {_LOGIN}") from error
 
@@ -81,10 +104,28 @@ class Service:
         if reply.status == 401:
             return CloudError(Fault.PERMANENT, f"{reply.message} {_LOGIN}")
         if reply.status == 403 and reply.reasons & _DENIED and not reply.reasons & _NOT_DENIED:
-            role = "roles/iam.serviceAccountUser" if "service account" in reply.message else self.role
-            cause = reply.message.rstrip(".")
-            return Denied(Fault.PERMANENT, f"{cause}. Grant {role} to the account that Setpoint runs as.")
+            advice = self._advice_on_denial(reply)
+            return Denied(Fault.PERMANENT, f"{reply.message.rstrip('.')}. {advice}" if advice else reply.message)
         return CloudError(Fault.PERMANENT, reply.message)
+
+    def _advice_on_denial(self, reply: Reply) -> str | None:
+        if advice := next((advice for reason, advice in _NOT_FOR_A_ROLE.items() if reason in reply.reasons), None):
+            return advice
+        about_permission = reply.reasons <= _DENIED or "permission" in reply.message.lower()
+        if breaks_policy(reply.message) or not about_permission:
+            return None
+        role = "roles/iam.serviceAccountUser" if "service account" in reply.message else self.role
+        return f"Grant {role} to the account that Setpoint runs as."
+
+
+def _is_token_outage(error: GoogleAuthError) -> bool:
+    """google-auth reports every failure of the metadata server as a refresh that is not worth retrying."""
+    cause = error.__cause__
+    if not isinstance(cause, TransportError):
+        return False
+    # The server's reply comes second, if there was one. A 404 means that the machine has no service account.
+    status = getattr(cause.args[-1], "status", None) if cause.args else None
+    return status not in (401, 403, 404)
 
 
 def _reply(status: int, response: requests.Response) -> Reply:

@@ -86,7 +86,7 @@ def test_an_operation_is_recovered_listed_and_polled_until_forgotten(api, cloud,
         (409, "alreadyExists", f"{INSTANCE} already exists", "STALE"),
         (409, "alreadyExists", "The resource 'projects/acme/zones/z/disks/web' already exists", "PERMANENT"),
         (404, "notFound", f"{INSTANCE} was not found", "STALE"),
-        (412, "conditionNotMet", "Stale.", "STALE"),
+        (412, "conditionNotMet", "Invalid fingerprint.", "STALE"),
         (400, "resourceNotReady", "Not ready.", "BUSY"),
         (403, "rateLimitExceeded", "Slow down.", "THROTTLED"),
         (503, "backendError", "Later.", "TRANSIENT"),
@@ -122,3 +122,26 @@ def test_a_failed_operation_is_classified_with_googles_reason(api, cloud, world,
     assert (raised.value.fault.name, str(raised.value)) == (fault, f"{code}: {message}")
     with pytest.raises(errors.OperationFailed):
         api.send(WEB, STOP, request_id)
+
+
+def test_a_metadata_item_without_a_key_is_passed_over(api, cloud):
+    cloud.add_vm(metadata={"items": [{"key": "role", "value": "web"}]})
+    raw = api.read(WEB)
+    raw["instance"]["metadata"]["items"].append({"value": "stray"})
+    assert list(Instance().observe(raw, {}).outputs["metadata"]) == ["role"]
+
+
+def test_a_zone_that_the_aggregated_list_cannot_reach_is_asked_by_itself(world):
+    world.add_vms("near", labels={"env": "dev"})
+    world.add_vms("far", zone="us-east1-b", labels={"env": "dev"})
+    world.sandbox.compute.cut_off("us-east1-b")
+    world.apply({"resources": {"dev": {"kind": "gce_selector", "labels": {"env": "dev"}, "state": "stopped"}}})
+    assert world.vms() | world.vms("us-east1-b") == {"near": "TERMINATED", "far": "TERMINATED"}
+
+
+def test_a_zone_that_is_down_is_named_and_not_taken_for_empty(api, world):
+    world.sandbox.compute.cut_off("us-east1-b")
+    world.sandbox.inject(Fault("*.instances.list", "us-east1-b"))
+    with pytest.raises(errors.CloudError, match="cannot reach us-east1-b") as raised:
+        api.locations("acme")
+    assert raised.value.fault is errors.Fault.TRANSIENT

@@ -51,7 +51,7 @@ def test_each_key_is_a_change_and_they_share_one_write(web, cloud):
 
 def test_a_stale_fingerprint_is_read_again(web, cloud, world):
     web.converge()
-    world.sandbox.inject(Fault("*.setTags", status=412, reason="conditionNotMet"))
+    world.sandbox.inject(Fault("*.setTags", status=412, reason="conditionNotMet", message="Invalid fingerprint."))
     web.converge(tags="a")
     assert list(cloud.vm().tags.items) == ["a"]
 

@@ -6,7 +6,7 @@ from setpoint.engine import timing
 from setpoint.engine.resource import outcome, ownership, triggers
 from setpoint.engine.resource.situation import Act, Decision, Situation
 from setpoint.model.errors import CloudError, Fault, OperationFailed
-from setpoint.model.state.attempt import Failure, Passed
+from setpoint.model.state.attempt import Failure, Passed, Rebuff
 from setpoint.model.state.records import Edits, Record
 from setpoint.model.state.status import Failed, Working
 from setpoint.model.state.write import Intent, Running, Sending, Unconfirmed
@@ -76,6 +76,7 @@ def written(record: Record, intent: Intent, now: float) -> Record:
         actions=attempt.actions if attempt.actions[-1:] == (verb,) else (*attempt.actions[-_ACTIONS:], verb),
         deleted=verb == "delete" or (attempt.deleted and verb != "create"),
         tries=0,
+        rebuff=None if attempt.rebuff and attempt.rebuff.summary == intent.summary else attempt.rebuff,
         since=now,
         fresh=now,
     )
@@ -85,9 +86,26 @@ def written(record: Record, intent: Intent, now: float) -> Record:
 def refused(record: Record, intent: Intent, error: CloudError, now: float, jitter: float) -> Record:
     """After a write that is known to be over, and to have failed."""
     record = replace(record if error.fault is Fault.THROTTLED else record.with_attempt(fresh=now), write=None)
-    if error.fault not in (Fault.PERMANENT, Fault.STOCKOUT):
-        return faulted(_counted(record, intent) if error.fault is Fault.STALE else record, error, now, jitter)
-    status = Failed(f"{intent.summary}: {error}", passing=error.fault is Fault.STOCKOUT)
+    if error.fault in (Fault.PERMANENT, Fault.STOCKOUT):
+        return _failed(record, intent, Failed(f"{intent.summary}: {error}", passing=error.fault is Fault.STOCKOUT), now)
+    rebuff = _rebuff(record.attempt.rebuff, intent, error)
+    record = record.with_attempt(rebuff=rebuff)
+    if error.fault is Fault.STALE:
+        return faulted(_counted(record, intent), error, now, jitter)
+    if not isinstance(error, OperationFailed):
+        return faulted(record, error, now, jitter)
+    # Each accepted send resets `tries` and the timeout, so neither would end a series of operations that all fail.
+    if rebuff.operations < timing.MAX_TRIES:
+        return faulted(record.with_attempt(tries=rebuff.operations - 1), error, now, jitter)
+    return _failed(record, intent, Failed(f"{intent.summary}: {error}", passing=True), now)
+
+
+def _rebuff(earlier: Rebuff | None, intent: Intent, error: CloudError) -> Rebuff:
+    failed = earlier.operations if earlier and earlier.summary == intent.summary else 0
+    return Rebuff(intent.summary, str(error), failed + 1 if isinstance(error, OperationFailed) else failed)
+
+
+def _failed(record: Record, intent: Intent, status: Failed, now: float) -> Record:
     record = outcome.noted(record, status.reason, now, intent, ok=False)
     if intent.verb in ("create", "update", "delete"):
         # Only a person who has applied is there to see a refusal, and a name must go on following its VMs.

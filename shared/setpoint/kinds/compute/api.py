@@ -15,6 +15,9 @@ from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Action, Api, Json, Location
 from setpoint.model.options.values import instant
 
+_PLAIN_CALLS = {"update": ("PUT",), "set_scheduling": ("POST", "setScheduling")}
+"""These send back what was read. The SDK can express neither a field that is newer than itself, nor a null."""
+
 
 class InstanceApi(Api):
     def __init__(self, connection: Connection) -> None:
@@ -79,9 +82,10 @@ class InstanceApi(Api):
         parameters = action.args.get("parameters", {})
         body = self._body(project, zone, location.name, action)
         try:
-            if action.call == "update":
-                path = _path(project, zone, location.name)
-                operation = self._clients.rest.call("PUT", path, body, requestId=request_id, **parameters)
+            if action.call in _PLAIN_CALLS:
+                method, *verb = _PLAIN_CALLS[action.call]
+                path = [*_path(project, zone, location.name), *verb]
+                operation = self._clients.rest.call(method, path, body, requestId=request_id, **parameters)
             else:
                 operation = self._clients.write(action.call, fields | parameters, body)
             return None if has_ended(operation) else str(operation["name"])

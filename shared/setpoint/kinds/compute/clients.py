@@ -1,7 +1,7 @@
 """The way to Compute Engine, in REST-shaped dicts, with no retries and a short timeout.
 
-Writes go through Google's SDK. Reads do not: its round trip through protobuf costs milliseconds per instance and drops
-fields newer than itself, and a plan or a drift check would pay two seconds for its import.
+Most writes go through Google's SDK. Reads do not: its round trip through protobuf costs milliseconds per instance and
+drops fields newer than itself, and a plan or a drift check would pay two seconds for its import.
 """
 
 import threading
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from setpoint.kinds.compute.faults import COMPUTE
+from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import Rest, tune
 from setpoint.model.errors import CloudError, Fault
@@ -32,11 +33,20 @@ class Clients:
 
     def instances_everywhere(self, project: str, **query: str) -> list[Json]:
         found: list[Json] = []
+        unreachable: set[str] = set()
+        # The method's description advises `returnPartialSuccess`, but that is not among its published parameters.
         for page in self.rest.pages([project, "aggregated", "instances"], maxResults=_PAGE_SIZE, **query):
-            if unreachable := page.get("unreachables"):
-                raise CloudError(Fault.TRANSIENT, f"Compute Engine cannot reach {', '.join(unreachable)} just now")
+            unreachable.update(map(name_of, page.get("unreachables", ())))
             found += (instance for scope in page.get("items", {}).values() for instance in scope.get("instances", ()))
-        return found
+        return found + [each for zone in sorted(unreachable) for each in self._left_out(project, zone, query)]
+
+    def _left_out(self, project: str, zone: str, query: dict[str, str]) -> list[Json]:
+        """A zone is never taken for empty: its VMs would miss their stop, and nobody would be told."""
+        try:
+            return self.list_all([project, "zones", zone, "instances"], **query)
+        except CloudError as error:
+            fault = Fault.THROTTLED if error.fault is Fault.THROTTLED else Fault.TRANSIENT
+            raise CloudError(fault, f"Compute Engine cannot reach {zone} just now: {error}") from error
 
     def write(self, call: str, fields: Json, body: Json | None) -> Json:
         """Returns the operation. `call` is a method of instances, or one of `_DISK_CALLS`."""

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from setpoint.kinds.compute import creation
 from setpoint.kinds.compute.actions import needing, update, while_stopped
-from setpoint.kinds.compute.machines import same_machine, scheduling
+from setpoint.kinds.compute.machines import can_migrate, has_own_gpus, same_machine, scheduling, series_of
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.values import DEFAULT_ACCOUNT
 from setpoint.kinds.compute.vm import SHIELDED_FIELDS, Vm
-from setpoint.model.kind import Action, Change
+from setpoint.model.kind import Action, Change, Json
 
 
 def compare_machine(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
@@ -33,13 +33,29 @@ def _machine_type(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
     wanted = spec.machine_type
     if wanted is None or same_machine(wanted, vm.machine_type):
         return
-    if wanted.startswith("e2-") and not vm.preemptible and vm.scheduling.get("onHostMaintenance") == "TERMINATE":
-        action = _set_maintenance(vm, "MIGRATE")
-    else:
-        body = {"machineType": spec.zonal("machineTypes", wanted)}
-        action = update(f"set the machine type to {wanted}", "set_machine_type", body)
-    action = needing(action, {"type": spec.zonal("machineTypes", wanted)})
+    link = spec.zonal("machineTypes", wanted)
+    action = needing(_towards_machine_type(vm, wanted, link), {"type": link})
     yield while_stopped(spec, vm, "machine_type", vm.machine_type, wanted, action)
+
+
+def _towards_machine_type(vm: Vm, wanted: str, link: str) -> Action:
+    summary, policy = f"set the machine type to {wanted}", _only_policy(vm, wanted)
+    if policy is None or policy == vm.scheduling.get("onHostMaintenance", "MIGRATE"):
+        return update(summary, "set_machine_type", {"machineType": link})
+    if _only_policy(vm, vm.machine_type) is None:
+        return _set_maintenance(vm, policy)
+    # Each of the two types refuses the other's policy, so type and policy can only change together.
+    body: Json = {"machineType": link, "scheduling": vm.scheduling | {"onHostMaintenance": policy}}
+    if has_own_gpus(vm.machine_type):
+        body["guestAccelerators"] = []
+    return update(summary, "update", body, mostDisruptiveAllowedAction="RESTART")
+
+
+def _only_policy(vm: Vm, machine_type: str) -> str | None:
+    """The host maintenance policy that the VM must have on that machine type, unless it has a choice."""
+    if vm.preemptible or not can_migrate(machine_type):
+        return "TERMINATE"
+    return "MIGRATE" if series_of(machine_type) == "e2" else None
 
 
 def _provisioning(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
@@ -48,9 +64,12 @@ def _provisioning(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
     if not differing:
         return
     spot, preemptible = bool(spec.spot), bool(spec.preemptible)
-    accelerated = bool(spec.accelerators or vm.instance.get("guestAccelerators"))
-    body = {key: value for key, value in vm.scheduling.items() if key != "instanceTerminationAction"}
-    body |= scheduling(vm.machine_type, spot=spot, preemptible=preemptible, accelerated=accelerated)
+    body = vm.scheduling
+    if "instanceTerminationAction" in body and not body.keys() & {"maxRunDuration", "terminationTime"}:
+        # Only Spot and a limited run time may have this. Google keeps it if it is left out, and clears it for a null.
+        body["instanceTerminationAction"] = None
+    tied = bool(spec.accelerators) or vm.is_tied_to_host
+    body |= scheduling(vm.machine_type, spot=spot, preemptible=preemptible, tied_to_host=tied)
     model = "Spot" if spot else "preemptible" if preemptible else "standard"
     action = update(f"make it a {model} VM", "set_scheduling", body)
     for field, live, wanted in differing:
@@ -93,7 +112,9 @@ def _shielded(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
     if spec.shielded_vm is None:
         return
     config = vm.instance.get("shieldedInstanceConfig", {})
-    body = config | creation.shielded_config(spec.shielded_vm)
+    # The SDK refuses a field that is newer than itself, and a PATCH keeps what it leaves out.
+    body = {key: config[key] for key in SHIELDED_FIELDS.values() if key in config}
+    body |= creation.shielded_config(spec.shielded_vm)
     action = update("update the Shielded VM settings", "update_shielded_instance_config", body)
     for option, key in SHIELDED_FIELDS.items():
         live, wanted = bool(config.get(key)), getattr(spec.shielded_vm, option)

@@ -100,7 +100,7 @@ def _scheduling(spec: InstanceSpec, machine_type: str, carried: Json) -> Json:
     old = carried.get("scheduling", {})
     spot = bool(spec.spot or old.get("provisioningModel") == "SPOT")
     preemptible = bool(spec.preemptible or old.get("preemptible"))
-    usual = scheduling(machine_type, spot=spot, preemptible=preemptible, accelerated=bool(spec.accelerators))
+    usual = scheduling(machine_type, spot=spot, preemptible=preemptible, tied_to_host=bool(spec.accelerators))
     policy: Json = usual | old | _declared({"nodeAffinities": carried.get("node_affinities")})
     # Only a VM that can migrate, and is no E2, has a choice of maintenance policy.
     if usual["onHostMaintenance"] == "TERMINATE" or series_of(machine_type) == "e2":

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from setpoint.kinds.google_errors import Reply, Service
+from setpoint.kinds.google_errors import Reply, Service, breaks_policy, forbids_public_addresses
 from setpoint.kinds.google_rest import NotFound, not_found
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.kind import Json
@@ -23,7 +23,7 @@ _ADVICE = {
 _OPERATION_FAULTS = {
     "ZONE_RESOURCE_POOL_EXHAUSTED": Fault.STOCKOUT,
     "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS": Fault.STOCKOUT,
-    "CONDITION_NOT_MET": Fault.STALE,
+    "QUOTA_EXCEEDED": Fault.PERMANENT,
     "RESOURCE_NOT_READY": Fault.BUSY,
     "INTERNAL_ERROR": Fault.TRANSIENT,
     "SERVICE_UNAVAILABLE": Fault.TRANSIENT,
@@ -39,8 +39,14 @@ def _about_instance(message: str) -> bool:
     return "/instances/" in message
 
 
+def _about_fingerprint(message: str) -> bool:
+    return "fingerprint" in message.lower() and not breaks_policy(message)
+
+
 def _explained(message: str) -> str:
     message = _ECHOED_METADATA.sub(rf"\1'{MASK}'", message)
+    if forbids_public_addresses(message):
+        return f"{message.rstrip('.')}. Write `external_ip: none` for a VM without a public address."
     if not re.search(r"not found|cannot be found|does not exist", message) or _about_instance(message):
         return message
     advice = next((advice for part, advice in _ADVICE.items() if part in message), None)
@@ -53,9 +59,11 @@ def _classify(reply: Reply) -> CloudError | None:
         return NotFound(Fault.STALE if _about_instance(reply.message) else Fault.PERMANENT, _explained(reply.message))
     if "resourceNotReady" in reply.reasons:
         return CloudError(Fault.BUSY, reply.message)
-    if reply.status == 412 or (reply.status == 409 and _about_instance(reply.message)):
+    if (reply.status == 412 and _about_fingerprint(reply.message)) or (
+        reply.status == 409 and _about_instance(reply.message)
+    ):
         return CloudError(Fault.STALE, reply.message)
-    if reply.status == 400 and (explained := _explained(reply.message)) != reply.message:
+    if reply.status in (400, 412) and (explained := _explained(reply.message)) != reply.message:
         return CloudError(Fault.PERMANENT, explained)
     return None
 
@@ -72,10 +80,18 @@ def has_ended(operation: Json) -> bool:
         return True
     code = errors[0].get("code", "") if errors else ""
     message = " ".join(error.get("message", "") for error in errors) or operation.get("httpErrorMessage", "")
-    fault = _OPERATION_FAULTS.get(code, Fault.PERMANENT)
-    if code in ("RESOURCE_ALREADY_EXISTS", "RESOURCE_NOT_FOUND") and _about_instance(message):
-        fault = Fault.STALE
+    fault = _fault_of(code, operation.get("httpErrorStatusCode", 0), message)
     raise OperationFailed(fault, f"{code or 'the operation failed'}: {_explained(message)}")
+
+
+def _fault_of(code: str, status: int, message: str) -> Fault:
+    if code in ("RESOURCE_ALREADY_EXISTS", "RESOURCE_NOT_FOUND") and _about_instance(message):
+        return Fault.STALE
+    if code == "CONDITION_NOT_MET":
+        return Fault.STALE if _about_fingerprint(message) else Fault.PERMANENT
+    # Google publishes no complete list of codes, so for any other the status decides.
+    by_status = Fault.THROTTLED if status == 429 else Fault.TRANSIENT if status >= 500 else Fault.PERMANENT
+    return _OPERATION_FAULTS.get(code, by_status)
 
 
 def masked(message: str, metadata_values: Iterable[str]) -> str:

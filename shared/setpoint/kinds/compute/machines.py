@@ -1,12 +1,23 @@
 """What follows from a machine type's name."""
 
 import re
+from math import inf
 
 from setpoint.model.kind import Json
 
 DEFAULT_MACHINE_TYPE = "e2-medium"
 
 _WITH_GPUS = ("a2-", "a3-", "a4-", "a4x-", "g2-", "g4-")
+_NEVER_MIGRATED = re.compile(r"^(h4d-|ct\d|tpu)|-metal$")
+_MOST_CPUS_MIGRATED = {
+    "z3": 44,
+    "z3-highlssd": 44,
+    "z3-standardlssd": 88,
+    "z4d-highlssd": 96,
+    "z4d-standardlssd": 192,
+    "z4m": 48,
+}
+"""Google's limit is on the built-in SSD, which grows with the CPUs: 18,000 GiB for Z3, and 42,000 GiB for Z4."""
 _HYPERDISK_ONLY = ("a4", "a4x", "c4", "c4a", "c4d", "g4", "m4", "n4", "n4a", "n4d", "x4")
 _NO_STANDARD_DISK = ("a3", "c3", "c3d", "g2", "h3", "m3", "z3")
 _MB_PER_CPU = {"standard": 4096.0, "highmem": 8192.0, "highcpu": 1024.0}
@@ -36,6 +47,14 @@ def has_own_gpus(machine_type: str) -> bool:
     return machine_type.startswith(_WITH_GPUS)
 
 
+def can_migrate(machine_type: str) -> bool:
+    """GPUs, TPUs, H4D, bare metal and the largest storage-optimized types can only stop for host maintenance."""
+    if has_own_gpus(machine_type) or _NEVER_MIGRATED.search(machine_type):
+        return False
+    sized = re.fullmatch(r"(\w+)-\w+-(\d+)(-\w+)?", machine_type)
+    return not sized or int(sized[2]) <= _MOST_CPUS_MIGRATED.get(sized[1] + (sized[3] or ""), inf)
+
+
 def boots_from(machine_type: str, disk_type: str) -> bool:
     """Whether it is sure to. The series that take both families of disk are counted with the older one."""
     series = series_of(machine_type)
@@ -53,10 +72,10 @@ def _as_custom(machine_type: str) -> str | None:
     return f"{series}-custom-{cpus}-{round(memory)}"
 
 
-def scheduling(machine_type: str, *, spot: bool, preemptible: bool, accelerated: bool) -> Json:
-    """Google refuses live migration for what is preemptible or has GPUs, and demands it of other E2s."""
+def scheduling(machine_type: str, *, spot: bool, preemptible: bool, tied_to_host: bool) -> Json:
+    """Google refuses live migration for what is preemptible or tied to its host, and demands it of other E2s."""
     preemptible = preemptible or spot
-    migrates = not (preemptible or accelerated or has_own_gpus(machine_type))
+    migrates = can_migrate(machine_type) and not (preemptible or tied_to_host)
     return {
         "provisioningModel": "SPOT" if spot else "STANDARD",
         "preemptible": preemptible,

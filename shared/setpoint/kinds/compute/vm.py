@@ -65,7 +65,7 @@ class Vm:
     @property
     def metadata(self) -> dict[str, str]:
         items = self.instance.get("metadata", {}).get("items", ())
-        return {item["key"]: item.get("value", "") for item in items}
+        return {item["key"]: item.get("value", "") for item in items if "key" in item}
 
     @property
     def in_managed_group(self) -> bool:
@@ -102,6 +102,13 @@ class Vm:
     @property
     def preemptible(self) -> bool:
         return self.spot or bool(self.scheduling.get("preemptible"))
+
+    @property
+    def is_tied_to_host(self) -> bool:
+        """Whether something other than its machine type may rule out live migration."""
+        confidential = self.instance.get("confidentialInstanceConfig", {})
+        rdma = any(each.get("nicType", "").endswith("RDMA") for each in self.instance.get("networkInterfaces", ()))
+        return bool(self.instance.get("guestAccelerators")) or any(confidential.values()) or rdma
 
     @property
     def attachments(self) -> dict[str, Json]:

@@ -1,5 +1,6 @@
 """The calls to Cloud DNS, on its REST API: google-cloud-dns cannot read one record set."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,17 +10,21 @@ from setpoint.kinds.dns import checks
 from setpoint.kinds.dns.names import within
 from setpoint.kinds.dns.recent import Recent
 from setpoint.kinds.dns.record_set import location_name
-from setpoint.kinds.google_errors import Denied, Reply, Service
+from setpoint.kinds.google_errors import Denied, Reply, Service, breaks_policy
 from setpoint.kinds.google_rest import NotFound, Rest, not_found
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Action, Api, Json, Location
 
 _ROOT = "dns/v1/projects"
 _CHANGES_PER_PAGE = 100
+_CHANGED = re.compile(r"precondition not met|entity\.change\.deletions", re.IGNORECASE)
+# A value that is repeated inside a zone or a record set "already exists" too, but under a longer path.
+_MADE_MEANWHILE = re.compile(r"'entity\.(managedZone|change\.additions(\[[^\]]*\])*)'")
 
 
 def _classify(reply: Reply) -> CloudError | None:
-    if reply.status == 412 or (reply.status == 409 and "alreadyExists" in reply.reasons):
+    stale = {409: _MADE_MEANWHILE, 412: _CHANGED}.get(reply.status)
+    if stale and stale.search(reply.message) and not breaks_policy(reply.message):
         return CloudError(Fault.STALE, reply.message)
     if "containerNotEmpty" in reply.reasons:
         return CloudError(

@@ -77,6 +77,17 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Rebuff:
+    """A write that came to nothing, for a reason that may not last."""
+
+    summary: str
+    reason: str
+    """In the cloud's words."""
+    operations: int = 0
+    """How many operations for this write have failed in a row."""
+
+
+@dataclass(frozen=True)
 class Attempt:
     trigger: Trigger = "power"
     check: Check | None = None
@@ -94,6 +105,8 @@ class Attempt:
     """How often it has settled in trouble and been due again, for the backoff."""
     repeats: dict[str, int] = field(default_factory=dict)
     """How often each write has been made."""
+    rebuff: Rebuff | None = None
+    """The latest, until that write succeeds."""
     actions: tuple[Verb, ...] = ()
     deleted: bool = False
     """A delete of it has been carried out."""
