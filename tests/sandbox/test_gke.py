@@ -231,6 +231,7 @@ def test_a_change_shows_when_its_operation_succeeds(gke, sandbox, call, path, va
     [
         (update(), "Must (specify|provide)"),
         (update(desired_shielded_nodes={}, desired_logging_service="none"), "Exactly one"),
+        (update(desired_logging_service="none"), "only be set together"),
         (update(desired_emulated_version="1.33"), "does not simulate"),
         (update(desired_master_version="1.32"), "downgraded"),
         (update(desired_master_version="1.35"), "one minor version"),

@@ -22,6 +22,9 @@ class Cluster:
     pools: dict[str, Json] = field(default_factory=dict)
     # Nodes per zone. The API shows them only through Compute's instance groups.
     sizes: dict[str, int] = field(default_factory=dict)
+    creation_failed: bool = False
+    # A ComputeClass is a Kubernetes object, so this API neither shows nor changes it.
+    has_compute_class: bool = False
 
     @property
     def path(self) -> str:

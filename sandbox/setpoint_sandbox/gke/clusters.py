@@ -68,6 +68,7 @@ class Clusters:
             if error:
                 cluster.settings |= {"statusMessage": error.message, "conditions": [condition(error)]}
                 cluster.sizes = dict.fromkeys(cluster.sizes, 0)
+                cluster.creation_failed = True
             else:
                 fleet.provision(cluster)
 
@@ -101,6 +102,8 @@ class Clusters:
     def _update(self, request: Request) -> Json:
         update = wire.need(wire.read(request, "UpdateClusterRequest"), "update")
         wire.check_etag(update.pop("etag", None), self._ready(request).etag)
+        if len(update) == 1 and update.keys() & {"desiredLoggingService", "desiredMonitoringService"}:
+            raise wire.refused("The logging service and the monitoring service can only be set together.")
         return self._apply(request, update)
 
     def _set(self, message_type: str, field: str, desired: str, request: Request) -> Json:

@@ -19,6 +19,7 @@ def build(cluster: Cluster) -> None:
         auth["clientCertificate"] = _pem("CERTIFICATE", settings["id"] + "client")
         auth["clientKey"] = _pem("RSA PRIVATE KEY", settings["id"] + "key")
     settings["masterAuth"] = auth
+    _check_private(settings)
     private = settings.setdefault("privateClusterConfig", {})
     if private.get("enablePrivateNodes"):
         if settings["ipAllocationPolicy"].get("useRoutes"):
@@ -59,6 +60,16 @@ def update(cluster: Cluster, sent: Json) -> None:
         private["masterGlobalAccessConfig"] = {"enabled": True} if access["globalAccess"] else {}
     address = addresses["publicEndpoint" if access["enablePublicEndpoint"] else "privateEndpoint"]
     settings["endpoint"] = address if access["enabled"] else dns["endpoint"]
+
+
+def _check_private(settings: Json) -> None:
+    if (private := settings.get("privateClusterConfig")) is None:
+        return
+    nodes = bool(private.get("enablePrivateNodes"))
+    if settings["networkConfig"].get("defaultEnablePrivateNodes", nodes) != nodes:
+        raise refused("enable_private_nodes and default_enable_private_nodes must be equal.")
+    if private.get("enablePrivateEndpoint") and not nodes and not private.get("masterIpv4CidrBlock"):
+        raise refused("A new cluster's enable_private_endpoint needs private nodes or a master range.")
 
 
 def _check_authorized(config: Json) -> None:

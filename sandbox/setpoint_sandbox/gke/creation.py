@@ -10,6 +10,7 @@ from setpoint_sandbox.gke.cluster import Cluster, digest
 from setpoint_sandbox.gke.wire import is_zone, refused
 
 _OUTPUT_ONLY = ("conditions", "statusMessage", "expireTime", "servicesIpv4Cidr", "currentNodeCount")
+_SERVICES = {"loggingService", "monitoringService"}
 _NOT_FOR_AUTOPILOT = ("nodePools", "nodeConfig", "networkPolicy", "legacyAbac", "enableKubernetesAlpha")
 
 
@@ -19,6 +20,10 @@ def build(cluster: Cluster, world: World, lookup: ranges.Lookup, others: Iterabl
         settings.pop(field, None)
     if settings.get("enableTpu") or "tpuIpv4CidrBlock" in settings.get("ipAllocationPolicy", {}):
         raise refused("Cloud TPU through enable_tpu is no longer supported. Use TPU node pools instead.")
+    if settings.keys() & {"loggingConfig", "monitoringConfig"} and settings.keys() & _SERVICES:
+        raise refused(
+            "Cannot specify logging_config or monitoring_config together with logging_service or monitoring_service."
+        )
     check_labels(settings.get("resourceLabels", {}), "cluster.resource_labels")
     if cluster.autopilot:
         _make_autopilot(cluster)

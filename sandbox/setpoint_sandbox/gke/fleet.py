@@ -20,6 +20,7 @@ class Fleet:
         self.operations = Operations(world)
         self.clusters: dict[str, Cluster] = {}
         self.keep_failed_pools = False
+        self.keep_failed_sizes = False
 
     def get(self, project: str, location: str, name: str) -> Cluster:
         path = f"projects/{project}/locations/{location}/clusters/{name}"
@@ -35,7 +36,7 @@ class Fleet:
 
     def check_ready(self, cluster: Cluster) -> None:
         self.operations.check_idle(cluster)
-        if cluster.settings["status"] == "ERROR":
+        if cluster.creation_failed:
             raise wire.precondition(f'Cluster "{cluster.name}" is in status ERROR, and can only be deleted.')
 
     def change(
@@ -53,13 +54,13 @@ class Fleet:
         # A rehearsal, so that a change that breaks a rule is refused now and leaves nothing behind.
         change(copy.deepcopy(cluster))
         error = request.doom()
-        # Work on a pool in ERROR does not clear that status.
-        after = "ERROR" if subject["status"] == "ERROR" else "RUNNING"
+        # Work on a pool or a cluster that is unwell does not cure it.
+        after = subject["status"]
         subject["status"] = status
 
         def finish() -> None:
             subject["status"] = after
-            if not error:
+            if not error or (kind == "SET_NODE_POOL_SIZE" and self.keep_failed_sizes):
                 change(cluster)
                 if pool and kind == "SET_NODE_POOL_SIZE":
                     self._rebound(cluster, pool)
@@ -68,10 +69,12 @@ class Fleet:
         return self.operations.start(cluster, kind, finish, error, pool)
 
     def provision(self, cluster: Cluster) -> None:
-        """System pods need somewhere to run, so auto-provisioning makes a pool when no node is left."""
+        """System pods need a node, so auto-provisioning or a compute class makes a pool when none is left."""
 
         def starved() -> bool:
-            enabled = cluster.settings["autoscaling"].get("enableNodeAutoprovisioning")
+            autoscaling = cluster.settings["autoscaling"]
+            by_class = cluster.has_compute_class or autoscaling.get("defaultComputeClassConfig", {}).get("enabled")
+            enabled = by_class or autoscaling.get("enableNodeAutoprovisioning")
             return bool(enabled) and not cluster.autopilot and not any(cluster.sizes.values())
 
         def add() -> None:

@@ -153,6 +153,8 @@ def _finish(cluster: Cluster, pool: Json) -> None:
     upgrade = pool["upgradeSettings"]
     if upgrade.setdefault("strategy", "SURGE") == "SURGE" and not {"maxSurge", "maxUnavailable"} & set(upgrade):
         raise refused("max_surge and max_unavailable cannot both be zero.")
+    if config.get("minCpuPlatform", "").lower() == "automatic":
+        del config["minCpuPlatform"]
     config["imageType"] = versions.image_type(config["imageType"])
     disk = {"sizeGb": str(config["diskSizeGb"]), "diskType": config["diskType"]}
     config["bootDisk"] = config.get("bootDisk", {}) | disk

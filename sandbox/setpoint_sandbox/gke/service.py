@@ -58,11 +58,26 @@ class Gke:
         """From now on a pool whose creation fails stays behind in ERROR, as it does after a stockout."""
         self._fleet.keep_failed_pools = True
 
-    def break_pool(self, project: str, location: str, name: str, pool: str, message: str) -> None:
-        """Put a pool in ERROR. It keeps its nodes."""
+    def keep_failed_sizes(self) -> None:
+        """From now on a resize whose operation fails still sets the size, as when the groups go on trying."""
+        self._fleet.keep_failed_sizes = True
+
+    def break_pool(
+        self, project: str, location: str, name: str, pool: str, message: str, status: str = "ERROR"
+    ) -> None:
+        """Put a pool in ERROR or RUNNING_WITH_ERROR. It keeps its nodes."""
         with self._world.now_frozen():
-            failure = {"status": "ERROR", "conditions": [{"canonicalCode": "RESOURCE_EXHAUSTED", "message": message}]}
-            self._fleet.get(project, location, name).pool(pool).update(failure)
+            self._fleet.get(project, location, name).pool(pool).update(_unwell(status, message))
+
+    def break_cluster(self, project: str, location: str, name: str, message: str, status: str = "ERROR") -> None:
+        """Put a cluster in ERROR or DEGRADED. It keeps its nodes, and takes changes."""
+        with self._world.now_frozen():
+            self._fleet.get(project, location, name).settings.update(_unwell(status, message))
+
+    def add_compute_class(self, project: str, location: str, name: str) -> None:
+        """Someone deploys a ComputeClass that makes pools by itself, whatever the cluster's settings say."""
+        with self._world.now_frozen():
+            self._fleet.get(project, location, name).has_compute_class = True
 
     def sizes(self, project: str, location: str, name: str) -> dict[str, int]:
         """Each pool's nodes per zone."""
@@ -73,6 +88,10 @@ class Gke:
         with self._world.now_frozen():
             settings = self._fleet.get(project, location, name).settings
             settings["resourceLabels"] = settings.get("resourceLabels", {}) | {key: value}
+
+
+def _unwell(status: str, message: str) -> Json:
+    return {"status": status, "conditions": [{"canonicalCode": "RESOURCE_EXHAUSTED", "message": message}]}
 
 
 def _server_config(request: Request) -> Json:

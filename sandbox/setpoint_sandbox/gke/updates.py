@@ -31,8 +31,6 @@ _PLAIN = {
         for name in names.split()
     },
     "desiredClusterAutoscaling": "autoscaling",
-    "desiredK8sBetaApis": "enableK8sBetaApis",
-    "enableK8sBetaApis": "enableK8sBetaApis",
     "gkeAutoUpgradeConfig": "gkeAutoUpgradeConfig",
     "desiredEnterpriseConfig": "enterpriseConfig",
     "desiredAutopilotClusterPolicyConfig": "autopilot.clusterPolicyConfig",
@@ -90,6 +88,8 @@ def check(cluster: Cluster) -> None:
     pool, own = settings.get("workloadIdentityConfig", {}).get("workloadPool"), f"{cluster.project}.svc.id.goog"
     if pool not in (None, own):
         raise refused(f'Currently, the only supported workload pool is "{own}".')
+    if settings["databaseEncryption"].get("state") == "ALL_OBJECTS_ENCRYPTION_ENABLED":
+        settings["databaseEncryption"]["state"] = "ENCRYPTED"
     advanced = settings["networkConfig"].get("datapathProvider") == "ADVANCED_DATAPATH"
     if advanced and settings.get("networkPolicy", {}).get("enabled"):
         raise refused("Enabling NetworkPolicy for clusters with DatapathProvider=ADVANCED_DATAPATH is not allowed.")
@@ -136,7 +136,14 @@ def _update_cluster(cluster: Cluster, field: str, value: Any) -> None:
         settings["addonsConfig"] |= value
     elif found := re.fullmatch("desired(Logging|Monitoring)(Service|Config)", field):
         (set_service if found[2] == "Service" else set_components)(cluster, found[1].lower(), value)
+    elif field in ("desiredK8sBetaApis", "enableK8sBetaApis"):
+        enabled, added = settings.get("enableK8sBetaApis", {}).get("enabledApis", []), value.get("enabledApis", [])
+        if repeated := set(enabled) & set(added):
+            raise refused(f"These beta APIs are enabled already: {', '.join(sorted(repeated))}.")
+        settings["enableK8sBetaApis"] = {"enabledApis": enabled + added}
     elif field == "desiredLocations":
+        if set(value) - set(settings["locations"]) and set(settings["locations"]) - set(value):
+            raise refused("Locations cannot be added and removed in the same request.")
         settings["locations"] = cluster.check_zones(value, primary=True)
         for pool in cluster.pools.values():
             pool["locations"] = list(settings["locations"])
