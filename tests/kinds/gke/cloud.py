@@ -67,8 +67,8 @@ class Gke:
     def resize(self, name, size):
         self.world.sandbox.gke.set_size(*self.here, name, size)
 
-    def break_pool(self, name):
-        self.world.sandbox.gke.break_pool(*self.here, name, "Out of GPUs")
+    def break_pool(self, name, status="ERROR"):
+        self.world.sandbox.gke.break_pool(*self.here, name, "Out of GPUs", status)
 
     def add_subnetwork(self, name, network, primary, **secondary):
         ranges = [{"rangeName": key, "ipCidrRange": block} for key, block in secondary.items()]

@@ -256,3 +256,23 @@ def test_node_count_is_held_again_once_the_start_is_over(gke, world):
     world.start()
     gke.ready(*pools)
     assert gke.sizes()["web"] == 2
+
+
+@pytest.mark.parametrize("others", [{}, PROVISIONING])
+def test_the_default_compute_class_is_switched_off_for_the_sleep(gke, world, others):
+    gke.ready(pool(node_count=2), autoscaling={"default_compute_class_config": {"enabled": True}} | others)
+    before = scalers(gke)
+    assert world.stop().ok
+    world.run_for(120)
+    assert gke.sizes() == {"web": 0}
+    assert (world.start().ok, gke.sizes(), scalers(gke)) == (True, {"web": 2}, before)
+
+
+def test_a_compute_class_that_makes_pools_during_the_sleep_is_reported_and_not_fought(gke, world):
+    gke.ready(pool(node_count=2))
+    world.sandbox.gke.add_compute_class(*gke.here)
+    world.stop()
+    world.run_for(30 * 60)
+    row = world.settle()[NAME]
+    assert (row.phase, "ComputeClass" in row.reason, gke.writes()) == ("blocked", True, ["nodePools.setSize"])
+    assert (world.start().ok, gke.sizes()["web"]) == (True, 2)

@@ -2,7 +2,7 @@ import pytest
 
 from setpoint_sandbox import Fault
 from tests.kinds.gke.cloud import NAME, PROVISIONING, pool, stack
-from tests.support.world import PROJECT
+from tests.support.world import PROJECT, ZONE
 
 NETWORKS = {"enabled": True, "cidr_blocks": [{"cidr_block": "192.0.2.0/24"}, {"cidr_block": "198.51.100.0/24"}]}
 WEEKLY = {
@@ -36,6 +36,33 @@ WEEKLY = {
 def test_a_setting_that_is_unset_or_false_in_the_cloud_is_made_by_its_own_call(gke, options, call):
     gke.ready()
     assert gke.ready(**options) == [call]
+
+
+@pytest.mark.parametrize("other", ["none", "monitoring.googleapis.com/kubernetes"])
+def test_logging_and_monitoring_are_sent_together(gke, other):
+    gke.ready(monitoring_service=other)
+    assert gke.ready(logging_service="none") == ["update"]
+    assert (gke.cluster().logging_service, gke.cluster().monitoring_service) == ("none", other)
+
+
+def test_logging_and_monitoring_change_in_one_call(gke):
+    gke.ready()
+    assert gke.ready(logging_service="none", monitoring_service="none") == ["update"]
+
+
+def test_a_move_between_zones_adds_first_and_removes_second(gke, world):
+    gke.ready(locations=[ZONE, "europe-west1-c"])
+    assert gke.ready(locations=[ZONE, "europe-west1-d"]) == ["update", "update"]
+    assert gke.cluster().locations == [ZONE, "europe-west1-d"]
+
+
+def test_only_new_beta_apis_are_sent_and_none_can_be_switched_off(gke):
+    first, second = "resource.k8s.io/v1beta1/deviceclasses", "resource.k8s.io/v1beta1/resourceclaims"
+    gke.ready(enable_k8s_beta_apis={"enabled_apis": [first]})
+    assert gke.ready(enable_k8s_beta_apis={"enabled_apis": [first, second]}) == ["update"]
+    assert gke.cluster().enable_k8s_beta_apis.enabled_apis == [first, second]
+    row = gke.apply(enable_k8s_beta_apis={"enabled_apis": [second]})
+    assert (row.phase, "cannot switch a beta API off" in row.reason, gke.writes()) == ("blocked", True, [])
 
 
 def test_several_settings_go_one_call_at_a_time(gke):

@@ -49,7 +49,7 @@ class Cluster(Kind[ClusterSpec]):
     powered = True
     scope_options = ("project", "location")
     columns = ("name", "location", "status", "power", "current_master_version", "current_node_count", "endpoint")
-    highlights = ("power", "endpoint", "pool_errors")
+    highlights = ("power", "endpoint", "cluster_error", "pool_errors")
 
     def locate(self, spec: ClusterSpec) -> Location:
         return Location(f"{spec.project}/{spec.location}", spec.name)
@@ -100,8 +100,8 @@ class Cluster(Kind[ClusterSpec]):
         return {name: own if name in ClusterSpec.model_fields else api[name] for name, own in super().options().items()}
 
     def power(self, subject: Subject[ClusterSpec], observed: Observed, want: Power) -> list[Action]:
-        if observed.broken:
-            return []
+        if observed.broken and not subject.memo and not live.has_nodes(observed.raw):
+            return []  # As after a failed creation: there is nothing to stop, and nothing to bring back.
         subject = sleep.updated(subject, observed.raw)
         return sleep.start(subject, observed.raw) if want == "on" else sleep.stop(subject, observed.raw)
 

@@ -1,8 +1,10 @@
 """The cluster's own settings that differ, each with the one call that changes it."""
 
 from collections import defaultdict
+from dataclasses import replace
+from typing import Any
 
-from setpoint.kinds.gke import declared, matching, schema, versions, writes
+from setpoint.kinds.gke import declared, matching, rules, schema, versions, writes
 from setpoint.kinds.gke.matching import Difference, Keys
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.kind import Action, Change, Json, Subject
@@ -20,6 +22,8 @@ _RECREATED = (
 )
 _ROLLING = ("network_policy", "shielded_nodes", "network_config.enable_intra_node_visibility")
 _OWN_CALLS = ("resource_labels", "legacy_abac", "network_policy", "maintenance_policy")
+_SERVICES = "services"
+"""Stands for the logging service and the monitoring service, which GKE takes only together."""
 _NODE_DEFAULTS = "node_pool_defaults.node_config_defaults"
 _IRREGULAR = {
     "autoscaling": "desired_cluster_autoscaling",
@@ -41,11 +45,13 @@ _IRREGULAR = {
 }
 _UPDATED_IN_PARTS = ("network_config", "ip_allocation_policy", "private_cluster_config")
 _FIXED = "GKE has no call for it. Declare the present value or leave it out, or make a cluster with another name."
+_BETA_APIS = "enable_k8s_beta_apis.enabled_apis"
 _ADVICE = {
+    _BETA_APIS: "GKE cannot switch a beta API off. List those that are on, or leave the option out.",
     "private_cluster_config.enable_private_nodes": (
         "GKE has no call for it. Leave it out, and declare `network_config.default_enable_private_nodes` for "
         "new pools, or `network_config.enable_private_nodes` in a pool."
-    )
+    ),
 }
 
 
@@ -62,19 +68,49 @@ def changes(subject: Subject[ClusterSpec], cluster: Json, asleep: bool) -> list[
     recreated = any(found.within(*_RECREATED) for found in differences)
     for found in differences:
         # What GKE has no call for is no obstacle when the cluster is made anew anyway.
-        if found.within(*_RECREATED) or (recreated and not _route(found.path)):
+        route = None if found.within(_BETA_APIS) and _removed(found) else _route(found.path)
+        if found.within(*_RECREATED) or (recreated and not route):
             result.append(found.change(how="recreate"))
-        elif route := _route(found.path):
+        elif route:
             groups[route].append(found)
         else:
             result.append(found.change(how="never", advice=_ADVICE.get(".".join(found.path), _FIXED)))
     for (path, target), group in groups.items():
-        value = matching.to_send(schema.CLUSTER, path, wanted, cluster)
-        action = _write(target, value, matching.in_words(group), cluster)
+        if path == ("locations",):
+            result += _move(group[0], cluster)
+            continue
+        action = _write(target, _value(path, group, wanted, cluster), matching.in_words(group), cluster)
         if any(found.within(*_ROLLING) for found in group):
             action = writes.rolling(action)
         result += [found.change(action=action, needs="restart" if found.within(*_ROLLING) else None) for found in group]
     return result
+
+
+def _added(found: Difference) -> list[str]:
+    return [item for item in found.new if item not in found.old]
+
+
+def _removed(found: Difference) -> list[str]:
+    return [item for item in found.old if item not in found.new]
+
+
+def _move(zones: Difference, cluster: Json) -> list[Change]:
+    """One update cannot both add and remove zones. Adding comes first, so that pods have somewhere to go."""
+    steps = [zones]
+    if _added(zones) and _removed(zones):
+        both = zones.old + _added(zones)
+        steps = [replace(zones, new=both), replace(zones, old=both)]
+    return [
+        step.change(action=_write("desired_locations", step.new, matching.in_words([step]), cluster)) for step in steps
+    ]
+
+
+def _value(path: Keys, group: list[Difference], wanted: Json, cluster: Json) -> Any:
+    if path == (_SERVICES,):
+        return {f"desired_{name}": wanted.get(name) or cluster.get(name, "") for name in rules.SERVICES}
+    if group[0].within(_BETA_APIS):
+        return {"enabled_apis": _added(group[0])}  # GKE refuses those that are on already.
+    return matching.to_send(schema.CLUSTER, path, wanted, cluster)
 
 
 def is_live(option: str) -> bool:
@@ -103,6 +139,8 @@ def _route(path: Keys) -> tuple[Keys, str] | None:
     """The setting that is sent whole, and its own call or its place in a `ClusterUpdate`."""
     if path[0] in _OWN_CALLS:
         return path[:1], path[0]
+    if path[0] in rules.SERVICES:
+        return (_SERVICES,), _SERVICES
     for length in range(1, len(path) + 1):
         if target := _IRREGULAR.get(".".join(path[:length])):
             return path[:length], target
@@ -112,7 +150,7 @@ def _route(path: Keys) -> tuple[Keys, str] | None:
     return (setting, target) if target in schema.fields(schema.CLUSTER_UPDATE) else None
 
 
-def _write(target: str, value: Json, summary: str, cluster: Json) -> Action:
+def _write(target: str, value: Any, summary: str, cluster: Json) -> Action:
     if target == "resource_labels":
         request = {target: value, "label_fingerprint": cluster.get("label_fingerprint", "")}
         return Action("update", summary, "set_labels", request)
@@ -124,6 +162,6 @@ def _write(target: str, value: Json, summary: str, cluster: Json) -> Action:
         version = dig(cluster, "maintenance_policy.resource_version") or ""
         return Action("update", summary, "set_maintenance_policy", {target: value | {"resource_version": version}})
     outer, _, inner = target.partition(".")
+    update = value if target == _SERVICES else {outer: {inner: value} if inner else value}
     # The block holds values that were read, so the etag keeps it from undoing what someone wrote since.
-    update = {outer: {inner: value} if inner else value, "etag": cluster.get("etag", "")}
-    return writes.update_cluster("update", summary, update)
+    return writes.update_cluster("update", summary, update | {"etag": cluster.get("etag", "")})

@@ -7,6 +7,7 @@ from enum import IntEnum, auto
 from setpoint.kinds.gke import (
     creation,
     declared,
+    inheritance,
     live,
     matching,
     pool_fields,
@@ -120,7 +121,8 @@ def _addition(subject: Subject[ClusterSpec], cluster: Json, pool: Json) -> Chang
     if creation.has_idle_limits(pool):
         field = f"node_pools.{pool['name']}.autoscaling"
         return Change(field, None, pool["autoscaling"], how="never", advice=creation.AUTOSCALER_OFF)
-    body, summary, memo = creation.pool_body(pool), "create it", None
+    body = inheritance.within_total(creation.pool_body(pool), live.zone_count(cluster))
+    summary, memo = "create it", None
     if sleep.is_asleep(subject, cluster):
         body |= {"initial_node_count": 0, "autoscaling": {"enabled": False}}
         summary, memo = "create it with no nodes", sleep.with_pool(subject.memo, pool)

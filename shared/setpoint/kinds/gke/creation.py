@@ -1,11 +1,13 @@
 """What is sent to make a cluster or a pool."""
 
-from setpoint.kinds.gke import declared, inheritance, live
+from setpoint.kinds.gke import addresses, declared, inheritance, live, rules
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Json, Subject
 
 AUTOSCALER_OFF = "the pool's autoscaler is off. Add `enabled: true`, or remove this."
+_ZONES_OF_A_REGION = 3
+"""How many GKE chooses for a regional cluster that names none."""
 
 
 def has_idle_limits(pool: Json) -> bool:
@@ -27,15 +29,42 @@ def pool_body(pool: Json) -> Json:
 def create(subject: Subject[ClusterSpec]) -> Action:
     spec = subject.spec
     body = inheritance.cluster(declared.cluster(spec), subject.carried.get("cluster", {}))
+    body = _with_one_telemetry_form(_with_creatable_privacy(body))
     body |= {"name": spec.name, "resource_labels": body.get("resource_labels", {}) | {MARK_LABEL: subject.mark}}
     if live.is_autopilot(body):
         summary = f"create Autopilot cluster {spec.name}"
     elif pools := _pools(spec, subject.carried):
-        body["node_pools"] = [*pools.values()]
+        regional = spec.location == addresses.region_of(spec.location)
+        zones = len(body.get("locations", ())) or (_ZONES_OF_A_REGION if regional else 1)
+        body["node_pools"] = [inheritance.within_total(pool, zones) for pool in pools.values()]
         summary = f"create cluster {spec.name} with {'pools' if len(pools) > 1 else 'pool'} {', '.join(pools)}"
     else:
         raise Refusal("GKE makes no cluster without a pool: list one under `node_pools`, or leave that option out")
     return Action("create", summary, "create_cluster", {"cluster": body}, subject.mark)
+
+
+def _with_creatable_privacy(body: Json) -> Json:
+    if "private_cluster_config" not in body:
+        return body
+    private = dict(body["private_cluster_config"])
+    if inheritance.has_private_nodes(body):
+        # Once this block is sent, GKE wants its flag to agree with the newer one.
+        private["enable_private_nodes"] = True
+    elif not private.get("master_ipv4_cidr_block"):
+        # GKE takes this only in an update, which the first comparison then calls for.
+        private.pop("enable_private_endpoint", None)
+    return body | {"private_cluster_config": private}
+
+
+def _with_one_telemetry_form(body: Json) -> Json:
+    """GKE refuses either service beside either config, so the services are then said as configs too."""
+    if body.keys().isdisjoint(rules.SERVICES.values()):
+        return body
+    body = dict(body)
+    for service, config in rules.SERVICES.items():
+        if body.pop(service, None) == "none":  # Otherwise it is on, which is the default.
+            body[config] = body.get(config, {}) | {"component_config": {}}
+    return body
 
 
 def _pools(spec: ClusterSpec, carried: Json) -> dict[str, Json]:

@@ -15,7 +15,14 @@ _CONFIG = schema.fields(schema.POOL)["config"]
 
 def cluster(spec: ClusterSpec) -> Json:
     """The settings that are not about pools."""
-    return {key: value for key, value in spec.settings().items() if key not in _ABOUT_POOLS}
+    settings = {key: value for key, value in spec.settings().items() if key not in _ABOUT_POOLS}
+    policy = settings.get("ip_allocation_policy", {})
+    if policy.get("use_ip_aliases") is False and not policy.get("use_routes"):
+        del policy["use_ip_aliases"]  # With both flags off GKE chooses, and it chooses aliases.
+    if "default_enable_private_nodes" in settings.get("network_config", {}):
+        # The two flags agree, and only the newer one can be updated.
+        settings.get("private_cluster_config", {}).pop("enable_private_nodes", None)
+    return settings
 
 
 def pools(spec: ClusterSpec) -> dict[str, Json]:
@@ -45,6 +52,12 @@ def first_count(pool: Json) -> int:
     """Nodes per zone for a new pool."""
     declared = count(pool)
     return max(1, pool.get("autoscaling", {}).get("min_node_count", 0)) if declared is None else declared
+
+
+def within_total(size: int, scaling: Json, zones: int) -> int:
+    """A size per zone, lowered so that the whole pool is within its autoscaler's limit. That adds what is missing."""
+    total: int = scaling.get("total_max_node_count", 0)
+    return min(size, total // zones) if total and scaling.get("enabled") else size
 
 
 def autoscaling(pool: Json, live: Json) -> Json:

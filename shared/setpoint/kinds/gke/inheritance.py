@@ -31,9 +31,6 @@ def cluster(wanted: Json, inherited: Json) -> Json:
     if not inherited:
         return wanted
     settings = matching.merged(schema.CLUSTER, wanted, fitted(wanted, inherited)[0])
-    if dig(settings, "network_config.default_enable_private_nodes") and "private_cluster_config" in settings:
-        # Once this block is sent, GKE wants its flag to agree with the newer one.
-        settings["private_cluster_config"].setdefault("enable_private_nodes", True)
     if has_private_nodes(settings) and dig(settings, f"{_POLICY}.use_routes"):
         raise Refusal(
             "the cluster's nodes are private, which a cluster with `use_routes` cannot have. "
@@ -48,7 +45,7 @@ def has_private_nodes(settings: Json) -> bool:
 
 
 def drops_aliases(wanted: Json) -> bool:
-    return bool(dig(wanted, f"{_POLICY}.use_routes")) or dig(wanted, f"{_POLICY}.use_ip_aliases") is False
+    return bool(dig(wanted, f"{_POLICY}.use_routes"))
 
 
 def moves(wanted: Json, inherited: Json, option: str) -> bool:
@@ -111,6 +108,13 @@ def pool(wanted: Json, inherited: Json, size: int | None) -> Json:
     body["autoscaling"] = declared.autoscaling(wanted, inherited.get("autoscaling", {}))
     if size is None or ("node_count" in wanted and not live.autoscales(body)):
         size = declared.first_count(wanted | {"autoscaling": body["autoscaling"]})
+    return body | {"initial_node_count": size}
+
+
+def within_total(body: Json, cluster_zones: int) -> Json:
+    """The body of a new pool, with no more nodes than its autoscaler allows in all its zones together."""
+    zones = len(body.get("locations", ())) or cluster_zones
+    size = declared.within_total(body["initial_node_count"], body.get("autoscaling", {}), zones)
     return body | {"initial_node_count": size}
 
 

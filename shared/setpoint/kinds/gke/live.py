@@ -9,6 +9,7 @@ from setpoint.model.manifest.references import dig
 STAND_IN_LABEL = "setpoint-stands-in-for"
 
 _TRANSITIONS = {"PROVISIONING": "being created", "RECONCILING": "being changed", "STOPPING": "being deleted"}
+_UNWELL = ("ERROR", "DEGRADED", "RUNNING_WITH_ERROR")
 
 
 def pools(cluster: Json) -> dict[str, Json]:
@@ -47,8 +48,22 @@ def autoscales(pool: Json) -> bool:
     return bool(dig(pool, "autoscaling.enabled"))
 
 
+def zone_count(part: Json) -> int:
+    """Of a cluster or a pool."""
+    return len(part.get("locations", ())) or 1
+
+
+def has_default_class(cluster: Json) -> bool:
+    return bool(dig(cluster, "autoscaling.default_compute_class_config.enabled"))
+
+
 def provisions(cluster: Json) -> bool:
-    return bool(dig(cluster, "autoscaling.enable_node_autoprovisioning"))
+    """Whether its settings let GKE make pools: by node auto-provisioning, or by the default compute class."""
+    return bool(dig(cluster, "autoscaling.enable_node_autoprovisioning")) or has_default_class(cluster)
+
+
+def has_nodes(cluster: Json) -> bool:
+    return any(map(size, pools(cluster).values()))
 
 
 def is_autopilot(cluster: Json) -> bool:
@@ -74,16 +89,22 @@ def breakage(cluster: Json) -> str | None:
     """DEGRADED is not broken: such a cluster still runs, and takes changes."""
     if cluster.get("status") != "ERROR":
         return None
-    return f"the cluster is in ERROR: {_reason(cluster)}. Delete it (`destroy`, or `state: absent`) and apply again."
+    advice = "Delete it (`destroy`, or `state: absent`) and apply again, unless it recovers."
+    return f"{cluster_error(cluster)}. {advice}"
+
+
+def cluster_error(cluster: Json) -> str | None:
+    return _complaint("the cluster", cluster)
 
 
 def pool_errors(cluster: Json) -> str | None:
-    failed = [
-        f"the pool {name} is in ERROR: {_reason(pool)}" for name, pool in pools(cluster).items() if has_failed(pool)
-    ]
-    return "; ".join(failed) or None
+    complaints = (_complaint(f"the pool {name}", pool) for name, pool in pools(cluster).items())
+    return "; ".join(filter(None, complaints)) or None
 
 
-def _reason(part: Json) -> str:
-    reasons = [condition.get("message") for condition in part.get("conditions", [])]
-    return (part.get("status_message") or "; ".join(filter(None, reasons)) or "Google gives no reason").rstrip(".")
+def _complaint(title: str, part: Json) -> str | None:
+    if part.get("status") not in _UNWELL:
+        return None
+    messages = [part.get("status_message"), *(condition.get("message") for condition in part.get("conditions", []))]
+    reasons = dict.fromkeys(message.rstrip(".") for message in messages if message)
+    return f"{title} is in {part['status']}: {'; '.join(reasons) or 'Google gives no reason'}"

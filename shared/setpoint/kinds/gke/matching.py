@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from setpoint.kinds.gke import schema
+from setpoint.kinds.gke import schema, wording
 from setpoint.kinds.gke.schema import Field, Message
 from setpoint.model.kind import Change, Json
 
@@ -70,6 +70,8 @@ def _same_entry(field: Field, declared: Any, live: Any) -> bool:
 
 def _same_items(field: Field, declared: list[Any], live: list[Any]) -> bool:
     """Both ways, and in any order."""
+    if field.name == "oauth_scopes" and not declared:
+        return True  # The API cannot tell an empty list from none, so GKE chooses the scopes.
     return all(any(_same(field, item, other) for other in live) for item in declared) and all(
         added_by_gke(field.name, other) or any(_same(field, item, other) for item in declared) for other in live
     )
@@ -92,11 +94,7 @@ def _same(field: Field, declared: Any, live: Any) -> bool:
         return live.endswith(declared)
     if field.name in _CHOSEN_IF_BLANK and not declared:
         return True
-    if field.name in ("network", "subnetwork"):
-        return declared.rpartition("/")[2] == live.rpartition("/")[2]
-    if field.name == "service_account":
-        return (declared or "default") == (live or "default")
-    return declared.upper() == live.upper() if field.name == "image_type" else declared == live
+    return wording.plain(field, declared) == wording.plain(field, live)
 
 
 def overlaid(field: Field, declared: Any, live: Any) -> Any:

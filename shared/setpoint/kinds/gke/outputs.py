@@ -6,7 +6,7 @@ from setpoint.model.manifest.references import dig
 
 _FIELDS = {name: field for name, field in schema.fields(schema.CLUSTER).items() if name != "etag"}
 _WITH_SECRETS = ("master_auth", "node_config", "node_pools", "node_pool_defaults")
-_ADDED = ("project", "power", "cluster_ca_certificate", "dns_endpoint", "node_counts", "pool_errors")
+_ADDED = ("project", "power", "cluster_ca_certificate", "dns_endpoint", "node_counts", "pool_errors", "cluster_error")
 
 REFERABLE = (*(name for name in _FIELDS if name not in _WITH_SECRETS), *_ADDED)
 
@@ -32,4 +32,5 @@ def outputs(cluster: Json) -> Json:
         "dns_endpoint": dns.get("endpoint") if dns.get("allow_external_traffic") else None,
         "node_counts": counts,
         "pool_errors": live.pool_errors(cluster),
+        "cluster_error": live.cluster_error(cluster),
     }

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf import duration_pb2, timestamp_pb2
 from pydantic import TypeAdapter, ValidationError
 
-from setpoint.kinds.gke import schema
+from setpoint.kinds.gke import schema, wording
 from setpoint.kinds.gke.schema import Field, Message
 from setpoint.model.errors import Path, Problem
 from setpoint.model.kind import Json
@@ -122,7 +122,7 @@ def _typed(field: Field, text: str) -> Any:
     if field.cpp_type in (field.CPPTYPE_DOUBLE, field.CPPTYPE_FLOAT):
         return _number(text)
     if field.cpp_type == field.CPPTYPE_STRING:
-        return text
+        return wording.time_of_day(text) if field.containing_type.name == "DailyMaintenanceWindow" else text
     # Only the kubelet gives a negative number a meaning: no limit.
     signed = field.containing_type.name == "NodeKubeletConfig"
     return _whole(text, 63 if field.cpp_type == field.CPPTYPE_INT64 else 31, signed)

@@ -15,14 +15,17 @@ NAME_RULE = "use at most 40 lowercase letters, digits and hyphens, with a letter
 PER_ZONE = ("min_node_count", "max_node_count")
 IN_TOTAL = ("total_min_node_count", "total_max_node_count")
 _ENDPOINTS = "control_plane_endpoints_config.ip_endpoints_config"
+_PRIVATE_NODES = "private_cluster_config.enable_private_nodes"
 RESPELLED = {
     "master_authorized_networks_config": f"{_ENDPOINTS}.authorized_networks_config",
     "private_cluster_config.enable_private_endpoint": f"{_ENDPOINTS}.enable_public_endpoint",
-    "private_cluster_config.enable_private_nodes": "network_config.default_enable_private_nodes",
+    _PRIVATE_NODES: "network_config.default_enable_private_nodes",
     "private_cluster_config.master_global_access_config": f"{_ENDPOINTS}.global_access",
     "private_cluster_config.private_endpoint_subnetwork": f"{_ENDPOINTS}.private_endpoint_subnetwork",
 }
-"""Settings with an older field and a newer one. GKE reports both, and takes only one."""
+"""Settings with an older field and a newer one. GKE reports both, and takes only one, except for private nodes."""
+SERVICES = {"logging_service": "logging_config", "monitoring_service": "monitoring_config"}
+"""Each older switch, and the block whose list of components has succeeded it."""
 
 _POLICY = "ip_allocation_policy"
 _BLOCKS = ("cluster_ipv4_cidr_block", "services_ipv4_cidr_block", "node_ipv4_cidr_block")
@@ -38,9 +41,7 @@ _VERSION_RULE = "expected a version such as 1.33, 1.33.2 or 1.33.2-gke.100, or `
 def problems(settings: Json) -> Iterator[Problem]:
     yield from _ip_policy(settings)
     yield from _ranges(settings)
-    for older, newer in RESPELLED.items():
-        if dig(settings, older) is not None and dig(settings, newer) is not None:
-            yield Problem(f"this and `{newer}` are one setting; keep one", tuple(older.split(".")))
+    yield from _spellings(settings)
     yield from _node_config(settings.get("node_config", {}), ("node_config",))
     if not versions.is_valid(settings.get("initial_cluster_version", "")):
         yield Problem(_VERSION_RULE, ("initial_cluster_version",))
@@ -51,6 +52,20 @@ def problems(settings: Json) -> Iterator[Problem]:
     names = [pool.get("name") for pool in settings.get("node_pools", [])]
     for index, pool in enumerate(settings.get("node_pools", [])):
         yield from _pool(pool, ("node_pools", index), names[:index])
+
+
+def _spellings(settings: Json) -> Iterator[Problem]:
+    for older, newer in RESPELLED.items():
+        if dig(settings, older) is None or dig(settings, newer) is None:
+            continue
+        if older != _PRIVATE_NODES:
+            yield Problem(f"this and `{newer}` are one setting; keep one", tuple(older.split(".")))
+        elif dig(settings, older) != dig(settings, newer):
+            yield Problem(f"this and `{newer}` are one setting, and disagree; keep one", tuple(older.split(".")))
+    for service, config in SERVICES.items():
+        components = dig(settings, f"{config}.component_config.enable_components")
+        if settings.get(service) and components is not None and bool(components) == (settings[service] == "none"):
+            yield Problem(f"this and the components in `{config}` disagree; keep one", (service,))
 
 
 def _ip_policy(settings: Json) -> Iterator[Problem]:

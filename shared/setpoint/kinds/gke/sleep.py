@@ -4,10 +4,12 @@ The memo is saved before each write, and that write may never happen. So it neve
 what is left to do is always read from the cluster. It holds
 
     pools         each pool's `size` and `autoscaling` from before the sleep
-    provisioning  the cluster's `autoscaling` block, if node auto-provisioning was on
+    provisioning  the cluster's `autoscaling` block, if node auto-provisioning or the default compute class was on
     by            the mark of the record that saved them, which changes when the cluster leaves its stack
     stopping      only until the cluster is first seen asleep
     resized       only once a start has begun: the pools whose resize may have been sent
+    known         the pools that there were once a stop had auto-provisioning off
+    tries         how often each write of the unfinished stop or start may have been sent
 
 A pool in `resized` that has any nodes is restored, so a person's later resize is not undone. A memo with
 `resized` and nothing left to restore is void, even before the engine has had it forgotten.
@@ -15,10 +17,11 @@ A pool in `resized` that has any nodes is restored, so a person's later resize i
 
 from dataclasses import replace
 
-from setpoint.kinds.gke import declared, live, matching, schema, writes
+from setpoint.kinds.gke import declared, live, matching, schema, turns, writes
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Json, Power, Subject
+from setpoint.model.manifest.references import dig
 
 _AUTOSCALING = schema.fields(schema.CLUSTER)["autoscaling"]
 
@@ -96,7 +99,8 @@ def as_awake(subject: Subject[ClusterSpec], cluster: Json) -> Json:
 
 
 def reached(memo: Json, power: Power) -> Json:
-    return {} if power == "on" else {key: value for key, value in memo.items() if key not in ("resized", "stopping")}
+    passing = ("resized", "stopping", "tries")
+    return {} if power == "on" else {key: value for key, value in memo.items() if key not in passing}
 
 
 def stop(subject: Subject[ClusterSpec], cluster: Json) -> list[Action]:
@@ -105,23 +109,43 @@ def stop(subject: Subject[ClusterSpec], cluster: Json) -> list[Action]:
             "an Autopilot cluster cannot sleep, since Google sizes its nodes. Stop the other resources with "
             "`setpoint stop --only`, or move the cluster to another stack and do not declare it `stopped`."
         )
-    actions, pools = [], live.pools(cluster)
+    earlier = {} if "resized" in subject.memo else subject.memo
+    pools, tries = live.pools(cluster), earlier.get("tries", {})
+    known = [*pools] if live.provisions(cluster) else earlier.get("known", [*pools])
+    # Emptying a pool that GKE made in spite of the stop would only have it make another.
+    unbidden = [name for name, pool in pools.items() if name not in known and dig(pool, "autoscaling.autoprovisioned")]
+    emptying = _emptying({name: pool for name, pool in pools.items() if name not in unbidden})
     # Whatever could add nodes goes first, or it would undo the resizes.
-    if live.provisions(cluster):
-        off = {"autoscaling": {"enable_node_autoprovisioning": False}}
-        update = {"desired_cluster_autoscaling": matching.to_send(schema.CLUSTER, ("autoscaling",), off, cluster)}
-        actions.append(writes.update_cluster("stop", "switch node auto-provisioning off", update))
-    for name, pool in pools.items():
-        if live.autoscales(pool):
-            actions.append(writes.set_autoscaling("stop", name, "switch autoscaling off", {"enabled": False}))
-    actions += [writes.resize("stop", name, 0) for name, pool in pools.items() if live.size(pool)]
-    memo = _saved(subject, cluster)
-    return [replace(action, memo=memo) for action in _failed_pools_last(actions, cluster)]
+    actions = _provisioning_off(cluster) + turns.ordered(emptying, cluster, tries)
+    if not actions:
+        if running := [name for name in unbidden if live.size(pools[name])]:
+            raise Refusal(
+                f"GKE made the pool {', '.join(running)} although auto-provisioning is off, as a ComputeClass can "
+                "have it do. Scale the workloads of that class to zero, or switch off its `nodePoolAutoCreation`."
+            )
+        return []
+    memo = _saved(subject, cluster) | {"tries": turns.counted(tries, actions[0])}
+    memo |= {} if live.provisions(cluster) else {"known": known}
+    return [replace(action, memo=memo) for action in actions]
 
 
-def _failed_pools_last(actions: list[Action], cluster: Json) -> list[Action]:
-    """GKE may refuse a write to a pool in ERROR, which must not hold up the others."""
-    return sorted(actions, key=lambda action: live.has_failed(live.pools(cluster).get(action.args.get("pool", ""), {})))
+def _provisioning_off(cluster: Json) -> list[Action]:
+    if not live.provisions(cluster):
+        return []
+    off: Json = {"enable_node_autoprovisioning": False}
+    if live.has_default_class(cluster):
+        off["default_compute_class_config"] = {"enabled": False}
+    block = matching.to_send(schema.CLUSTER, ("autoscaling",), {"autoscaling": off}, cluster)
+    return [writes.update_cluster("stop", "switch node auto-provisioning off", {"desired_cluster_autoscaling": block})]
+
+
+def _emptying(pools: dict[str, Json]) -> list[Action]:
+    autoscalers = [
+        writes.set_autoscaling("stop", name, "switch autoscaling off", {"enabled": False})
+        for name, pool in pools.items()
+        if live.autoscales(pool)
+    ]
+    return autoscalers + [writes.resize("stop", name, 0) for name, pool in pools.items() if live.size(pool)]
 
 
 def _saved(subject: Subject[ClusterSpec], cluster: Json) -> Json:
@@ -147,10 +171,13 @@ def start(subject: Subject[ClusterSpec], cluster: Json) -> list[Action]:
     actions = _restoration(_edited(subject, memo), cluster) if memo else []
     if not actions:
         return []
+    tries = memo.get("tries", {}) if "resized" in memo else {}
+    actions = turns.ordered(actions, cluster, tries)
     first, resized = actions[0], set(memo.get("resized", ()))
     if first.call == "set_node_pool_size":
         resized.add(first.args["pool"])
-    return [replace(first, memo=memo | {"resized": sorted(resized), "by": subject.mark}), *actions[1:]]
+    progress = {"resized": sorted(resized), "by": subject.mark, "tries": turns.counted(tries, first)}
+    return [replace(first, memo=memo | progress), *actions[1:]]
 
 
 def _from_file(spec: ClusterSpec, cluster: Json) -> Json:
@@ -178,7 +205,7 @@ def _edited(subject: Subject[ClusterSpec], memo: Json) -> Json:
         size = saved["size"] if scaling["enabled"] else pool.get("node_count", saved["size"])
         pools[name] = {"size": size, "autoscaling": scaling}
     block = matching.overlaid(_AUTOSCALING, subject.spec.settings().get("autoscaling", {}), memo["provisioning"])
-    return memo | {"pools": pools, "provisioning": block if block.get("enable_node_autoprovisioning") else None}
+    return memo | {"pools": pools, "provisioning": block if live.provisions({"autoscaling": block}) else None}
 
 
 def _restoration(memo: Json, cluster: Json) -> list[Action]:
@@ -188,11 +215,12 @@ def _restoration(memo: Json, cluster: Json) -> list[Action]:
         saved = memo["pools"].get(name)
         if saved is None or live.autoscales(pool):
             continue
-        if live.size(pool) < saved["size"] and not (live.size(pool) and name in memo.get("resized", ())):
-            sizes.append(writes.resize("start", name, saved["size"]))
+        size = declared.within_total(saved["size"], saved["autoscaling"], live.zone_count(pool))
+        if live.size(pool) < size and not (live.size(pool) and name in memo.get("resized", ())):
+            sizes.append(writes.resize("start", name, size))
         if live.autoscales(saved):
             autoscalers.append(writes.set_autoscaling("start", name, "switch autoscaling on", saved["autoscaling"]))
     if memo["provisioning"] and not live.provisions(cluster):
         update = {"desired_cluster_autoscaling": memo["provisioning"]}
         provisioning.append(writes.update_cluster("start", "switch node auto-provisioning on", update))
-    return _failed_pools_last(sizes + provisioning + autoscalers, cluster)
+    return sizes + provisioning + autoscalers

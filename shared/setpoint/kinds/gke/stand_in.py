@@ -104,6 +104,7 @@ def _body(cluster: Json, pool: Json, model: Json, hold_sizes: bool) -> Json:
     if not hold_sizes:
         pool = {key: value for key, value in pool.items() if key not in ("node_count", "autoscaling")}
     body = inheritance.pool(pool, inheritance.from_pool(cluster, model), live.size(model))
+    body = inheritance.within_total(body, live.zone_count(cluster))
     version, running = pool.get("version", ""), model.get("version", "")
     if running and (version or not dig(body, "management.auto_upgrade")) and not versions.is_behind(running, version):
         body["version"] = running

@@ -19,11 +19,7 @@ _NOT_KEPT = {
         "subnetwork_name",
     ),
 }
-SUPERSEDED = rules.RESPELLED | {
-    "cluster_ipv4_cidr": "ip_allocation_policy.cluster_ipv4_cidr_block",
-    "logging_service": "logging_config",
-    "monitoring_service": "monitoring_config",
-}
+SUPERSEDED = rules.RESPELLED | rules.SERVICES | {"cluster_ipv4_cidr": "ip_allocation_policy.cluster_ipv4_cidr_block"}
 """With both in a file, an edit of one would be undone for the other."""
 
 
