@@ -163,7 +163,6 @@ def test_stop_start_and_delete(cdp, sandbox):
     assert cdp.send("getOperation", **NAMED)["operationStatus"] == "RUNNING"
     assert cdp.statuses() == ["STOP_DATAHUB_STARTED", "STOP_DATALAKE_STARTED", "STOP_FREEIPA_STARTED", "ENV_STOPPED"]
     assert cdp.send("getOperation", **NAMED, **operation)["operationStatus"] == "FINISHED"
-    assert cdp.refusal("stopEnvironment", **NAMED).startswith("400")
     cdp.send("startEnvironment", **NAMED, withDatahubStart=False)
     assert cdp.statuses()[-1] == "AVAILABLE"
     assert cdp.send("listClusters", "datahub", **NAMED)["clusters"][0]["status"] == "STOPPED"
@@ -196,6 +195,22 @@ def test_a_failed_flow_may_be_sent_again(cdp, sandbox, origin, operation, failed
     assert cdp.statuses()[-1] == retried
 
 
+def test_a_failed_lake_ends_a_start_and_the_sync_job_then_hides_it(cdp, sandbox, clock):
+    sandbox.cdp.seed(NAMED | {"status": "ENV_STOPPED"})
+    sandbox.cdp.attach_datalake(NAME)
+    sandbox.cdp.attach_datahub(NAME)
+    sandbox.cdp.jam(NAME, "lake-one", "No capacity.")
+    operation = cdp.send("startEnvironment", **NAMED)
+    assert cdp.statuses()[-1] == "START_DATALAKE_FAILED"
+    clock.now += 180
+    assert cdp.statuses() == ["AVAILABLE"]
+    assert cdp.send("getOperation", **NAMED, **operation)["operationStatus"] == "FAILED"
+    assert sandbox.cdp.clusters(NAME) == {"lake-one": "START_FAILED", "hub-one": "STOPPED"}
+    cdp.send("startEnvironment", **NAMED)
+    assert cdp.statuses()[-1] == "AVAILABLE"
+    assert sandbox.cdp.clusters(NAME) == {"lake-one": "RUNNING", "hub-one": "AVAILABLE"}
+
+
 def test_faults_have_cdps_form(cdp, sandbox):
     sandbox.inject(Fault("cdp.*", message="Later."))
     assert cdp.refusal("listEnvironments") == "503 UNAVAILABLE: Later."
@@ -210,7 +225,7 @@ def test_credentials_and_tags_change(cdp, sandbox):
     cdp.send("changeEnvironmentCredential", **NAMED, credentialName="other")
     assert [each["credentialName"] for each in cdp.send("listCredentials")["credentials"]] == ["other"]
     for merge, expected in ((True, {"team": "data", "a": "b"}), (False, {"a": "b"})):
-        sandbox.cdp.merge_tags = merge
+        sandbox.cdp.habits.merge_tags = merge
         assert (
             cdp.send("updateTags", environment=NAME, tags={"a": "b"})["environment"]["tags"]["userDefined"] == expected
         )

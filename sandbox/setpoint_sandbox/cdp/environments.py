@@ -1,15 +1,16 @@
 """The operations of CDP's API. Each takes a request whose body has been checked against its shape."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from setpoint_sandbox.cdp import creation, flows, shapes
 from setpoint_sandbox.cdp.errors import no_environment, refusal
 from setpoint_sandbox.cdp.flows import Environment
+from setpoint_sandbox.cdp.habits import Habits
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.core.routing import Request
-from setpoint_sandbox.core.shapes import STRINGS, Shape
+from setpoint_sandbox.core.shapes import STRINGS, Shape, present
 from setpoint_sandbox.core.world import World
 
 _SUMMARY = (
@@ -35,10 +36,10 @@ class Method:
 
 
 class Environments:
-    def __init__(self, world: World, merge_tags: Callable[[], bool]) -> None:
+    def __init__(self, world: World, habits: Habits) -> None:
         self.by_name: dict[str, Environment] = {}
         self._world = world
-        self._merge_tags = merge_tags
+        self._habits = habits
 
     def methods(self) -> list[Method]:
         return [
@@ -75,11 +76,17 @@ class Environments:
         return environment
 
     def _create(self, cloud: str, request: Request) -> Json:
-        environment = Environment(creation.build(cloud, request.body, self._world.new_id(), self._world.timestamp()))
+        body = request.body
+        environment = Environment(
+            creation.build(cloud, body, self._world.new_id(), self._world.timestamp()), self._habits
+        )
         if environment.name in self.by_name:
             raise refusal(400, f"Environment with name '{environment.name}' already exists in account.")
         self.by_name[environment.name] = environment
-        environment.run(flows.CREATE, self._world, request.doom())
+        error = request.doom()
+        if self._habits.isolated_networks and not (body.get("enableTunnel", True) or body.get("usePublicIp")):
+            error = error or refusal(400, "FreeIPA creation failed: the control plane cannot reach its hosts.")
+        environment.run(flows.CREATE, self._world, error)
         return {"environment": environment.document}
 
     def _describe(self, request: Request) -> Json:
@@ -93,26 +100,23 @@ class Environments:
         return {"environment": environment.document}
 
     def _list(self, _: Request) -> Json:
+        if self._habits.empty_is_not_found and not self.by_name:
+            raise refusal(404, "No environments were found.")
         return {"environments": [_summary(environment.document) for environment in self.by_name.values()]}
 
     def _start(self, request: Request) -> Json:
-        hubs = "AVAILABLE" if request.body.get("withDatahubStart", True) else "STOPPED"
-        return self._power(request, flows.START, "ENV_STOPPED", hubs)
+        return self._power(request, flows.START)
 
     def _stop(self, request: Request) -> Json:
-        return self._power(request, flows.STOP, "AVAILABLE", "STOPPED")
+        return self._power(request, flows.STOP)
 
-    def _power(self, request: Request, flow: flows.Flow, origin: str, hubs: str) -> Json:
+    def _power(self, request: Request, flow: flows.Flow) -> Json:
+        """The backend takes either in any status at rest, and skips what is there already."""
         environment = self._idle(request.body["environmentName"])
-        # Being idle, a status with one of these beginnings is a start or a stop that failed.
-        if environment.status != origin and not environment.status.startswith(("START_", "STOP_")):
-            verb = "started" if flow is flows.START else "stopped"
-            raise refusal(400, f"Environment '{environment.name}' cannot be {verb} in status {environment.status}.")
-
-        def then() -> None:
-            environment.datahubs = dict.fromkeys(environment.datahubs, hubs)
-
-        return {"operationId": environment.run(flow, self._world, request.doom(), then)}
+        if environment.status == "CREATE_FAILED":
+            raise refusal(400, f"Environment '{environment.name}' has no FreeIPA to start or stop.")
+        environment.starts_hubs = request.body.get("withDatahubStart", True)
+        return {"operationId": environment.run(flow, self._world, request.doom())}
 
     def _get_operation(self, request: Request) -> Json:
         operations = self.get(request.body["environmentName"]).operations
@@ -123,18 +127,12 @@ class Environments:
 
     def _delete(self, request: Request) -> Json:
         environment = self._idle(request.body["environmentName"])
-        if environment.datahubs and not request.body.get("cascading"):
-            raise refusal(
-                400,
-                "The following Data Hub cluster(s) must be terminated before Environment deletion "
-                f"[{', '.join(environment.datahubs)}]",
-            )
-        if environment.datalake and not request.body.get("cascading"):
-            raise refusal(
-                400,
-                "The following Data Lake cluster(s) must be terminated before Environment deletion "
-                f"[{environment.datalake}]",
-            )
+        for stage, title in (("DATAHUB", "Data Hub"), ("DATALAKE", "Data Lake")):
+            if (attached := environment.attached(stage)) and not request.body.get("cascading"):
+                names = ", ".join(cluster.name for cluster in attached)
+                raise refusal(
+                    400, f"The following {title} cluster(s) must be terminated before Environment deletion [{names}]"
+                )
 
         def then() -> None:
             del self.by_name[environment.name]
@@ -151,9 +149,12 @@ class Environments:
     def _update_tags(self, request: Request) -> Json:
         environment, sent = self._idle(request.body["environment"]), creation.check_tags(request.body["tags"])
         tags = environment.document.get("tags", {})
-        kept = tags.get("userDefined", {}) if self._merge_tags() else {}
+        kept = tags.get("userDefined", {}) if self._habits.merge_tags else {}
         environment.document = environment.document | {"tags": tags | {"userDefined": kept | sent}}
-        return {"environment": environment.document}
+        reply = {"environment": environment.document}
+        if self._habits.retag:
+            environment.run(replace(flows.RETAG, settled=environment.status), self._world, request.doom())
+        return reply
 
     def _list_credentials(self, request: Request) -> Json:
         clouds = {each.document["credentialName"]: each.document["cloudPlatform"] for each in self.by_name.values()}
@@ -173,29 +174,33 @@ class Environments:
         return {
             "clusters": [
                 {
-                    "clusterName": name,
-                    "crn": creation.crn("datahub", "cluster", name),
-                    "status": status,
+                    "clusterName": hub.name,
+                    "crn": creation.crn("datahub", "cluster", hub.name),
+                    "status": hub.status,
                     "environmentName": environment.name,
                     "environmentCrn": environment.document["crn"],
                     "cloudPlatform": environment.document["cloudPlatform"],
                 }
                 for environment in self._selected(request)
-                for name, status in environment.datahubs.items()
+                for hub in environment.attached("DATAHUB")
             ]
         }
 
     def _list_datalakes(self, request: Request) -> Json:
         return {
             "datalakes": [
-                {
-                    "datalakeName": name,
-                    "crn": creation.crn("datalake", "datalake", name),
-                    "status": "STOPPED" if environment.status == "ENV_STOPPED" else "RUNNING",
-                    "environmentCrn": environment.document["crn"],
-                }
+                present(
+                    {
+                        "datalakeName": lake.name,
+                        "crn": creation.crn("datalake", "datalake", lake.name),
+                        "status": lake.status,
+                        "statusReason": lake.reason,
+                        "environmentCrn": environment.document["crn"],
+                    }
+                )
                 for environment in self._selected(request)
-                if (name := environment.datalake) and request.body.get("datalakeName") in (None, name)
+                for lake in environment.attached("DATALAKE")
+                if request.body.get("datalakeName") in (None, lake.name)
             ]
         }
 

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from setpoint_sandbox.cdp.clusters import Cluster
 from setpoint_sandbox.cdp.errors import refusal
+from setpoint_sandbox.cdp.habits import Habits
 from setpoint_sandbox.core.errors import ApiError, Json
 from setpoint_sandbox.core.shapes import present
 from setpoint_sandbox.core.world import World
@@ -46,6 +48,15 @@ STOP = Flow(
     "ENV_STOPPED",
     "STOP_FREEIPA_FAILED",
 )
+RETAG = Flow(
+    "EnvironmentTagsModification",
+    tuple(
+        f"USER_DEFINED_TAGS_MODIFICATION{place}_IN_PROGRESS"
+        for place in ("", "_ON_FREEIPA", "_ON_DATALAKE", "_ON_DATAHUBS")
+    ),
+    "AVAILABLE",
+    "USER_DEFINED_TAGS_MODIFICATION_ON_FREEIPA_FAILED",
+)
 DELETE = Flow(
     "EnvironmentDelete",
     (
@@ -65,12 +76,12 @@ DELETE = Flow(
 @dataclass(eq=False)
 class Environment:
     document: Json
-    # The status of each Data Hub, by name.
-    datahubs: dict[str, str] = field(default_factory=dict)
-    datalake: str | None = None
+    habits: Habits
+    clusters: dict[str, Cluster] = field(default_factory=dict)
     operations: dict[str, Json] = field(default_factory=dict)
     running: str | None = None
     hidden: int = 0
+    starts_hubs: bool = True
 
     @property
     def name(self) -> str:
@@ -79,6 +90,9 @@ class Environment:
     @property
     def status(self) -> str:
         return str(self.document["status"])
+
+    def attached(self, stage: str) -> list[Cluster]:
+        return [cluster for cluster in self.clusters.values() if cluster.stage == stage]
 
     def set_status(self, status: str, reason: str | None = None) -> None:
         others = {key: value for key, value in self.document.items() if key != "statusReason"}
@@ -109,11 +123,11 @@ class Environment:
             steps = steps[: 1 + next(index for index, step in enumerate(steps) if "FREEIPA" in step)]
 
         def advance(status: str) -> None:
-            if self.running == operation:
+            if self.running == operation and self._end_step(world):
                 self.set_status(status)
 
         def finish() -> None:
-            if self.running != operation:
+            if self.running != operation or not self._end_step(world):
                 return
             self.end_flow("FAILED" if error else "FINISHED", world)
             if error:
@@ -122,8 +136,28 @@ class Environment:
                 self.set_status(flow.settled)
                 then()
 
-        advance(steps[0])
+        self.set_status(steps[0])
         for index, status in enumerate(steps[1:], 1):
             world.after(world.op_seconds * index / len(steps), partial(advance, status))
         world.after(world.op_seconds, finish)
         return operation
+
+    def _end_step(self, world: World) -> bool:
+        """Starts or stops the clusters that the present step is about. If one fails, so does the flow."""
+        verb, _, stage = self.status.removesuffix("_STARTED").partition("_")
+        if verb not in ("START", "STOP") or (verb, stage, self.starts_hubs) == ("START", "DATAHUB", False):
+            return True
+        failed = [cluster for cluster in self.attached(stage) if not cluster.turn(verb)]
+        if not failed:
+            return True
+        status, flows = f"{verb}_{stage}_FAILED", len(self.operations)
+        self.end_flow("FAILED", world)
+        self.set_status(status, f"'{failed[0].name}' failed: {failed[0].reason}")
+
+        def sync() -> None:
+            # FreeIPA is the first to start and the last to stop, so it is running.
+            if (self.status, len(self.operations)) == (status, flows):
+                self.set_status("AVAILABLE")
+
+        world.after(self.habits.sync_seconds, sync)
+        return False

@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from setpoint_sandbox.cdp import creation, shapes
+from setpoint_sandbox.cdp.clusters import Cluster
 from setpoint_sandbox.cdp.environments import Environments, Method
 from setpoint_sandbox.cdp.errors import error_body
 from setpoint_sandbox.cdp.flows import Environment
+from setpoint_sandbox.cdp.habits import Habits
 from setpoint_sandbox.cdp.signatures import Signatures
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.core.routing import Request, Route
@@ -18,11 +20,10 @@ _PATHS = {"environments": "environments2"}
 
 class Cdp:
     def __init__(self, world: World) -> None:
-        # Cloudera does not say whether `updateTags` keeps the tags that it is not given. False drops them.
-        self.merge_tags = True
+        self.habits = Habits()
         self._world = world
         self._signatures = Signatures()
-        self._environments = Environments(world, lambda: self.merge_tags)
+        self._environments = Environments(world, self.habits)
 
     def routes(self) -> list[Route]:
         return [
@@ -43,13 +44,26 @@ class Cdp:
             self._signatures.trust(access_key_id, private_key)
 
     def attach_datahub(self, name: str, cluster: str = "hub-one") -> None:
-        with self._world.now_frozen():
-            environment = self._environments.get(name)
-            environment.datahubs[cluster] = "STOPPED" if environment.status == "ENV_STOPPED" else "AVAILABLE"
+        self._attach(name, Cluster(cluster, "DATAHUB"))
 
     def attach_datalake(self, name: str, datalake: str = "lake-one") -> None:
+        self._attach(name, Cluster(datalake, "DATALAKE"))
+
+    def clusters(self, name: str) -> dict[str, str]:
+        """The status of the Data Lake and of each Data Hub, by name."""
         with self._world.now_frozen():
-            self._environments.get(name).datalake = datalake
+            return {each.name: each.status for each in self._environments.get(name).clusters.values()}
+
+    def set_cluster_status(self, name: str, cluster: str, status: str) -> None:
+        """The environment's own status does not show it."""
+        with self._world.now_frozen():
+            self._environments.get(name).clusters[cluster].status = status
+
+    def jam(self, name: str, cluster: str, reason: str, times: int = 1) -> None:
+        """Have the next starts or stops of this Data Lake or Data Hub fail."""
+        with self._world.now_frozen():
+            jammed = self._environments.get(name).clusters[cluster]
+            jammed.jams, jammed.jam_reason = times, reason
 
     def set_status(self, name: str, status: str, reason: str | None = None, keep_flow: bool = False) -> None:
         """Hold this status until something else changes it. A running flow is cancelled, unless it is kept."""
@@ -82,7 +96,13 @@ class Cdp:
                 "logStorage": {"enabled": False},
             } | copy.deepcopy(environment)
             network = {"networkName": name, "subnetIds": []} | environment.get("network", {})
-            self._environments.by_name[name] = Environment(document | {"network": copy.deepcopy(network)})
+            self._environments.by_name[name] = Environment(document | {"network": copy.deepcopy(network)}, self.habits)
+
+    def _attach(self, name: str, cluster: Cluster) -> None:
+        with self._world.now_frozen():
+            environment = self._environments.get(name)
+            cluster.status = "STOPPED" if environment.status == "ENV_STOPPED" else cluster.running
+            environment.clusters[cluster.name] = cluster
 
     def _answer(self, method: Method, request: Request) -> Json:
         self._signatures.check(request)
