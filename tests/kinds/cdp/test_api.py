@@ -31,6 +31,12 @@ def test_one_not_found_is_not_proof_of_absence(world, api):
     assert (world.apply(full()).ok, writes(world)) == (True, [])
 
 
+def test_the_first_environment_is_made_where_an_empty_list_is_not_found(world, api):
+    world.sandbox.cdp.habits.empty_is_not_found = True
+    assert api.read_all("") == {}
+    assert converge(world, full()).actions == ("create",)
+
+
 def test_an_archived_environment_is_missing(world, api):
     seed(world, status="ARCHIVED")
     assert (api.read(HERE), api.read_all("")) == (None, {})

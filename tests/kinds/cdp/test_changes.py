@@ -1,7 +1,7 @@
 import pytest
 
 from setpoint.kinds.cdp.compare import differences
-from tests.kinds.cdp.cloud import converge, live, seed, someone_calls, writes
+from tests.kinds.cdp.cloud import converge, inject, live, seed, someone_calls, writes
 from tests.kinds.cdp.manifests import CLOUDS, KEY, NAME, full, named
 
 EDITS = {
@@ -15,7 +15,7 @@ EDITS = {
     "endpoint_access_scheme": "PUBLIC",
     "endpoint_access_subnets": ["edge"],
     "proxy": "corp",
-    "tunnel": True,
+    "tunnel": False,
     "workload_analytics": False,
     "default_sg": "other",
     "knox_sg": "other",
@@ -74,7 +74,7 @@ def test_a_setting_that_cdp_does_not_report_is_remembered_from_adoption(world):
 
 def test_spelling_out_a_default_is_no_difference(world):
     converge(world, full("azure"))
-    defaults = {"tunnel": False, "public_ip": False, "use_single_resource_group": False, "description": ""}
+    defaults = {"tunnel": True, "public_ip": False, "use_single_resource_group": False, "description": ""}
     assert not converge(world, full("azure", **defaults, endpoint_access_scheme="PRIVATE")).changed
 
 
@@ -121,10 +121,27 @@ def test_tags_change_live_and_those_of_others_survive(world, merging):
     converge(world, full(tags={"team": "data"}))
     someone_calls(world, "updateTags", environment=NAME, tags={"audit": "yes"})
     before = live(world)["tags"]["userDefined"]
-    world.sandbox.cdp.merge_tags = merging
+    world.sandbox.cdp.habits.merge_tags = merging
     assert world.apply(full(tags={"team": "ml", "tier": "gold"})).ok
     assert writes(world) == ["updateTags"]
     assert live(world)["tags"]["userDefined"] == before | {"team": "ml", "tier": "gold"}
+
+
+@pytest.mark.parametrize("retag", [True, False])
+def test_a_stop_follows_new_tags_whether_or_not_cdp_retags_what_exists(world, retag):
+    converge(world, full())
+    world.sandbox.cdp.habits.retag = retag
+    assert world.apply(full(tags={"team": "ml"}, state="stopped")).ok
+    assert (writes(world), live(world)["status"]) == (["updateTags", "stopEnvironment"], "ENV_STOPPED")
+
+
+def test_a_failed_retagging_is_reported_and_the_environment_still_stops(world):
+    converge(world, full())
+    world.sandbox.cdp.habits.retag = True
+    inject(world, "updateTags", when="operation", message="A policy forbids the tag.")
+    assert "A policy forbids the tag." in world.apply(full(tags={"team": "ml"}))["env"].reason
+    world.stop()
+    assert live(world)["status"] == "ENV_STOPPED"
 
 
 @pytest.mark.parametrize(

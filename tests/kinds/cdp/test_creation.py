@@ -39,10 +39,10 @@ def test_a_45_minute_creation_survives_restarts_and_is_sent_once(world, lost_rep
     assert live(world) is None
 
 
-def test_the_defaults_are_the_modules(world):
+def test_the_defaults(world):
     world.apply(full("gcp"))
     body = last_body(world)
-    assert (body["enableTunnel"], body["workloadAnalytics"], body["usePublicIp"]) == (False, True, False)
+    assert (body["enableTunnel"], body["workloadAnalytics"], body["usePublicIp"]) == (True, True, False)
     assert body["freeIpa"] == {"instanceCountByGroup": 2}
 
 

@@ -67,7 +67,6 @@ def test_a_failed_start_or_stop_fails_at_once_with_its_reason_and_the_next_apply
         ("CREATE_FAILED", "stopped"),
         ("DELETE_FAILED", "stopped"),
         ("FREEIPA_UNHEALTHY", "started"),
-        ("FREEIPA_UNHEALTHY", "stopped"),
         ("UPDATE_FAILED", "present"),
         ("START_DATALAKE_FAILED", "present"),
     ],
@@ -77,6 +76,49 @@ def test_nothing_is_sent_where_power_mends_nothing(world, status, state):
     row = world.apply(named(state=state))["env"]
     assert (row.phase, writes(world)) == ("failed", [])
     assert f"{status}: the reason" in row.reason
+
+
+@pytest.mark.parametrize(
+    "status", ["FREEIPA_UNHEALTHY", "FREEIPA_UNREACHABLE", "FREEIPA_STALE", "TRUST_BROKEN", "UPDATE_FAILED"]
+)
+def test_an_unwell_environment_is_reported_never_deleted_and_still_stopped(world, status):
+    manifest = full(allow=["replace"])
+    converge(world, manifest)
+    world.sandbox.cdp.set_status(NAME, status, "the reason")
+    row = world.apply(manifest)["env"]
+    assert (row.phase, row.reason, writes(world)) == ("failed", f"{status}: the reason", [])
+    assert (world.stop().ok, writes(world), live(world)["status"]) == (True, ["stopEnvironment"], "ENV_STOPPED")
+
+
+def test_an_environment_that_is_unwell_for_a_stopped_freeipa_server_is_started(world):
+    seed(world, status="FREEIPA_UNHEALTHY", freeipa={"instances": [{"instanceStatus": "STOPPED"}]})
+    assert (world.apply(named(state="started")).ok, writes(world)) == (True, ["startEnvironment"])
+
+
+def test_a_server_side_error_in_a_flow_is_tried_again_within_the_run(world):
+    seed(world)
+    inject(world, "stopEnvironment", when="operation", message="FreeIPA stop failed: HTTP 503 Service Unavailable")
+    assert (world.apply(named(state="stopped")).ok, writes(world)) == (True, ["stopEnvironment"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("message", "phase", "sent"),
+    [
+        (f"Environment with name '{NAME}' was not found.", "ready", 2),
+        (f"No environment found with name '{NAME}'", "ready", 2),
+        (f"FreeIPA stack for environment '{NAME}' not found.", "failed", 1),
+    ],
+)
+def test_not_found_means_look_again_only_if_it_is_about_the_environment(world, message, phase, sent):
+    seed(world)
+    inject(world, "stopEnvironment", status=404, message=message)
+    assert (world.apply(named(state="stopped"))["env"].phase, len(writes(world))) == (phase, sent)
+
+
+def test_something_else_that_exists_already_fails_a_creation_with_cdps_reason(world):
+    inject(world, "create*", status=400, message=f"The key pair '{NAME}-key' already exists.", times=None)
+    row = world.apply(full())["env"]
+    assert (row.phase, len(writes(world)), "The key pair" in row.reason) == ("failed", 1, True)
 
 
 def test_a_half_started_environment_can_be_stopped(world):

@@ -1,12 +1,14 @@
 """The calls of `cdp_environment`."""
 
 import json
+import re
 import time
 from dataclasses import asdict, dataclass
 
-from setpoint.kinds.cdp import statuses
+from setpoint.kinds.cdp import clusters, statuses
 from setpoint.kinds.cdp.account import find_account
-from setpoint.kinds.cdp.client import Client, Rejected, incomplete
+from setpoint.kinds.cdp.attached import attached
+from setpoint.kinds.cdp.client import Client, Denied, Rejected, incomplete
 from setpoint.kinds.cdp.rehearsal import DETACH, Rehearsal
 from setpoint.kinds.connection import Connection
 from setpoint.model.errors import CloudError, Fault, OperationFailed
@@ -14,6 +16,10 @@ from setpoint.model.kind import Action, Api, Json, Location
 
 _LAG = 300
 """Seconds for which a flow that shows no sign of itself is taken to be yet to begin, and not forgotten."""
+_SERVER_SIDE = re.compile(
+    r"\b(HTTP|status code):? 50[0234]\b|Internal Server Error|Bad Gateway|Service Unavailable|Gateway Time-?out", re.I
+)
+"""A failed flow has no error code, only a text that may quote one."""
 
 
 @dataclass(frozen=True)
@@ -34,19 +40,21 @@ class EnvironmentApi(Api):
         self._rehearsal = Rehearsal(self.client)
 
     def read(self, location: Location) -> Json | None:
-        try:
-            environment = self._describe(location.name)
-        except Rejected:
-            environment = None  # A hybrid one is described only by its CRN, which the list gives.
-        # Describing can also miss one whose creation went wrong early.
-        if environment is None and (crn := self._listed().get(location.name)):
-            environment = self._describe_listed(location.name, crn)
-        return environment if environment and environment["status"] != statuses.GONE else None
+        environment = self._find(location.name)
+        # In a transition nothing is decided, so the two further calls are saved.
+        if environment is None or statuses.is_busy(environment["status"]):
+            return environment
+        return self._with_clusters(environment)
 
     def read_all(self, scope: str) -> dict[str, Json]:
         # The listing has only summaries, without the tags that prove ownership.
         found = {name: self._describe_listed(name, crn) for name, crn in self._listed().items()}
-        return {name: one for name, one in found.items() if one and one["status"] != statuses.GONE}
+        environments = {name: one for name, one in found.items() if one and one["status"] != statuses.GONE}
+        if at_rest := [one for one in environments.values() if not statuses.is_busy(one["status"])]:
+            by_environment = attached(self.client)
+            for environment in at_rest:
+                environment[clusters.KEY] = by_environment[environment["crn"]]
+        return environments
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         try:
@@ -65,16 +73,24 @@ class EnvironmentApi(Api):
         return []
 
     def poll(self, location: Location, operation: str) -> bool:
-        flow, environment = _Flow(**json.loads(operation)), self.read(location)
-        if environment and flow.crn in (None, environment["crn"]) and environment["status"] == flow.before:
-            if self._is_pending(location, flow):
+        flow = _Flow(**json.loads(operation))
+        environment, state = self._find(location.name, flow.crn), None
+        if environment is None:
+            return True
+        unmoved = environment["status"] == flow.before
+        # The status alone does not show a failure, since CDP soon overwrites most failed ones with AVAILABLE.
+        if unmoved or (flow.id and not statuses.is_busy(environment["status"])):
+            state = self._state(location, flow, unmoved)
+            if state == "RUNNING":
                 return False
             # The flow may have run its whole course since that description.
-            environment = self.read(location)
-        if environment is None or flow.crn not in (None, environment["crn"]):
-            return True
+            if (environment := self._find(location.name, flow.crn)) is None:
+                return True
+        # Without an id the state is that of the latest operation, which need not be this write's.
+        if flow.id and state in ("FAILED", "CANCELLED"):
+            raise _failure(self._ending(flow, state, environment))
         if statuses.is_broken(environment["status"]):
-            raise OperationFailed(Fault.PERMANENT, statuses.in_words(environment))
+            raise _failure(statuses.in_words(environment))
         return not statuses.is_busy(environment["status"])
 
     def poll_all(self, scope: str) -> dict[str, bool]:
@@ -84,25 +100,46 @@ class EnvironmentApi(Api):
         """CDP has no request ids. The mark and the status show whether a write got through."""
         return None
 
-    def _is_pending(self, location: Location, flow: _Flow) -> bool:
-        """For a status that has not moved: whether the flow is yet to show, or has ended where it began."""
-        recent = time.time() < flow.sent + _LAG
-        if recent and flow.verb == "delete" and flow.before != "DELETE_FAILED":
-            return True
+    def _state(self, location: Location, flow: _Flow, unmoved: bool) -> str | None:
+        """The operation's status, if CDP tells it. A flow that is yet to show itself counts as running."""
+        lagging = unmoved and time.time() < flow.sent + _LAG
+        if lagging and flow.verb == "delete" and flow.before != "DELETE_FAILED":
+            return "RUNNING"
         body = {"environmentName": location.name} | ({"operationId": flow.id} if flow.id else {})
         try:
             reply = self.client.call("getOperation", body)
-        except Rejected:
-            return False
+        except (Denied, Rejected):
+            return None
         if (state := reply.get("operationStatus")) is None:
             raise incomplete("getOperation")
         if flow.id and reply.get("operationId", flow.id) != flow.id:
             raise CloudError(Fault.TRANSIENT, f"CDP was asked for the operation {flow.id}, and described another")
-        # Without an id the answer is about the latest operation, which need not be this write's.
-        if flow.id and state in ("FAILED", "CANCELLED") and (environment := self.read(location)):
-            ending = "failed" if state == "FAILED" else "was cancelled"
-            raise OperationFailed(Fault.PERMANENT, f"the operation {ending}, leaving {statuses.in_words(environment)}")
-        return state == "RUNNING" or (state == "UNKNOWN" and bool(flow.id) and recent)
+        return "RUNNING" if state == "UNKNOWN" and flow.id and lagging else str(state)
+
+    def _ending(self, flow: _Flow, state: str, environment: Json) -> str:
+        status, words = environment["status"], statuses.in_words(environment)
+        if statuses.is_broken(status) and status != flow.before:
+            return words
+        text = f"the operation {'failed' if state == 'FAILED' else 'was cancelled'}, leaving {words}"
+        if statuses.is_broken(status):
+            return text
+        troubled = [each for each in clusters.of(self._with_clusters(environment)) if each.state in ("stuck", "unwell")]
+        return "; ".join([text, *map(str, troubled)])
+
+    def _find(self, name: str, crn: str | None = None) -> Json | None:
+        """With `crn`, a namesake does not count."""
+        try:
+            environment = self._describe(name)
+        except Rejected:
+            environment = None  # A hybrid one is described only by its CRN, which the list gives.
+        # Describing can also miss one whose creation went wrong early.
+        if environment is None and (listed := self._listed().get(name)):
+            environment = self._describe_listed(name, listed)
+        found = environment and environment["status"] != statuses.GONE and crn in (None, environment["crn"])
+        return environment if found else None
+
+    def _with_clusters(self, environment: Json) -> Json:
+        return environment | {clusters.KEY: attached(self.client, environment["crn"])[environment["crn"]]}
 
     def _describe(self, name_or_crn: str) -> Json | None:
         try:
@@ -126,7 +163,12 @@ class EnvironmentApi(Api):
 
     def _listed(self) -> dict[str, str]:
         """Each environment's CRN, by name."""
-        summaries = self.client.call("listEnvironments", {}).get("environments")
+        try:
+            summaries = self.client.call("listEnvironments", {}).get("environments")
+        except Rejected as error:
+            if error.not_found:
+                return {}  # Cloudera's cdpy expects this of an account that has none.
+            raise
         if summaries is None or not all({"environmentName", "crn"} <= one.keys() for one in summaries):
             raise CloudError(Fault.TRANSIENT, "CDP's list of environments is incomplete")
         return {one["environmentName"]: one["crn"] for one in summaries if one.get("status") != statuses.GONE}
@@ -140,13 +182,23 @@ def _check_accepted(reply: Json, location: Location, action: Action) -> None:
         raise CloudError(Fault.TRANSIENT, f"CDP's answer to {action.call} is not about {location.name}")
 
 
+def _failure(reason: str) -> OperationFailed:
+    # CDP cannot resume a creation, whatever ended it.
+    passing = _SERVER_SIDE.search(reason) and not reason.startswith("CREATE_FAILED")
+    return OperationFailed(Fault.TRANSIENT if passing else Fault.PERMANENT, reason)
+
+
+def _is_about_the_environment(reason: str, location: Location, action: Action) -> bool:
+    """What exists already, or was not found, may also be a key, a credential or FreeIPA."""
+    names = "|".join(re.escape(name) for name in (location.name, action.args.get("crn")) if name)
+    return bool(re.search(rf"(?<!\w )\b(no )?environment( \w+){{0,4}} \W?({names})(?![\w-])", reason, re.I))
+
+
 def _explained(error: Rejected, location: Location, action: Action) -> CloudError:
     reason = str(error)
-    if action.verb == "create" and "already exist" in reason.lower() and location.name in reason:
+    changed = "already exist" in reason.lower() if action.verb == "create" else error.not_found
+    if changed and _is_about_the_environment(reason, location, action):
         return CloudError(Fault.STALE, reason)
-    # For a create or an update, what was not found may be a credential or a proxy.
-    if error.not_found and action.verb in ("start", "stop", "delete"):
-        return CloudError(Fault.STALE, reason)
-    if action.verb == "delete" and not action.args["body"].get("cascading"):
+    if action.verb == "delete" and not (error.not_found or action.args["body"].get("cascading")):
         return CloudError(Fault.PERMANENT, f"{reason.rstrip('.')}. {DETACH}")
     return error

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from ipaddress import ip_network
 from typing import Any
 
-from setpoint.kinds.cdp.creation import DEFAULTS, LOG_IDENTITY
+from setpoint.kinds.cdp.creation import LOG_IDENTITY, with_defaults
 from setpoint.kinds.cdp.spec import EnvironmentSpec, misfit
 from setpoint.model.kind import Action, Change, Json
 from setpoint.model.manifest.references import dig
@@ -48,7 +48,7 @@ def differences(spec: EnvironmentSpec, remembered: Json, environment: Json) -> l
 
 
 def remember(spec: EnvironmentSpec, remembered: Json, moment: str) -> Json:
-    values = (DEFAULTS if moment == "create" else {}) | spec.settings()
+    values = with_defaults(spec) if moment == "create" else spec.settings()
     earlier_tags = remembered.get("tags", []) if moment == "update" else []
     # Of an adopted environment, nothing is known that the file has not said.
     known = {option: values.get(option) for option in UNREPORTED if moment == "create" or option in values}

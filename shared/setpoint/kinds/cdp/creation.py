@@ -7,8 +7,7 @@ from setpoint.kinds.cdp.spec import EnvironmentSpec
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Json
 
-DEFAULTS = {
-    "tunnel": False,
+_DEFAULTS = {
     "workload_analytics": True,
     "public_ip": False,
     "use_single_resource_group": False,
@@ -22,9 +21,16 @@ _CALLS = {"aws": "createAWSEnvironment", "azure": "createAzureEnvironment", "gcp
 _NAME = re.compile(r"[a-z](-?[a-z0-9])+")
 
 
+def with_defaults(spec: EnvironmentSpec) -> Json:
+    """The settings that a creation uses."""
+    # The control plane reaches hosts that have no public address only through the tunnel. On AWS the subnets decide
+    # about addresses, and a tunnel works with or without them.
+    return _DEFAULTS | {"tunnel": not spec.public_ip} | spec.settings()
+
+
 def creation(spec: EnvironmentSpec, mark: str) -> Action:
     cloud = _check(spec)
-    values = DEFAULTS | spec.settings()
+    values = with_defaults(spec)
     tags = (spec.tags or {}) | {MARK_LABEL: mark}
     body = {
         "environmentName": spec.name,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from setpoint.kinds.cdp import compare, export, handover, statuses
+from setpoint.kinds.cdp import compare, export, handover, power
 from setpoint.kinds.cdp.creation import creation
 from setpoint.kinds.cdp.outputs import REFERABLE, outputs_of
 from setpoint.kinds.cdp.spec import ALIASES, SWITCHES, EnvironmentSpec
@@ -21,6 +21,9 @@ from setpoint.model.kind import (
     Subject,
 )
 from setpoint.model.manifest.references import dig
+
+_STARTING_HUBS = "starting_hubs"
+"""In the memo from a start that includes the Data Hubs until they run, since `observe` cannot see `datahub_start`."""
 
 
 class Environment(Kind[EnvironmentSpec]):
@@ -44,15 +47,14 @@ class Environment(Kind[EnvironmentSpec]):
         return Location("", spec.name)
 
     def observe(self, raw: Json, memo: Json) -> Observed:
-        status = raw["status"]
         return Observed(
             raw,
             outputs_of(raw),
             uid=raw["crn"],
             mark=dig(raw, f"tags.userDefined.{MARK_LABEL}"),
-            power=statuses.power(status),
-            busy=f"CDP reports {status}" if statuses.is_busy(status) else None,
-            broken=statuses.in_words(raw) if statuses.is_broken(status) else None,
+            power=power.reached(raw, hubs=_STARTING_HUBS in memo),
+            busy=power.busy(raw),
+            broken=power.broken(raw),
         )
 
     def create(self, subject: Subject[EnvironmentSpec]) -> list[Action]:
@@ -62,19 +64,21 @@ class Environment(Kind[EnvironmentSpec]):
     def compare(self, subject: Subject[EnvironmentSpec], observed: Observed) -> list[Change]:
         return [
             replace(change, action=_upon(observed, change.action)) if change.action else change
-            for change in compare.differences(subject.spec, subject.remembered, observed.raw)
+            for change in compare.differences(subject.spec, handover.remembered(subject), observed.raw)
         ]
 
     def power(self, subject: Subject[EnvironmentSpec], observed: Observed, want: Power) -> list[Action]:
-        spec = subject.spec
-        if not statuses.can_turn(observed.raw["status"], want):
-            return []
-        body: Json = {"environmentName": spec.name}
+        body: Json = {"environmentName": subject.spec.name}
         if want == "off":
-            return [_upon(observed, Action("stop", "stop", "stopEnvironment", body))]
-        body["withDatahubStart"] = spec.datahub_start is not False
-        summary = "start" if body["withDatahubStart"] else "start, leaving its Data Hubs stopped"
-        return [_upon(observed, Action("start", summary, "startEnvironment", body))]
+            stop = Action("stop", "stop", "stopEnvironment", body)
+            return [_upon(observed, stop)] if power.needs_stop(observed.raw) else []
+        body["withDatahubStart"] = hubs = subject.spec.datahub_start is not False
+        summary = "start" if hubs else "start, leaving its Data Hubs stopped"
+        start = Action("start", summary, "startEnvironment", body, memo={_STARTING_HUBS: True} if hubs else {})
+        return [_upon(observed, start)] if power.needs_start(observed.raw, hubs) else []
+
+    def reached(self, memo: Json, power: Power) -> Json:
+        return {}
 
     def delete(self, subject: Subject[EnvironmentSpec], observed: Observed) -> list[Action]:
         spec = subject.spec

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from setpoint.kinds.cdp import clusters
 from setpoint.model.kind import Json
 from setpoint.model.options.values import MASK
 
@@ -41,7 +42,8 @@ _KEYED_BY_USERS = ("subnetMetadata", "userDefined", "defaults")
 
 
 def outputs_of(environment: Json) -> Json:
-    outputs: Json = dict.fromkeys((*REFERABLE, "proxy_config")) | _snake(environment)
+    described = {key: value for key, value in environment.items() if key != clusters.KEY}
+    outputs: Json = dict.fromkeys((*REFERABLE, "proxy_config")) | _snake(described)
     proxy = outputs["proxy_config"] or {}
     if "password" in proxy:
         proxy["password"] = MASK

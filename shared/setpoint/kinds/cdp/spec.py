@@ -172,7 +172,10 @@ class EnvironmentSpec(Options):
     )
     endpoint_access_subnets: Names | None = Field(None, description="The subnets of that gateway.")
     proxy: Text | None = Field(None, description="A proxy registered in CDP.")
-    tunnel: bool | None = Field(None, description="Reach the control plane through a tunnel; `false` by default.")
+    tunnel: bool | None = Field(
+        None,
+        description="Reach the control plane through a tunnel. At creation, `true` by default unless `public_ip` is.",
+    )
     workload_analytics: bool | None = Field(
         None, description="Send workload diagnostics to Cloudera; `true` by default."
     )
@@ -182,7 +185,9 @@ class EnvironmentSpec(Options):
         None, description="`true`: a deletion takes the Data Lake, the Data Hubs and all else attached."
     )
     force: bool | None = Field(None, description="`true`: CDP forgets it even if cloud resources could not be deleted.")
-    datahub_start: bool | None = Field(None, description="`false`: a start leaves the Data Hubs stopped.")
+    datahub_start: bool | None = Field(
+        None, description="`false`: a start leaves the Data Hubs stopped, and it is on without them."
+    )
     verify_tls: (
         Annotated[bool, _only(True, "TLS is always verified. Remove this; for a private CA, set CDP_CA_BUNDLE")] | None
     ) = Field(None, description="Only `true`, so that a task pastes in.")

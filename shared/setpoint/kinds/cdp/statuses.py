@@ -22,6 +22,7 @@ _UNHEALTHY = (
     "FREEIPA_STALE",
     "TRUST_BROKEN",
 )
+_WITHOUT_FREEIPA = ("CREATE_FAILED", "DELETE_FAILED", "FREEIPA_DELETED_ON_PROVIDER_SIDE")
 
 
 def power(status: str) -> Power | None:
@@ -36,11 +37,17 @@ def is_busy(status: str) -> bool:
     return status not in _SETTLED and status != GONE and not is_broken(status)
 
 
-def can_turn(status: str, want: Power) -> bool:
-    """Whether a start or stop would bring it nearer."""
-    if is_broken(status):
-        return status.startswith(("START_", "STOP_"))
-    return power(status) not in (None, want)
+def is_half_turned(status: str) -> bool:
+    return status.startswith(("START_", "STOP_")) and is_broken(status)
+
+
+def is_past_starting(status: str) -> bool:
+    """A start begins with FreeIPA, which these statuses leave missing or in pieces."""
+    return status in _WITHOUT_FREEIPA
+
+
+def may_have_freeipa_running(status: str) -> bool:
+    return power(status) == "on" or (is_broken(status) and status not in _WITHOUT_FREEIPA)
 
 
 def in_words(environment: Json) -> str:

@@ -1,0 +1,61 @@
+"""What the status of a Data Lake or a Data Hub means."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from setpoint.model.kind import Json
+
+KEY = "attachedClusters"
+"""Where the `Api` puts them in an environment's description, which has nothing about them."""
+LAKE, HUB = "Data Lake", "Data Hub"
+
+State = Literal["running", "stopped", "turning", "stuck", "unwell", "stale", "defunct"]
+
+_STATES: dict[State, tuple[str, ...]] = {
+    "stopped": ("STOPPED",),
+    # On its way up or down.
+    "turning": (
+        "START_REQUESTED",
+        "START_IN_PROGRESS",
+        "STOP_REQUESTED",
+        "STOP_IN_PROGRESS",
+        "EXTERNAL_DATABASE_START_IN_PROGRESS",
+        "EXTERNAL_DATABASE_STOP_IN_PROGRESS",
+    ),
+    # Part of the way there, so that another start or stop may help.
+    "stuck": ("START_FAILED", "STOP_FAILED", "EXTERNAL_DATABASE_START_FAILED", "EXTERNAL_DATABASE_STOP_FAILED"),
+    "unwell": ("NODE_FAILURE", "UNREACHABLE", "CLUSTER_UNREACHABLE", "AMBIGUOUS", "CLUSTER_AMBIGUOUS"),
+    # CDP has lost track of it, and it may well be stopped.
+    "stale": ("STALE",),
+    # CDP neither starts nor stops these.
+    "defunct": ("CREATE_FAILED", "PROVISIONING_FAILED", "DELETE_FAILED", "DELETED_ON_PROVIDER_SIDE"),
+}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    title: str
+    name: str
+    status: str
+    reason: str | None
+
+    @property
+    def state(self) -> State:
+        """Any other work, such as a backup or a resize, counts as running: waiting for it could take hours."""
+        other: State = "unwell" if self.status.endswith("_FAILED") else "running"
+        return next((state for state, statuses in _STATES.items() if self.status in statuses), other)
+
+    @property
+    def needs_start(self) -> bool:
+        return self.state in ("stopped", "stuck")
+
+    @property
+    def needs_stop(self) -> bool:
+        return self.state in ("running", "stuck", "unwell")
+
+    def __str__(self) -> str:
+        return f"the {self.title} {self.name} is {self.status}" + (f": {self.reason}" if self.reason else "")
+
+
+def of(environment: Json, hubs: bool = True) -> list[Cluster]:
+    return [Cluster(**each) for each in environment.get(KEY, ()) if hubs or each["title"] == LAKE]
