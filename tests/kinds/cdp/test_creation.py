@@ -16,7 +16,7 @@ def test_with_wait_no_it_is_left_under_way_and_status_follows_it(world):
     world.submit(full(wait="no"))
     world.run_until(world.sandbox.writes)
     row = world.status()["env"]
-    assert (row.wait, row.under_way, live(world)["status"]) == (False, True, "CREATION_INITIATED")
+    assert (row.progress.wait, row.progress.under_way, live(world)["status"]) == (False, True, "CREATION_INITIATED")
     world.run_for(720)
     assert world.status()["env"].outputs["status"] == "AVAILABLE"
 
@@ -140,4 +140,4 @@ def test_a_replacement_with_an_unknown_credential_deletes_nothing(world):
     assert not world.apply(full(name="reporting", credential="missing", allow=["replace"])).ok
     assert writes(world) == []
     assert world.apply(full(name="reporting", allow=["replace"])).ok
-    assert writes(world) == ["deleteEnvironment", "createAWSEnvironment"]
+    assert writes(world) == ["createAWSEnvironment", "deleteEnvironment"]

@@ -179,18 +179,18 @@ def test_the_old_status_just_after_a_start_does_not_end_the_wait(world):
     [record] = world.engine.state.records.find()
     api, location = world.registry.api("cdp_environment"), Location("", NAME)
     world.sandbox.cdp.set_status(NAME, "START_FREEIPA_FAILED", keep_flow=True)
-    assert api.poll(location, record.intent.operation) is False
+    assert api.poll(location, record.write.operation) is False
     world.sandbox.cdp.set_status(NAME, "START_FREEIPA_FAILED")
     with pytest.raises(OperationFailed, match="was cancelled, leaving START_FREEIPA_FAILED"):
-        api.poll(location, record.intent.operation)
+        api.poll(location, record.write.operation)
 
 
 def test_an_environment_with_a_data_hub_is_deleted_only_with_cascade(world):
     converge(world, full())
     world.sandbox.cdp.attach_datahub(NAME, "reports")
     row = world.destroy()["env"]
-    assert (row.phase, live(world)["status"], set(last_body(world))) == ("failed", "AVAILABLE", {"environmentName"})
-    assert "[reports]" in row.reason
+    assert (row.phase, live(world)["status"], writes(world)) == ("failed", "AVAILABLE", [])
+    assert "the Data Hub reports" in row.reason
     assert "`cascade: true`" in row.reason
     assert world.apply(full(cascade=True)).ok
     assert world.destroy().ok

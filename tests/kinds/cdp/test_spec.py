@@ -47,12 +47,12 @@ def test_every_alias_means_its_option(world, option, aliases, value):
 def test_the_modules_waiting_options_are_the_engines(world):
     body = {"kind": "cdp_environment", "environment": NAME, "polling_delay": 15, "polling_timeout": 3600, "wait": "no"}
     found = entry(world, {"resources": {"env": body}})
-    assert (found.location.name, found.delay, found.timeout, found.wait) == (NAME, 15, 3600, False)
+    assert (found.location.name, found.pace.delay, found.pace.timeout, found.pace.wait) == (NAME, 15, 3600, False)
 
 
 def test_it_inherits_no_project_and_may_take_two_hours(world):
     found = entry(world, named())
-    assert (found.options, found.timeout) == ({"name": NAME}, 7200)
+    assert (found.options, found.pace.timeout) == ({"name": NAME}, 7200)
 
 
 def test_switches_do_not_make_a_power_only_file_manage_settings(world):
