@@ -170,7 +170,7 @@ def test_only_busy_and_stale_refusals_are_tried_again(gke, world, status, reason
 
 def test_a_finished_operations_error_fails_the_run(gke, world):
     gke.ready()
-    world.sandbox.inject(Fault("*clusters.update", when="operation", message="The control plane is unwell"))
+    world.sandbox.inject(Fault("*clusters.update", when="operation", status=400, message="The control plane is unwell"))
     row = gke.apply(logging_service="none")
     assert (row.phase, "The control plane is unwell" in row.reason) == ("failed", True)
     assert gke.ready(logging_service="none") == ["update"]

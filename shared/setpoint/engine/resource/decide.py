@@ -7,7 +7,7 @@ from setpoint.engine.resource import permits, power, replacement, triggers
 from setpoint.engine.resource.situation import Act, Decision, Done, Situation, Wait, listed
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Change, Handover, Observed
-from setpoint.model.state.attempt import Permit, Rebuff
+from setpoint.model.state.attempt import Permit, LastError
 from setpoint.model.state.goal import Discard, Release, Spared
 from setpoint.model.state.ownership import Created, Unowned
 from setpoint.model.state.status import Blocked, Failed, Gone, Ready
@@ -50,16 +50,16 @@ def unless_futile(situation: Situation, decision: Decision) -> Decision:
     if made and observed and observed.broken:
         return Done(Failed(observed.broken))
     if made >= MAX_REPEATS:
-        reason = f"gave up on `{action.summary}` after {made} times: {_why_futile(action, attempt.rebuff)}"
+        reason = f"gave up on `{action.summary}` after {made} times: {_why_futile(action, attempt.last_error)}"
         return Done(Failed(reason), decision.changes)
     return decision
 
 
-def _why_futile(action: Action, rebuff: Rebuff | None) -> str:
-    if rebuff and rebuff.summary == action.summary:
-        return rebuff.reason
+def _why_futile(action: Action, last_error: LastError | None) -> str:
+    if last_error and last_error.summary == action.summary:
+        return last_error.reason
     undone = "it does not hold, or something undoes it"
-    return f"{undone}. The last error was for `{rebuff.summary}`: {rebuff.reason}" if rebuff else undone
+    return f"{undone}. The last error was for `{last_error.summary}`: {last_error.reason}" if last_error else undone
 
 
 def _release(situation: Situation, reason: str | None) -> Decision:

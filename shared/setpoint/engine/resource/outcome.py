@@ -148,7 +148,7 @@ def _succeeded(record: Record) -> Record:
     repeats, trigger = (attempt.repeats, "drift") if drift else ({}, "power")
     down = attempt.down or record.gone
     record = record.with_attempt(
-        trigger=trigger, failure=None, setback=None, tries=0, retries=0, repeats=repeats, down=down
+        trigger=trigger, failure=None, setback=None, last_error=None, tries=0, retries=0, repeats=repeats, down=down
     )
     if record.phase != "deleted":
         record = record.with_attempt(deleted=False) if record.attempt.deleted else record

@@ -168,7 +168,9 @@ def actions(situation: Situation) -> list[Action]:
 
 
 def change(situation: Situation) -> Change:
-    return Change("power", situation.observed and situation.observed.power, wanted(situation))
+    now, want = situation.observed and situation.observed.power, wanted(situation)
+    # A resource can have that power while a part of it, such as a Data Hub, does not.
+    return Change("power", f"partly {now}" if now == want else now, want)
 
 
 def is_reached(situation: Situation) -> bool:

@@ -6,7 +6,7 @@ from setpoint.engine import timing
 from setpoint.engine.resource import outcome, ownership, triggers
 from setpoint.engine.resource.situation import Act, Decision, Situation
 from setpoint.model.errors import CloudError, Fault, OperationFailed
-from setpoint.model.state.attempt import Failure, Passed, Rebuff
+from setpoint.model.state.attempt import Failure, Passed, LastError
 from setpoint.model.state.records import Edits, Record
 from setpoint.model.state.status import Failed, Working
 from setpoint.model.state.write import Intent, Running, Sending, Unconfirmed
@@ -63,8 +63,10 @@ def confirmed(situation: Situation, decision: Decision | None, now: float) -> Re
     if record.write is None:
         return record
     intent = record.write.intent
-    if isinstance(decision, Act) and decision.actions[0].summary == intent.summary:
-        return record
+    called_for = [action.summary for action in decision.actions] if isinstance(decision, Act) else []
+    if intent.summary in called_for:
+        # It keeps its request id only if it is the write that is sent next.
+        return record if intent.summary == called_for[0] else replace(record, write=None)
     # An update that is no longer called for has got through. A create or a delete shows for itself.
     landed = {"create": observed is not None, "delete": observed is None or bool(observed.busy)}.get(intent.verb, True)
     return written(record, intent, now) if landed else replace(record, write=None)
@@ -76,7 +78,7 @@ def written(record: Record, intent: Intent, now: float) -> Record:
         actions=attempt.actions if attempt.actions[-1:] == (verb,) else (*attempt.actions[-_ACTIONS:], verb),
         deleted=verb == "delete" or (attempt.deleted and verb != "create"),
         tries=0,
-        rebuff=None if attempt.rebuff and attempt.rebuff.summary == intent.summary else attempt.rebuff,
+        last_error=None if attempt.last_error and attempt.last_error.summary == intent.summary else attempt.last_error,
         since=now,
         fresh=now,
     )
@@ -88,21 +90,21 @@ def refused(record: Record, intent: Intent, error: CloudError, now: float, jitte
     record = replace(record if error.fault is Fault.THROTTLED else record.with_attempt(fresh=now), write=None)
     if error.fault in (Fault.PERMANENT, Fault.STOCKOUT):
         return _failed(record, intent, Failed(f"{intent.summary}: {error}", passing=error.fault is Fault.STOCKOUT), now)
-    rebuff = _rebuff(record.attempt.rebuff, intent, error)
-    record = record.with_attempt(rebuff=rebuff)
+    last_error = _last_error(record.attempt.last_error, intent, error)
+    record = record.with_attempt(last_error=last_error)
     if error.fault is Fault.STALE:
         return faulted(_counted(record, intent), error, now, jitter)
     if not isinstance(error, OperationFailed):
         return faulted(record, error, now, jitter)
     # Each accepted send resets `tries` and the timeout, so neither would end a series of operations that all fail.
-    if rebuff.operations < timing.MAX_TRIES:
-        return faulted(record.with_attempt(tries=rebuff.operations - 1), error, now, jitter)
+    if last_error.operations < timing.MAX_TRIES:
+        return faulted(record.with_attempt(tries=last_error.operations - 1), error, now, jitter)
     return _failed(record, intent, Failed(f"{intent.summary}: {error}", passing=True), now)
 
 
-def _rebuff(earlier: Rebuff | None, intent: Intent, error: CloudError) -> Rebuff:
+def _last_error(earlier: LastError | None, intent: Intent, error: CloudError) -> LastError:
     failed = earlier.operations if earlier and earlier.summary == intent.summary else 0
-    return Rebuff(intent.summary, str(error), failed + 1 if isinstance(error, OperationFailed) else failed)
+    return LastError(intent.summary, str(error), failed + 1 if isinstance(error, OperationFailed) else failed)
 
 
 def _failed(record: Record, intent: Intent, status: Failed, now: float) -> Record:

@@ -9,9 +9,6 @@ from collections.abc import Sequence
 from setpoint.kinds.gke import live
 from setpoint.model.kind import Action, Json
 
-_TRIES_IN_A_ROW = 2
-"""After a lost reply the same write has to come first again, or the engine takes it to have got through."""
-
 
 def ordered(actions: Sequence[Action], cluster: Json, tries: dict[str, int]) -> list[Action]:
     """The least tried first, and among those, pools in ERROR last. The writes to one pool keep their order."""
@@ -19,7 +16,7 @@ def ordered(actions: Sequence[Action], cluster: Json, tries: dict[str, int]) -> 
     ranked = []
     for action in actions:
         pool = action.args.get("pool", "")
-        turns[pool] = max(turns.get(pool, 0), tries.get(action.summary, 0) // _TRIES_IN_A_ROW)
+        turns[pool] = max(turns.get(pool, 0), tries.get(action.summary, 0))
         ranked.append(((turns[pool], live.has_failed(live.pools(cluster).get(pool, {}))), action))
     return [action for _, action in sorted(ranked, key=lambda pair: pair[0])]
 

@@ -77,7 +77,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Rebuff:
+class LastError:
     """A write that came to nothing, for a reason that may not last."""
 
     summary: str
@@ -105,7 +105,7 @@ class Attempt:
     """How often it has settled in trouble and been due again, for the backoff."""
     repeats: dict[str, int] = field(default_factory=dict)
     """How often each write has been made."""
-    rebuff: Rebuff | None = None
+    last_error: LastError | None = None
     """The latest, until that write succeeds."""
     actions: tuple[Verb, ...] = ()
     deleted: bool = False
