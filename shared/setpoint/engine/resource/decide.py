@@ -7,7 +7,7 @@ from setpoint.engine.resource import permits, power, replacement, triggers
 from setpoint.engine.resource.situation import Act, Decision, Done, Situation, Wait, listed
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Change, Handover, Observed
-from setpoint.model.state.attempt import Permit, LastError
+from setpoint.model.state.attempt import LastError, Permit
 from setpoint.model.state.goal import Discard, Release, Spared
 from setpoint.model.state.ownership import Created, Unowned
 from setpoint.model.state.status import Blocked, Failed, Gone, Ready

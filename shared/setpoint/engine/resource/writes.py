@@ -6,7 +6,7 @@ from setpoint.engine import timing
 from setpoint.engine.resource import outcome, ownership, triggers
 from setpoint.engine.resource.situation import Act, Decision, Situation
 from setpoint.model.errors import CloudError, Fault, OperationFailed
-from setpoint.model.state.attempt import Failure, Passed, LastError
+from setpoint.model.state.attempt import Failure, LastError, Passed
 from setpoint.model.state.records import Edits, Record
 from setpoint.model.state.status import Failed, Working
 from setpoint.model.state.write import Intent, Running, Sending, Unconfirmed
