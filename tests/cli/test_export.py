@@ -110,10 +110,10 @@ def test_record_sets(world, export):
     put(world, name="geo.example.com.", routingPolicy=POLICY)
     put(world, "1 1 " + "ab" * 20, name="ssh.example.com.", type="SSHFP")
     text, records = export("dns_record_set", *IN_PROJECT, "--managed-zone", MANAGED_ZONE)
-    assert len(records) == 10
+    assert len(records) == 11
     assert all(record["target"] for record in records.values())
     assert records["www-example-com-a"]["ttl"] == 0
-    assert all(cause in text for cause in ("own NS", "own SOA", "routing policy", "SSHFP cannot be declared"))
+    assert all(cause in text for cause in ("own NS", "own SOA", "routing policy"))
 
 
 def test_clusters_of_every_location(world, export):

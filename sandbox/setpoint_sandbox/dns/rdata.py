@@ -60,6 +60,7 @@ _ANYTHING = _matching(".+")
 _FORMATS: dict[str, tuple[tuple[Field, ...], Field | None]] = {
     "A": ((lambda text: str(IPv4Address(text)),), None),
     "AAAA": ((lambda text: str(IPv6Address(_expect("%" not in text, text))),), None),
+    "ALIAS": ((_host,), None),
     "CAA": ((_U8, _matching("[A-Za-z0-9]{1,15}"), _quoted), None),
     "CNAME": ((_host,), None),
     "MX": ((_U16, _host_or_root), None),

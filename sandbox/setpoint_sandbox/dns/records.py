@@ -34,8 +34,11 @@ class Records:
         ]
 
     def _change(self, request: Request, deletions: list[Json], additions: list[Json]) -> Json:
-        if self._zones.document(request).keys() & {"forwardingConfig", "peeringConfig"}:
+        zone = self._zones.document(request)
+        if zone.keys() & {"forwardingConfig", "peeringConfig"}:
             raise ApiError(400, "invalid", "A forwarding or peering zone cannot hold record sets.")
+        for rrset in additions:
+            _check_type(rrset.get("type"), zone)
         return self._zones.contents(request).change(deletions, additions)
 
     def _list(self, request: Request) -> Json:
@@ -104,6 +107,14 @@ class Records:
             raise errors.invalid("parameters.sortOrder", order)
         found = page.take((str(number), changes[number]) for number in numbers)
         return {"kind": "dns#changesListResponse", "changes": found, **page.continuation()}
+
+
+def _check_type(record_type: object, zone: Json) -> None:
+    dnssec = zone.get("dnssecConfig", {}).get("state", "off")
+    if record_type in ("ALIAS", "DNSKEY", "DS") and zone["visibility"] != "public":
+        raise ApiError(400, "invalid", f"A private zone cannot hold {record_type} records.")
+    if (record_type == "ALIAS" and dnssec != "off") or (record_type == "DNSKEY" and dnssec != "transfer"):
+        raise ApiError(400, "invalid", f"A zone whose DNSSEC state is '{dnssec}' cannot hold {record_type} records.")
 
 
 def _check_identity(name: str, record_type: str | None) -> None:

@@ -38,6 +38,8 @@ def stored_form(body: Json, origin: str, field: str) -> Json:
         raise errors.invalid(f"{field}.ttl", asked["ttl"])
     if record_type == "NS" and name.startswith("*."):
         raise ApiError(400, "wildcardNotAllowed", f"The resource record set '{field}' cannot be a wildcard NS.")
+    if record_type == "ALIAS" and name != origin:
+        raise ApiError(400, "invalid", f"The resource record set '{field}' is an ALIAS, which belongs at the apex.")
     data = _policy(asked, field) if "routingPolicy" in asked else _records(asked, field)
     return {"name": name, "type": record_type, "ttl": asked["ttl"], **data, "kind": "dns#resourceRecordSet"}
 
@@ -55,7 +57,7 @@ def _records(asked: Json, field: str) -> Json:
         raise errors.required(f"{field}.rrdata")
     if len(texts) > _MOST_RECORDS:
         raise errors.over_quota("resourceRecordsPerRrset")
-    if len(texts) > 1 and record_type in ("CNAME", "SOA"):
+    if len(texts) > 1 and record_type in ("ALIAS", "CNAME", "SOA"):
         message = f"The resource record set '{field}' is of type {record_type}, so it can hold only one record."
         raise ApiError(400, "invalidRecordCount", message)
     records: list[str] = []

@@ -25,6 +25,9 @@ class Zone:
         apex = (rrsets.key(self.origin, "NS"), rrsets.key(self.origin, "SOA"))
         return all(key in apex for key, _ in self.rrsets.scan())
 
+    def has_alias(self) -> bool:
+        return rrsets.key(self.origin, "ALIAS") in self.rrsets
+
     def change(self, deletions: list[Json], additions: list[Json]) -> Json:
         if max(len(deletions), len(additions)) > _MOST_PER_CHANGE:
             raise errors.over_quota("rrsetAdditionsPerChange" if additions else "rrsetDeletionsPerChange")

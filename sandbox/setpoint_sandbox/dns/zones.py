@@ -102,6 +102,8 @@ class Zones:
         old = self.document(request)
         new = zone_settings.stored_form(asked, self._has_network) | {field: old[field] for field in _ASSIGNED}
         _check_transition(old, new)
+        if new.get("dnssecConfig", {}).get("state", "off") != "off" and self.contents(request).has_alias():
+            raise ApiError(400, "invalid", "DNSSEC cannot be enabled on a zone with ALIAS records.")
         self._check_overlap(self._key(request), new)
         self._documents[self._key(request)] = new
         operations = self.contents(request).operations

@@ -24,6 +24,16 @@ ROUND_TRIPS = [
     ("SRV", "10  5 5060 sip.example.com", "10 5 5060 sip.example.com."),
     ("TLSA", f"3 1 1 {HASH[:32]} {HASH[32:].upper()}", f"3 1 1 {HASH}"),
     ("TXT", "v=DMARC1; p=none", '"v=DMARC1; p=none"'),
+    ("TXT", r"v=DMARC1\; p=none", '"v=DMARC1; p=none"'),
+    ("TXT", r'"v=DMARC1\;\032p=none"', '"v=DMARC1; p=none"'),
+    ("TXT", r'"kept\\;"', r'"kept\\;"'),
+    ("TXT", '( "v=DKIM1; "\n  "p=abc" )  ; ----- DKIM key', '"v=DKIM1; " "p=abc"'),
+    ("SSHFP", f"4 2 {HASH[:32]} {HASH[32:].upper()}", f"4 2 {HASH}"),
+    ("DS", f"31523 13 2 {HASH.upper()}", f"31523 13 2 {HASH}"),
+    ("HTTPS", "1 . port=443 alpn=h2,h3", '1 . alpn="h2,h3" port="443"'),
+    ("SVCB", "0 Svc.Example.net", "0 svc.example.net."),
+    ("IPSECKEY", f"10 1 2 192.0.2.1 {HASH}", f"10 1 2 192.0.2.1 {HASH}"),
+    ("IPSECKEY", f"10 3 2 GW.example.net {HASH}", f"10 3 2 gw.example.net. {HASH}"),
     ("TXT", 'say "hi" \\ é', '"say \\"hi\\" \\\\ \\195\\169"'),
 ]
 

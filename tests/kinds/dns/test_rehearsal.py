@@ -8,12 +8,14 @@ from tests.kinds.dns.cloud import (
     NETWORK_URL,
     PRIVATE,
     WWW,
+    converge,
     make_zone,
     observe,
     put,
     record,
     stack,
     subject,
+    values,
     zone,
 )
 from tests.support.world import MANAGED_ZONE, PROJECT
@@ -190,3 +192,39 @@ def test_a_pass_is_no_older_than_the_read_before_it(world, existing_zone, singly
     else:
         api.read_all(location.scope)
     assert api.rehearse(location, action) == located(world, A)
+
+
+ALIAS = record(name="example.com", type="ALIAS", target="Host.example.net")
+DNSKEY = record(name="example.com", type="DNSKEY", target="256 3 8 AwEA AarQ")
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "cause"),
+    [
+        ({}, ALIAS | {"name": WWW}, "only be at the zone's own name"),
+        (PRIVATE, ALIAS, "for public zones"),
+        (PRIVATE, DNSKEY, "for public zones"),
+        (PRIVATE, record(type="DS", target="1 13 2 " + "ab" * 32), "for public zones"),
+    ],
+)
+def test_a_type_that_the_zone_cannot_hold(world, fields, options, cause):
+    make_zone(world, **fields)
+    assert cause in refusal(world, options)
+
+
+@pytest.mark.parametrize(
+    ("options", "before", "state", "stored"),
+    [(ALIAS, "on", "off", "host.example.net."), (DNSKEY, "off", "transfer", "256 3 8 AwEAAarQ")],
+)
+def test_a_type_that_needs_a_dnssec_state_comes_with_the_edit_that_sets_it(world, options, before, state, stored):
+    converge(world, stack(zone=zone(dnssec_config={"state": before})))
+    assert_refused(world, options)
+    manifest = stack(zone=zone(dnssec_config={"state": state}), new=options)
+    assert world.plan(manifest).ok
+    converge(world, manifest)
+    assert values(world, "example.com.", options["type"]) == [stored]
+
+
+def test_a_zone_with_an_alias_cannot_be_signed(world):
+    converge(world, stack(zone=zone(), alias=ALIAS))
+    assert "ALIAS" in world.apply(stack(zone=zone(dnssec_config={"state": "on"}), alias=ALIAS))["zone"].reason

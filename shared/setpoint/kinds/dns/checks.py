@@ -47,9 +47,12 @@ def record_set_flaw(new: Json, contents: Contents) -> str | None:
     if not within(name, dns_name):
         return f"{name} is outside the managed zone {zone['name']}: `name` must end in {dns_name}"
     if new["type"] == "CNAME" and name == dns_name:
-        return f"a CNAME cannot be at the zone's own name, {dns_name}: use type A or AAAA"
-    if new["type"] == "SOA" and name != dns_name:
-        return f"an SOA can only be at the zone's own name, {dns_name}"
+        return f"a CNAME cannot be at the zone's own name, {dns_name}: use type A or AAAA, or ALIAS"
+    if new["type"] in ("ALIAS", "SOA") and name != dns_name:
+        return f"an {new['type']} can only be at the zone's own name, {dns_name}"
+    # ALIAS and DNSKEY depend on DNSSEC's state too. That is left to Cloud DNS, as the same apply may change it first.
+    if new["type"] in ("ALIAS", "DNSKEY", "DS") and _is_private(zone):
+        return f"type {new['type']} is for public zones, and {zone['name']} is private"
     if sort := _sort(zone):
         return f"{zone['name']} is a {sort} zone, which cannot hold record sets"
     return None

@@ -21,8 +21,13 @@ from setpoint.kinds.dns.names import IDNA, LABEL
 EXAMPLES = {
     "A": "192.0.2.1",
     "AAAA": "2001:db8::1",
+    "ALIAS": "www.example.net.",
     "CAA": '0 issue "letsencrypt.org"',
     "CNAME": "www.example.com.",
+    "DNSKEY": "256 3 8 AwEAAarQ",
+    "DS": "31523 13 2 " + "0123456789abcdef" * 4,
+    "HTTPS": "1 . alpn=h2,h3",
+    "IPSECKEY": "10 1 2 192.0.2.1 AQNRU3mG",
     "MX": "10 mail.example.com.",
     "NAPTR": '100 10 "s" "SIP+D2U" "" _sip._udp.example.com.',
     "NS": "ns1.example.com.",
@@ -30,16 +35,22 @@ EXAMPLES = {
     "SOA": "ns1.example.com. admin.example.com. 1 21600 3600 259200 300",
     "SPF": "v=spf1 mx -all",
     "SRV": "10 5 5060 sip.example.com.",
+    "SSHFP": "4 2 " + "0123456789abcdef" * 4,
+    "SVCB": "1 svc.example.com. port=8443",
     "TLSA": "3 1 1 " + "0123456789abcdef" * 4,
     "TXT": "any text",
 }
 """The types that can be declared, each with a value to show in a message."""
 
 _TEXT_TYPES = ("TXT", "SPF")
-_HOST_FIELDS = ("target", "exchange", "replacement", "mname", "rname")
+_HOST_FIELDS = ("target", "exchange", "replacement", "mname", "rname", "gateway")
+_WITH_KEYS = ("DNSKEY", "DS", "IPSECKEY", "SSHFP", "TLSA")
+"""dnspython would put spaces into their long last field."""
 _PIECE_BYTES = 255
 _PIECE = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 _PIECES = re.compile(rf"\s*(?:{_PIECE.pattern}\s*)+", re.DOTALL)
+_BRACKETED = re.compile(rf"\s*\((?P<pieces>{_PIECES.pattern})\)\s*(?:;.*\s*)?")
+"""How a zone file spreads pieces over several lines, as DKIM tools print them."""
 _IPV4 = re.compile(r"(?<!\d)(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)")
 _IPV6 = re.compile(r"(?:ip6:|(?<![\w:]))([0-9a-f]*:[0-9a-f:]+(?:\.\d+)*)", re.IGNORECASE)
 _UNREADABLE = (dns.exception.DNSException, ValueError)
@@ -52,6 +63,12 @@ def normalise(record_type: str, values: Iterable[str]) -> list[str]:
         text = _quoted(value) if record_type in _TEXT_TYPES else _checked(record_type, value.strip())
         distinct.setdefault(_meaning(record_type, text), text)
     return list(distinct.values())
+
+
+def keeps_escape(record_type: str, value: str) -> bool:
+    """Whether it has what a zone file would read as an escape, but is taken as it stands."""
+    unquoted = record_type in _TEXT_TYPES and _pieces(value) is None
+    return unquoted and re.search(r'\\([0-9]{3}|["\\ ])', value) is not None
 
 
 def digest(record_type: str, values: Iterable[str]) -> str:
@@ -76,6 +93,8 @@ def _address(text: str) -> str:
 
 
 def _parse(record_type: str, text: str, origin: dns.name.Name | None) -> dns.rdata.Rdata:
+    # ALIAS is Google's own type, so dnspython does not know it.
+    record_type = "CNAME" if record_type == "ALIAS" else record_type
     return dns.rdata.from_text("IN", record_type, text, origin, relativize=False, idna_codec=IDNA)
 
 
@@ -96,7 +115,16 @@ def _meaning(record_type: str, text: str) -> str:
         return b"".join(record.strings).hex()
     if isinstance(record, CAA):
         record = record.replace(tag=record.tag.lower())
-    return record.to_digestable().hex()
+    return _in_lower_case(record).to_digestable().hex()
+
+
+def _hosts(record: dns.rdata.Rdata) -> dict[str, dns.name.Name]:
+    return {field: host for field in _HOST_FIELDS if isinstance(host := getattr(record, field, None), dns.name.Name)}
+
+
+def _in_lower_case(record: dns.rdata.Rdata) -> dns.rdata.Rdata:
+    hosts = _hosts(record)
+    return record.replace(**{field: host.canonicalize() for field, host in hosts.items()}) if hosts else record
 
 
 def _checked(record_type: str, text: str) -> str:
@@ -104,11 +132,7 @@ def _checked(record_type: str, text: str) -> str:
     if record is None:
         example = EXAMPLES[record_type]
         raise ValueError(f"{text[:80]!r} is not valid for type {record_type}: write it like `{example}`")
-    as_written = _parse(record_type, text, None)
-    for field in _HOST_FIELDS:
-        host = getattr(as_written, field, None)
-        if host is None:
-            continue
+    for field, host in _hosts(_parse(record_type, text, None)).items():
         if not host.is_absolute() and len(host) < 2:
             raise ValueError(f"host names are not relative to the zone: write `{host}` in full")
         if re.fullmatch(r"[\d.]+\d\.?", str(host)):
@@ -116,14 +140,22 @@ def _checked(record_type: str, text: str) -> str:
         # An SOA's `rname` is a mailbox, which may hold anything.
         if field != "rname" and not re.fullmatch(rf"\.|{LABEL}(\.{LABEL})*\.?", str(host)):
             raise ValueError(f"{str(host)[:80]!r} is not a host name: write it like `www.example.com.`")
-        record = record.replace(**{field: getattr(record, field).canonicalize()})
-    return record.to_text(chunksize=0) if record_type == "TLSA" else record.to_text()
+    record = _in_lower_case(record)
+    return record.to_text(chunksize=0) if record_type in _WITH_KEYS else record.to_text()
+
+
+def _pieces(text: str) -> list[str] | None:
+    """`None` unless the whole text is in quotes."""
+    if bracketed := _BRACKETED.fullmatch(text):
+        text = bracketed["pieces"]
+    return _PIECE.findall(text) if _PIECES.fullmatch(text) else None
 
 
 def _quoted(text: str) -> str:
     """Pieces that were quoted keep their bounds, which some protocols read (RFC 6763)."""
     try:
-        pieces = list(map(_unescaped, _PIECE.findall(text))) if _PIECES.fullmatch(text) else [text.encode()]
+        # Zone files and octoDNS escape a semicolon, and no protocol wants that backslash published.
+        pieces = [*map(_unescaped, _pieces(text) or ())] or [text.replace("\\;", ";").encode()]
     except _UNREADABLE:
         raise ValueError(
             f"{text[:80]!r} has a broken escape: inside quotes a backslash takes one character or three "

@@ -18,8 +18,8 @@ from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
 from setpoint.model.options.shapes import Also
 from setpoint.model.options.values import Options, split_commas
 
-_WITHOUT_COMMAS = ("A", "AAAA", "CNAME", "MX", "NS", "PTR", "SRV")
-_SINGLE_VALUED = ("CNAME", "SOA")
+_WITHOUT_COMMAS = ("A", "AAAA", "ALIAS", "CNAME", "MX", "NS", "PTR", "SRV")
+_SINGLE_VALUED = ("ALIAS", "CNAME", "SOA")
 
 
 def _zone_name(value: object) -> object:
@@ -47,12 +47,21 @@ class RecordSetSpec(Options):
     )
     name: names.RecordName = Field(description="In full, never relative to the zone, such as `www.example.com.`.")
     type: Annotated[str, AfterValidator(_known_type)] = Field(
-        description="A, AAAA, CAA, CNAME, MX, NAPTR, NS, PTR, SOA, SPF, SRV, TLSA or TXT, in any case."
+        description=f"One of {', '.join(rdata.EXAMPLES)}, in any case."
     )
     ttl: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = Field(
         None, description="Seconds, 0 included; 900 by default."
     )
     target: Annotated[list[str], Also(str)] | None = Field(None, description="The values. Needed at creation.")
+
+    @classmethod
+    def surprises(cls, values: Mapping[str, Any]) -> list[tuple[str, str]]:
+        target, record_type = values.get("target"), str(values.get("type")).upper()
+        texts = target if isinstance(target, list) else [target]
+        if not any(rdata.keeps_escape(record_type, str(text)) for text in texts):
+            return []
+        advice = """To have it read as a zone file's escape, quote the text twice: '"a\\032b"'"""
+        return [("target", f"a backslash here is published as it stands. {advice}")]
 
     @field_validator("target", mode="before")
     @classmethod
@@ -84,5 +93,5 @@ class RecordSetSpec(Options):
         if not names.within(spec.name, dns_name):
             raise ValueError(f"{spec.name} is outside the managed zone: `name` must end in {dns_name}")
         if spec.type == "CNAME" and spec.name == dns_name:
-            raise ValueError(f"a CNAME cannot be at the zone's own name, {dns_name}: use type A or AAAA")
+            raise ValueError(f"a CNAME cannot be at the zone's own name, {dns_name}: use type A or AAAA, or ALIAS")
         return spec
