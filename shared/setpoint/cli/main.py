@@ -24,6 +24,7 @@ from setpoint.engine.views.report import row_of
 from setpoint.model.errors import BadInput, Problem, SetpointError
 from setpoint.model.manifest import loader
 from setpoint.model.manifest.entries import Manifest
+from setpoint.model.manifest.notes import notes_on
 from setpoint.runtime.settings import Settings
 
 app = typer.Typer(
@@ -45,13 +46,14 @@ Only = Annotated[
     list[str] | None, Option(metavar="KEY", help="Just this resource. May be repeated.", autocompletion=completion.keys)
 ]
 KindName = Annotated[str, Argument(metavar="KIND", help="Such as gce_instance.", autocompletion=completion.kinds)]
-Project = Annotated[str | None, Option(help="Needed for Google's kinds.")]
+Project = Annotated[list[str] | None, Option(help="Needed for Google's kinds. May be repeated.")]
 Place = Annotated[
-    str | None, Option("--location", "--zone", help="A zone, or a region with its zones. The default is all.")
+    list[str] | None,
+    Option("--location", "--zone", help="A zone, or a region with its zones. May be repeated. The default is all."),
 ]
-ManagedZone = Annotated[str | None, Option(help="Needed for dns_record_set.")]
-Named = Annotated[str | None, Option(help="Only those with this name.")]
-Typed = Annotated[str | None, Option("--type", help="Only record sets of this type.")]
+ManagedZone = Annotated[list[str] | None, Option(help="Needed for dns_record_set. May be repeated.")]
+Named = Annotated[list[str] | None, Option(help="Only those with this name. May be repeated.")]
+Typed = Annotated[list[str] | None, Option("--type", help="Only record sets of this type. May be repeated.")]
 
 
 def _example(line: str) -> str:
@@ -105,12 +107,12 @@ def validate(files: Annotated[list[Path], Argument(metavar="FILE...")], as_json:
     session, problems, stacks = _session(as_json), list[Problem](), []
     for file in files:
         try:
-            manifest, _ = _manifest(session, file)
+            manifest, data = _manifest(session, file)
             expiry_for(manifest, None, time.time())
         except BadInput as error:
             problems += (replace(problem, file=problem.file or str(file)) for problem in error.problems)
             continue
-        notes, size = overridden(manifest), len(manifest.entries)
+        notes, size = notes_on(data, manifest, session.registry) + overridden(manifest), len(manifest.entries)
         stacks.append({"file": str(file), "stack": manifest.stack, "resources": size, "notes": notes})
         valid = f"stack {manifest.stack} is valid, with {count(size, 'resource')}."
         for line in () if as_json else (*(f"note: {note}" for note in notes), valid):
@@ -277,10 +279,9 @@ def list_resources(
 ) -> None:
     """List what exists in the cloud, whoever made it."""
     registry = _session(as_json).registry
-    found = listing.observations(
-        registry, kind, {"project": project, "location": location, "managed_zone": managed_zone}
-    )
-    listing.show(registry, kind, listing.narrowed(found, {"name": name, "type": type_}), as_json)
+    options = {"project": project, "location": location, "managed_zone": managed_zone}
+    found = listing.narrowed(listing.find(registry, kind, options), {"name": name, "type": type_})
+    listing.show(registry, kind, found, options, as_json)
 
 
 @app.command(epilog=_example("export gce_instance --project acme-dev --stack legacy > legacy.yaml"))
@@ -291,18 +292,18 @@ def export(
     managed_zone: ManagedZone = None,
     name: Named = None,
     type_: Typed = None,
-    stack: Annotated[str | None, Option(help="The stack's name. The default is made from the kind and place.")] = None,
+    stack: Annotated[
+        list[str] | None, Option(help="The stack's name. The default is made from the kind and place.")
+    ] = None,
 ) -> None:
     """Print a manifest for what exists, whose plan shows no change."""
     from setpoint.cli.commands.export import manifest, stack_name
 
-    registry, stack = _session(False).registry, stack_name(stack, kind, project, location, managed_zone)
-    found = listing.observations(
-        registry, kind, {"project": project, "location": location, "managed_zone": managed_zone}
-    )
-    found = listing.narrowed(found, {"name": name, "type": type_})
+    options = {"project": project, "location": location, "managed_zone": managed_zone}
+    registry, title = _session(False).registry, stack_name(stack, kind, options.values())
+    found = listing.narrowed(listing.find(registry, kind, options), {"name": name, "type": type_})
     # A manifest is UTF-8, whatever the terminal's encoding.
-    typer.echo(manifest(registry.kind(kind), found, stack, project).encode(), nl=False)
+    typer.echo(manifest(registry.kind(kind), found, title).encode(), nl=False)
 
 
 @app.command(epilog=_example("schema > setpoint.schema.json"))

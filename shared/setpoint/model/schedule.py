@@ -8,20 +8,23 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
 from itertools import islice, takewhile
 from typing import Annotated, Any, Self
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSim
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from setpoint.model import cron, timezones
 from setpoint.model.kind import Power
 from setpoint.model.options.shapes import Also
-from setpoint.model.options.values import CommaList, Options, Span, suggestion
+from setpoint.model.options.values import CommaList, Options, Span
 
 _DAY = 86400.0
 _WINDOWS = (2 * _DAY, 9 * _DAY, 40 * _DAY, 400 * _DAY, 3000 * _DAY)
 """Looking ever further keeps a frequent rule cheap, and still finds 29 February."""
 _LONGEST_MOVE = 31
 """Days by which holidays can put off a start."""
+_MOST_HOLIDAYS = 1000
+_DATE_RANGE = re.compile(r"(\d{4}-\d\d-\d\d) *(?:\.\.\.?|to|[-/\u2013]) *(\d{4}-\d\d-\d\d)")
 
 
 @dataclass(frozen=True, order=True)
@@ -111,7 +114,7 @@ def _instant(local: datetime, zone: tzinfo) -> float:
 
 @cache
 def _calendar(items: tuple[str, ...]) -> tuple[Callable[[date], bool], Callable[[date], bool]]:
-    dates = {date.fromisoformat(item) for item in items if item[0].isdigit()}
+    dates = {date.fromordinal(day) for item in items for day in _days(item)}
     codes = [item for item in items if not item[0].isdigit()]
 
     @cache
@@ -132,31 +135,6 @@ def _country(code: str, year: int | None = None) -> Any:
     return holidays.country_holidays(country, subdivision or None, years=year, expand=False)
 
 
-def _timezone(name: str) -> str:
-    known = {zone.lower(): zone for zone in _timezones()}
-    if name.lower() not in known:
-        hint = suggestion(name, _timezones()) or "; write a name such as Europe/Berlin"
-        raise ValueError(f"unknown time zone{hint}")
-    return known[name.lower()]
-
-
-@cache
-def _timezones() -> set[str]:
-    return available_timezones() - {"localtime"}
-
-
-def _rule(text: str) -> str:
-    if len(text.split()) != 5:
-        raise ValueError('a cron rule has five fields (minute hour day month weekday), such as "0 8 * * mon-fri"')
-    try:
-        next(CronSim(text, datetime(2000, 1, 1, tzinfo=UTC)))
-    except CronSimError as error:
-        raise ValueError(f"{text!r} is not a cron rule: {str(error).lower()}") from None
-    except StopIteration:
-        raise ValueError(f"{text!r} never comes") from None
-    return " ".join(text.split())
-
-
 @lru_cache(maxsize=256)
 def _first_clash(start: tuple[str, ...], stop: tuple[str, ...]) -> datetime | None:
     begin = datetime(2000, 1, 1, tzinfo=UTC)
@@ -164,32 +142,60 @@ def _first_clash(start: tuple[str, ...], stop: tuple[str, ...]) -> datetime | No
     return min(starts & stops, default=None)
 
 
+def _days(holiday: str) -> range:
+    """The ordinals of a date or of `first..last`. A country has none."""
+    if not holiday[0].isdigit():
+        return range(0)
+    first, _, last = holiday.partition("..")
+    return range(date.fromisoformat(first).toordinal(), date.fromisoformat(last or first).toordinal() + 1)
+
+
+def _check_days(holidays: list[str]) -> list[str]:
+    if backwards := next((item for item in holidays if ".." in item and not _days(item)), None):
+        raise ValueError(f"{backwards} ends before it begins")
+    if sum(len(_days(item)) for item in holidays) > _MOST_HOLIDAYS:
+        raise ValueError(f"the dates and ranges may come to {_MOST_HOLIDAYS:,} days at most")
+    return holidays
+
+
 def _holiday(text: str) -> str:
     try:
+        if ends := _DATE_RANGE.fullmatch(text):
+            return "..".join(date.fromisoformat(end).isoformat() for end in ends.groups())
         if text[:1].isdigit():
             return date.fromisoformat(text).isoformat()
         if re.fullmatch(r"[A-Z]{2,3}(-\w+)?", text.upper()) and _country(text.upper()) is not None:
             return text.upper()
     except (ValueError, NotImplementedError):
         pass
-    raise ValueError(f"{text[:40]!r} is neither a date such as 2027-12-24 nor a known code such as DE or DE-BY")
+    raise ValueError(
+        f"{text[:40]!r} is neither a date such as 2027-12-24, a range such as 2027-12-24..2028-01-02, "
+        "nor a known code such as DE or DE-BY"
+    )
 
 
 _Rules = Annotated[
-    list[Annotated[str, AfterValidator(_rule)]],
+    list[Annotated[str, AfterValidator(cron.rule)]],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     Also(str),
     Field(max_length=50),
 ]
+_Holidays = Annotated[
+    list[Annotated[str, AfterValidator(_holiday)]],
+    CommaList,
+    Field(max_length=_MOST_HOLIDAYS),
+    AfterValidator(_check_days),
+]
 
 
 class ScheduleKeys(Options):
-    timezone: Annotated[str, AfterValidator(_timezone)] = Field(description="Such as `Europe/Berlin`.")
+    timezone: Annotated[str, AfterValidator(timezones.timezone)] = Field(description="Such as `Europe/Berlin`.")
     start: _Rules | None = Field(None, description="A cron rule, or a list of them.")
     stop: _Rules | None = Field(None, description="A cron rule, or a list of them.")
     lead: Annotated[Span, Field(le=7 * _DAY)] | None = Field(None, description="Start this much earlier.")
-    holidays: Annotated[list[Annotated[str, AfterValidator(_holiday)]], CommaList, Field(max_length=1000)] | None = (
-        Field(None, description="Country codes and dates on which a start moves to the next working day.")
+    holidays: _Holidays | None = Field(
+        None,
+        description="Country codes, dates and `first..last` ranges on which a start moves to the next working day.",
     )
     enforce: bool = Field(False, description="Hold the scheduled power at all times.")
 

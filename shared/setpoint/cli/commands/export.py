@@ -7,13 +7,14 @@ out here, so the plan shows no change even for a resource that no kind foresaw.
 import json
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from itertools import chain, count
 from typing import Any
 
 import yaml
 
+from setpoint.cli.commands.listing import Found
 from setpoint.model.errors import BadInput, Path, Problem, Refusal, SetpointError
 from setpoint.model.kind import Export, Json, Kind, Observed, Subject
 from setpoint.model.manifest import source
@@ -22,23 +23,26 @@ from setpoint.model.manifest.entries import StackKeys
 _HEADER = "# Written by `setpoint export`. Applying it adopts these as they are, and `destroy` then leaves them."
 
 
-def stack_name(given: str | None, *words: str | None) -> str:
-    if given is None:
-        return re.sub(r"[^a-z0-9]+", "-", "-".join(filter(None, words)))[:63]
+def stack_name(given: Sequence[str] | None, kind: str, options: Iterable[Sequence[str] | None]) -> str:
+    if not given:
+        words = dict.fromkeys(word for values in options for word in values or ())
+        return re.sub(r"[^a-z0-9]+", "-", "-".join([kind, *words]))[:63]
+    if len(set(given)) > 1:
+        raise BadInput("--stack: one file is one stack, so give one name")
     try:
-        return StackKeys.parse({"stack": given, "resources": {}}).stack
+        return StackKeys.parse({"stack": given[0], "resources": {}}).stack
     except BadInput as error:
         raise BadInput(f"--stack: {error.problems[0].message}") from None
 
 
-def manifest(kind: Kind[Any], found: Sequence[Observed], stack: str, project: str | None) -> str:
+def manifest(kind: Kind[Any], found: Sequence[Found], stack: str) -> str:
     exports: dict[str, Export] = {}
     left_out, taken = [], dict[str, bool]()
-    for observed in found:
+    for each in found:
         try:
-            export = _checked(kind, observed, project, taken)
+            export = _checked(kind, each.observed, each.project, taken)
         except Refusal as refusal:
-            left_out.append(f"{observed.outputs['name']}: {refusal}")
+            left_out.append(f"{each.observed.outputs['name']}: {refusal}")
         else:
             exports[_key(export.key or export.options["name"], exports)] = export
     if not exports:

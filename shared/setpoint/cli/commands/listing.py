@@ -1,9 +1,11 @@
 """`setpoint list`: what exists in the cloud, whoever made it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 from setpoint.cli.show import render
 from setpoint.cli.show.output import Part, console, print_json, say
@@ -16,12 +18,18 @@ from setpoint.runtime.reading import patiently
 _REGION = r"[a-z]+-[a-z]+[0-9]+"
 
 
-def existing(registry: Registry, name: str, options: Mapping[str, str | None]) -> list[Json]:
-    return [observed.outputs for observed in observations(registry, name, options)]
+@dataclass(frozen=True)
+class Found:
+    project: str | None
+    observed: Observed
 
 
-def observations(registry: Registry, name: str, options: Mapping[str, str | None]) -> list[Observed]:
-    """Each resource in the scope that the options name. Without a location, those of every location."""
+def existing(registry: Registry, name: str, options: Mapping[str, str]) -> list[Json]:
+    return [each.observed.outputs for each in find(registry, name, {key: [value] for key, value in options.items()})]
+
+
+def find(registry: Registry, name: str, options: Mapping[str, Sequence[str] | None]) -> list[Found]:
+    """Each resource in the scopes that the options name, once. Without a location, those of every location."""
     if name not in registry.names():
         hint = suggestion(name, registry.names()) or f"; use one of {', '.join(registry.names())}"
         raise BadInput(f"unknown kind `{name}`{hint}")
@@ -30,40 +38,61 @@ def observations(registry: Registry, name: str, options: Mapping[str, str | None
         raise BadInput(f"a {name} is not a thing in the cloud; name {kind.selects}, or `plan` the selector")
     for option, given in options.items():
         flag = f"--{option.replace('_', '-')}"
-        if (option in kind.scope_options) != (given is not None) and (option, given) != ("location", None):
-            raise BadInput(f"{flag} {'is needed for' if given is None else 'does not apply to'} {name}")
-        if given is not None and not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", given):
-            raise BadInput(f"{flag} {given!r} is not a valid name: use lowercase letters, digits and hyphens")
-    places = [options]
-    region = options.get("location")
-    if "location" in kind.scope_options and (region is None or re.fullmatch(_REGION, region)):
-        locations = patiently(lambda: sorted(registry.api(name).locations(str(options["project"]))))
-        within = (each for each in locations if region in (None, each, each.rpartition("-")[0]))
-        places = [{**options, "location": location} for location in within]
-    scopes = ("/".join(str(place[option]) for option in kind.scope_options) for place in places)
-    listings = (patiently(partial(registry.api(name).read_all, scope)) for scope in scopes)
-    return [kind.observe(found[key], {}) for found in listings for key in sorted(found)]
+        if (option in kind.scope_options) != bool(given) and (given or option != "location"):
+            raise BadInput(f"{flag} {'does not apply to' if given else 'is needed for'} {name}")
+        for value in given or ():
+            if not re.fullmatch(r"[a-z0-9][a-z0-9.:-]*", value):
+                advice = f"give {flag} once for each" if "," in value else "use lowercase letters, digits and hyphens"
+                raise BadInput(f"{flag} {value!r} is not a valid name: {advice}")
+    found = []
+    for project in dict.fromkeys(options.get("project") or [None]):
+        values = {option: options.get(option) or () for option in kind.scope_options} | {"project": [str(project)]}
+        if "location" in values:
+            values["location"] = _locations(registry, name, str(project), values["location"])
+        for scope in dict.fromkeys(map("/".join, product(*(values[option] for option in kind.scope_options)))):
+            listing = patiently(partial(registry.api(name).read_all, scope))
+            found += [Found(project, kind.observe(listing[key], {})) for key in sorted(listing)]
+    return found
 
 
-def narrowed(resources: list[Observed], filters: Mapping[str, str | None]) -> list[Observed]:
-    def plain(value: object) -> str:
-        return str(value).lower().rstrip(".")
+def _locations(registry: Registry, name: str, project: str, given: Sequence[str]) -> list[str]:
+    zones = [place for place in given if not re.fullmatch(_REGION, place)]
+    if given and len(zones) == len(given):
+        return zones
+    every = patiently(lambda: sorted(registry.api(name).locations(project)))
+    return zones + [each for each in every if not given or each in given or each.rpartition("-")[0] in given]
 
-    if not (filters["name"] or "").isascii():
+
+def narrowed(found: list[Found], filters: Mapping[str, Sequence[str] | None]) -> list[Found]:
+    """Those that have one of the given values for each output."""
+    wanted = {output: set(map(_plain, values)) for output, values in filters.items() if values}
+    return [
+        each
+        for each in found
+        if all(_plain(each.observed.outputs.get(output)) in values for output, values in wanted.items())
+    ]
+
+
+def _plain(value: object) -> str:
+    text = str(value)
+    if not text.isascii():
         from setpoint.kinds.dns.names import absolute
 
         with suppress(ValueError):  # Then nothing has that name.
-            filters = {**filters, "name": absolute(str(filters["name"]))}
-    wanted = {output: plain(value) for output, value in filters.items() if value is not None}
-    return [r for r in resources if all(plain(r.outputs.get(output)) == value for output, value in wanted.items())]
+            text = absolute(text)
+    return text.lower().rstrip(".")
 
 
-def show(registry: Registry, name: str, found: list[Observed], as_json: bool) -> None:
-    resources = [observed.outputs for observed in found]
+def show(
+    registry: Registry, name: str, found: list[Found], options: Mapping[str, Sequence[str] | None], as_json: bool
+) -> None:
+    # With several projects or managed zones, each row has to say which is its own.
+    several = [option for option in ("project", "managed_zone") if len(options[option] or ()) > 1]
+    resources = [({"project": each.project} if "project" in several else {}) | each.observed.outputs for each in found]
     if as_json:
         print_json({"kind": name, "resources": resources})
     elif resources:
-        columns = registry.kind(name).columns
+        columns = [*several, *registry.kind(name).columns]
         header: list[Part] = [(column.upper(), "bold") for column in columns]
         console().print(render.table([header, *([render.value(r.get(c)) for c in columns] for r in resources)]))
     else:

@@ -64,6 +64,13 @@ class InstanceSpec(Options):
         "base_name": "list the names under `instance_names`",
         "num_instances": "list the names under `instance_names`",
         "external_projects": "name the image's project with `image_project`",
+        "internal_ip": "Google assigns the internal address. Other resources can refer to the output `private_ip`",
+        "private_ip": "this is an output, and Google assigns it. Remove this",
+        "public_ip": "this is an output; ask for an address with `external_ip`",
+        "hostname": "Setpoint cannot set a custom hostname. Remove this",
+        "scheduling": "of Compute Engine's scheduling settings, there are the options `spot` and `preemptible`",
+        "network_tags": "write `tags`",
+        "disk_size_gb": "write `disk_size`",
     }
 
     name: Name = Field(description="The VM's name; the key by default.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Kinds, Location
-from setpoint.model.manifest import limits, references, source
+from setpoint.model.manifest import limits, references, source, templates
 from setpoint.model.manifest.declaration import Declaration, declare
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manifest, StackKeys
 from setpoint.model.manifest.references import Reference
@@ -26,8 +26,13 @@ def load(data: bytes, kinds: Kinds, file: str | None = None) -> Manifest:
         tree = source.read(data)
         return from_tree(tree, kinds)
     except BadInput as error:
-        placed = (replace(p, file=file, line=p.line or source.line_of(tree, p.path)) for p in error.problems)
+        placed = (_placed(problem, tree, file) for problem in error.problems)
         raise _brief(sorted(placed, key=lambda problem: problem.line or 0)) from None
+
+
+def _placed(problem: Problem, tree: Any, file: str | None) -> Problem:
+    message = "; ".join(filter(None, (templates.at(tree, problem.path), problem.message)))
+    return replace(problem, message=message, file=file, line=problem.line or source.line_of(tree, problem.path))
 
 
 def _brief(problems: list[Problem]) -> BadInput:

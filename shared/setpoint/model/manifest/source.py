@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from setpoint.model.errors import BadInput, Path, Problem
+from setpoint.model.manifest import templates
 from setpoint.model.manifest.json_events import json_events
 from setpoint.model.options.values import MAX_PROBLEMS
 
@@ -262,4 +263,6 @@ def _syntax_problem(error: yaml.MarkedYAMLError, data: bytes) -> Problem:
         message += r". Type the character itself, or write it as in `\U0001F600`"
     elif b"${{" in text:
         message += ". Inside [ ] or { }, put a reference in quotes"
+    elif template := templates.unrendered(text.decode(errors="replace")):
+        message = f"{template}; {message}"
     return Problem(message, line=index + 1)

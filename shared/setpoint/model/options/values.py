@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from pydantic_core import ErrorDetails
 
 from setpoint.model.errors import BadInput, Problem
+from setpoint.model.options.slips import is_slip
 
 MASK = "***"
 MAX_PROBLEMS = 100
@@ -42,6 +43,11 @@ class Options(BaseModel):
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     @classmethod
+    def surprises(cls, values: Mapping[str, Any]) -> list[tuple[str, str]]:
+        """Valid options, as written, that may not do what their author thinks, each with what `validate` says."""
+        return []
+
+    @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Raises `BadInput` with every problem. No message repeats a value, which may be a secret."""
         try:
@@ -58,7 +64,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
         # Comparing is slow, so among thousands only its neighbours in the alphabet are tried.
         at = bisect(near, word)
         near = near[max(at - 20, 0) : at + 20]
-    close = difflib.get_close_matches(word, near, n=1)
+    close = [each for each in difflib.get_close_matches(word, near, n=5) if is_slip(word, each)]
     return f"; did you mean `{known[close[0]]}`?" if close else ""
 
 

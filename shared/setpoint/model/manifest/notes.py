@@ -1,0 +1,34 @@
+"""What is valid in a file, but may not do what its author thinks."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from setpoint.model import cron, timezones
+from setpoint.model.errors import Path, Problem
+from setpoint.model.kind import Kinds
+from setpoint.model.manifest import source, templates
+from setpoint.model.manifest.entries import STACK_SCHEDULE, Manifest
+from setpoint.model.options.values import MAX_PROBLEMS
+
+
+def notes_on(data: bytes, manifest: Manifest, kinds: Kinds) -> list[str]:
+    """`manifest` was loaded from `data`."""
+    tree = source.read(data)
+    found = islice(_surprises(tree, manifest, kinds), MAX_PROBLEMS)
+    placed = sorted((source.line_of(tree, path) or 0, str(Problem(message, path))) for path, message in found)
+    return [f"line {line}: {text}" for line, text in placed]
+
+
+def _surprises(tree: Any, manifest: Manifest, kinds: Kinds) -> Iterator[tuple[Path, str]]:
+    # What stands under an `x-` key is found where it is used.
+    yield from templates.find({key: value for key, value in tree.items() if not key.startswith("x-")})
+    for name, schedule in manifest.schedules.items():
+        here = ("schedule",) if name == STACK_SCHEDULE else ("resources", name, "schedule")
+        if message := timezones.surprise(schedule.timezone):
+            yield (*here, "timezone"), message
+        for key, rules in (("start", schedule.start), ("stop", schedule.stop)):
+            yield from (((*here, key), message) for message in map(cron.surprise, rules) if message)
+    for key, entry in {entry.group: entry for entry in manifest.entries}.items():
+        for option, message in kinds.kind(entry.kind).spec.surprises(entry.options):
+            yield ("resources", key, option), message

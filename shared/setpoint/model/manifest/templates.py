@@ -1,0 +1,50 @@
+"""Finds what another tool should have filled in. No message repeats the text, which may be part of a secret."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from setpoint.model.errors import Path
+
+_JINJA = "unrendered Jinja, or a template like it"
+_BRACKETS = (
+    (re.compile(r"(?<![${])\{\{"), "}}", _JINJA),
+    (re.compile(r"\{%[-+ ]"), "%}", _JINJA),
+    (re.compile(r"<%[-= ]"), "%>", "unrendered ERB"),
+    (re.compile(r"\$\{(?:var|local|module|data|each)\."), "}", "unrendered Terraform"),
+)
+# Inside longer text, such as a startup script, a variable is most likely meant for the shell.
+_VARIABLE = re.compile(r"\$\{\w+(?::?-[^{}]*)?\}|\$\([A-Za-z_][\w.]*\)|\$[A-Z_][A-Z0-9_]+")
+
+
+def unrendered(text: object) -> str | None:
+    """A sentence that says what it looks like."""
+    if not isinstance(text, str):
+        return None
+    for opening, closing, name in _BRACKETS:
+        if (found := opening.search(text)) and closing in text[found.end() :]:
+            return f"this looks like {name}, which Setpoint does not fill in"
+    if _VARIABLE.fullmatch(text.strip()):
+        return "this looks like an unrendered variable, which Setpoint does not fill in"
+    return None
+
+
+def find(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if sentence := unrendered(key):
+                yield (*path, key), sentence
+            else:
+                yield from find(item, (*path, key))
+    elif sentence := unrendered(value):
+        yield path, sentence
+
+
+def at(tree: Any, path: Path) -> str | None:
+    """As `unrendered`, for the value at that path."""
+    try:
+        for part in path:
+            tree = tree[part]
+    except (LookupError, TypeError):
+        return None
+    return unrendered(tree)

@@ -1,0 +1,37 @@
+"""Whether one name is a slip of the hand for another. Likeness is not enough: `internal_ip` is no `external_ip`."""
+
+import re
+from os.path import commonprefix
+
+_LONG_WORD = 8
+"""From this many letters on, a word is still recognised with two slips in it."""
+_MOST_OF_IT = 0.6
+
+
+def is_slip(written: str, meant: str) -> bool:
+    """Both are in lower case."""
+    words, meant_words = re.findall(r"[^\W_]+", written), re.findall(r"[^\W_]+", meant)
+    letters, meant_letters = "".join(words), "".join(meant_words)
+    if meant_letters.startswith(letters) and len(letters) >= _MOST_OF_IT * len(meant_letters):
+        return True
+    if len(words) != len(meant_words):
+        return _within(letters, meant_letters, 1)
+    return all(
+        _within(word, other, 2 if len(other) >= _LONG_WORD and word[:2] == other[:2] else 1)
+        for word, other in zip(words, meant_words, strict=True)
+    )
+
+
+def _within(one: str, other: str, slips: int) -> bool:
+    """A slip drops, adds or changes one character, or swaps two."""
+    shared = len(commonprefix([one, other]))  # noqa: RUF071 - these are words, not paths
+    one, other = one[shared:], other[shared:]
+    if one == other or not slips:
+        return one == other
+    rests = [(one[1:], other), (one, other[1:])]
+    if one[:2] == other[:2][::-1]:
+        rests.append((one[2:], other[2:]))
+    # Another first letter or another digit makes another word, as in `node` and `mode`, or `ipv4` and `ipv6`.
+    if shared and not (one[:1].isdigit() and other[:1].isdigit()):
+        rests.append((one[1:], other[1:]))
+    return any(_within(*rest, slips - 1) for rest in rests)
