@@ -74,3 +74,13 @@ def test_an_escape_outside_quotes_is_pointed_out(notes):
     [note] = notes(stack(txt=record(r"a\032b", type="txt")))
     assert "backslash" in note
     assert notes(stack(txt=record(r"a\; b", r'"a\032b"', type="TXT"))) == []
+
+
+def test_a_non_breaking_space_is_pointed_out(notes):
+    [note] = notes(stack(web=vm(metadata={"ssh-keys": "me:ssh-ed25519\xa0hunter2"})))
+    assert ("non-breaking space" in note, "hunter2" in note) == (True, False)
+
+
+def test_an_empty_rule_is_pointed_out(notes):
+    [note] = notes(stack(web=vm()) | {"schedule": {"timezone": "UTC", "start": "0 8 * * *", "stop": None}})
+    assert "schedule.stop: this is empty, so the schedule never stops anything" in note

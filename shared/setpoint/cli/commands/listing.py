@@ -45,7 +45,8 @@ def find(registry: Registry, name: str, options: Mapping[str, Sequence[str] | No
                 advice = f"give {flag} once for each" if "," in value else "use lowercase letters, digits and hyphens"
                 raise BadInput(f"{flag} {value!r} is not a valid name: {advice}")
     found = []
-    for project in dict.fromkeys(options.get("project") or [None]):
+    projects: Sequence[str | None] = options.get("project") or ()
+    for project in dict.fromkeys(projects or [None]):
         values = {option: options.get(option) or () for option in kind.scope_options} | {"project": [str(project)]}
         if "location" in values:
             values["location"] = _locations(registry, name, str(project), values["location"])

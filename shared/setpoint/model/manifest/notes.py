@@ -22,13 +22,33 @@ def notes_on(data: bytes, manifest: Manifest, kinds: Kinds) -> list[str]:
 
 def _surprises(tree: Any, manifest: Manifest, kinds: Kinds) -> Iterator[tuple[Path, str]]:
     # What stands under an `x-` key is found where it is used.
-    yield from templates.find({key: value for key, value in tree.items() if not key.startswith("x-")})
+    for path, text in _texts({key: value for key, value in tree.items() if not key.startswith("x-")}):
+        if message := templates.unrendered(text):
+            yield path, message
+        if "\xa0" in text:
+            yield path, "this has a non-breaking space, as text copied from a web page does, and is sent with it"
     for name, schedule in manifest.schedules.items():
         here = ("schedule",) if name == STACK_SCHEDULE else ("resources", name, "schedule")
+        written = tree["schedule"] if name == STACK_SCHEDULE else tree["resources"][name]["schedule"]
         if message := timezones.surprise(schedule.timezone):
             yield (*here, "timezone"), message
         for key, rules in (("start", schedule.start), ("stop", schedule.stop)):
+            if key in written and not rules:
+                yield (*here, key), f"this is empty, so the schedule never {key}s anything"
             yield from (((*here, key), message) for message in map(cron.surprise, rules) if message)
     for key, entry in {entry.group: entry for entry in manifest.entries}.items():
         for option, message in kinds.kind(entry.kind).spec.surprises(entry.options):
             yield ("resources", key, option), message
+
+
+def _texts(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Every key and value."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield (*path, key), key
+            yield from _texts(item, (*path, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _texts(item, (*path, index))
+    elif isinstance(value, str):
+        yield path, value

@@ -1,7 +1,6 @@
 """Finds what another tool should have filled in. No message repeats the text, which may be part of a secret."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from setpoint.model.errors import Path
@@ -27,17 +26,6 @@ def unrendered(text: object) -> str | None:
     if _VARIABLE.fullmatch(text.strip()):
         return "this looks like an unrendered variable, which Setpoint does not fill in"
     return None
-
-
-def find(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if sentence := unrendered(key):
-                yield (*path, key), sentence
-            else:
-                yield from find(item, (*path, key))
-    elif sentence := unrendered(value):
-        yield path, sentence
 
 
 def at(tree: Any, path: Path) -> str | None:

@@ -1,7 +1,6 @@
 """Whether one name is a slip of the hand for another. Likeness is not enough: `internal_ip` is no `external_ip`."""
 
 import re
-from os.path import commonprefix
 
 _LONG_WORD = 8
 """From this many letters on, a word is still recognised with two slips in it."""
@@ -24,7 +23,7 @@ def is_slip(written: str, meant: str) -> bool:
 
 def _within(one: str, other: str, slips: int) -> bool:
     """A slip drops, adds or changes one character, or swaps two."""
-    shared = len(commonprefix([one, other]))  # noqa: RUF071 - these are words, not paths
+    shared = next((at for at, letter in enumerate(one) if letter != other[at : at + 1]), len(one))
     one, other = one[shared:], other[shared:]
     if one == other or not slips:
         return one == other
