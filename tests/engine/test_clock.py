@@ -3,7 +3,6 @@
 import pytest
 
 from setpoint.engine.admission.inbox import take_message
-from setpoint.engine.views.explain import notices
 from setpoint.model.deliveries import Message
 from setpoint.model.errors import BadInput
 from setpoint_sandbox import Fault
@@ -281,13 +280,6 @@ def test_a_command_from_before_a_boundary_that_arrives_in_a_pause_has_ended(worl
     world.settle()
     world.command("resume")
     assert world.vms() == {"web": "TERMINATED"}
-
-
-def test_a_boundary_under_an_override_is_not_announced_as_due(world):
-    office(world)
-    held = notices(world.start(**{"for": "8h"}).stack, world.clock())
-    assert held[-1].endswith("which waits for the override to end.")
-    assert "waits" not in notices(world.start(**{"for": "1h"}).stack, world.clock())[-1]
 
 
 def test_an_override_goes_back_to_what_a_person_did_since_the_last_command(world):

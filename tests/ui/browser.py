@@ -4,6 +4,7 @@ import shutil
 import time
 from contextlib import contextmanager, nullcontext
 
+import requests
 from playwright.sync_api import sync_playwright
 
 from setpoint.cli.ui.reader import Pace, Reader
@@ -20,6 +21,8 @@ _FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+TOKEN = "a-token"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 BRISK = Pace(0.1, 2000, 0.1, 2000)
 
 
@@ -29,8 +32,14 @@ def chromium():
         yield browser
 
 
+def ask(address, path):
+    """One answer of the API, given the address that was printed."""
+    origin, token = address.split("?token=")
+    return requests.get(f"{origin}api/{path}", headers={"Authorization": f"Bearer {token}"}, timeout=90).json()
+
+
 def app_for(world):
     # The world's clock stands still between steps, and what is cached would then never age.
     began = time.monotonic()
     reader = Reader(lambda: nullcontext(world.engine), BRISK, lambda: world.clock.now + time.monotonic() - began)
-    return make_app(reader, world.registry, "state.db")
+    return make_app(reader, world.registry, "state.db", TOKEN)

@@ -12,8 +12,9 @@ from setpoint.engine.ports import PortError
 from setpoint.model.deliveries import Message
 from setpoint_sandbox.core.faults import Fault
 from tests.support.manifests import OFFICE_HOURS, site, stack, vm
+from tests.support.world import at
 from tests.ui import large
-from tests.ui.browser import CHROMIUM, app_for, chromium
+from tests.ui.browser import CHROMIUM, TOKEN, app_for, chromium
 
 pytestmark = [
     pytest.mark.skipif(not CHROMIUM, reason="this needs `chromium` on the PATH"),
@@ -37,14 +38,16 @@ def page(browser, world):
     requests, complaints = [], []
     with serving(app_for(world), 0) as url, browser.new_context(base_url=url, reduced_motion="reduce") as context:
         page = context.new_page()
+        page.goto(f"/?token={TOKEN}")
+        page.goto("about:blank")
         page.on("request", lambda request: requests.append((request.method, request.url)))
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on("console", lambda message: complaints.append(message.text))
         page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
         yield page
-    own = re.compile(re.escape(url) + r"($|#|static/|api/)")
+    own = re.compile(re.escape(url) + r"($|#|\?token=|static/|api/)")
     assert [request for request in requests if request[0] != "GET" or not own.match(request[1])] == []
-    assert [text for text in complaints if not re.search("status of (404|503)", text)] == []
+    assert [text for text in complaints if not re.search("status of (401|404|503)", text)] == []
 
 
 def region(page, name):
@@ -83,8 +86,8 @@ def test_a_stack_has_its_graph_timeline_week_and_countdowns(world, page):
     expect(page.locator(".node")).to_have_count(3)
     expect(page.get_by_role("link", name="web[…], gce_instance: 2 off")).to_be_visible()
     expect(page.get_by_role("link", name=re.compile(r"www, dns_record_set: .*needs domain, web"))).to_be_visible()
-    expect(page.locator(".timeline thead strong")).to_have_text(["apply by test", "stop by test"])
-    expect(page.locator(".timeline tr", has_text="web[…]").locator(".bar")).to_have_text(["create ×2", "stop ×2"])  # noqa: RUF001
+    expect(page.locator(".timeline thead strong")).to_have_text(["stop by test", "apply by test"])
+    expect(page.locator(".timeline tr", has_text="web[…]").locator(".bar")).to_have_text(["stop ×2", "create ×2"])  # noqa: RUF001
     expect(region(page, "Schedule")).to_contain_text("113 h off of 168 (67%)")
     expect(page.locator(".hours .running")).to_have_count(5)
     expect(page.locator(".hours .held")).to_have_count(1)
@@ -188,12 +191,150 @@ def test_the_keyboard_alone_gets_everywhere(world, page):
     expect(keys(page)).to_have_text(["web[a]", "web[b]"])
     expect(page.get_by_role("searchbox")).to_be_focused()
     press("Enter", "j", "j", "k", "Enter", heading="web[a]")
-    press("Escape", heading="shop")
+    press("Escape")
+    expect(keys(page).get_by_role("link", name="web[a]")).to_be_focused()
+    page.get_by_role("button", name="in web").press("Enter")
     press("/", "w", "w")
     expect(keys(page)).to_have_text(["www"])
     press("Escape")
     expect(keys(page)).to_have_count(4)
-    press("Escape", "Escape", heading="Stacks")
+    press("Escape", "Escape")
+    expect(page.locator(".stack").get_by_role("link", name="shop")).to_be_focused()
+
+
+def test_the_token_is_needed_once_and_stays_in_the_address(world, page):
+    world.apply(stack(web=vm()))
+    page.goto("/")
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("Open the one that setpoint ui printed")
+    expect(page.locator("main")).to_be_empty()
+    page.goto(f"/?token={TOKEN}")
+    page.get_by_role("link", name="shop").click()
+    expect(page).to_have_url(re.compile(rf"/\?token={TOKEN}#stack=shop$"))
+    page.goto("/#stack=shop")
+    expect(keys(page)).to_have_text(["web"])
+
+
+def test_drift_under_report_is_trouble_and_power_is_as_last_seen(world, page):
+    world.apply({"stack": "alpha"} | stack(one=vm()))
+    world.apply(stack(fine=vm(), down=vm(state="stopped", drift="report"), up=vm(state="started", drift="report")))
+    world.by_hand("start", "down")
+    world.by_hand("stop", "up")
+    world.check_drift()
+    world.clock.sleep(300)
+    page.goto("/")
+    expect(page.locator(".title")).to_contain_text("1 in trouble")
+    expect(page.locator(".stack h2")).to_have_text(["shopready, drifted", "alphaready"])
+    page.goto("/#stack=shop")
+    expect(keys(page)).to_have_text(["down", "up", "fine"])
+    expect(page.locator(".resources .badge")).to_have_text(["ready, drifted", "ready, drifted", "ready"])
+    expect(page.locator("td.seen")).to_contain_text(["running, 5m", "stopped, 5m", "running, 5m"])
+    page.goto("/#stack=shop&key=up")
+    expect(region(page, "Why")).to_contain_text(re.compile(r"Last seenstopped, Mon .* \(5m"))
+
+
+def test_a_stack_that_no_engine_looks_after_is_trouble(world, page):
+    world.apply({"stack": "alpha"} | stack(one=vm()))
+    world.apply({"stack": "late"} | stack(two=vm()))
+    world.stop("late", **{"for": "1h"})
+    world.apply({"stack": "over", "expires_after": "2h"} | stack(three=vm()))
+    world.clock.sleep(3 * 3600)
+    page.goto("/")
+    expect(page.locator(".title")).to_contain_text("2 in trouble")
+    expect(page.locator(".stack h2")).to_have_text(["lateoverdue", "overexpired", "alphaready"])
+    expect(page.locator(".stack").first).to_contain_text(re.compile("Overdue by 2h.*Held stopped was to end 2h"))
+    expect(page.locator(".stack").nth(1)).to_contain_text("Expired 1h")
+    page.goto("/#stack=late&key=two")
+    expect(region(page, "Why")).to_contain_text("has not been taken up")
+
+
+def test_a_holiday_week_has_both_figures_and_names_the_holiday(world, page):
+    world.clock.now = at("2027-01-18 12:00")
+    world.apply(stack(web=vm()) | {"schedule": OFFICE_HOURS | {"holidays": ["US", "2027-01-29"]}})
+    page.goto("/#stack=shop")
+    for text in ("124 h off of 168", "113 h off of 168 in a week without holidays", "Mon 18: Martin Luther King"):
+        expect(region(page, "Schedule")).to_contain_text(text)
+    expect(page.locator(".tiles")).to_contain_text(re.compile("Next stop.*18 Jan 19:00 CETNext start.*19 Jan 08:00"))
+    world.run_to("2027-01-25 12:00")
+    expect(region(page, "Schedule")).to_contain_text("Fri 29: holiday")
+
+
+def test_a_start_under_an_override_is_counted_down_to_its_end(world, page):
+    world.run_to("2027-01-04 05:00")
+    world.apply(stack(a=vm()) | {"schedule": OFFICE_HOURS})
+    world.stop(only=["a"], until="2027-01-04T10:00+01:00")
+    page.goto("/#stack=shop")
+    expect(page.locator(".tile", has_text="Next start")).to_contain_text("10:00 CET · when the override ends")
+
+
+def test_a_schedule_that_nothing_follows_claims_nothing(world, page):
+    world.apply(stack(a=vm(state="started")) | {"schedule": OFFICE_HOURS})
+    page.goto("/#stack=shop")
+    expect(region(page, "Schedule")).to_contain_text("does not apply to a (state: started)")
+    expect(page.locator("main")).not_to_contain_text(re.compile("h off|Next st"))
+
+
+def test_the_filter_knows_cloud_names_addresses_and_off(world, page):
+    world.apply(stack(web=vm(name="front-7"), db=vm(state="stopped")))
+    page.goto("/#stack=shop")
+    for word in ("front-7", world.vm("front-7").network_interfaces[0].network_i_p):
+        page.get_by_role("searchbox").fill("")
+        expect(keys(page)).to_have_count(2)
+        page.get_by_role("searchbox").fill(word)
+        expect(keys(page)).to_have_text(["web"])
+    page.goto("/#stack=shop&phase=off")
+    expect(keys(page)).to_have_text(["db"])
+
+
+def test_enter_right_after_typing_and_escape_from_a_resource_keep_the_place(world, page):
+    world.apply(stack(db=vm(), web=vm()))
+    page.goto("/#stack=shop")
+    field, link = page.get_by_role("searchbox"), keys(page).get_by_role("link", name="web")
+    field.evaluate("""field => {
+        field.focus();
+        field.value = "web";
+        field.dispatchEvent(new Event("input"));
+        field.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", bubbles: true}));
+    }""")
+    expect(link).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("web")
+    page.keyboard.press("Escape")
+    expect(field).to_have_value("web")
+    expect(link).to_be_focused()
+    expect(link).to_be_in_viewport()
+
+
+def test_times_have_a_zone_and_a_phone_shows_the_latest_operation(world, page):
+    world.apply(stack(web=vm()) | {"schedule": OFFICE_HOURS})
+    for action in ("stop", "start", "stop"):
+        world.clock.sleep(600)
+        world.command(action)
+    page.set_viewport_size({"width": 390, "height": 2000})
+    page.goto("/#stack=shop")
+    latest = page.locator(".timeline thead th", has_text="01:3")
+    expect(latest).to_be_in_viewport(ratio=1)
+    expect(latest).to_contain_text("CET")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.goto("/#stack=shop&key=web")
+    expect(page.locator(".history li")).to_contain_text(["CET"] * 4)
+
+
+def test_a_server_that_hangs_is_not_called_live(page):
+    page.clock.install()
+    page.goto("/")
+    expect(page.locator(".pulse")).to_have_text("live")
+    unanswered = []
+    page.route("**/api/**", lambda route: unanswered.append(route))
+    while not unanswered:
+        page.wait_for_timeout(50)
+    page.clock.run_for(10_000)
+    expect(page.locator(".pulse")).to_have_text("not updating")
+    expect(page.get_by_role("alert")).to_contain_text("has not answered for")
+    unanswered[0].continue_()
+    page.unroute("**/api/**")
+    expect(page.locator(".pulse")).to_have_text("live")
 
 
 def contrast(page, selector):
@@ -251,8 +392,10 @@ def test_two_thousand_resources_stay_usable(world, page):
     expect(keys(page).first).to_have_text(large.FAILED)
     expect(keys(page)).to_have_count(100)
     assert page.locator("*").count() < 2000
+    keys(page).last.get_by_role("link").press("j")
+    expect(keys(page).nth(100).get_by_role("link")).to_be_focused()
     page.get_by_role("button", name="Show more").click()
-    expect(keys(page)).to_have_count(300)
+    expect(keys(page)).to_have_count(500)
     page.get_by_role("link", name="web[…], gce_instance: 1 failed, 1,399 ready").click()
     expect(page.get_by_role("status")).to_have_text("1,400 of 2,000")
     page.get_by_role("searchbox").fill("web-1399")

@@ -11,10 +11,12 @@ import pytest
 import requests
 
 from setpoint.cli.commands import demo
-from setpoint.cli.ui import server, tour
+from setpoint.cli.ui import access, server, tour
 from tests.support.manifests import stack, vm
 from tests.support.processes import Cli, eventually
-from tests.ui.browser import app_for
+from tests.ui.browser import BEARER, TOKEN, app_for, ask
+
+ADDRESS = re.compile(r"http://127\.0\.0\.1:\d+/\?token=\S+")
 
 
 @pytest.fixture
@@ -26,7 +28,7 @@ def cli(world, tmp_path):
 def running(cli):
     with cli.spawn("ui", "--port", 0) as process:
         try:
-            yield re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
+            yield ADDRESS.search(process.stdout.readline())[0]
             process.send_signal(signal.SIGINT)
             assert process.communicate(timeout=60) == ("", "")
             assert process.returncode == 0
@@ -39,9 +41,9 @@ def test_it_makes_no_state_file_and_picks_up_one_that_appears(cli, tmp_path):
     with running(cli) as url:
 
         def answer():
-            return requests.get(f"{url}api/stacks", timeout=60).json()
+            return ask(url, "stacks")
 
-        assert answer()["view"] == {"stacks": [], "rejected": []}
+        assert answer()["view"]["stacks"] == []
         assert not state.parent.exists()
         cli.run("apply", cli.write({"stack": "shop"} | stack()))
         assert eventually(lambda: answer()["view"]["stacks"])[0]["name"] == "shop"
@@ -50,13 +52,50 @@ def test_it_makes_no_state_file_and_picks_up_one_that_appears(cli, tmp_path):
         assert "is damaged" in eventually(lambda: answer().get("error"))
 
 
+def test_the_address_has_a_private_token_that_survives_a_restart(cli, tmp_path):
+    cli.environment["XDG_STATE_HOME"] = str(tmp_path / "home")
+    with running(cli) as first:
+        origin, token = first.split("?token=")
+        assert requests.get(f"{origin}api/stacks", timeout=60).status_code == 401
+    kept = tmp_path / "home/setpoint/ui-token"
+    assert (kept.read_text().strip(), kept.stat().st_mode & 0o777) == (token, 0o600)
+    with running(cli) as second:
+        assert second.endswith(f"?token={token}")
+        assert "view" in ask(second, "stacks")
+
+
+@pytest.mark.parametrize("spoil", [lambda path: path.chmod(0o644), lambda path: path.write_text("")])
+def test_a_token_that_is_exposed_or_empty_is_replaced(spoil, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    first, kept = access.own_token(), tmp_path / "setpoint/ui-token"
+    spoil(kept)
+    assert access.own_token() == kept.read_text().strip() not in (first, "")
+    assert [path.stat().st_mode & 0o777 for path in kept.parent.iterdir()] == [0o600]
+
+
+def test_a_token_that_cannot_be_kept_lasts_for_one_run(tmp_path, monkeypatch, capsys):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
+    assert access.own_token() != access.own_token()
+    assert "The address will change" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("given", ["", "Bearer ", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}", "Bearer é"])
+def test_no_data_is_sent_without_the_token(world, given):
+    world.apply(stack(web=vm()))
+    client = app_for(world).test_client()
+    for path in ("stacks", "stack?stack=shop", "stack?stack=none", "resource?stack=shop&key=web"):
+        reply = client.get(f"/api/{path}", headers={"Authorization": given})
+        assert (reply.status_code, list(reply.json)) == (401, ["error"])
+
+
 def test_a_port_that_is_taken_is_bad_input(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Choose another with --port" in cli.run("ui", "--port", taken.getsockname()[1], status=2).stderr
 
 
 def test_other_commands_do_not_load_the_server():
-    code = "import sys, setpoint.cli.main, setpoint.cli.demo; sys.exit('flask' in sys.modules)"
+    code = "import sys, setpoint.cli.main, setpoint.cli.commands.demo; sys.exit('flask' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -65,7 +104,7 @@ def test_only_a_get_for_a_loopback_name_is_answered(world):
     with server.serving(app_for(world), 0) as url:
 
         def status(path, method="GET", **headers):
-            reply = requests.request(method, url + path, headers=headers, timeout=60)
+            reply = requests.request(method, url + path, headers=BEARER | headers, timeout=60)
             assert reply.headers["Content-Security-Policy"].startswith("default-src 'none'")
             return reply.status_code
 
@@ -85,11 +124,11 @@ def test_the_demo_has_something_of_everything(monkeypatch, capsys):
 
     def look_and_interrupt(self):
         play(self)
-        url = re.search(r"http://127\.0\.0\.1:\d+/", capsys.readouterr().out)[0]
+        url = ADDRESS.search(capsys.readouterr().out)[0]
 
         def at_rest():
             """This runs on the real clock, so a schedule's boundary may be passing."""
-            seen.update(requests.get(f"{url}api/stacks", timeout=60).json()["view"])
+            seen.update(ask(url, "stacks")["view"])
             return seen["stacks"][-1]["counts"] == {"ready": 8}
 
         eventually(at_rest)
@@ -107,5 +146,5 @@ def test_the_demo_has_something_of_everything(monkeypatch, capsys):
     assert [each["phase"] for each in stacks["batch"]["troubles"]] == ["failed", "blocked"]
     assert "Quota" in stacks["batch"]["troubles"][0]["reason"]
     assert "Grant" not in stacks["batch"]["troubles"][0]["reason"]
-    assert all(stacks["shop-dev"][name] for name in ("next", "expires", "overrides"))
+    assert {each["topic"] for each in stacks["shop-dev"]["notices"]} == {"command", "start", "stop", "expiry"}
     assert len(seen["rejected"]) == 1

@@ -7,6 +7,7 @@ import pytest
 from setpoint.cli.ui.reader import HOSTED, Reader
 from setpoint.cli.ui.server import make_app
 from setpoint.engine.ports import PortError
+from setpoint_sandbox import Fault
 from tests.support.manifests import OFFICE_HOURS, site, stack, vm
 from tests.support.mixed import MIXED
 from tests.support.world import at
@@ -18,7 +19,9 @@ STACK = "/api/stack?stack=shop"
 @pytest.fixture
 def client(world):
     reader = Reader(lambda: nullcontext(world.engine), HOSTED, world.clock)
-    return make_app(reader, world.registry, "state.db").test_client()
+    client = make_app(reader, world.registry, "state.db", "a-token").test_client()
+    client.environ_base["HTTP_AUTHORIZATION"] = "Bearer a-token"
+    return client
 
 
 def view(client, path=STACK):
@@ -147,6 +150,8 @@ def test_the_week_follows_holidays_and_the_clocks(world, client):
     (week,) = view(client)["weeks"]["shown"]
     assert [day["running"] for day in week["days"]] == [[[8, 19]], [], [], [], [], [[8, 19]], [[8, 19]]]
     assert (week["hours"], week["hours_off"]) == (167, 167 - 33)
+    assert week["usual_hours_off"] == 113
+    assert [bool(day["holiday"]) for day in week["days"]] == [False, True, False, False, True, False, False]
 
 
 def test_a_schedule_with_one_rule_claims_no_hours_off(world, client):
@@ -159,17 +164,45 @@ def test_a_schedule_with_one_rule_claims_no_hours_off(world, client):
 def test_work_that_no_engine_takes_up_is_overdue(world, client):
     world.apply(stack(web=vm()) | {"schedule": OFFICE_HOURS})
     world.run_to("2027-01-04T18:59")
-    assert view(client)["overdue_since"] is None
+    assert view(client)["alarm"] is None
     world.clock.sleep(600)
-    assert view(client)["overdue_since"]
+    assert view(client)["alarm"] == "overdue"
 
 
-def test_the_next_boundary_names_its_resource_and_whether_it_is_held_back(world, client):
+def test_the_earliest_start_and_stop_name_their_resource(world, client):
     world.run_to("2027-01-04 12:00")
-    early = OFFICE_HOURS | {"stop": "0 13 * * *"}
+    early = OFFICE_HOURS | {"stop": "0 13 * * *", "start": "0 7 * * *"}
     world.apply({"schedule": OFFICE_HOURS} | stack(web=vm(), batch=vm(schedule=early)))
     world.start(**{"for": "2h"})
-    assert view(client)["next"] == {"at": at("2027-01-04 13:00"), "power": "off", "only": "batch", "held": True}
+    _, stop, start = view(client)["notices"]
+    assert (stop["label"], stop["at"]) == ("Next stop of batch", pytest.approx(at("2027-01-04 14:00"), abs=300, rel=0))
+    assert (start["label"], start["at"]) == ("Next start of batch", at("2027-01-05 07:00"))
+
+
+def test_a_quiet_drift_check_dates_the_power_unless_it_fails(world, client):
+    def age():
+        world.clock.sleep(100)
+        return world.clock.now - view(client)["resources"][0]["seen_at"]
+
+    world.apply(stack(web=vm()))
+    world.clock.sleep(3600)
+    assert age() > 3600
+    version = world.engine.record("shop", "web").version
+    world.check_drift()
+    assert age() < 110
+    assert world.engine.record("shop", "web").version == version
+    for call in ("list", "get"):
+        world.sandbox.inject(Fault(f"compute.instances.{call}", None, None, 403, "forbidden", "No."))
+    world.check_drift()
+    assert 200 <= age() < 220
+
+
+def test_a_pause_does_not_pass_for_a_look_at_the_cloud(world, client):
+    world.apply(stack(web=vm()))
+    world.clock.sleep(3600)
+    world.command("pause")
+    world.check_drift()
+    assert view(client)["resources"][0]["seen_at"] < world.clock.now - 3600
 
 
 def test_the_timeline_tells_failed_from_blocked(world, client):

@@ -81,6 +81,13 @@ class Schedule:
             last = boundary
         return off / 4 / 3600
 
+    def holiday(self, day: date) -> str | None:
+        """Its name. A date that the file lists has none, and is just a "holiday"."""
+        if not _calendar(self.holidays)[0](day):
+            return None
+        names = (_country(item, day.year).get(day) for item in self.holidays if not item[0].isdigit())
+        return next(filter(None, names), "holiday")
+
     def _starts(self, firings: list[float], stops: list[float]) -> Iterator[float]:
         is_holiday, is_weekend = _calendar(self.holidays)
         for at in firings:

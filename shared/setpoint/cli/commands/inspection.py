@@ -10,7 +10,9 @@ from setpoint.cli import arguments
 from setpoint.cli.session import Session
 from setpoint.cli.show import render
 from setpoint.cli.show.output import Part, console, print_json, say
-from setpoint.engine.views.explain import notices
+from setpoint.engine.views.explain import explain_row, overridden
+from setpoint.engine.views.notices import notices
+from setpoint.engine.views.outlook import DECLARED
 from setpoint.engine.views.report import Report
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json
@@ -42,8 +44,8 @@ def status(session: Session, name: str | None, as_json: bool) -> bool:
 def _print_status(session: Session, name: str | None, reports: list[Report], rejections: list[Rejection]) -> None:
     if name and reports:
         console().print(render.status(reports[0], session.registry))
-        for line in notices(reports[0].stack, time.time()):
-            say(line)
+        for notice in () if reports[0].damage else notices(reports[0], time.time()):
+            say(notice.sentence)
     elif reports:
         header: list[Part] = [(title, "bold") for title in ("STACK", "PROJECT", "RESOURCES")]
         rows = [[r.stack.name, r.stack.origin.project or "", render.tally(r.rows)] for r in reports]
@@ -74,10 +76,8 @@ def explain(session: Session, resource: str, as_json: bool) -> None:
     with session.runtime() as runtime:
         report = session.current(runtime.engine, name)
         stack, record = report.stack, report.record(key)
-        parts = runtime.engine.explain(stack, record)
-    # The row also tells how a resource that it replaces fares.
-    row = report[key]
-    parts[0] = ("Now", f"{row.phase}: {row.reason}" if row.reason else row.phase)
+        watch = runtime.engine.state.watches.get(record.watch) if record.watch else None
+    row, parts = report[key], explain_row(report, key, watch, time.time())
     if as_json:
         history = [asdict(each) | {"began": iso(each.began), "ended": iso(each.ended)} for each in record.history]
         told = [{"heading": heading, "text": text} for heading, text in parts]
@@ -109,7 +109,13 @@ def schedule(manifest: Manifest, start: str | None, number: int, as_json: bool) 
         return
     styles = {"start": "green", "stop": "yellow"}
     console().print(render.table([[wall_clock(at, schedules[n].zone), (a, styles[a]), n] for at, a, n in rows]))
+    for line in overridden(manifest):
+        say(f"{line}.")
+    followed = {entry.schedule for entry in manifest.entries if entry.state not in DECLARED}
+    idle = {entry.schedule for entry in manifest.entries} - followed
     for name, each in schedules.items():
+        if name in idle:
+            continue
         hours, who = each.hours_off_per_week(begin), name or manifest.stack
         if hours is not None:
             say(

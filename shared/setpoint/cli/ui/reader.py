@@ -46,7 +46,11 @@ class Snapshot:
 
     stack: Stack
     records: list[Record]
+    watches: dict[str, Watch]
     at: float
+
+    def watch(self, record: Record) -> Watch | None:
+        return self.watches.get(record.watch or "")
 
     @cached_property
     def report(self) -> Report:
@@ -85,10 +89,6 @@ class Reader:
         with self._turn():
             return self._keep("rejections", lambda engine: engine.rejections(None), busy=False) or []
 
-    def watch(self, id: str) -> Watch | None:
-        with self._turn():
-            return self._keep(id, lambda engine: engine.state.watches.get(id), busy=False)
-
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """A failure is shared too, or each waiting viewer would sit through a timeout of its own."""
@@ -121,11 +121,17 @@ class Reader:
         """The stack's own record is one read, and shows when a resting stack is worth reading again."""
         if old := self._snapshots.get(stack.name):
             stirring = old.busy or old.stack.version != stack.version
-            if self._within(old.at, self.pace.wait(len(old.records), stirring)):
+            if self._within(old.at, self.pace.wait(len(old.records) + len(old.watches), stirring)):
                 return old
             # Destroyed stacks pile up, and only a new request changes one in which nothing is due.
             if stack.destroyed and not stirring and not any(record.due for record in old.records):
                 return old
-        records = self._read(lambda engine: engine.state.records.find(stack=stack.name)) or []
-        self._snapshots[stack.name] = Snapshot(stack, records, self.clock())
+        records, watches = self._read(lambda engine: _resources(engine, stack.name)) or ([], {})
+        self._snapshots[stack.name] = Snapshot(stack, records, watches, self.clock())
         return self._snapshots[stack.name]
+
+
+def _resources(engine: Engine, stack: str) -> tuple[list[Record], dict[str, Watch]]:
+    """Read together, or a later drift check would vouch for records from before it."""
+    records = engine.state.records.find(stack=stack)
+    return records, engine.state.watches.get_all({watch for record in records if (watch := record.watch)})

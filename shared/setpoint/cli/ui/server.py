@@ -1,4 +1,4 @@
-"""The page's HTTP server: GET only, on loopback only."""
+"""The page's HTTP server: GET only, on loopback only, and data only for whoever has the token."""
 
 import re
 import signal
@@ -15,6 +15,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from setpoint.cli.session import Session
 from setpoint.cli.show.output import say
+from setpoint.cli.ui import access
 from setpoint.cli.ui.reader import EMBEDDED, HOSTED, Reader
 from setpoint.cli.ui.views import Views
 from setpoint.engine.engine import Engine
@@ -24,6 +25,7 @@ from setpoint.model.kind import Json, Kinds
 
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 """Any other name may be a stranger's that resolves to loopback. Any port will do, for the sake of SSH tunnels."""
+_NO_TOKEN = "This address lacks the right token. Open the one that `setpoint ui` printed."
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 """The system's own table may call a script plain text, and browsers then refuse it."""
 _HEADERS = {
@@ -77,13 +79,15 @@ def status_page(session: Session, port: int) -> Iterator[str]:
         else:
             reader, source = Reader(open_file, EMBEDDED), settings.state_path.name
         label = f"{source} · sandbox" if settings.endpoint else source
-        yield held.enter_context(serving(make_app(reader, session.registry, label), port))
+        token = access.own_token()
+        origin = held.enter_context(serving(make_app(reader, session.registry, label, token), port))
+        yield f"{origin}?token={token}"
 
 
-def make_app(reader: Reader, kinds: Kinds, source: str) -> Flask:
+def make_app(reader: Reader, kinds: Kinds, source: str, token: str) -> Flask:
     app, views = Flask(__name__, static_folder=None), Views(reader, kinds)
     app.json = _InOrder(app)
-    app.before_request(_guard)
+    app.before_request(lambda: _guard(token))
     app.after_request(_with_headers)
     assets = {each.name: each for each in files("setpoint.cli.ui").joinpath("static").iterdir()}
 
@@ -136,7 +140,7 @@ def serving(app: Flask, port: int) -> Iterator[str]:
             server.shutdown()
 
 
-def _guard() -> Response | None:
+def _guard(token: str) -> Response | None:
     if not _OWN_HOST.fullmatch(request.headers.get("Host", "")):
         return Response("This page answers only as 127.0.0.1 or localhost.\n", 403, mimetype="text/plain")
     if request.method != "GET":
@@ -144,6 +148,12 @@ def _guard() -> Response | None:
     # Another site could not see the answer, but could run up reads.
     if request.path.startswith("/api/") and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
         return Response("This is for the status page only.\n", 403, mimetype="text/plain")
+    # The page's own files are the same for everyone. The token comes in a header, because a browser would send a
+    # cookie to every port of 127.0.0.1, and so to other users' servers.
+    if request.endpoint != "asset" and not access.is_presented(token, request.headers.get("Authorization", "")):
+        refusal = jsonify(error=_NO_TOKEN)
+        refusal.status_code, refusal.headers["WWW-Authenticate"] = 401, "Bearer"
+        return refusal
     return None
 
 

@@ -68,13 +68,13 @@ def run_tour(sandbox: Sandbox, session: Session, port: int) -> None:
     """Ends only by an interrupt."""
     with until_interrupted(), status_page(session, port) as address, session.runtime(create=True) as runtime:
         assert isinstance(runtime, Embedded)
-        say("This runs on a simulated cloud on this machine. It needs no account and keeps nothing.")
+        say("This runs on a simulated cloud on this machine. It needs no account, and keeps only the page's token.")
         say("Open ", (address, "bold cyan"), " to watch. Ctrl-C ends it.")
         with runtime.running(None) as check:
             tour = Tour(sandbox, session, runtime, check)
             tour.play()
             state = shlex.quote(str(session.settings.state_path))
-            say(f"The page stays up at {address}. To carry on from another shell:")
+            say(f"The page stays up at {address} until Ctrl-C. To carry on from another shell:")
             say(f"  export SETPOINT_ENDPOINT={sandbox.url} SETPOINT_STATE={state}")
             say("  setpoint stop shop-dev")
             tour.wait(lambda: False)

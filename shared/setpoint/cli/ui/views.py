@@ -3,6 +3,7 @@
 Every field is named here, and no record is ever sent whole: its options, memo and inputs are not masked.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -10,20 +11,19 @@ from dataclasses import asdict
 from setpoint.cli.show import render
 from setpoint.cli.ui import graph, timeline, week
 from setpoint.cli.ui.reader import Reader, Snapshot
-from setpoint.engine.stack import clock
-from setpoint.engine.views.explain import explain, is_overridden
+from setpoint.engine.views.explain import explain_row
+from setpoint.engine.views.freshness import seen_at, seen_power
+from setpoint.engine.views.notices import Notice, notices
 from setpoint.engine.views.report import Row
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Kinds
-from setpoint.model.manifest.entries import STACK_SCHEDULE
 from setpoint.model.state.records import Record
-from setpoint.model.state.stacks import Rejection, Stack
+from setpoint.model.state.stacks import Rejection
 
 _URGENCY = ("failed", "blocked", "working", "waiting", "paused", "ready", "released", "deleted")
 _TROUBLES_SHOWN = 3
 _NEIGHBOURS_SHOWN = 24
-_OVERDUE = 120.0
-"""Twice the tick's period. Work that is later than this has no engine behind it."""
+_ADDRESS = re.compile(r"\d+(\.\d+){3}|[0-9a-f]*(:[0-9a-f]*){2,7}")
 
 
 class Views:
@@ -32,20 +32,26 @@ class Views:
         self._kinds = kinds
 
     def overview(self) -> Json:
-        stacks = sorted(map(_summary, self._reader.snapshots()), key=_trouble_first)
-        return {"stacks": stacks, "rejected": [_rejection(each) for each in self._reader.rejections()]}
+        snapshots = self._reader.snapshots()
+        now = self._reader.clock()
+        return {
+            "stacks": sorted((_summary(each, now) for each in snapshots), key=_trouble_first),
+            "rejected": [_rejection(each) for each in self._reader.rejections()],
+            "read_at": min((each.at for each in snapshots if not each.stack.destroyed), default=now),
+        }
 
     def stack(self, name: str) -> Json:
         snapshot = self._snapshot(name)
         rows, records = {row.key: row for row in snapshot.report.rows}, snapshot.report.records
         nodes = graph.fold([(key, records[key]) for key in rows])
         homes = {key: node.id for node in nodes for key in node.keys}
-        return _summary(snapshot) | {
+        now = self._reader.clock()
+        return _summary(snapshot, now) | {
             "rejected": [_rejection(each) for each in self._reader.rejections() if each.stack == name],
             "graph": [_node(node, rows, records) for node in nodes],
-            "resources": [self._line(row, records[key]) | {"node": homes[key]} for key, row in rows.items()],
+            "resources": [self._line(snapshot, row) | {"node": homes[key]} for key, row in rows.items()],
             "timeline": timeline.bursts(records, homes, snapshot.at),
-            "weeks": week.weeks(snapshot.stack, self._reader.clock()),
+            "weeks": week.weeks(snapshot.report, now),
         }
 
     def resource(self, name: str, key: str) -> Json:
@@ -54,12 +60,11 @@ class Views:
         if row is None:
             raise BadInput(f"The stack `{name}` has no resource `{key}`.")
         record, now = snapshot.report.records[key], self._reader.clock()
-        watch = self._reader.watch(record.watch) if record.watch else None
-        told = explain(snapshot.stack, record, snapshot.records, watch, now)
+        told = explain_row(snapshot.report, key, snapshot.watch(record), now, snapshot.at)
         running, place = timeline.under_way(record, now), record.entry.location
         others = [(each, snapshot.report.records[each.key]) for each in snapshot.report.rows]
         needs = {*record.links.dependencies, record.links.selector}
-        return self._line(row, record) | {
+        return self._line(snapshot, row) | {
             "stack": name,
             "read_at": snapshot.at,
             "timezone": _timezone(snapshot),
@@ -80,15 +85,26 @@ class Views:
             return snapshot
         raise BadInput(f"There is no stack `{name}`.")
 
-    def _line(self, row: Row, record: Record) -> Json:
-        detail = render.detail(row, self._kinds)
-        return {"key": row.key, "kind": row.kind, "phase": row.phase, "off": _is_off(row, record), "detail": detail}
+    def _line(self, snapshot: Snapshot, row: Row) -> Json:
+        record = snapshot.report.records[row.key]
+        power = seen_power(record)
+        return {
+            "key": row.key,
+            "kind": row.kind,
+            "phase": row.phase,
+            "off": _is_off(row, record),
+            "drifted": row.drifted,
+            "power": power,
+            "seen_at": seen_at(record, snapshot.watch(record)) if power else None,
+            "detail": render.detail(row, self._kinds),
+            "known_as": [record.entry.location.name, *_addresses(row.outputs)],
+        }
 
 
-def _summary(snapshot: Snapshot) -> Json:
+def _summary(snapshot: Snapshot, now: float) -> Json:
     stack, rows = snapshot.stack, snapshot.report.rows
     pairs = [(row, snapshot.report.records[row.key]) for row in rows]
-    due = min(filter(None, (stack.due, *(record.due for record in snapshot.records if record.busy))), default=None)
+    told = notices(snapshot.report, now, snapshot.at)
     return {
         "name": stack.name,
         "project": stack.origin.project,
@@ -99,45 +115,41 @@ def _summary(snapshot: Snapshot) -> Json:
         "asked": stack.asked,
         "destroyed": stack.destroyed,
         "paused": stack.paused,
-        "overdue_since": due if due and due < snapshot.at - _OVERDUE and not stack.paused else None,
+        "alarm": next((each.topic for each in reversed(told) if each.trouble), None),
         "counts": _counts(rows),
         "off": sum(_is_off(row, record) for row, record in pairs),
-        "asleep": {_is_off(row, record) for row, record in pairs if _has_power(record)} == {True},
+        "drifted": sum(row.drifted for row in rows),
+        "asleep": {seen_power(record) for _, record in pairs} - {None} == {"off"},
         "troubles": _troubles(rows),
-        "next": _next_boundary(stack),
-        "expires": stack.expiry.at if stack.expiry else None,
-        "overrides": [
-            {"power": each.power, "only": list(each.only), "by": each.request.by, "end": clock.end_of(stack, each)}
-            for each in stack.commands
-        ],
+        "notices": [asdict(each) for each in _with_one_start_and_stop(told)],
     }
 
 
-def _next_boundary(stack: Stack) -> Json | None:
-    coming = [(each.next, name) for name, each in stack.timetables.items() if each.next]
-    if not coming:
-        return None
-    boundary, name = min(coming)
-    only = None if name == STACK_SCHEDULE else name
-    return asdict(boundary) | {"only": only, "held": stack.paused or is_overridden(stack, boundary.at)}
+def _with_one_start_and_stop(told: list[Notice]) -> list[Notice]:
+    """The earliest of each. A stack may have a schedule for every resource."""
+    first = {each.topic: each for each in reversed(told)}
+    return [each for each in told if each.topic not in ("start", "stop") or each is first[each.topic]]
+
+
+def _addresses(outputs: Json) -> list[str]:
+    items = (item for value in outputs.values() for item in (value if isinstance(value, list) else [value]))
+    return [item for item in items if isinstance(item, str) and _ADDRESS.fullmatch(item)]
 
 
 def _timezone(snapshot: Snapshot) -> str | None:
     return str(snapshot.stack.zone) if snapshot.stack.timetables else None
 
 
-def _trouble_first(summary: Json) -> tuple[bool, bool, bool, str]:
+def _trouble_first(summary: Json) -> tuple[object, ...]:
     """Otherwise by name, so that stacks do not change places whenever one works."""
     counts = summary["counts"]
-    return "failed" not in counts, "blocked" not in counts, summary["destroyed"], summary["name"]
-
-
-def _has_power(record: Record) -> bool:
-    return record.entry.traits.powered and not record.entry.traits.selects and not record.gone
+    troubles = (summary["alarm"], "failed" in counts, "blocked" in counts, summary["drifted"])
+    return *(not each for each in troubles), summary["destroyed"], summary["name"]
 
 
 def _is_off(row: Row, record: Record) -> bool:
-    return row.phase == "ready" and _has_power(record) and record.power.last == "off"
+    """Ready, and stopped as it may be. One that should be running has drifted instead."""
+    return row.phase == "ready" and not row.drifted and seen_power(record) == "off"
 
 
 def _counts(rows: Iterable[Row]) -> dict[str, int]:
@@ -153,8 +165,8 @@ def _by_urgency(rows: Iterable[Row]) -> list[Row]:
 def _troubles(rows: Iterable[Row]) -> list[Json]:
     """Resources with one reason are told together."""
     found: dict[tuple[str, str | None], Json] = {}
-    for row in _by_urgency(row for row in rows if row.troubled):
-        first = {"key": row.key, "phase": row.phase, "reason": row.reason, "count": 0}
+    for row in _by_urgency(row for row in rows if row.troubled or row.drifted):
+        first = {"key": row.key, "phase": "drifted" if row.drifted else row.phase, "reason": row.reason, "count": 0}
         found.setdefault((row.phase, row.reason), first)["count"] += 1
     return list(found.values())[:_TROUBLES_SHOWN]
 
@@ -171,12 +183,14 @@ def _node(node: graph.Node, rows: dict[str, Row], records: dict[str, Record]) ->
         "key": None if node.keys[1:] else node.keys[0],
         "counts": _counts(rows[key] for key in counted),
         "off": sum(_is_off(rows[key], records[key]) for key in counted),
+        "drifted": sum(rows[key].drifted for key in counted),
     }
 
 
 def _neighbours(rows: Iterable[Row]) -> Json:
     found = _by_urgency(rows)
-    return {"shown": [{"key": row.key, "phase": row.phase} for row in found[:_NEIGHBOURS_SHOWN]], "count": len(found)}
+    shown = [{"key": row.key, "phase": "drifted" if row.drifted else row.phase} for row in found[:_NEIGHBOURS_SHOWN]]
+    return {"shown": shown, "count": len(found)}
 
 
 def _rejection(rejection: Rejection) -> Json:

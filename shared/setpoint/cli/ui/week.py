@@ -6,7 +6,8 @@ from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from itertools import pairwise
 
-from setpoint.engine.stack import clock
+from setpoint.engine.views.outlook import Outlook, outlooks
+from setpoint.engine.views.report import Report
 from setpoint.model.kind import Json
 from setpoint.model.schedule import Boundary, Schedule
 from setpoint.model.state.stacks import Stack
@@ -16,31 +17,44 @@ _SHOWN = 4
 Period = tuple[float, float]
 
 
-def weeks(stack: Stack, now: float) -> Json:
-    """Resources with equal schedules share a week."""
-    names: dict[Schedule, list[str]] = defaultdict(list)
-    for name, timetable in sorted(stack.timetables.items()):
-        names[timetable.schedule].append(name)
-    shown = [_week(stack, schedule, names[schedule], now) for schedule in list(names)[:_SHOWN]]
-    return {"shown": shown, "more": len(names) - len(shown)}
+def weeks(report: Report, now: float) -> Json:
+    """Resources with equal schedules share a week. A schedule that nothing follows has none."""
+    followers: dict[Schedule, list[Outlook]] = defaultdict(list)
+    exempt = {}
+    for each in outlooks(report):
+        if each.timetable and each.follows_schedule:
+            followers[each.timetable.schedule].append(each)
+        elif each.timetable:
+            exempt[each.ruled.entry.group] = each.ruled.entry.state
+    groups = sorted(followers.items(), key=lambda group: _names(group[1]))
+    shown = [_week(report.stack, schedule, group, now) for schedule, group in groups[:_SHOWN]]
+    return {"shown": shown, "more": len(groups) - len(shown), "exempt": exempt}
 
 
-def _week(stack: Stack, schedule: Schedule, names: list[str], now: float) -> Json:
-    days, boundaries, running = _outline(schedule, datetime.fromtimestamp(now, schedule.zone).date())
+def _names(followers: list[Outlook]) -> list[str]:
+    return sorted({each.ruled.entry.schedule or "" for each in followers})
+
+
+def _week(stack: Stack, schedule: Schedule, followers: list[Outlook], now: float) -> Json:
+    today = datetime.fromtimestamp(now, schedule.zone).date()
+    days, boundaries, running = _outline(schedule, today)
     begin, end = days[0][0], days[-1][1]
-    held = [(command.request.at, clock.end_of(stack, command) or end) for command in stack.commands]
+    holidays, usual = _compared_with_usual(schedule, today, begin)
+    held = sorted({(each.command.request.at, each.command_ends or end) for each in followers if each.command})
     expired = [(stack.expiry.at, end)] if stack.expiry and not stack.paused else []
     return {
-        "names": names,
+        "names": _names(followers),
         "timezone": schedule.timezone,
         "enforce": schedule.enforce,
         # With one kind of rule, the other half of the week is up to people.
         "hours_off": None if running is None else (end - begin - sum(b - a for a, b in running)) / 3600,
+        "usual_hours_off": usual,
         "hours": (end - begin) / 3600,
         "now": _hour(schedule, days[0], now),
         "days": [
             {
                 "begins": day[0],
+                "holiday": holiday,
                 "running": _within(schedule, day, running or ()),
                 "held": _within(schedule, day, held),
                 "expired": _within(schedule, day, expired),
@@ -50,7 +64,7 @@ def _week(stack: Stack, schedule: Schedule, names: list[str], now: float) -> Jso
                     if day[0] <= each.at < day[1]
                 ],
             }
-            for day in days
+            for day, holiday in zip(days, holidays, strict=True)
         ],
     }
 
@@ -63,6 +77,12 @@ def _outline(schedule: Schedule, today: date) -> tuple[list[Period], list[Bounda
     edges = [Boundary(begin, before.power if before else "on"), *boundaries, Boundary(end, "off")]
     running = [(one.at, other.at) for one, other in pairwise(edges) if one.power == "on"]
     return list(pairwise(midnights)), boundaries, running if schedule.start and schedule.stop else None
+
+
+@lru_cache(maxsize=64)
+def _compared_with_usual(schedule: Schedule, today: date, begin: float) -> tuple[list[str | None], float | None]:
+    """Each day's holiday, and the hours off in a week without any, as `setpoint schedule` gives them."""
+    return [schedule.holiday(today + timedelta(n)) for n in range(7)], schedule.hours_off_per_week(begin)
 
 
 def _within(schedule: Schedule, day: Period, periods: Iterable[Period]) -> list[Period]:

@@ -36,11 +36,13 @@ def keep_watch(ports: Ports, tables: Tables, records: Iterable[Record]) -> None:
 
 def check_drift(ports: Ports, tables: Tables, cloud: Cloud, id: str) -> None:
     watch = tables.watches.get(id)
-    if watch is None or not timing.is_due(watch.due, ports.clock()):
+    if watch is None or not timing.is_due(watch.due, now := ports.clock()):
         return
+    checked = watch.checked
     with suppress(Conflict):
         # Moving `due` first means that of two wakes only one makes the calls.
-        watch = tables.watches.save(replace(watch, due=_next_check(ports)))
+        # The check is noted here and taken back if it fails, so a quiet one costs a single write.
+        watch = tables.watches.save(replace(watch, due=_next_check(ports), checked=now))
         records = tables.records.find(watch=id)
         if not records:
             tables.watches.delete_all([watch])
@@ -51,7 +53,7 @@ def check_drift(ports: Ports, tables: Tables, cloud: Cloud, id: str) -> None:
             _log.warning("drift was not checked for %s in %s: %s", watch.kind, watch.scope, error)
             soon = isinstance(error, NotYet) or error.fault is not Fault.PERMANENT
             due = min(watch.due, ports.clock() + timing.DRIFT_RETRY) if soon else watch.due
-            tables.watches.save(replace(watch, due=due, error=str(error)))
+            tables.watches.save(replace(watch, due=due, error=str(error), checked=checked))
         elif watch.error:
             tables.watches.save(replace(watch, error=None))
 

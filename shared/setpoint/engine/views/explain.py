@@ -1,58 +1,26 @@
-"""Why a stack or a resource stands as it does, and what comes next, in words."""
+"""Why a resource stands as it does, and what comes next, in words."""
 
 from collections.abc import Sequence
 
 from setpoint.engine.resource import power
-from setpoint.engine.stack import clock
-from setpoint.model.kind import Power
-from setpoint.model.manifest.entries import STACK_SCHEDULE, Manifest
+from setpoint.engine.views.freshness import has_expired, overdue_since, seen_at, seen_power
+from setpoint.engine.views.notices import end_of, lateness
+from setpoint.engine.views.outlook import DECLARED, STATES, VERBS, Outlook, outlook_of, turns
+from setpoint.engine.views.report import Report
+from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.goal import Barred, Delete, Discard, Keep, Spared
 from setpoint.model.state.ownership import Adopted, Created
 from setpoint.model.state.power import Held, Once
 from setpoint.model.state.records import Record, Watch
-from setpoint.model.state.stacks import PowerCommand, Stack
+from setpoint.model.state.stacks import Stack
 from setpoint.model.state.status import Blocked, Failed, HeldBack
 from setpoint.model.times import wall_clock, when
 
-_VERBS: dict[Power, str] = {"on": "start", "off": "stop"}
-_STATES: dict[Power, str] = {"on": "running", "off": "stopped"}
-_WAITS = ", which waits for the override to end"
 _SPARED = {
     "approved": "it has left the manifest, and is deleted once the prune is approved",
     "allowed": "its key has a new identity, which replaces it once that is allowed",
     "asked again": "it could not be deleted, and the next apply tries again",
 }
-
-
-def notices(stack: Stack, now: float) -> list[str]:
-    """What is in force for the stack as a whole, besides its manifest."""
-    lines = [f"Paused: nothing is written until `setpoint resume {stack.name}`."] if stack.paused else []
-    if stack.destroyed and not stack.lingers:
-        return lines
-    if stack.consent.renew_at and stack.lingers and not stack.paused:
-        lines.append(
-            f"The teardown is tried again until it is done, next {when(stack.consent.renew_at, now, stack.zone)}."
-        )
-    for command in stack.commands:
-        keys = list(command.only)
-        whom = f" of {', '.join(keys[:3])}{' and more' if keys[3:] else ''}" if keys else ""
-        scheduled = clock.end_of(stack, command) is not None
-        lines.append(f"The `{_VERBS[command.power]}`{whom} holds until {_end_of(stack, command, scheduled, now)}.")
-    for name, timetable in stack.timetables.items():
-        if timetable.next and not stack.paused:
-            whose = "" if name == STACK_SCHEDULE else f" of {name}"
-            moment = when(timetable.next.at, now, stack.zone)
-            note = _WAITS if is_overridden(stack, timetable.next.at) else ""
-            lines.append(f"Next {_VERBS[timetable.next.power]}{whose}: {moment}{note}.")
-    if stack.expiry:
-        unless = " unless it is still paused" if stack.paused else ""
-        lines.append(f"Expires {when(stack.expiry.at, now, stack.zone)}, and is then destroyed{unless}.")
-    return lines
-
-
-def is_overridden(stack: Stack, at: float) -> bool:
-    """Whether an override of the whole stack will be in force then."""
-    return any(not command.only and (command.until or 0) > at for command in stack.commands)
 
 
 def overridden(manifest: Manifest) -> list[str]:
@@ -61,29 +29,44 @@ def overridden(manifest: Manifest) -> list[str]:
     return [
         f"`{key}` has `state: {state}`, so the schedule does not apply to it"
         for key, state in states.items()
-        if state in ("started", "stopped")
+        if state in DECLARED
     ]
 
 
-def explain(
-    stack: Stack, record: Record, neighbours: Sequence[Record], watch: Watch | None, now: float
+def explain_row(
+    report: Report, key: str, watch: Watch | None, now: float, read_at: float | None = None
 ) -> list[tuple[str, str]]:
-    """Headings and their sentences. `neighbours` are the records that it is linked to, and whom it waits for."""
+    """The row, unlike its record, also tells how a resource that it replaces fares."""
+    record, row = report.record(key), report[key]
+    _, *rest = explain(report.stack, record, list(report.stored.values()), watch, now, read_at)
+    return [("Now", f"{row.phase}: {row.reason}" if row.reason else row.phase), *rest]
+
+
+def explain(
+    stack: Stack,
+    record: Record,
+    neighbours: Sequence[Record],
+    watch: Watch | None,
+    now: float,
+    read_at: float | None = None,
+) -> list[tuple[str, str]]:
+    """Headings and their sentences. `neighbours` include the records that it is linked to, and whom it waits for."""
     by_id = {other.id: other for other in neighbours}
-    stand_ins = (by_id[id] for id in record.links.predecessors if id in by_id and by_id[id].stays)
-    running = next(stand_ins, record) if isinstance(record.fate, Barred) else record
-    ruled = by_id.get(record.links.selector or "", running)
+    outlook = outlook_of(power.PowerRules(stack), record, by_id)
+    running, late = outlook.record, overdue_since(stack, [record], now, read_at or now)
     blocker = by_id.get(record.waiting_for or "")
     needs = [by_id[id].entry.key for id in record.links.dependencies if id in by_id]
     parts = [
         ("Now", f"{record.phase}: {record.status.reason}" if record.status.reason else record.phase),
+        ("Overdue", lateness(stack, late, now) if late else None),
         ("Exists", _existence(stack, record)),
-        ("Power", _power(stack, running, ruled, now) if record.entry.traits.powered and running.stays else None),
+        ("Power", _power(stack, outlook, now) if record.entry.traits.powered and running.stays else None),
+        ("Last seen", _last_seen(stack, running, watch, now)),
         ("Needs", ", ".join(needs[:20]) + (f" and {len(needs) - 20:,} more" if needs[20:] else "")),
         ("Waits for", blocker and f"{blocker.entry.key}, which is {blocker.phase}"),
         ("Drift", _drift(record, watch)),
     ]
-    coming = sorted(_coming(stack, running, ruled, watch))
+    coming = sorted(_coming(stack, outlook, watch, now))
     parts += [("Next", f"{when(at, now, stack.zone)}: {what}") for at, what in coming] or [("Next", "nothing")]
     return [(heading, text) for heading, text in parts if text]
 
@@ -110,29 +93,34 @@ def _existence(stack: Stack, record: Record) -> str:
     return f"it has left the manifest, and is {'pruned' if isinstance(fate, Discard) else 'released'}"
 
 
-def _power(stack: Stack, record: Record, ruled: Record, now: float) -> str:
+def _last_seen(stack: Stack, record: Record, watch: Watch | None, now: float) -> str | None:
+    found, at = seen_power(record), seen_at(record, watch)
+    return STATES[found] + (f", {when(at, now, stack.zone)}" if at else "") if found else None
+
+
+def _power(stack: Stack, outlook: Outlook, now: float) -> str:
     """A member is `ruled` by its selector's goal, but has its own progress towards it."""
+    record, ruled, timetable = outlook.record, outlook.ruled, outlook.timetable
     if stack.paused:
         return "left as it is, since the stack is paused"
     if record.entry.manage == "observe":
         return "only observed"
-    rules, zone, goal = power.PowerRules(stack), stack.zone, ruled.power.goal
-    timetable, progress = rules.timetable(ruled), _progress(record)
+    zone, goal, progress = stack.zone, ruled.power.goal, _progress(record)
     unreached = f"; that {progress}" if progress and record.settled else ""
-    if command := rules.command_for(ruled):
+    if command := outlook.command:
         asked = f"{command.request}, {wall_clock(command.request.at, zone)}"
-        end = _end_of(stack, command, timetable is not None, now)
-        return f"held {_STATES[command.power]} until {end}: {asked}{unreached}"
+        end = end_of(stack, command, timetable is not None, now)
+        return f"held {STATES[command.power]} until {end}: {asked}{unreached}"
     if isinstance(goal, Held) and goal.by == "state":
         overrides = ", which overrides the schedule" if timetable else ""
-        return f"held {_STATES[goal.power]} by `state: {ruled.entry.state}`{overrides}{unreached}"
+        return f"held {STATES[goal.power]} by `state: {ruled.entry.state}`{overrides}{unreached}"
     if isinstance(own := record.power.goal, Once) and own.by == "return":
-        return f"going back to {_STATES[own.power]}, as it was before an override{unreached}"
+        return f"going back to {STATES[own.power]}, as it was before an override{unreached}"
     if timetable and timetable.last and timetable.schedule.enforce:
         since = wall_clock(timetable.last.at, zone)
-        return f"held {_STATES[timetable.last.power]} by the schedule (`enforce`) since {since}{unreached}"
+        return f"held {STATES[timetable.last.power]} by the schedule (`enforce`) since {since}{unreached}"
     if timetable and timetable.passed:
-        last = f"the schedule's {_VERBS[timetable.passed.power]} of {wall_clock(timetable.passed.at, zone)}"
+        last = f"the schedule's {VERBS[timetable.passed.power]} of {wall_clock(timetable.passed.at, zone)}"
         return f"{last} {progress}" if progress else f"left to people since {last}"
     return "left to people" + (" until the schedule's first boundary" if timetable else "")
 
@@ -155,20 +143,23 @@ def _drift(record: Record, watch: Watch | None) -> str | None:
     )
 
 
-def _coming(stack: Stack, record: Record, ruled: Record, watch: Watch | None) -> list[tuple[float, str]]:
+def _coming(stack: Stack, outlook: Outlook, watch: Watch | None, now: float) -> list[tuple[float, str]]:
+    record, command = outlook.record, outlook.command
     if stack.paused or record.gone:
         return []
+    if stack.expiry and has_expired(stack, now):
+        return [(stack.expiry.at, "the stack has expired, and is destroyed as soon as an engine runs")]
     coming = []
     if record.due and not record.waiting_for:
         coming.append((record.due, "another try" if record.settled else "another look"))
-    rules = power.PowerRules(stack)
-    command, timetable = rules.command_for(ruled), rules.timetable(ruled)
-    if command and command.until and record.entry.traits.powered:
+    ahead = turns(stack, outlook, now)
+    for turn in ahead:
+        verb = VERBS[turn.power]
+        coming.append(
+            (turn.at, f"the override ends, and it {verb}s" if turn.ends_command else f"the schedule's {verb}")
+        )
+    if command and command.until and outlook.has_power and not any(turn.ends_command for turn in ahead):
         coming.append((command.until, "the override ends"))
-    if timetable and timetable.next and record.stays and ruled.entry.state not in ("started", "stopped"):
-        covered = command and command.until and command.until > timetable.next.at
-        note = _WAITS if covered else ""
-        coming.append((timetable.next.at, f"the schedule's {_VERBS[timetable.next.power]}{note}"))
     if watch:
         coming.append((watch.due, "a drift check"))
     if stack.expiry:
@@ -176,9 +167,3 @@ def _coming(stack: Stack, record: Record, ruled: Record, watch: Watch | None) ->
     if stack.consent.renew_at and stack.lingers:
         coming.append((stack.consent.renew_at, "another try at the teardown"))
     return coming
-
-
-def _end_of(stack: Stack, command: PowerCommand, scheduled: bool, now: float) -> str:
-    if command.until:
-        return when(command.until, now, stack.zone)
-    return "the next schedule boundary" if scheduled else "the next command, or an edit of `state`"

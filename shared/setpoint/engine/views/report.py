@@ -57,6 +57,11 @@ class Row:
     def troubled(self) -> bool:
         return self.phase in ("failed", "blocked")
 
+    @property
+    def drifted(self) -> bool:
+        """It differs, and `drift: report` leaves it so. Not for a plan, whose changes are yet to be made."""
+        return self.phase == "ready" and bool(self.changes)
+
     def as_json(self) -> Json:
         permits = [{"effect": each.effect, "fields": [*each.fields], "loses": [*each.loses]} for each in self.permits]
         return {
@@ -79,6 +84,8 @@ class Report:
     rows: tuple[Row, ...]
     records: dict[str, Record] = field(default_factory=dict, repr=False)
     """The record that each row is about, by its key, with the history of those that it has replaced."""
+    stored: dict[str, Record] = field(default_factory=dict, repr=False, compare=False)
+    """Every record by its id, including those that have no row of their own."""
 
     def __getitem__(self, key: str) -> Row:
         return {row.key: row for row in self.rows}[key]
@@ -136,6 +143,7 @@ def report_of(stack: Stack, records: Iterable[Record], row_for: Callable[[Record
     rows: dict[str, Row] = {}
     shown: dict[str, Record] = {}
     replaced = defaultdict(list)
+    records = list(records)
     # One revision can have two records for a key, when another stack has let go of the resource meanwhile.
     for record in sorted(records, key=lambda r: (-r.goal.revision, r.goal.rank, r.entry.key, r.phase == "released")):
         row, key = _as_of(stack, record, row_for(record)), record.entry.key
@@ -146,7 +154,7 @@ def report_of(stack: Stack, records: Iterable[Record], row_for: Callable[[Record
             key = f"{key} ({record.entry.location.name})" if key in rows else key
             rows[key], shown[key] = row if key == row.key else replace(row, key=key), record
     shown |= {key: with_history_of(shown[key], old) for key, old in replaced.items()}
-    return Report(stack, tuple(rows.values()), shown)
+    return Report(stack, tuple(rows.values()), shown, {record.id: record for record in records})
 
 
 def _as_of(stack: Stack, record: Record, row: Row) -> Row:

@@ -230,4 +230,6 @@ class Watch:
     due: float
     error: str | None = None
     """Why the last check could not be made."""
+    checked: float | None = None
+    """When the last check that met no error began."""
     version: Any = field(default=None, compare=False)

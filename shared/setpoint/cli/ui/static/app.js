@@ -7,21 +7,22 @@ import { HELP, onKey } from "./keys.js";
 import { overview } from "./overview.js";
 import { icon, nothing, prose } from "./parts.js";
 import { resourceView } from "./resource.js";
-import { apiPath, current, href } from "./route.js";
+import { apiPath, backTo, current, remember } from "./route.js";
 import { stackView } from "./stack.js";
 import { otherTheme, restoreTheme, switchTheme } from "./theme.js";
 
 const AGE_WORTH_TELLING = 15;
 const feed = new Feed(draw);
-const scrolls = new Map();
+const places = new Map();
 let arriving = false;
 
 function navigate() {
   const path = apiPath(current());
+  remember();
   if (path !== feed.path) {
     // The first view keeps the browser's own focus, at the top of the page.
     arriving = feed.path !== null;
-    scrolls.set(feed.path, scrollY);
+    places.set(feed.path, { scroll: scrollY, link: document.activeElement?.closest("main a") });
     feed.follow(path);
   }
   draw();
@@ -35,9 +36,16 @@ function draw() {
   render(document.getElementById("app"), masthead(route), h("main", { key: feed.path }, content(route)), footer());
   if (arriving && (feed.view || feed.missing)) {
     arriving = false;
-    document.querySelector("h1").focus({ preventScroll: true });
-    scrollTo(0, scrolls.get(feed.path) ?? 0);
+    const { scroll = 0, link } = places.get(feed.path) ?? {};
+    const again = link && [...document.querySelectorAll("main a")].find((each) => isSameLink(each, link));
+    (again || document.querySelector("h1")).focus({ preventScroll: true });
+    scrollTo(0, scroll);
   }
+}
+
+/** The graph and the list link to the same pages. */
+function isSameLink(one, other) {
+  return one.hash === other.hash && one.dataset.step === other.dataset.step;
 }
 
 function content(route) {
@@ -58,10 +66,10 @@ function masthead({ stack, key }) {
     h("div.inner", null,
       h("nav", { "aria-label": "Breadcrumbs" },
         h("a.brand", { href: "#" }, h("img", { src: "/static/icon.svg", alt: "" }), "Setpoint"),
-        stack && h("a", { href: href({ stack }), "aria-current": key ? null : "page" }, stack),
+        stack && h("a", { href: backTo({ stack }), "aria-current": key ? null : "page" }, stack),
         stack && key && h("span", { "aria-current": "page" }, key)),
       h("span.source.muted", null, feed.source),
-      h("span.pulse", { class: feed.error ? "failed" : "ready" }, freshness),
+      h("span.pulse", { class: feed.error ? "failed" : freshness === "live" ? "ready" : "waiting" }, freshness),
       h("button.chip", { onclick: switchNow }, otherTheme() === "dark" ? "Dark" : "Light", " theme")),
     feed.error && h("p.banner.failed", { role: "alert" }, icon("failed"),
       h("span", null, prose(feed.error), feed.view && " This is what was last seen.")));

@@ -1,14 +1,19 @@
 // Keeps one view's data fresh. It asks nothing while the page is hidden, since hosted state is billed by the read.
 
+import { span } from "./format.js";
+import { token } from "./token.js";
+
 const PATIENCE = 60_000;
+const SLOW = 8_000;
 const UNREACHABLE = "The server does not answer. Is `setpoint ui` still running?";
 
 export class Feed {
   path = null;
   view = null;
   missing = null;
-  error = null;
   source = "";
+  #error = null;
+  #waitingSince = null;
   #poll = 2;
   #skew = 0;
   #timer = null;
@@ -25,6 +30,12 @@ export class Feed {
     return Date.now() / 1000 + this.#skew;
   }
 
+  /** A server that hangs sends no error, and what is shown grows old all the same. */
+  get error() {
+    const waited = Date.now() - (this.#waitingSince ?? Date.now());
+    return this.#error ?? (waited > SLOW ? `The server has not answered for ${span(waited / 1000)}.` : null);
+  }
+
   follow(path) {
     Object.assign(this, { path, view: null, missing: null });
     this.#ask();
@@ -33,8 +44,10 @@ export class Feed {
   async #ask() {
     clearTimeout(this.#timer);
     const turn = ++this.#turn;
+    this.#waitingSince = document.hidden ? null : (this.#waitingSince ?? Date.now());
     if (document.hidden) return;
-    const answer = await fetch(this.path, { signal: AbortSignal.timeout(PATIENCE) })
+    const headers = { Authorization: `Bearer ${token}` };
+    const answer = await fetch(this.path, { headers, signal: AbortSignal.timeout(PATIENCE) })
       .then((reply) => reply.json().catch(() => ({ error: `The server answered ${reply.status}; see its output.` })))
       .catch(() => ({ error: UNREACHABLE }));
     if (turn !== this.#turn) return;
@@ -44,7 +57,8 @@ export class Feed {
   }
 
   #take({ view = null, missing = null, error = null, now, poll, source }) {
-    this.error = error;
+    this.#error = error;
+    this.#waitingSince = null;
     // What was last seen stays up under an error's banner.
     if (!error) Object.assign(this, { view, missing });
     if (!now) return;

@@ -27,7 +27,7 @@ const TIME = { ...DAY, month: "short", hour: "2-digit", minute: "2-digit" };
 
 export const day = (at, zone) => written(at, zone, DAY);
 export const moment = (at, zone) => written(at, zone, { ...TIME, timeZoneName: "short" });
-export const instant = (at, zone) => written(at, zone, { ...TIME, second: "2-digit" });
+export const instant = (at, zone) => written(at, zone, { ...TIME, second: "2-digit", timeZoneName: "short" });
 
 function written(at, zone, options) {
   const name = JSON.stringify([zone, options]);

@@ -1,7 +1,7 @@
 // Shortcuts. Everything can also be reached with Tab and Enter alone.
 
 import { focusList } from "./list.js";
-import { current, href, refine } from "./route.js";
+import { backTo, current, refine } from "./route.js";
 
 export const HELP = [["j k", "move"], ["Enter", "open"], ["/", "filter"], ["Esc", "back"]];
 
@@ -21,11 +21,16 @@ const IN_FILTER = {
 };
 
 function step(by) {
-  const stops = [...document.querySelectorAll("[data-step]")];
-  stops[Math.max(stops.indexOf(document.activeElement) + by, 0)]?.focus();
+  const stops = () => [...document.querySelectorAll("[data-step]")];
+  const from = document.activeElement;
+  const more = document.querySelector("button.more");
+  // "Show more" stands in for the row that follows the last one shown.
+  const index = from === more ? stops().length - Math.max(by, 0) : stops().indexOf(from);
+  if (index + by >= stops().length) more?.click();
+  stops()[Math.max(index + by, 0)]?.focus();
 }
 
 function up() {
   const { stack, key } = current();
-  if (stack) location.hash = href(key ? { stack } : {});
+  if (stack) location.hash = backTo(key ? { stack } : {});
 }

@@ -1,19 +1,21 @@
 // A stack's resources, trouble first, filtered by what the address says.
 
 import { h } from "./dom.js";
-import { count, number } from "./format.js";
-import { badge, icon, nothing, panel, prose } from "./parts.js";
+import { count, number, relative } from "./format.js";
+import { badge, icon, lookOf, nothing, panel, POWER_STATES, prose } from "./parts.js";
 import { href, refine } from "./route.js";
 
 const PAGE = 100;
-const FIRST = { failed: 0, blocked: 1 };
+const FIRST = { failed: 0, blocked: 1, drifted: 2 };
 
-export function list(stack, route) {
+export function list(stack, route, now) {
   const rows = matching(stack.resources, route);
   const limit = Math.max(Number(route.rows) || 0, PAGE);
   const node = stack.graph.find(({ id }) => id === route.node);
   // A phase that is being filtered by keeps its button after its last resource has moved on.
-  const phases = { ...stack.counts, ...(route.phase && { [route.phase]: stack.counts[route.phase] ?? 0 }) };
+  const amounts = Object.entries({ ...stack.counts, drifted: stack.drifted, off: stack.off });
+  const phases = Object.fromEntries(amounts.filter(([, amount]) => amount));
+  if (route.phase) phases[route.phase] ??= 0;
   const toggle = ([phase, amount]) =>
     h("button.chip", {
       key: phase,
@@ -25,7 +27,7 @@ export function list(stack, route) {
       h("input", {
         id: "filter",
         type: "search",
-        placeholder: "Filter by key, kind or detail",
+        placeholder: "Filter by key, name, address or detail",
         "aria-label": "Filter resources",
         autocomplete: "off",
         spellcheck: "false",
@@ -35,7 +37,7 @@ export function list(stack, route) {
       Object.entries(phases).map(toggle),
       route.node && h("button.chip", { key: "in node", "aria-pressed": "true", onclick: () => refine({ node: null }) },
         `in ${node?.label ?? route.node} ×`)),
-    rows.length ? table(rows.slice(0, limit), stack.name) : nothing("No resource matches."),
+    rows.length ? table(rows.slice(0, limit), stack.name, now) : nothing("No resource matches."),
     rows.length > limit && h("button.more", { onclick: () => refine({ rows: limit + 2 * PAGE }) },
       `Show more (${count(rows.length - limit, "other")})`));
 }
@@ -48,21 +50,25 @@ export function focusList() {
 
 function matching(resources, { filter = "", phase, node }) {
   const words = filter.toLowerCase().split(/\s+/);
-  const text = (row) => `${row.key} ${row.kind} ${row.phase} ${row.off ? "off" : ""} ${row.detail}`.toLowerCase();
+  const text = (row) =>
+    [row.key, row.kind, row.phase, lookOf(row), POWER_STATES[row.power], row.detail, ...row.known_as].join(" ").toLowerCase();
+  const rank = (row) => FIRST[lookOf(row)] ?? 3;
   return resources
-    .filter((row) => (!phase || row.phase === phase) && (!node || row.node === node))
+    .filter((row) => (!phase || [row.phase, lookOf(row)].includes(phase)) && (!node || row.node === node))
     .filter((row) => words.every((word) => text(row).includes(word)))
-    .sort((one, other) => (FIRST[one.phase] ?? 2) - (FIRST[other.phase] ?? 2));
+    .sort((one, other) => rank(one) - rank(other));
 }
 
-function table(rows, stack) {
-  const line = ({ key, kind, phase, off, detail }) =>
-    h("tr", { key },
-      h("th", { scope: "row" }, h("a", { href: href({ stack, key }), "data-step": "" }, key)),
-      h("td.muted", null, kind),
-      h("td", null, badge(phase, off)),
-      h("td", null, prose(detail)));
+function table(rows, stack, now) {
+  const line = (row) =>
+    h("tr", { key: row.key },
+      h("th", { scope: "row" }, h("a", { href: href({ stack, key: row.key }), "data-step": "" }, row.key)),
+      h("td.muted", null, row.kind),
+      h("td", null, badge(row)),
+      h("td.seen", null, row.power && [POWER_STATES[row.power], row.seen_at && `, ${relative(row.seen_at, now)}`].filter(Boolean).join("")),
+      h("td", null, prose(row.detail)));
+  const titles = ["Key", "Kind", "Phase", "Last seen", "Detail"];
   return h("table.resources", null,
-    h("thead", null, h("tr", null, ["Key", "Kind", "Phase", "Detail"].map((title) => h("th", { scope: "col" }, title)))),
+    h("thead", null, h("tr", null, titles.map((title) => h("th", { scope: "col" }, title)))),
     h("tbody", null, rows.map(line)));
 }

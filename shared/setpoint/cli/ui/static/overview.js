@@ -6,7 +6,7 @@ import { facts, meter, nothing, rejection, stackBadge, tally, troubles } from ".
 import { href } from "./route.js";
 
 export function overview({ stacks, rejected }, route, now) {
-  const troubled = stacks.filter((stack) => stack.troubles.length).length;
+  const troubled = stacks.filter((stack) => stack.alarm || stack.troubles.length).length;
   const live = stacks.filter((stack) => !stack.destroyed);
   const resources = live.reduce((sum, stack) => sum + total(stack.counts), 0);
   const verdict = [
@@ -24,8 +24,8 @@ export function overview({ stacks, rejected }, route, now) {
 }
 
 function card(stack, now) {
-  const fact = ({ label, value, tone }) => h("li", { class: tone }, h("span.muted", null, label), ` ${value}`);
-  return h("article.stack", { key: stack.name, class: stack.troubles[0]?.phase, "data-gone": stack.destroyed || null },
+  const fact = ({ label, value, tone, sentence }) => h("li", { class: tone, title: sentence }, h("span.muted", null, label), ` ${value}`);
+  return h("article.stack", { key: stack.name, class: stack.alarm ? "failed" : stack.troubles[0]?.phase, "data-gone": stack.destroyed || null },
     h("div.who", null,
       h("h2", null, h("a", { href: href({ stack: stack.name }), "data-step": "" }, stack.name), stackBadge(stack)),
       h("p.muted", null, [stack.project, `${stack.request} ${relative(stack.asked, now)}`].filter(Boolean).join(" · "))),

@@ -9,6 +9,7 @@ const RING = "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2";
 const SHAPES = {
   failed: "M5.5 2h5L14 5.5v5L10.5 14h-5L2 10.5v-5zM6 6l4 4M10 6l-4 4",
   blocked: "M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.1",
+  drifted: "M2.5 6h11M2.5 10h11M10.5 2.5l-5 11",
   working: "M8 2a6 6 0 1 1-6 6",
   waiting: `${RING}M8 5v3l2 1.5`,
   paused: "M5.5 3.5v9M10.5 3.5v9",
@@ -19,30 +20,38 @@ const SHAPES = {
 };
 
 export const POWER_VERBS = { on: "start", off: "stop" };
+export const POWER_STATES = { on: "running", off: "stopped" };
 
 export function icon(phase) {
   return h("svg.icon", { class: phase, viewBox: "0 0 16 16", "aria-hidden": "true" }, h("path", { d: SHAPES[phase] }));
 }
 
-/** `off` is no phase: it is a ready resource that is stopped. */
-export function badge(phase, off = false) {
-  const look = off ? "off" : phase;
-  return h("span.badge", { class: look }, icon(look), off ? "ready, off" : phase);
+/** `drifted` and `off` are no phases, but two ways of being ready. */
+export function lookOf({ phase, drifted, off }) {
+  return drifted ? "drifted" : off ? "off" : phase;
 }
 
-/** The phases of many resources, most urgent first, with those that are off told apart. */
-export function shares({ counts, off }) {
-  const split = ([phase, amount]) => (phase === "ready" ? [[phase, amount - off], ["off", off]] : [[phase, amount]]);
-  return Object.entries(counts).flatMap(split).filter(([, amount]) => amount);
+export function badge(row) {
+  const look = lookOf(row);
+  return h("span.badge", { class: look }, icon(look), look === row.phase ? look : `ready, ${look}`);
+}
+
+/** The looks of many resources, most urgent first. */
+export function shares({ counts, drifted, off }) {
+  const { failed, blocked, ...rest } = counts;
+  const split = ([phase, amount]) => (phase === "ready" ? [[phase, amount - off - drifted], ["off", off]] : [[phase, amount]]);
+  return Object.entries({ failed, blocked, drifted, ...rest }).flatMap(split).filter(([, amount]) => amount);
 }
 
 export function stackBadge(stack) {
-  const worst = Object.keys(stack.counts)[0] ?? "ready";
-  if (stack.destroyed && ["released", "deleted", "ready"].includes(worst)) {
+  if (stack.alarm) return h("span.badge.failed", null, icon("failed"), stack.alarm);
+  const worst = shares(stack)[0]?.[0] ?? "ready";
+  if (stack.destroyed && ["released", "deleted", "ready", "off"].includes(worst)) {
     return h("span.badge.deleted", null, icon("deleted"), "destroyed");
   }
-  if (stack.paused && !stack.troubles.length) return badge("paused");
-  return badge(worst, worst === "ready" && stack.asleep);
+  if (stack.paused && !stack.troubles.length) return badge({ phase: "paused" });
+  if (worst === "drifted") return badge({ phase: "ready", drifted: true });
+  return badge(["ready", "off"].includes(worst) ? { phase: "ready", off: stack.asleep } : { phase: worst });
 }
 
 export function meter(group) {
@@ -72,10 +81,11 @@ export function troubles(stack) {
     h("li", { key, class: phase }, icon(phase), h("span", null,
       h("a", { href: href({ stack: stack.name, key }) }, key),
       count > 1 && ` and ${number(count - 1)} more`,
-      ` ${phase}: `,
+      // The reason for drift begins with that word.
+      phase === "drifted" ? " " : ` ${phase}: `,
       prose(reason)));
   const told = stack.troubles.reduce((sum, each) => sum + each.count, 0);
-  const rest = (stack.counts.failed ?? 0) + (stack.counts.blocked ?? 0) - told;
+  const rest = (stack.counts.failed ?? 0) + (stack.counts.blocked ?? 0) + stack.drifted - told;
   return told > 0 && h("ul.troubles", null,
     stack.troubles.map(line),
     rest > 0 && h("li.muted", null, `and ${number(rest)} more`));
@@ -92,42 +102,28 @@ export function rejection({ source, stack, by, at, errors }, now) {
       errors.length > 5 && h("li.muted", null, `and ${errors.length - 5} more, which `, prose("`setpoint status` lists"))));
 }
 
-/** What is in force besides the manifest: a label, a value and a note each. */
-export function facts(stack, now) {
-  const { next, expires, overdue_since: overdue, timezone } = stack;
-  const override = ({ power, only, by, end }) => ({
-    label: power === "on" ? "Held running" : "Held stopped",
-    value: end ? `for ${span(Math.max(end - now, 0))}` : "until the next command",
-    note: `${POWER_VERBS[power]}${only.length ? ` of ${few(only)}` : ""} by ${by}`,
-    tone: "paused",
-  });
-  return [
-    overdue && {
-      label: "Overdue",
-      value: `by ${span(now - overdue)}`,
-      note: "Is `setpoint run`, or the deployment, running?",
-      tone: "blocked",
-    },
-    stack.paused && { label: "Paused", value: "no writes", note: `until \`setpoint resume ${stack.name}\``, tone: "paused" },
-    ...stack.overrides.map(override),
-    next && {
-      label: `Next ${POWER_VERBS[next.power]}${next.only ? ` of ${next.only}` : ""}`,
-      value: next.held ? "held back" : ahead(next.at, now),
-      note: `${next.held ? "was set for " : ""}${moment(next.at, timezone)}`,
-    },
-    expires && {
-      label: "Expires",
-      value: ahead(expires, now),
-      note: stack.paused ? "but not while paused" : moment(expires, timezone),
-      tone: expires - now < 3600 ? "blocked" : null,
-    },
-  ].filter(Boolean);
+const TONES = { damaged: "failed", overdue: "failed", expired: "failed", paused: "paused", command: "paused" };
+const TIMELESS = { damaged: "nothing is done", paused: "no writes", command: "until the next command" };
+
+/** The server's notices, which are the CLI's closing lines, each with a countdown. */
+export function facts({ notices, timezone }, now) {
+  return notices.map(({ topic, label, at, note, sentence }) => ({
+    label,
+    sentence,
+    value: at ? countdown(topic, at, now) : TIMELESS[topic],
+    note: [at && topic !== "overdue" && moment(at, timezone), note].filter(Boolean).join(" · "),
+    tone: TONES[topic] ?? (topic === "expiry" && at - now < 3600 ? "blocked" : null),
+  }));
+}
+
+function countdown(topic, at, now) {
+  const gap = span(at - now);
+  if (topic === "overdue") return `by ${gap}`;
+  if (topic === "expired") return `${gap} ago`;
+  if (topic === "command") return at > now ? `for ${gap}` : `was to end ${gap} ago`;
+  return at > now ? `in ${gap}` : `was due ${gap} ago`;
 }
 
 export function few(names) {
   return names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${number(names.length - 3)} more` : "");
-}
-
-function ahead(at, now) {
-  return at > now ? `in ${span(at - now)}` : "now";
 }

@@ -11,7 +11,7 @@ export function resourceView(resource) {
   return [
     h("div.title", null,
       h("h1", { tabindex: -1 }, resource.key),
-      badge(resource.phase, resource.off),
+      badge(resource),
       h("p.muted", null, `${resource.kind} · ${resource.location}`)),
     h("div.columns", null,
       h("div.pile", null, explanation(resource), differences(resource), history(resource)),

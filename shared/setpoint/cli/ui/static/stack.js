@@ -10,8 +10,8 @@ import { week } from "./week.js";
 
 export function stackView(stack, route, now) {
   const about = [stack.project, `revision ${stack.revision}`, `${stack.request} ${relative(stack.asked, now)}`];
-  const tile = ({ label, value, note, tone }) =>
-    h("div.tile", { class: tone }, h("h2", null, label), h("strong", null, value), h("p.muted", null, prose(note)));
+  const tile = ({ label, value, note, tone, sentence }) =>
+    h("div.tile", { class: tone, title: sentence }, h("h2", null, label), h("strong", null, value), h("p.muted", null, prose(note)));
   const schedule = week(stack);
   return [
     h("div.title", null,
@@ -25,6 +25,6 @@ export function stackView(stack, route, now) {
     stack.troubles.length > 0 && h("section.panel", { key: "trouble", "aria-label": "Trouble" }, troubles(stack)),
     graph(stack, route),
     h("div.columns", { key: "time", class: schedule ? null : "single" }, timeline(stack), schedule),
-    list(stack, route),
+    list(stack, route, now),
   ];
 }

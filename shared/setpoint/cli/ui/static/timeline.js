@@ -1,24 +1,27 @@
 // The latest bursts of operations side by side, with a lane for each node of the graph.
 
 import { h } from "./dom.js";
-import { instant, number, percent, span } from "./format.js";
+import { moment, number, percent, span } from "./format.js";
 import { nothing, panel } from "./parts.js";
 import { href } from "./route.js";
 
 const NARROW = 0.35;
 
-export function timeline({ name, timeline: bursts, graph, timezone }) {
+export function timeline({ name, timeline: oldestFirst, graph, timezone }) {
+  // On a narrow screen only the first is in view.
+  const bursts = oldestFirst.toReversed();
   if (!bursts.length) return panel("Operations", null, nothing("Nothing has had to be changed yet."));
   const used = new Set(bursts.flatMap(({ bars }) => bars.map(({ lane }) => lane)));
   const heading = (burst) =>
     h("th", { scope: "col", title: burst.why },
       h("strong", null, burst.why || "unasked"),
-      h("span.muted", null, `${instant(burst.began, timezone)} · ${span(burst.ended - burst.began)}`));
+      h("span.muted", null, moment(burst.began, timezone)),
+      h("span.muted", null, `took ${span(burst.ended - burst.began)}`));
   const lane = (node) =>
     h("tr", { key: node.id },
       h("th", { scope: "row", title: node.label }, node.label),
       bursts.map((burst) => h("td", null, tracks(burst, node.id, name))));
-  return panel("Operations", "Idle time is left out",
+  return panel("Operations", "Latest first; idle time is left out",
     h("div.scroller", null,
       h("table.timeline", { style: { "--bursts": bursts.length } },
         h("thead", null, h("tr", null, h("td"), bursts.map(heading))),

@@ -2,26 +2,31 @@
 
 import { h } from "./dom.js";
 import { count, day, percent } from "./format.js";
-import { few, panel, POWER_VERBS } from "./parts.js";
+import { few, panel, POWER_VERBS, prose } from "./parts.js";
 
 const LAYERS = { running: "running", held: "override", expired: "expired" };
 
-export function week({ weeks: { shown, more }, paused }) {
-  if (!shown.length) return null;
+export function week({ weeks: { shown, more, exempt }, paused }) {
+  const held = Object.entries(exempt).map(([key, state]) => `\`${key}\` (\`state: ${state}\`)`);
+  if (!shown.length && !held.length) return null;
   return panel("Schedule", paused ? "Not followed while paused" : "The next seven days",
     shown.map((each) => calendar(each, shown.length > 1)),
-    more > 0 && h("p.muted", null, `and ${count(more, "more schedule")}`));
+    more > 0 && h("p.muted", null, `and ${count(more, "more schedule")}`),
+    held.length > 0 && h("p.exempt.muted", null, prose(`The schedule does not apply to ${few(held)}.`)));
 }
 
-function calendar({ names, timezone, enforce, hours, hours_off: off, now, days }, several) {
+function calendar({ names, timezone, enforce, hours, hours_off: off, usual_hours_off: usual, now, days }, several) {
   const whose = (several || names[0]) && few(names.map((name) => name || "the stack"));
   const used = Object.entries(LAYERS).filter(([layer]) => days.some((each) => each[layer].length));
+  const holidays = days.filter(({ holiday }) => holiday).map(({ begins, holiday }) => `${day(begins, timezone)}: ${holiday}`);
+  const unusual = off !== null && usual !== null && off.toFixed(1) !== usual.toFixed(1);
   const row = (each, index) =>
     h("div.day", { class: index ? null : "today" },
       h("span", null, day(each.begins, timezone)),
       h("div.hours", { role: "img", "aria-label": inWords(each), title: inWords(each) },
         Object.keys(LAYERS).map((layer) => each[layer].map((period) => block(layer, period))),
         each.boundaries.map(({ hour, power }) => h("span.boundary", { class: `to-${power}`, style: { left: percent(hour / 24) } })),
+        each.holiday && !each.running.length && h("span.holiday", null, each.holiday),
         index === 0 && h("span.now", { style: { left: percent(now / 24) } })));
   return h("div.week", null,
     h("p", null,
@@ -29,13 +34,15 @@ function calendar({ names, timezone, enforce, hours, hours_off: off, now, days }
         ? h("span", null, "One rule only, so the hours off are up to people")
         : h("span", null, h("strong", null, `${+off.toFixed(1)} h off`), ` of ${hours} (${Math.round((100 * off) / hours)}%)`),
       h("span.muted", null, [whose, timezone, enforce && "enforced"].filter(Boolean).join(" · "))),
+    unusual && h("p.muted", null, `${+usual.toFixed(1)} h off of 168 in a week without holidays or a clock change`),
     days.map(row),
     h("div.axis", { "aria-hidden": "true" }, ["00", "06", "12", "18", "24"].map((hour) => h("span", null, hour))),
     h("div.legend", null,
       used.map(([layer, word]) => h("span", null, h("i", { class: layer }), word)),
       off === null
         ? Object.entries(POWER_VERBS).map(([power, verb]) => h("span", null, h("i", { class: `to-${power}` }), verb))
-        : h("span", null, h("i"), "off")));
+        : h("span", null, h("i"), "off")),
+    holidays.length > 0 && h("p.holidays.muted", null, `Holidays · ${holidays.join(" · ")}`));
 }
 
 function block(layer, [from, to]) {

@@ -1,0 +1,42 @@
+"""How far the stored state can be trusted: when a resource was last seen, and whether any engine is at work. Pure."""
+
+from collections.abc import Iterable
+
+from setpoint.model.kind import Power
+from setpoint.model.state.records import Record, Watch
+from setpoint.model.state.stacks import Damaged, Destroyed, Stack
+from setpoint.model.state.status import Blocked, Failed, Ready
+
+_OVERDUE = 120.0
+"""Twice the tick's period. Work that is later than this has no engine behind it."""
+
+
+def seen_power(record: Record) -> Power | None:
+    """What it was found to be, whatever was asked of it."""
+    traits = record.entry.traits
+    return record.seen.power if traits.powered and not traits.selects and not record.gone else None
+
+
+def seen_at(record: Record, watch: Watch | None) -> float | None:
+    """The latest time at which the cloud is known to have been asked about it."""
+    moments = [each.ended for each in record.history if each.ok and each.verb]
+    # A step that ended otherwise may never have reached the cloud.
+    if isinstance(record.status, Ready):
+        moments.append(record.attempt.since)
+    # A drift check that finds nothing new leaves the record alone, and it passes over one that has work to do.
+    if watch and watch.checked and isinstance(record.status, Ready | Blocked | Failed) and not record.due:
+        moments.append(watch.checked)
+    return max(moments, default=None) or None
+
+
+def overdue_since(stack: Stack, records: Iterable[Record], now: float, read_at: float) -> float | None:
+    """Records are judged as of `read_at`, since an engine may have seen to them after that."""
+    if stack.paused or isinstance(stack.life, Destroyed | Damaged):
+        return None
+    dues = [(stack.due, now), *((record.due, read_at) for record in records if record.busy)]
+    return min((due for due, at in dues if due and due < at - _OVERDUE), default=None)
+
+
+def has_expired(stack: Stack, now: float) -> bool:
+    """Its time is up, and no engine has begun the teardown."""
+    return bool(stack.expiry and stack.expiry.at <= now and not stack.paused)

@@ -1,0 +1,131 @@
+"""What is in force for a stack as a whole, besides its manifest: the CLI's closing lines and the page's tiles. Pure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from setpoint.engine.views.freshness import has_expired, overdue_since
+from setpoint.engine.views.outlook import STATES, VERBS, Outlook, earliest, outlooks, turns
+from setpoint.engine.views.report import Report
+from setpoint.model.state.stacks import PowerCommand, Stack
+from setpoint.model.times import when
+
+Topic = Literal["damaged", "overdue", "paused", "teardown", "command", "start", "stop", "expiry", "expired"]
+
+NO_ENGINE = "Is `setpoint run`, or the deployment, running?"
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Notice:
+    """`sentence` says it all. `label`, `at` and `note` are its parts, for where there is a countdown."""
+
+    topic: Topic
+    sentence: str
+    label: str
+    at: float | None = None
+    note: str = ""
+
+    @property
+    def trouble(self) -> bool:
+        return self.topic in ("damaged", "overdue", "expired")
+
+
+def notices(report: Report, now: float, read_at: float | None = None) -> list[Notice]:
+    """`read_at` is when the records were read, if that was a while ago."""
+    stack = report.stack
+    if report.damage:
+        return [Notice("damaged", report.damage, "Damaged", note=report.damage)]
+    found = []
+    if since := overdue_since(stack, report.stored.values(), now, read_at or now):
+        found.append(Notice("overdue", f"Overdue: {lateness(stack, since, now)}", "Overdue", since, NO_ENGINE))
+    if stack.paused:
+        note = f"until `setpoint resume {stack.name}`"
+        found.append(Notice("paused", f"Paused: nothing is written {note}.", "Paused", note=note))
+    if stack.destroyed and not stack.lingers:
+        return found
+    if (again := stack.consent.renew_at) and stack.lingers and not stack.paused:
+        sentence = f"The teardown is tried again until it is done, next {when(again, now, stack.zone)}."
+        found.append(Notice("teardown", sentence, "Next try at the teardown", again))
+    if has_expired(stack, now):
+        return [*found, *_expiry(stack, now)]
+    powered = outlooks(report)
+    return [*found, *_commands(stack, powered, now), *_turns(stack, powered, now), *_expiry(stack, now)]
+
+
+def lateness(stack: Stack, since: float, now: float) -> str:
+    return f"work that was due {when(since, now, stack.zone)} has not been taken up. {NO_ENGINE}"
+
+
+def end_of(stack: Stack, command: PowerCommand, scheduled: bool, now: float) -> str:
+    if command.until:
+        return when(command.until, now, stack.zone)
+    return "the next schedule boundary" if scheduled else "the next command, or an edit of `state`"
+
+
+def _commands(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Notice]:
+    """A command is told for those that it still rules."""
+    for command in stack.commands:
+        ruled = [each for each in powered if each.command is command]
+        if not ruled:
+            continue
+        keys = _named(ruled, powered) if command.only or len(ruled) < len(powered) else []
+        ends = [each.command_ends for each in ruled]
+        end = max(filter(None, ends)) if all(ends) else None
+        verb, until = VERBS[command.power], end_of(stack, command, end is not None, now)
+        sentence = f"The `{verb}`{_of(keys)} holds until {until}."
+        if end and end <= now and not stack.paused:
+            sentence = f"The `{verb}`{_of(keys)} was to end {when(end, now, stack.zone)}."
+        label = f"Held {STATES[command.power]}" + (f" ({_few(keys)})" if len(ruled) < len(powered) else "")
+        yield Notice("command", sentence, label, end, f"{verb} by {command.request.by}")
+
+
+def _turns(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Notice]:
+    """The next start and the next stop under each schedule, earliest first, naming whom it is for unless it is all."""
+    by_schedule = defaultdict(list)
+    for each in powered:
+        by_schedule[each.ruled.entry.schedule].append(each)
+    found = []
+    for name, group in by_schedule.items():
+        takers = defaultdict(list)
+        for each in group:
+            for turn in turns(stack, each, now):
+                takers[turn].append(each)
+        for turn in earliest(takers):
+            everyone = len(takers[turn]) == len(powered) and not name
+            found.append((turn, [] if everyone else _named(takers[turn], powered)))
+    for turn, whom in sorted(found):
+        label, note = f"Next {VERBS[turn.power]}{_of(whom)}", "when the override ends" if turn.ends_command else ""
+        sentence = f"{label}: {when(turn.at, now, stack.zone)}{note and f', {note}'}."
+        yield Notice("start" if turn.power == "on" else "stop", sentence, label, turn.at, note)
+
+
+def _expiry(stack: Stack, now: float) -> Iterator[Notice]:
+    if not stack.expiry:
+        return
+    at, moment = stack.expiry.at, when(stack.expiry.at, now, stack.zone)
+    if has_expired(stack, now):
+        note = "is destroyed as soon as an engine runs"
+        yield Notice("expired", f"Expired {moment}, and {note}.", "Expired", at, f"it {note}")
+    elif stack.paused:
+        sentence = f"Expires {moment}, and is then destroyed unless it is still paused."
+        yield Notice("expiry", sentence, "Expires", at, "but not while paused")
+    else:
+        yield Notice("expiry", f"Expires {moment}, and is then destroyed.", "Expires", at)
+
+
+def _named(some: Sequence[Outlook], powered: Sequence[Outlook]) -> list[str]:
+    """By the key in the file, where all that it stands for are among them: `web` for `web[a]` and `web[b]`."""
+    among, size = (Counter(each.ruled.entry.group for each in those) for those in (some, powered))
+    whole = {group for group in among if among[group] == size[group]}
+    names = (each.ruled.entry.group if each.ruled.entry.group in whole else each.record.entry.key for each in some)
+    return list(dict.fromkeys(names))
+
+
+def _few(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (" and more" if names[_NAMED:] else "")
+
+
+def _of(names: Sequence[str]) -> str:
+    return f" of {_few(names)}" if names else ""

@@ -1,0 +1,118 @@
+"""What will start and stop a resource, once `state`, commands, a pause and the expiry have had their say. Pure.
+
+`explain`, the CLI's closing lines and the status page all ask here, so they cannot disagree.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+
+from setpoint.engine.resource.power import PowerRules
+from setpoint.engine.views.report import Report
+from setpoint.model.kind import Power
+from setpoint.model.schedule import Boundary, Schedule
+from setpoint.model.state.goal import Barred
+from setpoint.model.state.power import Override
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import PowerCommand, Stack, Timetable
+
+VERBS: dict[Power, str] = {"on": "start", "off": "stop"}
+STATES: dict[Power, str] = {"on": "running", "off": "stopped"}
+DECLARED: dict[str, Power] = {"started": "on", "stopped": "off"}
+"""Each `state` that keeps a schedule from having any effect."""
+_SEARCHED = 1000
+"""Boundaries. Holidays or `lead` can cancel every firing of one rule, and the search for one must end."""
+
+
+@dataclass(frozen=True, order=True)
+class Turn:
+    """A start or a stop that is to come. Its time is past if no engine has taken it up."""
+
+    at: float
+    power: Power
+    ends_command: bool = False
+
+
+@dataclass(frozen=True)
+class Outlook:
+    record: Record
+    """The one that runs: while a replacement is barred, that is still the old identity."""
+    ruled: Record
+    """The one that the rules name: for a member, its selector."""
+    command: PowerCommand | None
+    timetable: Timetable | None
+
+    @property
+    def has_power(self) -> bool:
+        record = self.record
+        return record.entry.traits.powered and record.entry.manage != "observe" and record.stays and not record.gone
+
+    @property
+    def follows_schedule(self) -> bool:
+        return self.has_power and self.timetable is not None and self.ruled.entry.state not in DECLARED
+
+    @property
+    def command_ends(self) -> float | None:
+        boundary = self.timetable and self.timetable.next
+        return self.command.until or (boundary.at if boundary else None) if self.command else None
+
+
+def outlook_of(rules: PowerRules, record: Record, by_id: Mapping[str, Record]) -> Outlook:
+    stand_ins = (by_id[id] for id in record.links.predecessors if id in by_id and by_id[id].stays)
+    running = next(stand_ins, record) if isinstance(record.fate, Barred) else record
+    ruled = by_id.get(record.links.selector or "", running)
+    return Outlook(running, ruled, rules.command_for(ruled), rules.timetable(ruled))
+
+
+def outlooks(report: Report) -> list[Outlook]:
+    """Of all that the stack starts and stops. A selector that has members is told through them."""
+    rules = PowerRules(report.stack)
+    found = (outlook_of(rules, record, report.stored) for record in report.records.values())
+    return [each for each in found if each.has_power and not each.record.links.members]
+
+
+def turns(stack: Stack, outlook: Outlook, now: float) -> list[Turn]:
+    """Its next start and its next stop, the earlier first."""
+    expires = stack.expiry.at if stack.expiry else float("inf")
+    if stack.paused or not outlook.has_power or expires <= now:
+        return []
+    command, timetable = outlook.command, outlook.timetable if outlook.follows_schedule else None
+    # A command with no end of its own gives way to the schedule's next boundary, so it puts nothing off.
+    end = command.until if command and timetable else outlook.command_ends
+    found = []
+    if command and end and (after := _after_command(outlook, max(end, now))) and after != command.power:
+        found.append(Turn(end, after, ends_command=True))
+    if timetable:
+        reached = _caught_up(timetable, max(end or now, now))
+        missed = [reached.last] if reached.last and reached != timetable and not end else []
+        coming = _first_of_each(timetable.schedule, reached.next) if reached.next else ()
+        found += [Turn(each.at, each.power) for each in (*missed, *coming)]
+    return earliest(turn for turn in found if turn.at < expires)
+
+
+def earliest(found: Iterable[Turn]) -> list[Turn]:
+    """The first start and the first stop."""
+    return sorted({turn.power: turn for turn in sorted(found, reverse=True)}.values())
+
+
+def _after_command(outlook: Outlook, end: float) -> Power | None:
+    """In the order of the rules in `resource/power.py`."""
+    if declared := DECLARED.get(outlook.ruled.entry.state):
+        return declared
+    if timetable := outlook.timetable:
+        reached = _caught_up(timetable, end)
+        if reached.last and (timetable.schedule.enforce or reached != timetable):
+            return reached.last.power
+    goal = outlook.record.power.goal
+    return goal.then.power if isinstance(goal, Override) and goal.then else outlook.record.seen.power
+
+
+_caught_up = lru_cache(maxsize=256)(Timetable.caught_up)
+
+
+@lru_cache(maxsize=256)
+def _first_of_each(schedule: Schedule, first: Boundary) -> tuple[Boundary, ...]:
+    later = islice(schedule.upcoming(first.at), _SEARCHED) if schedule.start and schedule.stop else ()
+    other = next((each for each in later if each.power != first.power), None)
+    return (first, other) if other else (first,)
