@@ -73,13 +73,6 @@ def timetable_of(stack: Stack, key: str) -> Timetable | None:
     return next((each for each in found if each and (stack.destroyed or not each.retired)), None)
 
 
-def end_of(stack: Stack, command: PowerCommand) -> float | None:
-    """When it is over for all that it names."""
-    timetables = [timetable_of(stack, key) for key in command.only] or [*stack.timetables.values()]
-    ends = [each.next.at if each and each.next else None for each in timetables if not has_ended(command, each)]
-    return command.until or (None if None in ends else max(filter(None, ends), default=None))
-
-
 def without_unused(stack: Stack, records: Iterable[Record]) -> Stack:
     """A schedule that has left the file lasts only while a resource that is still there follows it."""
     if not any(timetable.retired for timetable in stack.timetables.values()):
