@@ -67,8 +67,9 @@ class Cluster:
 
     def show_pool(self, name: str) -> Json:
         pool = copy.deepcopy(self.pool(name))
+        image = versions.node_image(pool["version"], pool["config"]["imageType"])
         return pool | {
-            "config": present(pool["config"]),
+            "config": {"nodeImageConfig": image, "windowsNodeConfig": {}} | present(pool["config"]),
             "selfLink": wire.link(self.project, self.location, f"clusters/{self.name}/nodePools/{name}"),
             "instanceGroupUrls": [f"https://www.googleapis.com/compute/v1/{path}" for path in self.groups(name)],
             "etag": _etag(pool),

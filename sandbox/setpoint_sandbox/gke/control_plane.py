@@ -8,6 +8,8 @@ from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.gke.cluster import Cluster, digest
 from setpoint_sandbox.gke.wire import project_number, refused
 
+_FROM_GOOGLE_CLOUD = "gcpPublicCidrsAccessEnabled"
+
 
 def build(cluster: Cluster) -> None:
     settings = cluster.settings
@@ -30,6 +32,8 @@ def build(cluster: Cluster) -> None:
         if "authorizedNetworksConfig" in sent.get("ipEndpointsConfig", {}):
             raise refused("Authorized networks cannot be set both on the cluster and on its IP endpoints.")
         access["authorizedNetworksConfig"] = settings["masterAuthorizedNetworksConfig"]
+        if not access["enablePublicEndpoint"]:
+            _check_closed(access["authorizedNetworksConfig"])
     if private.get("masterGlobalAccessConfig", {}).get("enabled"):
         access["globalAccess"] = True
     settings["controlPlaneEndpointsConfig"] = {"dnsEndpointConfig": {}, "ipEndpointsConfig": access}
@@ -44,6 +48,11 @@ def update(cluster: Cluster, sent: Json) -> None:
     dns, access = config["dnsEndpointConfig"], config["ipEndpointsConfig"]
     authorized = access.setdefault("authorizedNetworksConfig", {})
     _check_authorized(authorized)
+    if not access["enablePublicEndpoint"]:
+        _check_closed(sent.get("ipEndpointsConfig", {}).get("authorizedNetworksConfig", {}))
+        authorized[_FROM_GOOGLE_CLOUD] = False
+    elif not authorized.get("enabled"):
+        authorized.setdefault(_FROM_GOOGLE_CLOUD, True)
     settings["masterAuthorizedNetworksConfig"] = authorized
     dns.setdefault("allowExternalTraffic", False)
     dns["endpoint"] = f"gke-{settings['id'][:36]}-{project_number(cluster.project)}.{cluster.location}.gke.goog"
@@ -69,6 +78,11 @@ def _check_authorized(config: Json) -> None:
             ip_network(block.get("cidrBlock", ""))
         except ValueError:
             raise refused(f'Invalid authorized network "{block.get("cidrBlock", "")}".') from None
+
+
+def _check_closed(authorized: Json) -> None:
+    if authorized.get(_FROM_GOOGLE_CLOUD):
+        raise refused("gcp_public_cidrs_access_enabled cannot be enabled if private endpoint is enabled.")
 
 
 def _pem(label: str, seed: str) -> str:

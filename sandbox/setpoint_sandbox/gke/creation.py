@@ -83,14 +83,14 @@ def _make_autopilot(cluster: Cluster) -> None:
 def _add_defaults(cluster: Cluster) -> None:
     settings = cluster.settings
     defaults = {
-        "releaseChannel": {"channel": "REGULAR"},
+        "releaseChannel": {"channel": versions.default_channel(settings.get("initialClusterVersion", ""))},
         "legacyAbac": {},
         "autopilot": {},
         "autoscaling": {},
         "shieldedNodes": {"enabled": True},
         "databaseEncryption": {"state": "DECRYPTED"},
         "notificationConfig": {"pubsub": {}},
-        "securityPostureConfig": {"mode": "BASIC", "vulnerabilityMode": "VULNERABILITY_DISABLED"},
+        "securityPostureConfig": {"mode": "BASIC", "vulnerabilityMode": "VULNERABILITY_MODE_UNSPECIFIED"},
         "nodePoolDefaults": {"nodeConfigDefaults": {"loggingConfig": {"variantConfig": {"variant": "DEFAULT"}}}},
     }
     for field, value in defaults.items():

@@ -5,19 +5,10 @@ import copy
 from setpoint_sandbox.compute.catalog import find_machine
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.core.labels import check_labels
-from setpoint_sandbox.gke import versions
+from setpoint_sandbox.gke import defaults, versions
 from setpoint_sandbox.gke.cluster import Cluster
 from setpoint_sandbox.gke.wire import check_name, refused
 
-_SCOPES = (
-    "devstorage.read_only",
-    "logging.write",
-    "monitoring",
-    "service.management.readonly",
-    "servicecontrol",
-    "trace.append",
-)
-_AUTH = "https://www.googleapis.com/auth/"
 _DISK_TYPES = ("pd-standard", "pd-balanced", "pd-ssd", "hyperdisk-balanced")
 _RESERVED_METADATA = ("cluster-name", "cluster-location", "cluster-uid", "kube-env", "startup-script", "user-data")
 _OUTPUT_ONLY = ("conditions", "etag", "instanceGroupUrls", "selfLink", "statusMessage", "updateInfo")
@@ -34,7 +25,7 @@ def build(cluster: Cluster, sent: Json) -> Json:
     check_size(pool.get("initialNodeCount", 0))
     pool["version"] = versions.for_nodes(pool.get("version", ""), settings["currentMasterVersion"])
     pool["locations"] = cluster.check_zones(pool.get("locations") or settings["locations"])
-    pool["config"] = _defaults() | _disk(pool.get("config", {}))
+    pool["config"] = _basic_config() | _disk(pool.get("config", {}))
     pool["config"]["metadata"] = {"disable-legacy-endpoints": "true"} | pool["config"].get("metadata", {})
     if settings.get("workloadIdentityConfig"):
         pool["config"].setdefault("workloadMetadataConfig", {"mode": "GKE_METADATA"})
@@ -107,16 +98,15 @@ def check_size(count: int) -> int:
     return count
 
 
-def _defaults() -> Json:
+def _basic_config() -> Json:
     return {
         "machineType": "e2-medium",
         "diskSizeGb": 100,
         "diskType": "pd-balanced",
         "imageType": versions.IMAGE_TYPES[0],
-        "oauthScopes": [_AUTH + scope for scope in _SCOPES],
+        "oauthScopes": list(defaults.NODE_SCOPES),
         "serviceAccount": "default",
         "shieldedInstanceConfig": {"enableIntegrityMonitoring": True},
-        "windowsNodeConfig": {},
         "effectiveCgroupMode": "EFFECTIVE_CGROUP_MODE_V2",
     }
 
@@ -159,3 +149,4 @@ def _finish(cluster: Cluster, pool: Json) -> None:
     model = "spot" if config.get("spot") else "preemptible" if config.get("preemptible") else "on-demand"
     labels = check_labels(config.get("resourceLabels") or {}, "node_config.resource_labels")
     config["resourceLabels"] = labels | {"goog-gke-node-pool-provisioning-model": model}
+    defaults.complete_pool(cluster, pool)

@@ -121,7 +121,7 @@ def _choose(cluster: Cluster, kind: str, secondary: dict[str, str], taken: list[
             raise refused(f'Secondary range "{name}" does not exist in subnetwork "{settings["subnetwork"]}".')
         return secondary[name]
     asked = policy.get(f"{kind}Ipv4CidrBlock")
-    if kind == "services" and not asked:
+    if kind == "services" and asked in (None, "/20"):
         return _MANAGED_SERVICES
     if kind != "node":
         purpose = "pods" if kind == "cluster" else kind

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from setpoint_sandbox.core.errors import Json
-from setpoint_sandbox.gke import control_plane, pool_settings, versions
+from setpoint_sandbox.gke import control_plane, defaults, pool_settings, versions
 from setpoint_sandbox.gke.cluster import Cluster
 from setpoint_sandbox.gke.wire import precondition, refused
 
@@ -53,7 +53,10 @@ _TOGETHER = (
     {"desiredLoggingConfig", "desiredMonitoringConfig"},
     {"desiredNodeVersion", "desiredImageType"},
 )
-_COMPONENTS = {"logging": ["SYSTEM_COMPONENTS", "WORKLOADS"], "monitoring": ["SYSTEM_COMPONENTS"]}
+_COMPONENTS = {
+    "logging": "SYSTEM_COMPONENTS WORKLOADS",
+    "monitoring": "SYSTEM_COMPONENTS STORAGE HPA POD DAEMONSET DEPLOYMENT STATEFULSET CADVISOR KUBELET DCGM JOBSET",
+}
 
 
 def apply(cluster: Cluster, update: Json) -> None:
@@ -79,6 +82,7 @@ def is_for_a_pool(update: Json) -> bool:
 
 def check(cluster: Cluster) -> None:
     """The rules that hold for a new cluster and after every update."""
+    defaults.complete_cluster(cluster)
     settings = cluster.settings
     autoscaling = settings["autoscaling"]
     autoscaling.setdefault("autoscalingProfile", "BALANCED")
@@ -102,7 +106,7 @@ def check(cluster: Cluster) -> None:
 def set_service(cluster: Cluster, kind: str, service: str) -> None:
     if service not in ("none", f"{kind}.googleapis.com/kubernetes"):
         raise refused(f'The {kind} service "{service}" is not supported.')
-    components = {} if service == "none" else {"enableComponents": list(_COMPONENTS[kind])}
+    components = {} if service == "none" else {"enableComponents": _COMPONENTS[kind].split()}
     set_components(cluster, kind, {"componentConfig": components})
 
 

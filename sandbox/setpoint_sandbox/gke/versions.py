@@ -61,6 +61,20 @@ def image_type(name: str) -> str:
     return name.upper()
 
 
+def node_image(version: str, image_type: str) -> Json:
+    """Google builds an image for each version, so a pool's changes with every upgrade."""
+    system = image_type.partition("_")[0].lower()
+    return {"image": f"gke-{version.replace('.', '')}-{system}", "imageProject": "gke-node-images"}
+
+
+def default_channel(alias: str) -> str:
+    """A cluster that names a version and no channel gets the most mature channel that has the version."""
+    if alias in ("", "-", "latest"):
+        return "REGULAR"
+    offers = (name for name in ("STABLE", "REGULAR", "RAPID") if any(_matches(alias, each) for each in _offered(name)))
+    return next(offers, "REGULAR")
+
+
 def server_config() -> Json:
     return {
         "defaultClusterVersion": for_master("-", None),

@@ -107,7 +107,9 @@ class ZoneSpec(Options):
 
     def private_option(self) -> str | None:
         """A declared option that only a private zone can have."""
-        options = ("private_visibility_config", "forwarding_config", "peering_config")
+        options = ["private_visibility_config", "forwarding_config", "peering_config"]
+        if self.visibility == "public" and not (self.private_visibility_config or PrivateVisibility()).networks:
+            options.remove("private_visibility_config")  # Other tools write it empty for a public zone.
         return next((option for option in options if getattr(self, option)), None)
 
     @model_validator(mode="after")
