@@ -64,14 +64,20 @@ def test_the_kubelets_defaults_join_its_settings(gke, disks, pulls):
 
 
 def test_services_that_ask_for_the_usual_size_get_googles_range(gke):
-    policy = create(gke, ipAllocationPolicy={"useIpAliases": True, "servicesIpv4CidrBlock": "/20"})["ipAllocationPolicy"]
+    policy = create(gke, ipAllocationPolicy={"useIpAliases": True, "servicesIpv4CidrBlock": "/20"})[
+        "ipAllocationPolicy"
+    ]
     assert (policy["servicesIpv4CidrBlock"], "servicesSecondaryRangeName" in policy) == ("34.118.224.0/20", False)
 
 
 @pytest.mark.parametrize(
     "fields",
     [
-        {"controlPlaneEndpointsConfig": {"ipEndpointsConfig": CLOSED | {"authorizedNetworksConfig": FROM_GOOGLE_CLOUD}}},
+        {
+            "controlPlaneEndpointsConfig": {
+                "ipEndpointsConfig": CLOSED | {"authorizedNetworksConfig": FROM_GOOGLE_CLOUD}
+            }
+        },
         {
             "privateClusterConfig": {"enablePrivateNodes": True, "enablePrivateEndpoint": True},
             "masterAuthorizedNetworksConfig": FROM_GOOGLE_CLOUD,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from setpoint.kinds.gke import declared, matching, rules, schema, versions, writes
+from setpoint.kinds.gke import declared, matching, rules, schema, server_defaults, versions, writes
 from setpoint.kinds.gke.matching import Difference, Keys
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.kind import Action, Change, Json, Subject
@@ -110,7 +110,7 @@ def _value(path: Keys, group: list[Difference], wanted: Json, cluster: Json) -> 
         return {f"desired_{name}": wanted.get(name) or cluster.get(name, "") for name in rules.SERVICES}
     if group[0].within(_BETA_APIS):
         return {"enabled_apis": _added(group[0])}  # GKE refuses those that are on already.
-    return matching.to_send(schema.CLUSTER, path, wanted, cluster)
+    return matching.to_send(schema.CLUSTER, path, wanted, server_defaults.beside(wanted, cluster))
 
 
 def is_live(option: str) -> bool:

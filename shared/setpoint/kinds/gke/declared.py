@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from setpoint.kinds.gke import matching, schema
+from setpoint.kinds.gke import matching, schema, server_defaults
 from setpoint.kinds.gke.rules import IN_TOTAL, PER_ZONE
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.kind import Json
@@ -34,7 +34,7 @@ def pools(spec: ClusterSpec) -> dict[str, Json]:
             pool.setdefault("initial_node_count", settings["initial_node_count"])
         if settings.get("node_config"):
             pool["config"] = matching.overlaid(_CONFIG, pool.get("config", {}), deepcopy(settings["node_config"]))
-        result[pool["name"]] = pool
+        result[pool["name"]] = server_defaults.without_stock_image(pool)
     return result
 
 

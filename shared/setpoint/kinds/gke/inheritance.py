@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from setpoint.kinds.gke import addresses, declared, live, matching, schema, writable
+from setpoint.kinds.gke import addresses, declared, live, matching, schema, server_defaults, writable
 from setpoint.kinds.gke.writable import drop
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json
@@ -56,7 +56,7 @@ def moves(wanted: Json, inherited: Json, option: str) -> bool:
 
 def fitted(wanted: Json, inherited: Json) -> tuple[Json, list[str]]:
     """The inherited settings that can stand beside the declared ones, and the paths of those that cannot."""
-    settings, lost = deepcopy(inherited), []
+    settings, lost = server_defaults.beside(wanted, inherited), []
     _drop_other_spellings(settings, wanted, _SAME_THING)
     own_subnetwork = dig(wanted, f"{_POLICY}.create_subnetwork")
     if moves(wanted, inherited, "network"):
@@ -84,8 +84,6 @@ def from_pool(cluster: Json, running: Json) -> Json:
     network, config = settings.get("network_config", {}), settings.get("config", {})
     if network.get("pod_range") == dig(cluster, f"{_POLICY}.cluster_secondary_range_name"):
         drop(network, "pod_range")
-    if network.get("subnetwork") == dig(cluster, "network_config.subnetwork"):
-        drop(network, "subnetwork")
     if "taints" in config:
         config["taints"] = [taint for taint in config["taints"] if not matching.added_by_gke("taints", taint)]
     if "labels" in config:
@@ -103,6 +101,7 @@ def pool(wanted: Json, inherited: Json, size: int | None) -> Json:
     if any(dig(wanted, path) for path in (*_POOL_RANGE, "network_config.create_pod_range")):
         drop(settings, *_POOL_RANGE)
     body = matching.merged(schema.POOL, {key: value for key, value in wanted.items() if key != "node_count"}, settings)
+    body = server_defaults.without_stock_image(body)
     if "management" in body and "management" not in inherited:
         body["management"] = {"auto_upgrade": True, "auto_repair": True} | body["management"]
     body["autoscaling"] = declared.autoscaling(wanted, inherited.get("autoscaling", {}))

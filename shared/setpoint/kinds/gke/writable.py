@@ -1,6 +1,6 @@
 """The settings of a live cluster or pool that a creation takes, for an export and for a successor."""
 
-from setpoint.kinds.gke import rules, schema
+from setpoint.kinds.gke import rules, schema, server_defaults
 from setpoint.kinds.google_options import users_labels
 from setpoint.model.kind import Json
 from setpoint.model.manifest.references import dig
@@ -25,6 +25,7 @@ SUPERSEDED = rules.RESPELLED | rules.SERVICES | {"cluster_ipv4_cidr": "ip_alloca
 
 def of_cluster(cluster: Json) -> Json:
     """Without its pools. Empty blocks stay: they switch off what GKE would otherwise switch on."""
+    cluster = server_defaults.without_idle(cluster)
     settings = _kept(schema.CLUSTER, cluster)
     for older, newer in SUPERSEDED.items():
         if dig(cluster, newer) not in (None, "", {}) or dig(cluster, older) == {}:
@@ -33,9 +34,11 @@ def of_cluster(cluster: Json) -> Json:
 
 
 def of_pool(cluster: Json, pool: Json) -> Json:
-    settings = _kept(schema.POOL, pool)
+    settings = _kept(schema.POOL, server_defaults.without_stock_image(pool))
     if set(pool.get("locations", ())) == set(cluster.get("locations", ())):
         settings.pop("locations", None)  # Then it follows an edit of the cluster's.
+    if dig(pool, "network_config.subnetwork") == dig(cluster, "network_config.subnetwork"):
+        drop(settings, "network_config.subnetwork")
     return settings
 
 
