@@ -13,7 +13,7 @@ def exported(gke):
 
 
 def upgrade(gke):
-    gke.world.sandbox.gke.auto_upgrade(*gke.here)
+    gke.world.sandbox.gke.upgrade(*gke.here)
     gke.world.finish_operations()
 
 
