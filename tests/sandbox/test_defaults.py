@@ -31,6 +31,14 @@ def test_a_plain_cluster_is_filled_in(gke):
     assert cluster["nodePools"][0]["networkConfig"]["subnetwork"] == cluster["networkConfig"]["subnetwork"]
 
 
+def test_empty_blocks_are_not_echoed(gke):
+    endpoints = {"ipEndpointsConfig": {"globalAccess": False}}
+    cluster = create(gke, networkPolicy={}, maintenancePolicy={"window": {}}, controlPlaneEndpointsConfig=endpoints)
+    assert "networkPolicy" not in cluster
+    assert "window" not in cluster["maintenancePolicy"]
+    assert "globalAccess" not in cluster["controlPlaneEndpointsConfig"]["ipEndpointsConfig"]
+
+
 def test_what_is_switched_off_stays_off(gke):
     cluster = create(
         gke,

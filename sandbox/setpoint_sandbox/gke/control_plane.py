@@ -65,8 +65,11 @@ def update(cluster: Cluster, sent: Json) -> None:
     private.pop("enablePrivateEndpoint", None)
     if not access["enablePublicEndpoint"]:
         private["enablePrivateEndpoint"] = True
-    if "globalAccess" in access:
-        private["masterGlobalAccessConfig"] = {"enabled": True} if access["globalAccess"] else {}
+    if access.get("globalAccess"):
+        private["masterGlobalAccessConfig"] = {"enabled": True}
+    else:
+        access.pop("globalAccess", None)
+        private.pop("masterGlobalAccessConfig", None)
     address = addresses["publicEndpoint" if access["enablePublicEndpoint"] else "privateEndpoint"]
     settings["endpoint"] = address if access["enabled"] else dns["endpoint"]
 

@@ -106,6 +106,9 @@ def _add_defaults(cluster: Cluster) -> None:
         "gcePersistentDiskCsiDriverConfig": {"enabled": True},
     } | settings.get("addonsConfig", {})
     settings.get("maintenancePolicy", {}).pop("resourceVersion", None)
+    for block, field in ((settings, "networkPolicy"), (settings.get("maintenancePolicy", {}), "window")):
+        if block.get(field) == {}:
+            del block[field]
     for kind in ("logging", "monitoring"):
         config = settings.pop(f"{kind}Config", None)
         updates.set_service(cluster, kind, settings.get(f"{kind}Service", f"{kind}.googleapis.com/kubernetes"))
