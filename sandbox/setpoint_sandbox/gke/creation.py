@@ -88,14 +88,14 @@ def _make_autopilot(cluster: Cluster) -> None:
 def _add_defaults(cluster: Cluster) -> None:
     settings = cluster.settings
     defaults = {
-        "releaseChannel": {"channel": "REGULAR"},
+        "releaseChannel": {"channel": versions.default_channel(settings.get("initialClusterVersion", ""))},
         "legacyAbac": {},
         "autopilot": {},
         "autoscaling": {},
         "shieldedNodes": {"enabled": True},
         "databaseEncryption": {"state": "DECRYPTED"},
         "notificationConfig": {"pubsub": {}},
-        "securityPostureConfig": {"mode": "BASIC", "vulnerabilityMode": "VULNERABILITY_DISABLED"},
+        "securityPostureConfig": {"mode": "BASIC", "vulnerabilityMode": "VULNERABILITY_MODE_UNSPECIFIED"},
         "nodePoolDefaults": {"nodeConfigDefaults": {"loggingConfig": {"variantConfig": {"variant": "DEFAULT"}}}},
     }
     for field, value in defaults.items():
@@ -106,6 +106,9 @@ def _add_defaults(cluster: Cluster) -> None:
         "gcePersistentDiskCsiDriverConfig": {"enabled": True},
     } | settings.get("addonsConfig", {})
     settings.get("maintenancePolicy", {}).pop("resourceVersion", None)
+    for block, field in ((settings, "networkPolicy"), (settings.get("maintenancePolicy", {}), "window")):
+        if block.get(field) == {}:
+            del block[field]
     for kind in ("logging", "monitoring"):
         config = settings.pop(f"{kind}Config", None)
         updates.set_service(cluster, kind, settings.get(f"{kind}Service", f"{kind}.googleapis.com/kubernetes"))
