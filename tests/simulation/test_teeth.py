@@ -21,49 +21,173 @@ GUARDS = {
     # Crashes, lost messages and outsiders.
     "compare-and-set": ("seeded", 4, ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL")),
     "the lease on a write": ("seeded", 0, ("engine.scope.step:_Step.run", " or self._is_leased()", "")),
-    "no write for an older run": ("seeded", 9, ("engine.scope.step:_Step._is_current", "stack.run == stack.runs.dispatched == run", "True")),
-    "no write after a freeze": ("seeded", 166, ("engine.scope.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')")),
-    "time for a lost request to land": ("seeded", 4, ("engine.scope.step:_Step._settle_write", "timing.is_due(intent.at + timing.TIME_TO_LAND, self._now())", "True")),
-    "an open intent outlives a new run": ("seeded", 163, ("engine.resource.outcome:restarted", "goal=goal,", "goal=goal, write=None,")),
-    "the order of messages": ("seeded", 3, ("engine.admission.commands:check_order", "request.at < stack.inbox.latest.get(lane, 0)", "False")),
-    "only what the stack created": ("seeded", 16, ("engine.resource.decide:_remove", "not isinstance(record.proven, Created)", "False")),
-    "only data that the stack wrote": ("seeded", 56, ("engine.resource.situation:Situation.subject", "self.observed.mark in marks", "True")),
-    "the mark of a create": ("seeded", 2, ("engine.resource.ownership:before_write", "Creating(action.mark, proven)", "Creating('', proven)")),
-    "allow": ("seeded", 35, ("engine.resource.permits:objection", "effect not in allowed(record)", "False"), ("engine.stack.permits:_may_be_disrupted", "bool(rights.allow) and ", "")),
-    "allow for a new identity": ("seeded", 0, ("engine.stack.succession:fate", '"replace" in (rights.allow_adopted if adopted else rights.allow)', "True")),
-    "leaving is not deletion": ("seeded", 24, ("engine.stack.goals:_Run._fate", "pruned or Release()", "pruned or Discard()")),
-    "a name lets go first": ("seeded", 2, ("engine.resource.addresses:withdrawn_first", "not addresses or not record.links.consumers", "True")),
-    "a deletion reads singly": ("seeded", 71, ("engine.resource.look:look", "record.entry.location, single)", "record.entry.location, False)")),
-    "an outbox makes its record due": ("seeded", 1, ("engine.tables:_record_fields", "record.outbox.at if record.outbox else record.due", "record.due")),
+    "no write for an older run": (
+        "seeded",
+        9,
+        ("engine.scope.step:_Step._is_current", "stack.run == stack.runs.dispatched == run", "True"),
+    ),
+    "no write after a freeze": (
+        "seeded",
+        166,
+        ("engine.scope.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')"),
+    ),
+    "time for a lost request to land": (
+        "seeded",
+        4,
+        (
+            "engine.scope.step:_Step._settle_write",
+            "timing.is_due(intent.at + timing.TIME_TO_LAND, self._now())",
+            "True",
+        ),
+    ),
+    "an open intent outlives a new run": (
+        "seeded",
+        163,
+        ("engine.resource.outcome:restarted", "goal=goal,", "goal=goal, write=None,"),
+    ),
+    "the order of messages": (
+        "seeded",
+        3,
+        ("engine.admission.commands:check_order", "request.at < stack.inbox.latest.get(lane, 0)", "False"),
+    ),
+    "only what the stack created": (
+        "seeded",
+        16,
+        ("engine.resource.decide:_remove", "not isinstance(record.proven, Created)", "False"),
+    ),
+    "only data that the stack wrote": (
+        "seeded",
+        56,
+        ("engine.resource.situation:Situation.subject", "self.observed.mark in marks", "True"),
+    ),
+    "the mark of a create": (
+        "seeded",
+        2,
+        ("engine.resource.ownership:before_write", "Creating(action.mark, proven)", "Creating('', proven)"),
+    ),
+    "allow": (
+        "seeded",
+        35,
+        ("engine.resource.permits:objection", "effect not in allowed(record)", "False"),
+        ("engine.stack.permits:_may_be_disrupted", "bool(rights.allow) and ", ""),
+    ),
+    "allow for a new identity": (
+        "seeded",
+        0,
+        ("engine.stack.succession:fate", '"replace" in (rights.allow_adopted if adopted else rights.allow)', "True"),
+    ),
+    "leaving is not deletion": (
+        "seeded",
+        24,
+        ("engine.stack.goals:_Run._fate", "pruned or Release()", "pruned or Discard()"),
+    ),
+    "a name lets go first": (
+        "seeded",
+        2,
+        ("engine.resource.addresses:withdrawn_first", "not addresses or not record.links.consumers", "True"),
+    ),
+    "a deletion reads singly": (
+        "seeded",
+        71,
+        ("engine.resource.look:look", "record.entry.location, single)", "record.entry.location, False)"),
+    ),
+    "an outbox makes its record due": (
+        "seeded",
+        1,
+        ("engine.tables:_record_fields", "record.outbox.at if record.outbox else record.due", "record.due"),
+    ),
     "the sweep": ("seeded", 0, ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass")),
     # The calendar.
-    "a pause stops writes": ("scheduled", 2, ("engine.admission.commands:set_paused", 'request.action == "pause"', "False")),
+    "a pause stops writes": (
+        "scheduled",
+        2,
+        ("engine.admission.commands:set_paused", 'request.action == "pause"', "False"),
+    ),
     "an extension counts": ("scheduled", 2, ("engine.admission.commands:extend", " + length", "")),
     "an override ends": ("scheduled", 0, ("engine.stack.clock:_in_force", "command.until > now", "True")),
-    "a restart follows the power goal": ("scheduled", 0, ("engine.resource.power:seen", "record.power.after_restart and want", "record.power.after_restart")),
-    "an override returns to a restart's power": ("scheduled", 77, ("engine.resource.power:_noting", "record.power.after_restart or ", "")),
+    "a restart follows the power goal": (
+        "scheduled",
+        0,
+        ("engine.resource.power:seen", "record.power.after_restart and want", "record.power.after_restart"),
+    ),
+    "an override returns to a restart's power": (
+        "scheduled",
+        77,
+        ("engine.resource.power:_noting", "record.power.after_restart or ", ""),
+    ),
     # A disruptive write needs a permit.
-    "a disruptive edit needs a permit": ("people", 10, ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"), _DRIFT_IS_NO_EDIT),
-    "permits end when the resource settles": ("people", 0, ("engine.resource.outcome:_without_permits", "replace(check, permits=())", "check"), _DRIFT_IS_NO_EDIT),
-    "only a request creates": ("people", 217, ("engine.resource.decide:_stays_missing", "triggers.is_requested(record) or returns", "True"), ("engine.resource.outcome:restarted", "failure if failure and not failure.retry else None", "None")),
+    "a disruptive edit needs a permit": (
+        "people",
+        10,
+        ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"),
+        _DRIFT_IS_NO_EDIT,
+    ),
+    "permits end when the resource settles": (
+        "people",
+        0,
+        ("engine.resource.outcome:_without_permits", "replace(check, permits=())", "check"),
+        _DRIFT_IS_NO_EDIT,
+    ),
+    "only a request creates": (
+        "people",
+        217,
+        ("engine.resource.decide:_stays_missing", "triggers.is_requested(record) or returns", "True"),
+        ("engine.resource.outcome:restarted", "failure if failure and not failure.retry else None", "None"),
+    ),
     # Only an edit of the file earns a replacement.
-    "only an edit earns a replacement": ("people", 613, ("engine.resource.permits:objection", "each.field not in edits.earned", "False")),
+    "only an edit earns a replacement": (
+        "people",
+        613,
+        ("engine.resource.permits:objection", "each.field not in edits.earned", "False"),
+    ),
     # A plan shows every permit.
     "a plan shows its permits": ("people", 3, ("engine.views.plan:_DryRun.row_for", "planned.permits", "()")),
     # Check everything, then destroy.
-    "the group's veto": ("people", 0, ("engine.resource.gates:_behind_group", "next((Blocked(HELD_BACK + veto.cause) for veto in vetoes), None) or ", "")),
+    "the group's veto": (
+        "people",
+        0,
+        (
+            "engine.resource.gates:_behind_group",
+            "next((Blocked(HELD_BACK + veto.cause) for veto in vetoes), None) or ",
+            "",
+        ),
+    ),
     "the rehearsal": ("people", 47, ("engine.resource.checks:rehearsal", "in act.actions", "in ()")),
-    "protection is seen beforehand": ("people", 17, ("kinds.compute.actions:delete", 'vm.instance.get("deletionProtection")', "False")),
+    "protection is seen beforehand": (
+        "people",
+        17,
+        ("kinds.compute.actions:delete", 'vm.instance.get("deletionProtection")', "False"),
+    ),
     # What the file omits is unmanaged, through a replacement too.
-    "settings are carried over": ("people", 5, ("engine.resource.situation:Situation.subject", "carried=record.seen.carried", "carried={}")),
-    "others' disks are spared": ("people", 19, ("kinds.compute.actions:_is_kept", "disk != vm.boot_name or _is_swapped_in(subject, vm, disk)", "False")),
+    "settings are carried over": (
+        "people",
+        5,
+        ("engine.resource.situation:Situation.subject", "carried=record.seen.carried", "carried={}"),
+    ),
+    "others' disks are spared": (
+        "people",
+        19,
+        ("kinds.compute.actions:_is_kept", "disk != vm.boot_name or _is_swapped_in(subject, vm, disk)", "False"),
+    ),
     # A hold is decided once.
-    "a large prune is held": ("people", 22, ("engine.stack.prune:hold", "not (large or any(map(is_held, doomed)))", "True")),
+    "a large prune is held": (
+        "people",
+        22,
+        ("engine.stack.prune:hold", "not (large or any(map(is_held, doomed)))", "True"),
+    ),
     "a hold is kept": ("people", 22, ("engine.stack.goals:_Run.leave", " and prune.is_approved(self._stack)", "")),
     # Unattended work is never dropped.
-    "power is tried again": ("people", 35, ("engine.resource.outcome:standing", "not (retry or _is_tried_again(record))", "True")),
+    "power is tried again": (
+        "people",
+        35,
+        ("engine.resource.outcome:standing", "not (retry or _is_tried_again(record))", "True"),
+    ),
     "a teardown is renewed": ("people", 2, ("engine.stack.teardown:on_settling", "renew_at=again", "renew_at=None")),
-    "what could not be deleted keeps its schedule": ("people", 245, ("engine.resource.gates:_for_spared", "fate.status, power=True", "fate.status")),
+    "what could not be deleted keeps its schedule": (
+        "people",
+        245,
+        ("engine.resource.gates:_for_spared", "fate.status, power=True", "fate.status"),
+    ),
     # Nothing is concluded from a reply that is not the resource.
     "a reply is checked": ("seeded", 0, ("kinds.google_rest:Rest._checked", "expected.flaw(body)", "None")),
 }
