@@ -22,6 +22,9 @@ class Cluster:
     pools: dict[str, Json] = field(default_factory=dict)
     # Nodes per zone. The API shows them only through Compute's instance groups.
     sizes: dict[str, int] = field(default_factory=dict)
+    creation_failed: bool = False
+    # A ComputeClass is a Kubernetes object, so this API neither shows nor changes it.
+    has_compute_class: bool = False
 
     @property
     def path(self) -> str:
@@ -67,8 +70,9 @@ class Cluster:
 
     def show_pool(self, name: str) -> Json:
         pool = copy.deepcopy(self.pool(name))
+        image = versions.node_image(pool["version"], pool["config"]["imageType"])
         return pool | {
-            "config": present(pool["config"]),
+            "config": {"nodeImageConfig": image, "windowsNodeConfig": {}} | present(pool["config"]),
             "selfLink": wire.link(self.project, self.location, f"clusters/{self.name}/nodePools/{name}"),
             "instanceGroupUrls": [f"https://www.googleapis.com/compute/v1/{path}" for path in self.groups(name)],
             "etag": _etag(pool),

@@ -10,6 +10,7 @@ from setpoint_sandbox.gke.cluster import Cluster, digest
 from setpoint_sandbox.gke.wire import is_zone, refused
 
 _OUTPUT_ONLY = ("conditions", "statusMessage", "expireTime", "servicesIpv4Cidr", "currentNodeCount")
+_SERVICES = {"loggingService", "monitoringService"}
 _NOT_FOR_AUTOPILOT = ("nodePools", "nodeConfig", "networkPolicy", "legacyAbac", "enableKubernetesAlpha")
 
 
@@ -19,6 +20,10 @@ def build(cluster: Cluster, world: World, lookup: ranges.Lookup, others: Iterabl
         settings.pop(field, None)
     if settings.get("enableTpu") or "tpuIpv4CidrBlock" in settings.get("ipAllocationPolicy", {}):
         raise refused("Cloud TPU through enable_tpu is no longer supported. Use TPU node pools instead.")
+    if settings.keys() & {"loggingConfig", "monitoringConfig"} and settings.keys() & _SERVICES:
+        raise refused(
+            "Cannot specify logging_config or monitoring_config together with logging_service or monitoring_service."
+        )
     check_labels(settings.get("resourceLabels", {}), "cluster.resource_labels")
     if cluster.autopilot:
         _make_autopilot(cluster)
@@ -83,14 +88,14 @@ def _make_autopilot(cluster: Cluster) -> None:
 def _add_defaults(cluster: Cluster) -> None:
     settings = cluster.settings
     defaults = {
-        "releaseChannel": {"channel": "REGULAR"},
+        "releaseChannel": {"channel": versions.default_channel(settings.get("initialClusterVersion", ""))},
         "legacyAbac": {},
         "autopilot": {},
         "autoscaling": {},
         "shieldedNodes": {"enabled": True},
         "databaseEncryption": {"state": "DECRYPTED"},
         "notificationConfig": {"pubsub": {}},
-        "securityPostureConfig": {"mode": "BASIC", "vulnerabilityMode": "VULNERABILITY_DISABLED"},
+        "securityPostureConfig": {"mode": "BASIC", "vulnerabilityMode": "VULNERABILITY_MODE_UNSPECIFIED"},
         "nodePoolDefaults": {"nodeConfigDefaults": {"loggingConfig": {"variantConfig": {"variant": "DEFAULT"}}}},
     }
     for field, value in defaults.items():
@@ -101,6 +106,9 @@ def _add_defaults(cluster: Cluster) -> None:
         "gcePersistentDiskCsiDriverConfig": {"enabled": True},
     } | settings.get("addonsConfig", {})
     settings.get("maintenancePolicy", {}).pop("resourceVersion", None)
+    for block, field in ((settings, "networkPolicy"), (settings.get("maintenancePolicy", {}), "window")):
+        if block.get(field) == {}:
+            del block[field]
     for kind in ("logging", "monitoring"):
         config = settings.pop(f"{kind}Config", None)
         updates.set_service(cluster, kind, settings.get(f"{kind}Service", f"{kind}.googleapis.com/kubernetes"))

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from setpoint_sandbox.core.errors import Json
-from setpoint_sandbox.gke import control_plane, pool_settings, versions
+from setpoint_sandbox.gke import control_plane, defaults, pool_settings, versions
 from setpoint_sandbox.gke.cluster import Cluster
 from setpoint_sandbox.gke.wire import precondition, refused
 
@@ -31,8 +31,6 @@ _PLAIN = {
         for name in names.split()
     },
     "desiredClusterAutoscaling": "autoscaling",
-    "desiredK8sBetaApis": "enableK8sBetaApis",
-    "enableK8sBetaApis": "enableK8sBetaApis",
     "gkeAutoUpgradeConfig": "gkeAutoUpgradeConfig",
     "desiredEnterpriseConfig": "enterpriseConfig",
     "desiredAutopilotClusterPolicyConfig": "autopilot.clusterPolicyConfig",
@@ -53,7 +51,10 @@ _TOGETHER = (
     {"desiredLoggingConfig", "desiredMonitoringConfig"},
     {"desiredNodeVersion", "desiredImageType"},
 )
-_COMPONENTS = {"logging": ["SYSTEM_COMPONENTS", "WORKLOADS"], "monitoring": ["SYSTEM_COMPONENTS"]}
+_COMPONENTS = {
+    "logging": "SYSTEM_COMPONENTS WORKLOADS",
+    "monitoring": "SYSTEM_COMPONENTS STORAGE HPA POD DAEMONSET DEPLOYMENT STATEFULSET CADVISOR KUBELET DCGM JOBSET",
+}
 
 
 def apply(cluster: Cluster, update: Json) -> None:
@@ -79,6 +80,7 @@ def is_for_a_pool(update: Json) -> bool:
 
 def check(cluster: Cluster) -> None:
     """The rules that hold for a new cluster and after every update."""
+    defaults.complete_cluster(cluster)
     settings = cluster.settings
     autoscaling = settings["autoscaling"]
     autoscaling.setdefault("autoscalingProfile", "BALANCED")
@@ -90,6 +92,8 @@ def check(cluster: Cluster) -> None:
     pool, own = settings.get("workloadIdentityConfig", {}).get("workloadPool"), f"{cluster.project}.svc.id.goog"
     if pool not in (None, own):
         raise refused(f'Currently, the only supported workload pool is "{own}".')
+    if settings["databaseEncryption"].get("state") == "ALL_OBJECTS_ENCRYPTION_ENABLED":
+        settings["databaseEncryption"]["state"] = "ENCRYPTED"
     advanced = settings["networkConfig"].get("datapathProvider") == "ADVANCED_DATAPATH"
     if advanced and settings.get("networkPolicy", {}).get("enabled"):
         raise refused("Enabling NetworkPolicy for clusters with DatapathProvider=ADVANCED_DATAPATH is not allowed.")
@@ -102,7 +106,7 @@ def check(cluster: Cluster) -> None:
 def set_service(cluster: Cluster, kind: str, service: str) -> None:
     if service not in ("none", f"{kind}.googleapis.com/kubernetes"):
         raise refused(f'The {kind} service "{service}" is not supported.')
-    components = {} if service == "none" else {"enableComponents": list(_COMPONENTS[kind])}
+    components = {} if service == "none" else {"enableComponents": _COMPONENTS[kind].split()}
     set_components(cluster, kind, {"componentConfig": components})
 
 
@@ -136,7 +140,14 @@ def _update_cluster(cluster: Cluster, field: str, value: Any) -> None:
         settings["addonsConfig"] |= value
     elif found := re.fullmatch("desired(Logging|Monitoring)(Service|Config)", field):
         (set_service if found[2] == "Service" else set_components)(cluster, found[1].lower(), value)
+    elif field in ("desiredK8sBetaApis", "enableK8sBetaApis"):
+        enabled, added = settings.get("enableK8sBetaApis", {}).get("enabledApis", []), value.get("enabledApis", [])
+        if repeated := set(enabled) & set(added):
+            raise refused(f"These beta APIs are enabled already: {', '.join(sorted(repeated))}.")
+        settings["enableK8sBetaApis"] = {"enabledApis": enabled + added}
     elif field == "desiredLocations":
+        if set(value) - set(settings["locations"]) and set(settings["locations"]) - set(value):
+            raise refused("Locations cannot be added and removed in the same request.")
         settings["locations"] = cluster.check_zones(value, primary=True)
         for pool in cluster.pools.values():
             pool["locations"] = list(settings["locations"])

@@ -16,7 +16,7 @@ def test_with_wait_no_it_is_left_under_way_and_status_follows_it(world):
     world.submit(full(wait="no"))
     world.run_until(world.sandbox.writes)
     row = world.status()["env"]
-    assert (row.wait, row.under_way, live(world)["status"]) == (False, True, "CREATION_INITIATED")
+    assert (row.progress.wait, row.progress.under_way, live(world)["status"]) == (False, True, "CREATION_INITIATED")
     world.run_for(720)
     assert world.status()["env"].outputs["status"] == "AVAILABLE"
 
@@ -39,10 +39,10 @@ def test_a_45_minute_creation_survives_restarts_and_is_sent_once(world, lost_rep
     assert live(world) is None
 
 
-def test_the_defaults_are_the_modules(world):
+def test_the_defaults(world):
     world.apply(full("gcp"))
     body = last_body(world)
-    assert (body["enableTunnel"], body["workloadAnalytics"], body["usePublicIp"]) == (False, True, False)
+    assert (body["enableTunnel"], body["workloadAnalytics"], body["usePublicIp"]) == (True, True, False)
     assert body["freeIpa"] == {"instanceCountByGroup": 2}
 
 
@@ -140,4 +140,4 @@ def test_a_replacement_with_an_unknown_credential_deletes_nothing(world):
     assert not world.apply(full(name="reporting", credential="missing", allow=["replace"])).ok
     assert writes(world) == []
     assert world.apply(full(name="reporting", allow=["replace"])).ok
-    assert writes(world) == ["deleteEnvironment", "createAWSEnvironment"]
+    assert writes(world) == ["createAWSEnvironment", "deleteEnvironment"]

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from setpoint.kinds.gke import addresses, declared, live, matching, schema, writable
+from setpoint.kinds.gke import addresses, declared, live, matching, schema, server_defaults, writable
 from setpoint.kinds.gke.writable import drop
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json
@@ -31,9 +31,6 @@ def cluster(wanted: Json, inherited: Json) -> Json:
     if not inherited:
         return wanted
     settings = matching.merged(schema.CLUSTER, wanted, fitted(wanted, inherited)[0])
-    if dig(settings, "network_config.default_enable_private_nodes") and "private_cluster_config" in settings:
-        # Once this block is sent, GKE wants its flag to agree with the newer one.
-        settings["private_cluster_config"].setdefault("enable_private_nodes", True)
     if has_private_nodes(settings) and dig(settings, f"{_POLICY}.use_routes"):
         raise Refusal(
             "the cluster's nodes are private, which a cluster with `use_routes` cannot have. "
@@ -48,7 +45,7 @@ def has_private_nodes(settings: Json) -> bool:
 
 
 def drops_aliases(wanted: Json) -> bool:
-    return bool(dig(wanted, f"{_POLICY}.use_routes")) or dig(wanted, f"{_POLICY}.use_ip_aliases") is False
+    return bool(dig(wanted, f"{_POLICY}.use_routes"))
 
 
 def moves(wanted: Json, inherited: Json, option: str) -> bool:
@@ -59,7 +56,7 @@ def moves(wanted: Json, inherited: Json, option: str) -> bool:
 
 def fitted(wanted: Json, inherited: Json) -> tuple[Json, list[str]]:
     """The inherited settings that can stand beside the declared ones, and the paths of those that cannot."""
-    settings, lost = deepcopy(inherited), []
+    settings, lost = server_defaults.beside(wanted, inherited), []
     _drop_other_spellings(settings, wanted, _SAME_THING)
     own_subnetwork = dig(wanted, f"{_POLICY}.create_subnetwork")
     if moves(wanted, inherited, "network"):
@@ -87,8 +84,6 @@ def from_pool(cluster: Json, running: Json) -> Json:
     network, config = settings.get("network_config", {}), settings.get("config", {})
     if network.get("pod_range") == dig(cluster, f"{_POLICY}.cluster_secondary_range_name"):
         drop(network, "pod_range")
-    if network.get("subnetwork") == dig(cluster, "network_config.subnetwork"):
-        drop(network, "subnetwork")
     if "taints" in config:
         config["taints"] = [taint for taint in config["taints"] if not matching.added_by_gke("taints", taint)]
     if "labels" in config:
@@ -106,11 +101,19 @@ def pool(wanted: Json, inherited: Json, size: int | None) -> Json:
     if any(dig(wanted, path) for path in (*_POOL_RANGE, "network_config.create_pod_range")):
         drop(settings, *_POOL_RANGE)
     body = matching.merged(schema.POOL, {key: value for key, value in wanted.items() if key != "node_count"}, settings)
+    body = server_defaults.without_stock_image(body)
     if "management" in body and "management" not in inherited:
         body["management"] = {"auto_upgrade": True, "auto_repair": True} | body["management"]
     body["autoscaling"] = declared.autoscaling(wanted, inherited.get("autoscaling", {}))
     if size is None or ("node_count" in wanted and not live.autoscales(body)):
         size = declared.first_count(wanted | {"autoscaling": body["autoscaling"]})
+    return body | {"initial_node_count": size}
+
+
+def within_total(body: Json, cluster_zones: int) -> Json:
+    """The body of a new pool, with no more nodes than its autoscaler allows in all its zones together."""
+    zones = len(body.get("locations", ())) or cluster_zones
+    size = declared.within_total(body["initial_node_count"], body.get("autoscaling", {}), zones)
     return body | {"initial_node_count": size}
 
 

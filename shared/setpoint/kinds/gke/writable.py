@@ -1,6 +1,6 @@
 """The settings of a live cluster or pool that a creation takes, for an export and for a successor."""
 
-from setpoint.kinds.gke import rules, schema
+from setpoint.kinds.gke import rules, schema, server_defaults
 from setpoint.kinds.google_options import users_labels
 from setpoint.model.kind import Json
 from setpoint.model.manifest.references import dig
@@ -19,16 +19,13 @@ _NOT_KEPT = {
         "subnetwork_name",
     ),
 }
-SUPERSEDED = rules.RESPELLED | {
-    "cluster_ipv4_cidr": "ip_allocation_policy.cluster_ipv4_cidr_block",
-    "logging_service": "logging_config",
-    "monitoring_service": "monitoring_config",
-}
+SUPERSEDED = rules.RESPELLED | rules.SERVICES | {"cluster_ipv4_cidr": "ip_allocation_policy.cluster_ipv4_cidr_block"}
 """With both in a file, an edit of one would be undone for the other."""
 
 
 def of_cluster(cluster: Json) -> Json:
     """Without its pools. Empty blocks stay: they switch off what GKE would otherwise switch on."""
+    cluster = server_defaults.without_idle(cluster)
     settings = _kept(schema.CLUSTER, cluster)
     for older, newer in SUPERSEDED.items():
         if dig(cluster, newer) not in (None, "", {}) or dig(cluster, older) == {}:
@@ -37,9 +34,11 @@ def of_cluster(cluster: Json) -> Json:
 
 
 def of_pool(cluster: Json, pool: Json) -> Json:
-    settings = _kept(schema.POOL, pool)
+    settings = _kept(schema.POOL, server_defaults.without_stock_image(pool))
     if set(pool.get("locations", ())) == set(cluster.get("locations", ())):
         settings.pop("locations", None)  # Then it follows an edit of the cluster's.
+    if dig(pool, "network_config.subnetwork") == dig(cluster, "network_config.subnetwork"):
+        drop(settings, "network_config.subnetwork")
     return settings
 
 
