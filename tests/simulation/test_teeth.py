@@ -13,8 +13,6 @@ import pytest
 from tests.simulation.__main__ import STORMS
 from tests.simulation.witness import Violation
 
-_DRIFT_IS_NO_EDIT = ("engine.resource.permits:objection", "not edits.open", "False")
-
 # The storm that notices, a seed to try first, and one or more edits. An edit is a function, the text in it, and what
 # takes its place. A guard has several edits where another check would stand in for it.
 GUARDS = {
@@ -103,8 +101,8 @@ GUARDS = {
         2,
         ("engine.admission.commands:set_paused", 'request.action == "pause"', "False"),
     ),
-    "an extension counts": ("scheduled", 2, ("engine.admission.commands:extend", " + length", "")),
-    "an override ends": ("scheduled", 0, ("engine.stack.clock:_in_force", "command.until > now", "True")),
+    "an extension counts": ("scheduled", 0, ("engine.admission.commands:extend", " + length", "")),
+    "an override ends": ("scheduled", 2, ("engine.stack.clock:_in_force", "command.until > now", "True")),
     "a restart follows the power goal": (
         "scheduled",
         1752,
@@ -120,13 +118,11 @@ GUARDS = {
         "people",
         10,
         ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"),
-        _DRIFT_IS_NO_EDIT,
     ),
     "permits end when the resource settles": (
         "people",
         719,
         ("engine.resource.outcome:_without_permits", "replace(check, permits=())", "check"),
-        _DRIFT_IS_NO_EDIT,
     ),
     "only a request creates": (
         "people",
