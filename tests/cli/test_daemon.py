@@ -83,7 +83,7 @@ def test_run_once_checks_drift_and_expiry_and_exits(cli, sandbox):
 
 
 def test_schedule_previews_with_the_hours_off(cli):
-    file = cli.write(HEAD | {"schedule": OFFICE_HOURS} | stack(web=vm(state="started")))
+    file = cli.write(HEAD | {"schedule": OFFICE_HOURS} | stack(web=vm(state="started"), db=vm()))
     assert cli.json("schedule", file, "--from", "2027-03-26T12:00", "--count", "2") == [
         {"at": "2027-03-26T19:00:00+01:00", "action": "stop"},
         {"at": "2027-03-29T08:00:00+02:00", "action": "start"},

@@ -29,7 +29,7 @@ def test_an_upload_is_applied_once_however_its_notifications_arrive(deployment):
     for notification in reversed(notifications.raised[-2:]):
         notifications.deliver(notification)
     eventually(lambda: wakes_of_the_stack() >= 2)
-    assert deployment.stack("uploaded")["run"] == 2
+    assert deployment.stack("uploaded")["runs"]["latest"] == 2
     assert deployment.statuses("uploaded-project") == {"web": "TERMINATED"}
 
 

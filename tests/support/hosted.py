@@ -83,7 +83,7 @@ class Deployment:
         return json.loads(document.get("body")) if document.exists else {}
 
     def wait_for_run(self, stack, run):
-        eventually(lambda: self.stack(stack).get("settled", 0) >= run)
+        eventually(lambda: self.stack(stack).get("runs", {}).get("settled", 0) >= run)
 
     def timers(self, tasks=None):
         """The wake and the time of each Cloud Tasks task; by default, of those that are pending."""

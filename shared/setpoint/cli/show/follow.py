@@ -52,9 +52,7 @@ def _is_over(report: Report, wait: bool) -> bool:
         return stack.settled == stack.run
     if wait:
         return all(each.sent and not each.wait for each in pending)
-    # A deletion is not under way while the cloud is still at work on something else, such as the creation.
-    under_way = [each.sent if each.leaving else each.under_way for each in pending]
-    return any(under_way) and all(going or each.parked for going, each in zip(under_way, pending, strict=True))
+    return any(each.under_way for each in pending) and all(each.under_way or each.parked for each in pending)
 
 
 def _lines(reports: Iterator[Report], engine: Engine, out: Console) -> Report:

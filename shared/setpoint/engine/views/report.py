@@ -27,7 +27,6 @@ class Progress:
     """The cloud is at work on the last write that its goal needs."""
     parked: bool = False
     """It waits for another resource."""
-    leaving: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,9 +128,7 @@ def row_of(record: Record) -> Row:
         actions = (*actions, running.verb)
     under_way = running is not None if write else record.seen.in_transition
     sent = running is not None and running.completes == record.aim
-    progress = Progress(
-        not record.busy, record.entry.pace.wait, under_way, sent, bool(record.waiting_for), record.leaving
-    )
+    progress = Progress(not record.busy, record.entry.pace.wait, under_way, sent, bool(record.waiting_for))
     seen, entry = record.seen, record.entry
     return Row(
         entry.key, entry.kind, record.phase, actions, record.status.reason, seen.outputs, seen.differences, progress
