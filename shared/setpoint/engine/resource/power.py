@@ -189,7 +189,9 @@ def seen(situation: Situation, reached: bool, done: bool) -> Record:
     """What an observation tells about its goal. `done`: no write is called for."""
     record, observed, want = situation.record, situation.observed, wanted(situation)
     if observed and not observed.busy:
-        running = observed.power == "on" or _was_preempted(situation)
+        # One that is neither on nor off, such as an environment with an unwell part, counts as what it last was.
+        unclear = observed.power is None and record.entry.traits.powered and record.power.last != "off"
+        running = observed.power == "on" or unclear or _was_preempted(situation)
         record = _noting(record, running)
         # If a scheduled stop completes during a resize, the VM must not be started again afterwards.
         after_restart = None if reached and done else record.power.after_restart and want
