@@ -3,6 +3,7 @@
 import pytest
 
 from setpoint.model.errors import BadInput
+from setpoint_sandbox import Fault
 from tests.people.helpers import (
     EVENING,
     NEXT_MORNING,
@@ -213,3 +214,16 @@ def test_a_teardown_that_is_unfinished_after_30_days_still_ends(world):
     protect(world, "web", on=False)
     an_hour_passes(world)
     assert world.vms() == {}
+
+
+def test_an_apply_that_ends_a_teardown_loses_no_boundary_that_passed_meanwhile(world):
+    manifest = SCHEDULED | stack(web=vm(), gone=vm())
+    world.run_to("2027-01-04 12:00")
+    world.apply(manifest)
+    world.run_to("2027-01-04 18:59:45")
+    world.sandbox.inject(Fault("compute.instances.get", "instances/web", times=5))
+    world.ask("destroy")
+    world.run_to("2027-01-04 19:00:01")
+    assert world.vms() == {"web": "RUNNING"}
+    world.apply(manifest)
+    assert world.vms() == {"web": "TERMINATED", "gone": "RUNNING"}

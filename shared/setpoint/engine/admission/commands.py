@@ -93,7 +93,8 @@ def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
 def apply(stack: Stack, manifest: Manifest, revision: Revision, request: Request, now: float) -> Stack:
     check_origin(stack, manifest, request)
     if stack.destroyed:
-        stack = replace(stack, origin=Origin(), commands=(), timetables={})
+        # An unfinished teardown still has its timetables, so that what it left loses no boundary.
+        stack = replace(stack, origin=Origin(), commands=())
     stack = next_run(stack, request, now)
     timetables = {name: _timetable(stack.timetables.get(name), each, now) for name, each in manifest.schedules.items()}
     return replace(

@@ -95,7 +95,7 @@ class _Run:
         stack = self._stack
         id, barred = self._places.of(entry)
         old = self._existing.get(id)
-        if old is None or old.stack != stack.name or (old.phase == "released" and not old.busy):
+        if old is None or old.stack != stack.name or _is_over(old):
             old = self._blank(id, entry, old)
         if old.goal.run == stack.run:
             return old
@@ -214,3 +214,9 @@ class _Run:
             )
             record = record.with_attempt(trigger="recreate" if recreating else "apply", check=None, failure=None)
         return replace(record, status=Paused(), due=None) if stack.paused and not old.write else record
+
+
+def _is_over(old: Record) -> bool:
+    """If the file declares it again, it starts afresh."""
+    torn_down = old.gone and isinstance(old.fate, Discard) and old.fate.teardown
+    return (old.phase == "released" or torn_down) and not old.busy
