@@ -48,6 +48,8 @@ def test_a_disk_mapping_needs_no_mode():
         ({"zone": None}, "zone: this is required"),
         ({"zone": "europe-west1"}, "a zone is a region and a letter"),
         ({"name": "Web_1"}, "lowercase"),
+        ({"scopes": ["storage-ro"]}, "write `service_account_permissions`"),
+        ({"scopes": ["https://www.googleapis.com/auth/compute"]}, "Application Default Credentials"),
         ({"pem_file": "key.pem"}, "Application Default Credentials"),
         ({"credentials_file": "key.json"}, "Application Default Credentials"),
         ({"num_instances": "3"}, "instance_names"),

@@ -69,6 +69,9 @@ class InstanceSpec(Options):
         "public_ip": "this is an output; ask for an address with `external_ip`",
         "hostname": "Setpoint cannot set a custom hostname. Remove this",
         "scheduling": "of Compute Engine's scheduling settings, there are the options `spot` and `preemptible`",
+        # Ansible means the caller's scopes by this word, while gcloud and Terraform mean the VM's.
+        "scopes": "for the VM's access scopes, write `service_account_permissions`. "
+        f"If you mean those that Setpoint signs in with, {CREDENTIAL_OPTIONS['scopes']}",
         "network_tags": "write `tags`",
         "disk_size_gb": "write `disk_size`",
     }
