@@ -400,3 +400,19 @@ def test_two_thousand_resources_stay_usable(world, page):
     expect(page.get_by_role("status")).to_have_text("1,400 of 2,000")
     page.get_by_role("searchbox").fill("web-1399")
     expect(keys(page)).to_have_text(["web[web-1399]"])
+
+
+def test_failing_drift_checks_are_a_trouble_in_both_views(world, page):
+    fail_creation(world, "unlucky")
+    world.apply({"stack": "alpha"} | stack(one=vm(drift="ignore")))
+    world.apply(stack(web=vm()))
+    world.apply({"stack": "zulu"} | stack(two=vm(), unlucky=vm()))
+    world.sandbox.deny("compute.instances.[lg]*")
+    world.run_for(3600, 600)
+    told = re.compile("Drift not checked since .* ago\\): .*compute.instances")
+    page.goto("/")
+    expect(page.locator(".stack h2")).to_have_text(["zulufailed", "shopunchecked", "alphaready"])
+    expect(page.locator(".title")).to_contain_text("2 in trouble")
+    expect(page.locator(".stack").nth(1)).to_contain_text(told)
+    page.goto("/#stack=shop")
+    expect(region(page, "Trouble")).to_contain_text(told)

@@ -210,3 +210,46 @@ def test_the_timeline_tells_failed_from_blocked(world, client):
     world.apply(stack(missing={"kind": "gce_instance", "state": "started"}, differs=vm(machine_type="e2-micro")))
     outcomes = {bar["key"]: bar["outcome"] for burst in view(client)["timeline"] for bar in burst["bars"]}
     assert outcomes == {"missing": "failed", "differs": "blocked"}
+
+
+def test_failing_drift_checks_are_a_trouble_until_one_succeeds(world, client):
+    world.apply(stack(web=vm(), ignored=vm(drift="ignore")))
+    world.run_to("2027-01-04 12:00")
+    world.check_drift()
+    assert view(client)["unchecked"] is None
+    world.sandbox.deny("compute.*")
+    world.run_for(3 * 3600, 600)
+    told = view(client)["unchecked"]
+    assert told.startswith("Drift of web not checked since ")
+    assert "(3h" in told
+    (watch,) = world.engine.state.watches.find()
+    assert told.endswith(f": {watch.error}")
+    assert view(client, "/api/stacks")["stacks"][0]["unchecked"] == told
+
+    world.sandbox.clear_faults()
+    world.check_drift()
+    world.clock.sleep(60)
+    assert view(client)["unchecked"] is None
+
+
+def test_drift_that_was_never_checked_dates_from_the_apply_and_costs_one_shared_read(world, client, monkeypatch):
+    world.apply(stack(web=vm(), db=vm()))
+    world.sandbox.deny("compute.*")
+    world.run_for(2.5 * 3600, 600)
+    billed = count_reads(world, monkeypatch)
+    for _ in range(11):
+        for told in (view(client), view(client, "/api/stacks")["stacks"][0]):
+            assert told["unchecked"].startswith("Drift not checked since ")
+            assert "(2h" in told["unchecked"]
+        world.clock.sleep(5)
+    assert billed.count("watches") == 1
+
+
+def test_a_paused_stack_expects_no_drift_check(world, client):
+    world.apply(stack(web=vm()))
+    world.apply(stack(db=vm()) | {"stack": "other"})
+    world.command("pause")
+    world.sandbox.deny("compute.*")
+    world.check_drift()
+    stacks = view(client, "/api/stacks")["stacks"]
+    assert [(each["name"], bool(each["unchecked"])) for each in stacks] == [("other", True), ("shop", False)]

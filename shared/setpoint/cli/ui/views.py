@@ -13,7 +13,7 @@ from setpoint.cli.ui import graph, timeline, week
 from setpoint.cli.ui.reader import Reader, Snapshot
 from setpoint.engine.views.explain import explain_row
 from setpoint.engine.views.freshness import seen_at, seen_power
-from setpoint.engine.views.notices import Notice, notices
+from setpoint.engine.views.notices import Notice, notices, unchecked
 from setpoint.engine.views.report import Row
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Kinds
@@ -121,6 +121,7 @@ def _summary(snapshot: Snapshot, now: float) -> Json:
         "drifted": sum(row.drifted for row in rows),
         "asleep": {seen_power(record) for _, record in pairs} - {None} == {"off"},
         "troubles": _troubles(rows),
+        "unchecked": unchecked(snapshot.report, snapshot.watches, now),
         "notices": [asdict(each) for each in _with_one_start_and_stop(told)],
     }
 
@@ -143,7 +144,7 @@ def _timezone(snapshot: Snapshot) -> str | None:
 def _trouble_first(summary: Json) -> tuple[object, ...]:
     """Otherwise by name, so that stacks do not change places whenever one works."""
     counts = summary["counts"]
-    troubles = (summary["alarm"], "failed" in counts, "blocked" in counts, summary["drifted"])
+    troubles = (summary["alarm"], "failed" in counts, "blocked" in counts, summary["drifted"], summary["unchecked"])
     return *(not each for each in troubles), summary["destroyed"], summary["name"]
 
 

@@ -29,6 +29,11 @@ def seen_at(record: Record, watch: Watch | None) -> float | None:
     return max(moments, default=None) or None
 
 
+def unchecked_since(record: Record, watch: Watch) -> float:
+    """A watch that has never succeeded has no time of its own, and a step may have looked since it last did."""
+    return max(watch.checked or 0, seen_at(record, watch) or record.attempt.since)
+
+
 def overdue_since(stack: Stack, records: Iterable[Record], now: float, read_at: float) -> float | None:
     """Records are judged as of `read_at`, since an engine may have seen to them after that."""
     if stack.paused or isinstance(stack.life, Destroyed | Damaged):

@@ -1,13 +1,14 @@
 """What is in force for a stack as a whole, besides its manifest: the CLI's closing lines and the page's tiles. Pure."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from setpoint.engine.views.freshness import has_expired, overdue_since
+from setpoint.engine.views.freshness import has_expired, overdue_since, unchecked_since
 from setpoint.engine.views.outlook import STATES, VERBS, Outlook, earliest, outlooks, turns
 from setpoint.engine.views.report import Report
+from setpoint.model.state.records import Watch
 from setpoint.model.state.stacks import PowerCommand, Stack
 from setpoint.model.times import when
 
@@ -52,6 +53,23 @@ def notices(report: Report, now: float, read_at: float | None = None) -> list[No
         return [*found, *_expiry(stack, now)]
     powered = outlooks(report)
     return [*found, *_commands(stack, powered, now), *_turns(stack, powered, now), *_expiry(stack, now)]
+
+
+def unchecked(report: Report, watches: Mapping[str, Watch], now: float) -> str | None:
+    """Whose drift checks fail, with the time and the reason of the one that has gone unchecked for longest."""
+    # A watch is shared between stacks, and would pass over these resources even if it worked.
+    if report.stack.paused or report.damage:
+        return None
+    failing = {
+        key: (unchecked_since(record, watch), watch.error)
+        for key, record in report.records.items()
+        if (watch := watches.get(record.watch or "")) and watch.error
+    }
+    if not failing:
+        return None
+    since, reason = min(failing.values())
+    whose = _of(list(failing)) if len(failing) < len(report.records) else ""
+    return f"Drift{whose} not checked since {when(since, now, report.stack.zone)}: {reason}"
 
 
 def lateness(stack: Stack, since: float, now: float) -> str:

@@ -2,11 +2,11 @@
 
 import { h } from "./dom.js";
 import { count, number, relative, total } from "./format.js";
-import { facts, meter, nothing, rejection, stackBadge, tally, troubles } from "./parts.js";
+import { facts, hasTroubles, meter, nothing, rejection, stackBadge, tally, troubles } from "./parts.js";
 import { href } from "./route.js";
 
 export function overview({ stacks, rejected }, route, now) {
-  const troubled = stacks.filter((stack) => stack.alarm || stack.troubles.length).length;
+  const troubled = stacks.filter((stack) => stack.alarm || hasTroubles(stack)).length;
   const live = stacks.filter((stack) => !stack.destroyed);
   const resources = live.reduce((sum, stack) => sum + total(stack.counts), 0);
   const verdict = [
@@ -25,7 +25,8 @@ export function overview({ stacks, rejected }, route, now) {
 
 function card(stack, now) {
   const fact = ({ label, value, tone, sentence }) => h("li", { class: tone, title: sentence }, h("span.muted", null, label), ` ${value}`);
-  return h("article.stack", { key: stack.name, class: stack.alarm ? "failed" : stack.troubles[0]?.phase, "data-gone": stack.destroyed || null },
+  const look = stack.alarm ? "failed" : (stack.troubles[0]?.phase ?? (stack.unchecked && "blocked"));
+  return h("article.stack", { key: stack.name, class: look, "data-gone": stack.destroyed || null },
     h("div.who", null,
       h("h2", null, h("a", { href: href({ stack: stack.name }), "data-step": "" }, stack.name), stackBadge(stack)),
       h("p.muted", null, [stack.project, `${stack.request} ${relative(stack.asked, now)}`].filter(Boolean).join(" · "))),

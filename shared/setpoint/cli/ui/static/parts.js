@@ -51,6 +51,7 @@ export function stackBadge(stack) {
   }
   if (stack.paused && !stack.troubles.length) return badge({ phase: "paused" });
   if (worst === "drifted") return badge({ phase: "ready", drifted: true });
+  if (stack.unchecked && !stack.troubles.length) return h("span.badge.blocked", null, icon("blocked"), "unchecked");
   return badge(["ready", "off"].includes(worst) ? { phase: "ready", off: stack.asleep } : { phase: worst });
 }
 
@@ -76,6 +77,9 @@ export function panel(title, aside, ...body) {
 
 export const nothing = (text) => h("p.nothing", null, prose(text));
 
+/** Whether `troubles` has anything to list. */
+export const hasTroubles = (stack) => stack.troubles.length > 0 || Boolean(stack.unchecked);
+
 export function troubles(stack) {
   const line = ({ key, phase, reason, count }) =>
     h("li", { key, class: phase }, icon(phase), h("span", null,
@@ -86,9 +90,10 @@ export function troubles(stack) {
       prose(reason)));
   const told = stack.troubles.reduce((sum, each) => sum + each.count, 0);
   const rest = (stack.counts.failed ?? 0) + (stack.counts.blocked ?? 0) + stack.drifted - told;
-  return told > 0 && h("ul.troubles", null,
+  return hasTroubles(stack) && h("ul.troubles", null,
     stack.troubles.map(line),
-    rest > 0 && h("li.muted", null, `and ${number(rest)} more`));
+    rest > 0 && h("li.muted", null, `and ${number(rest)} more`),
+    stack.unchecked && h("li.blocked", null, icon("blocked"), h("span", null, prose(stack.unchecked))));
 }
 
 export function rejection({ source, stack, by, at, errors }, now) {

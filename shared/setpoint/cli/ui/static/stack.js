@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { count, relative, total } from "./format.js";
 import { graph } from "./graph.js";
 import { list } from "./list.js";
-import { facts, meter, prose, rejection, stackBadge, tally, troubles } from "./parts.js";
+import { facts, hasTroubles, meter, prose, rejection, stackBadge, tally, troubles } from "./parts.js";
 import { timeline } from "./timeline.js";
 import { week } from "./week.js";
 
@@ -22,7 +22,7 @@ export function stackView(stack, route, now) {
     h("div.tiles", { key: "tiles" },
       h("div.tile.wide", null, h("h2", null, count(total(stack.counts), "resource")), meter(stack), tally(stack)),
       facts(stack, now).map(tile)),
-    stack.troubles.length > 0 && h("section.panel", { key: "trouble", "aria-label": "Trouble" }, troubles(stack)),
+    hasTroubles(stack) && h("section.panel", { key: "trouble", "aria-label": "Trouble" }, troubles(stack)),
     graph(stack, route),
     h("div.columns", { key: "time", class: schedule ? null : "single" }, timeline(stack), schedule),
     list(stack, route, now),
