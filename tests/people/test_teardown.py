@@ -220,10 +220,11 @@ def test_an_apply_that_ends_a_teardown_loses_no_boundary_that_passed_meanwhile(w
     manifest = SCHEDULED | stack(web=vm(), gone=vm())
     world.run_to("2027-01-04 12:00")
     world.apply(manifest)
-    world.run_to("2027-01-04 18:59:45")
-    world.sandbox.inject(Fault("compute.instances.get", "instances/web", times=5))
+    world.run_to("2027-01-04 18:58")
+    world.sandbox.inject(Fault("compute.instances.get", "instances/web", times=None, status=429))
     world.ask("destroy")
     world.run_to("2027-01-04 19:00:01")
     assert world.vms() == {"web": "RUNNING"}
+    world.sandbox.clear_faults()
     world.apply(manifest)
     assert world.vms() == {"web": "TERMINATED", "gone": "RUNNING"}
