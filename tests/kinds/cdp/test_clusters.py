@@ -2,12 +2,15 @@
 
 import pytest
 
+from setpoint.cli.show.render import detail
 from setpoint.model.kind import Location
-from tests.kinds.cdp.cloud import converge, live, seed, writes
+from setpoint_sandbox import Fault
+from tests.kinds.cdp.cloud import converge, inject, live, seed, writes
 from tests.kinds.cdp.manifests import NAME, named
 
 LAKE, HUB = "lake-one", "hub-one"
 UP, DOWN = {LAKE: "RUNNING", HUB: "AVAILABLE"}, {LAKE: "STOPPED", HUB: "STOPPED"}
+DAYTIME = {"schedule": {"timezone": "Europe/Berlin", "start": "0 8 * * *", "stop": "0 19 * * *"}}
 
 
 @pytest.fixture
@@ -121,6 +124,85 @@ def test_a_key_that_may_not_list_them_or_read_operations_goes_by_the_status(worl
     for state, status in (("stopped", "ENV_STOPPED"), ("started", "AVAILABLE")):
         converge(world, named(state=state))
         assert (live(world)["status"], world.check_drift().ok) == (status, True)
+
+
+def at_ten_on_a_schedule(world):
+    build(world)
+    world.apply(named() | DAYTIME)
+    world.run_to("2027-01-04 10:00")
+    world.writes()
+
+
+@pytest.mark.parametrize("status", ["START_IN_PROGRESS", "STOP_IN_PROGRESS"])
+def test_a_hub_that_hangs_holds_up_a_start_but_not_the_evening_stop(world, cdp, status):
+    at_ten_on_a_schedule(world)
+    cdp.set_cluster_status(NAME, HUB, status)
+    world.ask("start")
+    world.run_to("2027-01-04 18:59")
+    row = world.status()["env"]
+    assert (row.phase, f"{HUB} is {status}" in row.reason, writes(world)) == ("failed", True, [])
+    assert len([event for event in world.events if "failed" in event["type"]]) <= 2
+    world.run_to("2027-01-04 19:10")
+    assert (world.status().ok, writes(world), cdp.clusters(NAME)) == (True, ["stopEnvironment"], DOWN)
+
+
+def test_a_stop_that_cdp_refuses_for_a_starting_hub_is_quoted_and_tried_again(world, cdp):
+    at_ten_on_a_schedule(world)
+    cdp.set_cluster_status(NAME, HUB, "START_IN_PROGRESS")
+    inject(world, "stopEnvironment", status=400, message="A cluster is starting.")
+    world.run_to("2027-01-04 19:00:10")
+    assert "A cluster is starting" in world.status()["env"].reason
+    world.run_to("2027-01-04 20:00")
+    assert (world.status().ok, cdp.clusters(NAME)) == (True, DOWN)
+
+
+def test_a_stop_waits_for_the_last_hub_without_being_sent_again(world, cdp):
+    build(world, "ENV_STOPPED")
+    cdp.set_cluster_status(NAME, HUB, "STOP_IN_PROGRESS")
+    world.submit(named(state="stopped"))
+    world.run_for(300)
+    assert (world.status()["env"].phase, power(world)) == ("working", None)
+    cdp.set_cluster_status(NAME, HUB, "STOPPED")
+    assert (world.settle().ok, world.status().changed, writes(world)) == (True, False, [])
+
+
+def test_a_hub_that_hangs_does_not_keep_the_rest_from_starting(world, cdp):
+    build(world, "ENV_STOPPED")
+    cdp.set_cluster_status(NAME, HUB, "STOP_IN_PROGRESS")
+    converge(world, named(state="started", datahub_start=False))
+    assert cdp.clusters(NAME)[LAKE] == "RUNNING"
+
+
+@pytest.mark.parametrize(
+    ("before", "cluster", "status"),
+    [("AVAILABLE", LAKE, "STOPPED"), ("AVAILABLE", HUB, "STOPPED"), ("ENV_STOPPED", HUB, "AVAILABLE")],
+)
+def test_a_lake_or_hub_that_the_status_hides_shows_after_a_drift_check(world, cdp, before, cluster, status):
+    build(world, before)
+    assert converge(world, named()).outputs["attached_notes"] is None
+    usual = cdp.clusters(NAME)[cluster]
+    cdp.set_cluster_status(NAME, cluster, status)
+    assert f"{cluster} is {status}" in detail(world.check_drift()["env"], world.registry)
+    cdp.set_cluster_status(NAME, cluster, usual)
+    assert (world.check_drift()["env"].outputs["attached_notes"], writes(world)) == (None, [])
+
+
+@pytest.mark.parametrize(("call", "title"), [("cdp.datalake.*", "Data Lakes"), ("cdp.datahub.*", "Data Hubs")])
+def test_a_list_that_the_key_may_not_read_is_named_with_the_reason(world, call, title):
+    build(world)
+    world.sandbox.inject(Fault(call, status=403, message="No right to list.", times=100))
+    note = f"cannot list {title}: No right to list"
+    assert converge(world, named(state="started")).outputs["attached_notes"] == note
+    assert note in detail(world.check_drift()["env"], world.registry)
+
+
+@pytest.mark.parametrize(("verb", "sent"), [("start", []), ("stop", ["stopEnvironment", "startEnvironment"])])
+def test_a_running_environment_with_an_unwell_lake_runs_after_an_override(world, cdp, verb, sent):
+    at_ten_on_a_schedule(world)
+    cdp.set_cluster_status(NAME, LAKE, "NODE_FAILURE")
+    world.ask(verb, **{"for": "1h"})
+    world.run_to("2027-01-04 13:00")
+    assert (live(world)["status"], cdp.clusters(NAME)[HUB], writes(world)) == ("AVAILABLE", "AVAILABLE", sent)
 
 
 def test_a_listing_asks_for_lakes_and_hubs_once(world, cdp):

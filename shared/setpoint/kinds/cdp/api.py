@@ -50,13 +50,15 @@ class EnvironmentApi(Api):
         # The listing has only summaries, without the tags that prove ownership.
         found = {name: self._describe_listed(name, crn) for name, crn in self._listed().items()}
         environments = {name: one for name, one in found.items() if one and one["status"] != statuses.GONE}
-        if at_rest := [one for one in environments.values() if not statuses.is_busy(one["status"])]:
-            by_environment = attached(self.client)
-            for environment in at_rest:
-                environment[clusters.KEY] = by_environment[environment["crn"]]
+        if at_rest := [name for name, one in environments.items() if not statuses.is_busy(one["status"])]:
+            listing = attached(self.client)
+            environments |= {name: listing.added_to(environments[name]) for name in at_rest}
         return environments
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
+        if awaited := action.args.get("awaited"):
+            # The engine looks again later with no write in flight, so a stop can still take the place of a start.
+            raise CloudError(Fault.BUSY, awaited)
         try:
             reply = self.client.call(action.call, action.args["body"])
         except Rejected as error:
@@ -139,7 +141,7 @@ class EnvironmentApi(Api):
         return environment if found else None
 
     def _with_clusters(self, environment: Json) -> Json:
-        return environment | {clusters.KEY: attached(self.client, environment["crn"])[environment["crn"]]}
+        return attached(self.client, environment["crn"]).added_to(environment)
 
     def _describe(self, name_or_crn: str) -> Json | None:
         try:

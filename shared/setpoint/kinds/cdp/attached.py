@@ -1,10 +1,10 @@
 """Lists the Data Lakes and Data Hubs of one environment, or of the whole account."""
 
 from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 from setpoint.kinds.cdp.client import Client, Denied, Rejected, incomplete
-from setpoint.kinds.cdp.clusters import HUB, LAKE, Cluster
+from setpoint.kinds.cdp.clusters import HUB, KEY, LAKE, UNLISTED, Cluster
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Json
 
@@ -15,13 +15,25 @@ _LISTS = (
 _DELETED = ("DELETED", "DELETE_COMPLETED")
 
 
-def attached(client: Client, crn: str | None = None) -> defaultdict[str | None, list[Json]]:
-    """The fields of each `Cluster`, by its environment's CRN. A list that CDP refuses to give counts as empty."""
+@dataclass(frozen=True)
+class Attached:
+    found: defaultdict[str | None, list[Json]]
+    """The fields of each `Cluster`, by its environment's CRN."""
+    refused: dict[str, str]
+    """CDP's reason for each list that it would not give."""
+
+    def added_to(self, environment: Json) -> Json:
+        return environment | {KEY: self.found[environment["crn"]], UNLISTED: self.refused}
+
+
+def attached(client: Client, crn: str | None = None) -> Attached:
+    refused: dict[str, str] = {}
     found: defaultdict[str | None, list[Json]] = defaultdict(list)
     for title, service, operation, key, name in _LISTS:
         try:
             reply = client.call(operation, {"environmentName": crn} if crn else {}, service)
-        except (Denied, Rejected):
+        except (Denied, Rejected) as error:
+            refused[title] = error.said if isinstance(error, Denied) else str(error)
             continue
         if key not in reply:
             raise incomplete(operation)
@@ -31,4 +43,4 @@ def attached(client: Client, crn: str | None = None) -> defaultdict[str | None, 
                 raise CloudError(Fault.TRANSIENT, f"CDP's answer to {operation} is not about what was asked")
             if (status := each.get("status", "")) not in _DELETED:
                 found[owner].append(asdict(Cluster(title, each[name], status, each.get("statusReason"))))
-    return found
+    return Attached(found, refused)

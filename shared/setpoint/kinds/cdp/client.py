@@ -38,6 +38,15 @@ class Rejected(CloudError):
 class Denied(CloudError):
     """The key is good, but its user lacks a role."""
 
+    def __init__(self, said: str) -> None:
+        super().__init__(Fault.PERMANENT, _advised(403, said))
+        self.said = said
+        """CDP's own words, without the advice, which is about environments."""
+
+
+def _advised(status: int, reason: str) -> str:
+    return f"CDP refused the call: {reason.rstrip('.')}. {_ADVICE[status]}"
+
 
 def incomplete(operation: str) -> CloudError:
     return CloudError(Fault.TRANSIENT, f"CDP's answer to {operation} is incomplete: a gateway may be in the way")
@@ -119,8 +128,7 @@ def _classified(status: int, code: str, message: object) -> CloudError:
     text = " ".join(str(message).split())[: 200 if from_gateway else 1000]
     reason = f"HTTP {status}: {text}" if from_gateway or not text else text
     if status in _ADVICE:
-        error = Denied if status == 403 else CloudError
-        return error(Fault.PERMANENT, f"CDP refused the call: {reason.rstrip('.')}. {_ADVICE[status]}")
+        return Denied(reason) if status == 403 else CloudError(Fault.PERMANENT, _advised(status, reason))
     # 503 is not among these: it does not promise that a write had no effect.
     if status in (429, 509):
         return CloudError(Fault.THROTTLED, reason)

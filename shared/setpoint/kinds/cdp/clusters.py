@@ -7,21 +7,16 @@ from setpoint.model.kind import Json
 
 KEY = "attachedClusters"
 """Where the `Api` puts them in an environment's description, which has nothing about them."""
+UNLISTED = "unlistedClusters"
+"""Where it puts CDP's reason for each list that it refused, by `LAKE` or `HUB`."""
 LAKE, HUB = "Data Lake", "Data Hub"
 
-State = Literal["running", "stopped", "turning", "stuck", "unwell", "stale", "defunct"]
+State = Literal["running", "stopped", "starting", "stopping", "stuck", "unwell", "stale", "defunct"]
 
 _STATES: dict[State, tuple[str, ...]] = {
     "stopped": ("STOPPED",),
-    # On its way up or down.
-    "turning": (
-        "START_REQUESTED",
-        "START_IN_PROGRESS",
-        "STOP_REQUESTED",
-        "STOP_IN_PROGRESS",
-        "EXTERNAL_DATABASE_START_IN_PROGRESS",
-        "EXTERNAL_DATABASE_STOP_IN_PROGRESS",
-    ),
+    "starting": ("START_REQUESTED", "START_IN_PROGRESS", "EXTERNAL_DATABASE_START_IN_PROGRESS"),
+    "stopping": ("STOP_REQUESTED", "STOP_IN_PROGRESS", "EXTERNAL_DATABASE_STOP_IN_PROGRESS"),
     # Part of the way there, so that another start or stop may help.
     "stuck": ("START_FAILED", "STOP_FAILED", "EXTERNAL_DATABASE_START_FAILED", "EXTERNAL_DATABASE_STOP_FAILED"),
     "unwell": ("NODE_FAILURE", "UNREACHABLE", "CLUSTER_UNREACHABLE", "AMBIGUOUS", "CLUSTER_AMBIGUOUS"),
@@ -46,12 +41,16 @@ class Cluster:
         return next((state for state, statuses in _STATES.items() if self.status in statuses), other)
 
     @property
+    def turning(self) -> bool:
+        return self.state in ("starting", "stopping")
+
+    @property
     def needs_start(self) -> bool:
         return self.state in ("stopped", "stuck")
 
     @property
     def needs_stop(self) -> bool:
-        return self.state in ("running", "stuck", "unwell")
+        return self.state in ("running", "starting", "stuck", "unwell")
 
     def __str__(self) -> str:
         return f"the {self.title} {self.name} is {self.status}" + (f": {self.reason}" if self.reason else "")

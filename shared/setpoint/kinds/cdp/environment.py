@@ -19,6 +19,7 @@ from setpoint.model.kind import (
     Observed,
     Power,
     Subject,
+    Verb,
 )
 from setpoint.model.manifest.references import dig
 
@@ -40,7 +41,7 @@ class Environment(Kind[EnvironmentSpec]):
     powered = True
     scope_options = ()
     columns = ("name", "status", "cloud_platform", "region", "credential_name")
-    highlights = ("status", "cloud_platform", "region")
+    highlights = ("status", "cloud_platform", "region", "attached_notes")
 
     def locate(self, spec: EnvironmentSpec) -> Location:
         # Names are unique in an account, and the credentials choose the account.
@@ -69,10 +70,14 @@ class Environment(Kind[EnvironmentSpec]):
 
     def power(self, subject: Subject[EnvironmentSpec], observed: Observed, want: Power) -> list[Action]:
         body: Json = {"environmentName": subject.spec.name}
+        hubs = subject.spec.datahub_start is not False
+        if awaited := power.awaited(observed.raw, want, hubs):
+            verb: Verb = "start" if want == "on" else "stop"
+            return [Action(verb, f"wait for its Data Hubs, then {verb} what is left", args={"awaited": awaited})]
         if want == "off":
             stop = Action("stop", "stop", "stopEnvironment", body)
             return [_upon(observed, stop)] if power.needs_stop(observed.raw) else []
-        body["withDatahubStart"] = hubs = subject.spec.datahub_start is not False
+        body["withDatahubStart"] = hubs
         summary = "start" if hubs else "start, leaving its Data Hubs stopped"
         start = Action("start", summary, "startEnvironment", body, memo={_STARTING_HUBS: True} if hubs else {})
         return [_upon(observed, start)] if power.needs_start(observed.raw, hubs) else []

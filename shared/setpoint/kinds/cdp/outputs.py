@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from setpoint.kinds.cdp import clusters
+from setpoint.kinds.cdp import clusters, statuses
 from setpoint.model.kind import Json
 from setpoint.model.options.values import MASK
 
@@ -35,6 +35,7 @@ REFERABLE = (
     "proxy",
     "proxy_host",
     "proxy_port",
+    "attached_notes",
 )
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
@@ -42,7 +43,7 @@ _KEYED_BY_USERS = ("subnetMetadata", "userDefined", "defaults")
 
 
 def outputs_of(environment: Json) -> Json:
-    described = {key: value for key, value in environment.items() if key != clusters.KEY}
+    described = {key: value for key, value in environment.items() if key not in (clusters.KEY, clusters.UNLISTED)}
     outputs: Json = dict.fromkeys((*REFERABLE, "proxy_config")) | _snake(described)
     proxy = outputs["proxy_config"] or {}
     if "password" in proxy:
@@ -52,7 +53,17 @@ def outputs_of(environment: Json) -> Json:
         "proxy": proxy.get("proxy_config_name"),
         "proxy_host": proxy.get("host"),
         "proxy_port": proxy.get("port"),
+        "attached_notes": _attached_notes(environment),
     }
+
+
+def _attached_notes(environment: Json) -> str | None:
+    """Sorted, so that another order in CDP's lists is no change."""
+    power = statuses.power(environment["status"])
+    expected = {"on": ("running",), "off": ("stopped",), None: ("running", "stopped")}[power]
+    notes = sorted(str(each) for each in clusters.of(environment) if each.state not in expected)
+    notes += [f"cannot list {title}s: {why}" for title, why in environment.get(clusters.UNLISTED, {}).items()]
+    return "; ".join(note.rstrip(".") for note in notes) or None
 
 
 def _snake(value: Any, keep_keys: bool = False) -> Any:

@@ -13,15 +13,24 @@ def reached(environment: Json, hubs: bool) -> Power | None:
     """`hubs`: whether it is on only with its Data Hubs."""
     power = statuses.power(environment["status"])
     if power == "off":
-        return None if needs_stop(environment) or busy(environment) else "off"
+        return None if needs_stop(environment) or any(each.turning for each in clusters.of(environment)) else "off"
     counted = [each for each in clusters.of(environment, hubs) if (each.title, each.state) != (clusters.HUB, "defunct")]
     return power if all(each.state == "running" for each in counted) else None
 
 
 def busy(environment: Json) -> str | None:
+    """A Data Hub's transition does not count: one hub that hangs would keep everything else running all night."""
     if statuses.is_busy(environment["status"]):
         return f"CDP reports {environment['status']}"
-    return next((str(each) for each in clusters.of(environment) if each.state == "turning"), None)
+    return next((str(lake) for lake in clusters.of(environment, hubs=False) if lake.turning), None)
+
+
+def awaited(environment: Json, want: Power, hubs: bool) -> str | None:
+    """A Data Hub in transition, if only hubs stand between the environment and `want`, and no call would help yet."""
+    hub = next((str(each) for each in clusters.of(environment) if each.turning and each.title == clusters.HUB), None)
+    if want == "off":
+        return None if needs_stop(environment) else hub
+    return hub if hubs and not broken(environment) and not needs_start(environment, hubs=False) else None
 
 
 def broken(environment: Json) -> str | None:
@@ -31,7 +40,7 @@ def broken(environment: Json) -> str | None:
     if statuses.power(environment["status"]) != "on":
         return None
     lakes = clusters.of(environment, hubs=False)
-    return next((str(lake) for lake in lakes if lake.state not in ("running", "stopped", "turning")), None)
+    return next((str(lake) for lake in lakes if lake.state not in ("running", "stopped") and not lake.turning), None)
 
 
 def needs_stop(environment: Json) -> bool:
