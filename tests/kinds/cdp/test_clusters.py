@@ -136,6 +136,7 @@ def at_ten_on_a_schedule(world):
 @pytest.mark.parametrize("status", ["START_IN_PROGRESS", "STOP_IN_PROGRESS"])
 def test_a_hub_that_hangs_holds_up_a_start_but_not_the_evening_stop(world, cdp, status):
     at_ten_on_a_schedule(world)
+    world.run_to("2027-01-04 16:45")
     cdp.set_cluster_status(NAME, HUB, status)
     world.ask("start")
     world.run_to("2027-01-04 18:59")
