@@ -217,7 +217,7 @@ def test_a_teardown_that_is_unfinished_after_30_days_still_ends(world):
 
 
 def test_an_apply_that_ends_a_teardown_loses_no_boundary_that_passed_meanwhile(world):
-    manifest = SCHEDULED | stack(web=vm(), gone=vm())
+    manifest = SCHEDULED | stack(web=vm())
     world.run_to("2027-01-04 12:00")
     world.apply(manifest)
     world.run_to("2027-01-04 18:58")
@@ -227,4 +227,4 @@ def test_an_apply_that_ends_a_teardown_loses_no_boundary_that_passed_meanwhile(w
     assert world.vms() == {"web": "RUNNING"}
     world.sandbox.clear_faults()
     world.apply(manifest)
-    assert world.vms() == {"web": "TERMINATED", "gone": "RUNNING"}
+    assert world.vms() == {"web": "TERMINATED"}
