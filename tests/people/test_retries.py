@@ -198,3 +198,15 @@ def test_a_name_whose_return_after_a_restart_was_refused_returns_with_no_schedul
     assert (world.settle()["www"].phase, published(world)) == ("failed", None)
     an_hour_passes(world)
     assert published(world) == [public_ip(world, "web")]
+
+
+def test_a_retry_that_an_outage_made_stale_does_not_stop_a_vm_in_the_morning(world):
+    world.run_to("2027-01-04 12:00")
+    world.apply(SCHEDULED | stack(web=vm()))
+    refuse_once(world, "compute.instances.stop")
+    world.run_to("2027-01-04 19:00:10")
+    assert world.status()["web"].phase == "failed"
+    world.writes()
+    world.clock.sleep(15 * 3600)
+    world.run_for(300)
+    assert (world.writes(), world.vms()) == ([], {"web": "RUNNING"})

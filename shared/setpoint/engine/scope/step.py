@@ -71,10 +71,10 @@ class _Step:
             return False
         # A slow step for an earlier run can make a record after the stack has settled.
         stray = run > stack.run or (run < stack.runs.dispatched and stack.settled == stack.run)
-        renewed = clock.is_to_be_renewed(stack, self._now())
-        if stray or renewed:
+        behind = not self._watching and clock.is_behind(stack, self._now())
+        if stray or behind:
             outbox.wake_stack(self._ports, self._tables, stack.name)
-        return not renewed and stack.run == stack.runs.dispatched == run
+        return not behind and stack.run == stack.runs.dispatched == run
 
     def _is_leased(self) -> bool:
         write = self._saved.write

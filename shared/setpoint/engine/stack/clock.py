@@ -15,7 +15,7 @@ from setpoint.model.times import iso
 
 def advance(stack: Stack, now: float) -> Stack:
     """However long nothing ran, the result is one run, towards where things should stand now."""
-    if is_to_be_renewed(stack, now):
+    if timing.is_due(stack.consent.renew_at, now):
         stack = _renewed(stack, now)
     if stack.paused:
         # Time stands still, but a command that arrives late may be older than a boundary that has passed.
@@ -31,8 +31,16 @@ def advance(stack: Stack, now: float) -> Stack:
     return _following_schedules(stack, now)
 
 
-def is_to_be_renewed(stack: Stack, now: float) -> bool:
-    return timing.is_due(stack.consent.renew_at, now)
+def is_behind(stack: Stack, now: float) -> bool:
+    """Whether time calls for a run that has not begun, as after an outage. Its records' goals are then stale."""
+    overdue = not stack.paused and any(moment <= now for moment in _next_runs(stack))
+    return overdue or timing.is_due(stack.consent.renew_at, now)
+
+
+def _next_runs(stack: Stack) -> list[float]:
+    moments = [timetable.next.at if timetable.next else None for timetable in stack.timetables.values()]
+    moments += [*(command.until for command in stack.commands), stack.expiry.at if stack.expiry else None]
+    return list(filter(None, moments))
 
 
 def _renewed(stack: Stack, now: float) -> Stack:
@@ -86,7 +94,5 @@ def next_moment(stack: Stack) -> float | None:
     """When the stack's step will next have something to do."""
     if isinstance(stack.life, Destroyed):
         return None
-    moments = [timetable.next.at if timetable.next else None for timetable in stack.timetables.values()]
-    moments += [command.until for command in stack.commands] + [stack.consent.renew_at]
-    moments += [stack.expiry.at, stack.expiry.warn_at] if stack.expiry else []
+    moments = [*_next_runs(stack), stack.consent.renew_at, stack.expiry.warn_at if stack.expiry else None]
     return None if stack.paused else min(filter(None, moments), default=None)
