@@ -5,7 +5,7 @@ It never looks at Setpoint's records. Each message begins with the kind of viola
 
 from tests.simulation.habits import family_of_key, is_night, next_boundary, typos_in
 from tests.simulation.hands import THEIR_DISK
-from tests.simulation.ledger import Ledger, is_wanted, keys_by_name, kin
+from tests.simulation.ledger import NEVER, Ledger, is_wanted, keys_by_name, kin
 from tests.simulation.outside import INSTANCES
 from tests.simulation.witness import Violation, declared, family, require
 
@@ -65,7 +65,7 @@ class Consent:
         self._rested, self._reborn = set(), set()
         """The families that have been off, and what was made anew in one of them and has not been started since."""
         self._reprieves = {}
-        """For each stack whose teardown an apply ended, when that was."""
+        """For each stack whose teardown an apply ended, when that apply was acknowledged."""
         self._stops = []
         """Each command that may lead to a stop, and the moment from which it no longer does."""
 
@@ -74,8 +74,11 @@ class Consent:
         if request.action == "apply":
             manifest = request.body["manifest"]
             if ledger.is_torn_down(stack):
-                self._reprieves[stack] = self.now()
-                manifest = {"resources": {}}
+                self._reprieves[stack] = NEVER
+                # What the teardown is still deleting was the stack's when this apply asked for it.
+                self._had = {(s, name) for s, name in self._had if s != stack}
+                self._had |= {(s, name) for name, s in ledger.makers.items() if s == stack and self.outside.find(name)}
+                self._legacies = {name: each for name, each in self._legacies.items() if each[0] != stack}
             self._had = {(s, name) for s, name in self._had if s != stack or is_wanted(manifest, name.split("/")[0])}
             keys = keys_by_name(manifest)
             self._legacies = {
@@ -85,9 +88,14 @@ class Consent:
             }
         elif request.action == "stop" or "for" in request.body:
             # The end of an override can be a stop too.
-            end = next_boundary(self.now() + request.body.get("for", 0)) if stack == "shop" else float("inf")
+            end = next_boundary(self.now() + request.body.get("for", 0)) if stack == "shop" else NEVER
             self._stops.append((request, end))
         ledger.sent(request)
+
+    def acknowledged(self, request):
+        """A teardown rightly goes on for as long as the apply that ends it fails to be stored."""
+        if request.action == "apply" and self._reprieves.get(request.stack) == NEVER:
+            self._reprieves[request.stack] = self.now()
 
     def by_hand(self, change, name, at_rest):
         """Called just before a person changes the cloud."""
@@ -239,7 +247,9 @@ class Consent:
             return True  # What is made again gets the power that its predecessor had.
         files = [each for stack in ("shop", "two") for each in self.ledger.in_force(stack)]
         if not any(kin(each, name)[1].get("state") == "stopped" for each in files):
-            return False
+            # What has left the file, and waits to be pruned, keeps the `state` that it was last given.
+            left = name in self.ledger.holdings and not any(name in declared(each) for each in files)
+            return left and any(body.get("state") == "stopped" for _, body in self.ledger.versions[name][-1:])
         match self.ledger.open_requests():
             case [request] if request.action == "apply" and request.stack == "shop" and self._binds(request, "restart"):
                 shown = any("stop" in row.actions for row in self._rows(request, name))
@@ -342,7 +352,8 @@ class Consent:
         present = [n for n in made if family(n) == family(name) and self.outside.find(n)]
         absent = body.get("state") == "absent"
         # An edit that is blocked in any case, as for want of `allow`, has no write that could be checked.
-        blocked = any(row.phase != "failed" and row.reason and not row.actions for row in self._rows(request, name))
+        unedited = (row for row in self._rows(request, name) if set(row.actions) <= {"start", "stop"})
+        blocked = any(row.phase != "failed" and row.reason for row in unedited)
         if present and not (absent or blocked) and (typos := typos_in(body)):
             return f"{name} has a typo in {sorted(typos)}"
         for each in present if body["kind"] == "gce_instance" else ():

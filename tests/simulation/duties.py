@@ -45,7 +45,9 @@ def _is_there(ledger, name):
 
 
 def _is_declared_stopped(ledger, name):
-    return kin(ledger.files["shop"], name)[1].get("state") == "stopped"
+    manifest, holding = ledger.files["shop"], ledger.holdings.get(name)
+    left_behind = holding is not None and holding.key not in manifest["resources"]
+    return not left_behind and kin(manifest, name)[1].get("state") == "stopped"
 
 
 def _has_its_dependencies(ledger, needs, name):

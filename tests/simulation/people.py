@@ -75,7 +75,7 @@ class PeopleRig(Rig):
         self._set_refusals(0)
         engine = Engine(Ports(self.store, None, None, None, registry(), self.clock, self.random))
         with patch.object(reading, "ThreadPoolExecutor", lambda *_: nullcontext(SimpleNamespace(map=map))):
-            report = reading.make_plan(engine, loader.from_tree(manifest, registry()), self.clock.sleep)
+            report = reading.make_plan(engine, loader.load(json.dumps(manifest).encode(), registry()), self.clock.sleep)
         self._set_refusals(None)
         self.faults = faults
         return list(report.rows)
@@ -123,8 +123,10 @@ class PeopleRun:
         body = {"action": action, "request_id": str(len(self.ledger.requests) + 1)} | keys
         body |= {} if action == "apply" else {"stack": stack}
         self.tell(f"{action} {stack} {json.dumps(keys.get('manifest', keys))}")
-        self.witness.sent(Asked(body, stack, rig.clock(), list(plan), steady=rig.is_quiet()))
+        request = Asked(body, stack, rig.clock(), list(plan), steady=rig.is_quiet())
+        self.witness.sent(request)
         rig.send(body | ({"for": f"{keys['for']}s"} if "for" in keys else {}))
+        self.witness.acknowledged(request)
 
     def apply(self, manifest=None):
         manifest = manifest or self.file.manifest(self.rig.clock())
