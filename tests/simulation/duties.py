@@ -45,9 +45,7 @@ def _is_there(ledger, name):
 
 
 def _is_declared_stopped(ledger, name):
-    manifest, holding = ledger.files["shop"], ledger.holdings.get(name)
-    left_behind = holding is not None and holding.key not in manifest["resources"]
-    return not left_behind and kin(manifest, name)[1].get("state") == "stopped"
+    return kin(ledger.files["shop"], name)[1].get("state") == "stopped"
 
 
 def _has_its_dependencies(ledger, needs, name):
@@ -68,9 +66,17 @@ def _follows_the_schedule(ledger, name):
         command = request.action in ("start", "stop") and (request.covers(name) or name in MEMBERS)
         if command and (request.at > boundary - 60 or request.at + request.body.get("for", 0) > now):
             return False
-    if name not in declared(ledger.files["shop"]) and any(b.get("state") for _, b in ledger.versions[name][-1:]):
-        return False  # No document says whether a `state` outlasts the entry that declared it.
-    return ledger.doubted[family(name)] < boundary - 60
+    return not _may_keep_a_state(ledger, name) and ledger.doubted[family(name)] < boundary - 60
+
+
+def _may_keep_a_state(ledger, name):
+    """No document says whether a `state` outlasts the entry that declared it, for itself or for its successor."""
+    manifest, holding = ledger.files["shop"], ledger.holdings.get(name)
+    if name in declared(manifest):
+        return False
+    bodies = [body for _, body in ledger.versions[name][-1:]]
+    bodies += [kin(manifest, name)[1]] if holding and holding.key not in manifest["resources"] else []
+    return any(body.get("state") for body in bodies)
 
 
 def _power_of(outside, name):
