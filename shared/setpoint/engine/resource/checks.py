@@ -79,7 +79,7 @@ def _check_in(record: Record, group: str | None) -> Unchecked | Passed | Vetoed 
 
 
 def _trouble(other: Record, group: str | None) -> str | None:
-    if isinstance(other.fate, Barred | Spared):
+    if isinstance(other.fate, Barred | Spared) and not other.gone:
         return order.cause_of(other, other.fate.status)
     found = _check_in(other, group)
     return found.cause if isinstance(found, Vetoed) else found.trouble if isinstance(found, Passed) else None
