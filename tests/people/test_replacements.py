@@ -2,6 +2,7 @@
 
 import pytest
 
+from setpoint.engine.ports import PortError
 from setpoint_sandbox import Fault
 from tests.people.helpers import (
     EVENING,
@@ -198,3 +199,21 @@ def test_both_vms_keep_their_schedule_when_allow_is_removed_before_the_old_one_i
     assert published(world) == [public_ip(world, "next")]
     world.run_to(EVENING)
     assert (world.vms(), published(world)) == ({"web": "TERMINATED", "next": "TERMINATED"}, None)
+
+
+def test_a_rename_needs_no_allowance_once_the_old_vm_turns_out_never_to_have_been_made(world):
+    world.sandbox.inject(Fault("compute.instances.insert", when="operation", reason="ZONE_RESOURCE_POOL_EXHAUSTED"))
+    apply_until(world, stack(web=vm(), db=vm(depends_on=["web"])), "compute.instances.insert")
+    renamed = stack(web=vm(name="next"), db=vm(depends_on=["web"], allow=["restart"], adopt=True))
+    world.submit(renamed)
+
+    def crash_on_release(events):
+        if any(event["type"] in ("released", "deleted") for event in events):
+            raise PortError("the topic is down")
+
+    world.emit = crash_on_release
+    with pytest.raises(PortError):
+        world.settle()
+    del world.emit
+    assert world.apply(renamed).ok
+    assert world.vms() == {"next": "RUNNING", "db": "RUNNING"}
