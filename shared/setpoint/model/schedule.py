@@ -10,10 +10,9 @@ from itertools import islice, takewhile
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from setpoint.model import cron, timezones
+from setpoint.model import cron, firings, timezones
 from setpoint.model.kind import Power
 from setpoint.model.options.shapes import Also
 from setpoint.model.options.values import CommaList, Options, Span
@@ -91,9 +90,9 @@ class Schedule:
         names = (_country(item, day.year).get(day) for item in self.holidays if not item[0].isdigit())
         return next(filter(None, names), "holiday")
 
-    def _starts(self, firings: list[float], stops: list[float]) -> Iterator[float]:
+    def _starts(self, planned: list[float], stops: list[float]) -> Iterator[float]:
         is_holiday, is_weekend = _calendar(self.holidays)
-        for at in firings:
+        for at in planned:
             local = datetime.fromtimestamp(at, self.zone).replace(tzinfo=None)
             if not is_holiday(local.date()):
                 yield at
@@ -108,7 +107,7 @@ class Schedule:
 def _firings(rules: tuple[str, ...], zone: tzinfo, after: float, until: float) -> list[float]:
     """Cron runs on the wall clock, so a time that daylight saving repeats comes up once."""
     first = datetime.fromtimestamp(after, zone).replace(tzinfo=None) - timedelta(hours=3)
-    instants = ((_instant(local, zone) for local in CronSim(rule, first)) for rule in rules)
+    instants = ((_instant(local, zone) for local in firings.after(rule, first)) for rule in rules)
     return sorted({at for each in instants for at in takewhile(lambda at: at <= until, each) if at > after})
 
 
@@ -135,6 +134,7 @@ def _calendar(items: tuple[str, ...]) -> tuple[Callable[[date], bool], Callable[
     return (lambda day: day in dates or any(day in country for country in countries(day.year))), is_weekend
 
 
+@lru_cache(maxsize=256)
 def _country(code: str, year: int | None = None) -> Any:
     import holidays  # Slow to import, and most schedules have none.
 
@@ -144,8 +144,13 @@ def _country(code: str, year: int | None = None) -> Any:
 
 @lru_cache(maxsize=256)
 def _first_clash(start: tuple[str, ...], stop: tuple[str, ...]) -> datetime | None:
-    begin = datetime(2000, 1, 1, tzinfo=UTC)
-    starts, stops = ({at for rule in rules for at in islice(CronSim(rule, begin), 400)} for rules in (start, stop))
+    start_times, stop_times = ({at for rule in rules for at in firings.times_of_day(rule)} for rules in (start, stop))
+    if start_times.isdisjoint(stop_times):
+        return None
+    begin = datetime(2000, 1, 1)  # noqa: DTZ001 - on the wall clock
+    starts, stops = (
+        {at for rule in rules for at in islice(firings.after(rule, begin), 400)} for rules in (start, stop)
+    )
     return min(starts & stops, default=None)
 
 
