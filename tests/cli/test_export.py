@@ -4,7 +4,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from setpoint.cli.main import app
+from setpoint.cli.app import app
 from setpoint.model.errors import BadInput, SetpointError
 from tests.kinds.cdp.manifests import CLOUDS, full
 from tests.kinds.dns.cloud import POLICY, make_zone, put

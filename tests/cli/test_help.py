@@ -7,7 +7,7 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from setpoint.cli.main import app
+from setpoint.cli.app import app
 from tests.support.processes import ROOT
 
 COMMANDS = get_command(app).commands

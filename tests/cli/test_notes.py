@@ -5,7 +5,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from setpoint.cli.main import app
+from setpoint.cli.app import app
 from tests.support.manifests import record, stack, vm
 
 

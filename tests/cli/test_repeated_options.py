@@ -6,7 +6,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from setpoint.cli.main import app
+from setpoint.cli.app import app
 from setpoint.model.errors import BadInput
 from tests.kinds.dns.cloud import make_zone, put
 from tests.support.manifests import stack, vm

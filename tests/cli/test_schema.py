@@ -6,7 +6,7 @@ import yaml
 from jsonschema import Draft7Validator
 from typer.testing import CliRunner
 
-from setpoint.cli.main import app
+from setpoint.cli.app import app
 from setpoint.cli.schema import vocabulary
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry

@@ -7,7 +7,7 @@ from setpoint.engine.tables import Tables
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
 from setpoint.model.errors import BadInput
-from setpoint.model.manifest import loader
+from setpoint.model.manifest import limits, loader
 from setpoint.model.state.stacks import Runs, Stack
 from setpoint.runtime.sqlite_store import SqliteStore
 from tests.support.manifests import DOMAIN, OFFICE_HOURS, record, vm
@@ -114,3 +114,8 @@ def test_a_chain_of_2000_is_applied_in_order_and_destroyed_in_reverse():
         assert changed("additions") == in_order
         assert world.destroy().ok
         assert changed("deletions") == in_order[::-1]
+
+
+def test_a_byte_beyond_ascii_counts_as_its_escape_in_each_copy():
+    plain, accented = (limits.record_bytes({"text": text}, 0, ()) for text in ("ee", "é"))
+    assert (plain, accented - plain) == (8 * len('{"text":"ee"}'), 7 * 2 * 4)

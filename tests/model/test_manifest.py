@@ -126,7 +126,7 @@ def test_validation_imports_no_sdk_and_only_the_kinds_in_use(tmp_path):
     path.write_text(json.dumps(HEAD | stack(web=vm())))
     script = f"""
 import sys
-from setpoint.cli.main import app
+from setpoint.cli.app import app
 app(["validate", {str(path)!r}], standalone_mode=False)
 print([name for name in sys.modules if name.startswith(("google.cloud.", "setpoint.kinds.dns", "requests"))])
 """

@@ -95,7 +95,7 @@ def test_a_port_that_is_taken_is_bad_input(cli):
 
 
 def test_other_commands_do_not_load_the_server():
-    code = "import sys, setpoint.cli.main, setpoint.cli.commands.demo; sys.exit('flask' in sys.modules)"
+    code = "import sys, setpoint.cli.invocation, setpoint.cli.commands.demo; sys.exit('flask' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

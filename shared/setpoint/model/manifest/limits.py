@@ -18,18 +18,22 @@ _ESCAPE_BYTES = 5
 """Cloud DNS spells each byte beyond ASCII as a backslash and three digits, and JSON doubles the backslash."""
 _REFERENCE_BYTES = 256
 _LINK_BYTES = 23
+_ASCII = bytes(range(128))
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def json_bytes(value: Any) -> int:
-    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass"))
+    return len(_encoded(value))
+
+
+def _encoded(value: Any) -> bytes:
+    return _COMPACT.encode(value).encode(errors="surrogatepass")
 
 
 def record_bytes(options: Any, referred: int, masked: Sequence[str]) -> int:
     """What a record may grow to, without its links. `referred` counts the values that it takes from others."""
-    shown = json.dumps(_shown(options, masked), ensure_ascii=False, separators=(",", ":")).encode(
-        errors="surrogatepass"
-    )
-    copy = sum(1 if byte < 128 else _ESCAPE_BYTES for byte in shown)
+    shown = _encoded(_shown(options, masked))
+    copy = len(shown) + (_ESCAPE_BYTES - 1) * len(shown.translate(None, _ASCII))
     return json_bytes(options) + (_COPIES - 1) * copy + _REFERENCE_BYTES * referred
 
 

@@ -21,10 +21,15 @@ _MAX_DECLARED_VALUE = 1024
 
 
 def load(data: bytes, kinds: Kinds, file: str | None = None) -> Manifest:
+    return load_with_tree(data, kinds, file)[0]
+
+
+def load_with_tree(data: bytes, kinds: Kinds, file: str | None = None) -> tuple[Manifest, Any]:
+    """The tree is the file as it was written, with its lines."""
     tree = None
     try:
         tree = source.read(data)
-        return from_tree(tree, kinds)
+        return from_tree(tree, kinds), tree
     except BadInput as error:
         placed = (_placed(problem, tree, file) for problem in error.problems)
         raise _brief(sorted(placed, key=lambda problem: problem.line or 0)) from None

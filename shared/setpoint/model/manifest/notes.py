@@ -12,9 +12,8 @@ from setpoint.model.manifest.entries import STACK_SCHEDULE, Manifest
 from setpoint.model.options.values import MAX_PROBLEMS
 
 
-def notes_on(data: bytes, manifest: Manifest, kinds: Kinds) -> list[str]:
-    """`manifest` was loaded from `data`."""
-    tree = source.read(data)
+def notes_on(tree: Any, manifest: Manifest, kinds: Kinds) -> list[str]:
+    """`manifest` was loaded from `tree`."""
     found = islice(_surprises(tree, manifest, kinds), MAX_PROBLEMS)
     placed = sorted((source.line_of(tree, path) or 0, str(Problem(message, path))) for path, message in found)
     return [f"line {line}: {text}" for line, text in placed]

@@ -36,7 +36,9 @@ class Use:
 def uses(value: Any, path: Path = ()) -> Iterator[Use]:
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from uses(item, (*path, key))
+            # Nearly every value is plain text, and is not worth a call.
+            if not isinstance(item, str) or _OPEN in item:
+                yield from uses(item, (*path, key))
     elif isinstance(value, list):
         for index, item in enumerate(value):
             yield from uses(item, (*path, index))
@@ -110,7 +112,8 @@ def inline(value: Any, known: Callable[[Reference], str | None]) -> Any:
 
 def without_references(options: dict[str, Any]) -> dict[str, Any]:
     """The options that hold no reference, ready to parse."""
-    return {name: fill(value, str) for name, value in options.items() if not any(uses(value))}
+    waiting = {use.path[0] for use in uses(options)}
+    return {name: fill(value, str) for name, value in options.items() if name not in waiting}
 
 
 def dig(outputs: Any, path: str) -> Any:

@@ -12,13 +12,15 @@ _BRACKETS = (
     (re.compile(r"<%[-= ]"), "%>", "unrendered ERB"),
     (re.compile(r"\$\{(?:var|local|module|data|each)\."), "}", "unrendered Terraform"),
 )
+_SIGN = re.compile(r"[{<$]")
+"""Each pattern has one of these and most text has none, so one search spares the others."""
 # Inside longer text, such as a startup script, a variable is most likely meant for the shell.
 _VARIABLE = re.compile(r"\$\{\w+(?::?-[^{}]*)?\}|\$\([A-Za-z_][\w.]*\)|\$[A-Z_][A-Z0-9_]+")
 
 
 def unrendered(text: object) -> str | None:
     """A sentence that says what it looks like."""
-    if not isinstance(text, str):
+    if not isinstance(text, str) or not _SIGN.search(text):
         return None
     for opening, closing, name in _BRACKETS:
         if (found := opening.search(text)) and closing in text[found.end() :]:

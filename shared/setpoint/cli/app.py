@@ -1,0 +1,360 @@
+"""The commands: their arguments, their help and their exit status."""
+
+import json
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from setpoint.cli import arguments, completion
+from setpoint.cli.commands import daemon, inspection, listing
+from setpoint.cli.commands.kubeconfig import default_path, write_declared, write_kubeconfig
+from setpoint.cli.session import Session
+from setpoint.cli.show.output import count, print_json, say
+from setpoint.engine.admission.commands import expiry_for
+from setpoint.engine.views.explain import overridden
+from setpoint.engine.views.report import row_of
+from setpoint.model.errors import BadInput, Problem
+from setpoint.model.manifest import loader
+from setpoint.model.manifest.entries import Manifest
+from setpoint.model.manifest.notes import notes_on
+from setpoint.runtime.settings import Settings
+
+app = typer.Typer(
+    help="Keep cloud resources in the state that a YAML file declares.",
+    no_args_is_help=True,
+    # A pretty traceback can show local variables, and so metadata values.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+File = Annotated[Path, Argument(metavar="FILE", help="A manifest, in YAML or JSON.")]
+StackName = Annotated[str, Argument(metavar="STACK", autocompletion=completion.stacks)]
+Resource = Annotated[str, Argument(metavar="STACK.KEY", autocompletion=completion.resources)]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Wait = Annotated[bool, Option(help="Wait for the operations to end.")]
+Until = Annotated[str | None, Option(metavar="TIME", help="Then power goes back. Such as 08:00 or 2027-01-04T08:00.")]
+For = Annotated[str | None, Option("--for", metavar="DURATION", help="Then power goes back. Such as 2h.")]
+Only = Annotated[
+    list[str] | None, Option(metavar="KEY", help="Just this resource. May be repeated.", autocompletion=completion.keys)
+]
+KindName = Annotated[str, Argument(metavar="KIND", help="Such as gce_instance.", autocompletion=completion.kinds)]
+Project = Annotated[list[str] | None, Option(help="Needed for Google's kinds. May be repeated.")]
+Place = Annotated[
+    list[str] | None,
+    Option("--location", "--zone", help="A zone, or a region with its zones. May be repeated. The default is all."),
+]
+ManagedZone = Annotated[list[str] | None, Option(help="Needed for dns_record_set. May be repeated.")]
+Named = Annotated[list[str] | None, Option(help="Only those with this name. May be repeated.")]
+Typed = Annotated[list[str] | None, Option("--type", help="Only record sets of this type. May be repeated.")]
+
+
+def _example(line: str) -> str:
+    # The backspace keeps the lines from being joined into a paragraph.
+    return f"\b\nExample:\n  setpoint {line}"
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"setpoint {version('setpoint')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+def _session(as_json: bool) -> Session:
+    return Session(Settings.from_environment(), as_json)
+
+
+@app.command(epilog=_example("demo --ui"))
+def demo(
+    page: Annotated[bool, Option("--ui", help="Show it live on the status page, until interrupted.")] = False,
+    port: Annotated[int, Option(min=0, max=65535, help="For --ui. 0 picks a free one.")] = 8788,
+) -> None:
+    """Show a stack's whole life on the simulated cloud. Needs no account."""
+    from setpoint.cli.commands.demo import run_demo, run_demo_with_page
+
+    if page:
+        run_demo_with_page(port)
+    else:
+        run_demo()
+
+
+def _manifest(session: Session, file: Path) -> tuple[Manifest, bytes]:
+    data = arguments.read_file(file)
+    return loader.load(data, session.registry, str(file)), data
+
+
+@app.command(epilog=_example("validate shop.yaml staging.yaml"))
+def validate(files: Annotated[list[Path], Argument(metavar="FILE...")], as_json: AsJson = False) -> None:
+    """Check manifests offline, and report every problem."""
+    session, problems, stacks = _session(as_json), list[Problem](), []
+    for file in files:
+        try:
+            manifest, tree = loader.load_with_tree(arguments.read_file(file), session.registry, str(file))
+            expiry_for(manifest, None, time.time())
+        except BadInput as error:
+            problems += (replace(problem, file=problem.file or str(file)) for problem in error.problems)
+            continue
+        notes, size = notes_on(tree, manifest, session.registry) + overridden(manifest), len(manifest.entries)
+        stacks.append({"file": str(file), "stack": manifest.stack, "resources": size, "notes": notes})
+        valid = f"stack {manifest.stack} is valid, with {count(size, 'resource')}."
+        for line in () if as_json else (*(f"note: {note}" for note in notes), valid):
+            say(f"{file}: {line}")
+    if problems:
+        raise BadInput(problems)
+    if as_json:
+        print_json({"stacks": stacks})
+
+
+@app.command(epilog=_example("plan shop.yaml"))
+def plan(file: File, as_json: AsJson = False) -> None:
+    """Show what an apply would change, and why. Writes nothing."""
+    session = _session(as_json)
+    raise typer.Exit(0 if session.plan(_manifest(session, file)[0]).ok else 1)
+
+
+@app.command(epilog=_example("apply shop.yaml"))
+def apply(file: File, wait: Wait = True, as_json: AsJson = False) -> None:
+    """Bring a stack to the state that its manifest declares."""
+    session = _session(as_json)
+    manifest, data = _manifest(session, file)
+    report = session.apply(manifest, data, wait)
+    for line in write_declared(manifest, report, file.parent):
+        say(line, stderr=as_json)
+    raise typer.Exit(0 if report.fulfils("apply") else 1)
+
+
+@app.command(epilog=_example("status shop-dev"))
+def status(
+    stack: Annotated[str | None, Argument(metavar="[STACK]", autocompletion=completion.stacks)] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show where one stack stands, or all of them."""
+    raise typer.Exit(0 if inspection.status(_session(as_json), stack, as_json) else 1)
+
+
+@app.command(epilog=_example("explain shop-dev.web"))
+def explain(resource: Resource, as_json: AsJson = False) -> None:
+    """Show which rule decides a resource's state, what it waits for, and what happens next."""
+    inspection.explain(_session(as_json), resource, as_json)
+
+
+def _command(action: str, stack: str, wait: bool, as_json: bool, **keys: object) -> NoReturn:
+    report = _session(as_json).command({"action": action, "stack": stack, **keys}, wait)
+    raise typer.Exit(0 if report.fulfils(action) else 1)
+
+
+@app.command(epilog=_example("start shop-dev --for 2h"))
+def start(
+    stack: StackName,
+    only: Only = None,
+    until: Until = None,
+    length: For = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Start a stack's resources, dependencies first."""
+    _command("start", stack, wait, as_json, only=only or None, until=until, **{"for": length})
+
+
+@app.command(epilog=_example("stop shop-dev --only web --until 08:00"))
+def stop(
+    stack: StackName,
+    only: Only = None,
+    until: Until = None,
+    length: For = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a stack's resources, dependants first."""
+    _command("stop", stack, wait, as_json, only=only or None, until=until, **{"for": length})
+
+
+@app.command(epilog=_example("destroy shop-dev --yes"))
+def destroy(
+    stack: StackName,
+    yes: Annotated[bool, Option("--yes", help="Confirm the deletion.")] = False,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Delete what a stack created, and release the rest."""
+    if not yes:
+        raise BadInput(f"this deletes everything that the stack `{stack}` created. Add --yes to go ahead.")
+    _command("destroy", stack, wait, as_json)
+
+
+@app.command(epilog=_example("recreate shop-dev.web --yes"))
+def recreate(
+    resource: Resource,
+    yes: Annotated[bool, Option("--yes", help="Confirm the deletion.")] = False,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a resource and make it anew, as its manifest declares it."""
+    stack, key = arguments.split_resource(resource)
+    if not yes:
+        raise BadInput(f"this deletes `{key}` with whatever it holds, and makes a new one. Add --yes to go ahead.")
+    _command("recreate", stack, wait, as_json, key=key)
+
+
+@app.command(epilog=_example("pause shop-dev"))
+def pause(stack: StackName, as_json: AsJson = False) -> None:
+    """Write nothing for a stack until it is resumed: no schedule, expiry or repair."""
+    _command("pause", stack, False, as_json)
+
+
+@app.command(epilog=_example("resume shop-dev"))
+def resume(stack: StackName, wait: Wait = True, as_json: AsJson = False) -> None:
+    """End a pause, and catch up with what it held back."""
+    _command("resume", stack, wait, as_json)
+
+
+@app.command(epilog=_example("approve shop-dev --revision 4"))
+def approve(
+    stack: StackName,
+    revision: Annotated[int | None, Option(help="Refuse unless the stack is at this revision.")] = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Let a large prune go ahead."""
+    _command("approve", stack, wait, as_json, revision=revision)
+
+
+@app.command(epilog=_example("extend pr-41 --for 4h"))
+def extend(
+    stack: StackName,
+    length: Annotated[str, Option("--for", metavar="DURATION", help="Such as 4h.")],
+    as_json: AsJson = False,
+) -> None:
+    """Put off a stack's expiry."""
+    _command("extend", stack, False, as_json, **{"for": length})
+
+
+@app.command(epilog=_example("run --once"))
+def run(
+    once: Annotated[bool, Option("--once", help="Check everything now, settle, and exit.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print events as JSON lines.")] = False,
+) -> None:
+    """Look after every stack: schedules, expiry and drift."""
+    raise typer.Exit(0 if daemon.run(_session(as_json), once, as_json) else 1)
+
+
+@app.command(epilog=_example("schedule shop.yaml --from 2027-01-04T00:00 --count 4"))
+def schedule(
+    file: File,
+    begin: Annotated[str | None, Option("--from", metavar="TIME", help="The default is now.")] = None,
+    number: Annotated[int, Option("--count", min=1, max=10_000, help="How many to show.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Show the coming starts and stops, and the hours off per week."""
+    inspection.schedule(_manifest(_session(as_json), file)[0], begin, number, as_json)
+
+
+@app.command("list", epilog=_example("list gce_instance --project acme-dev"))
+def list_resources(
+    kind: KindName,
+    project: Project = None,
+    location: Place = None,
+    managed_zone: ManagedZone = None,
+    name: Named = None,
+    type_: Typed = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what exists in the cloud, whoever made it."""
+    registry = _session(as_json).registry
+    options = {"project": project, "location": location, "managed_zone": managed_zone}
+    found = listing.narrowed(listing.find(registry, kind, options), {"name": name, "type": type_})
+    listing.show(registry, kind, found, options, as_json)
+
+
+@app.command(epilog=_example("export gce_instance --project acme-dev --stack legacy > legacy.yaml"))
+def export(
+    kind: KindName,
+    project: Project = None,
+    location: Place = None,
+    managed_zone: ManagedZone = None,
+    name: Named = None,
+    type_: Typed = None,
+    stack: Annotated[
+        list[str] | None, Option(help="The stack's name. The default is made from the kind and place.")
+    ] = None,
+) -> None:
+    """Print a manifest for what exists, whose plan shows no change."""
+    from setpoint.cli.commands.export import manifest, stack_name
+
+    options = {"project": project, "location": location, "managed_zone": managed_zone}
+    registry, title = _session(False).registry, stack_name(stack, kind, options.values())
+    found = listing.narrowed(listing.find(registry, kind, options), {"name": name, "type": type_})
+    # A manifest is UTF-8, whatever the terminal's encoding.
+    typer.echo(manifest(registry.kind(kind), found, title).encode(), nl=False)
+
+
+@app.command(epilog=_example("schema > setpoint.schema.json"))
+def schema(
+    markdown: Annotated[bool, Option("--markdown", help="Print the option reference instead.")] = False,
+) -> None:
+    """Print the JSON Schema of manifests, for an editor."""
+    from setpoint.cli.schema import reference
+    from setpoint.cli.schema.json_schema import json_schema
+
+    registry = _session(False).registry
+    if markdown:
+        typer.echo(reference.markdown(registry).encode(), nl=False)
+    else:
+        # Indented, it would be twice the size.
+        typer.echo(json.dumps(json_schema(registry), separators=(",", ":")))
+
+
+@app.command(epilog=_example("kubeconfig shop-dev.apps --context shop"))
+def kubeconfig(
+    resource: Resource,
+    path: Annotated[Path | None, Option(help="The default is the first of $KUBECONFIG, or ~/.kube/config.")] = None,
+    context: Annotated[str | None, Option(help="The default is the cluster's name.")] = None,
+) -> None:
+    """Add a cluster to a kubeconfig. It gets no token, and its other contexts are kept."""
+    (stack, key), session, path = arguments.split_resource(resource), _session(False), path or default_path()
+    with session.runtime() as runtime:
+        session.current(runtime.engine, stack)
+        row = row_of(runtime.engine.record(stack, key))
+    if row.kind != "gke_cluster":
+        raise BadInput(f"`{key}` is a {row.kind}, not a gke_cluster")
+    say(f"The context {write_kubeconfig(row.outputs, path.expanduser(), context)} is in {path}.")
+
+
+@app.command(epilog=_example("ui --port 8788"))
+def ui(port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8788) -> None:
+    """Serve the read-only status page on loopback, until interrupted."""
+    from setpoint.cli.ui.server import serve
+
+    serve(_session(False), port)
+
+
+@app.command(epilog=_example("sandbox --op-seconds 0.5"))
+def sandbox(
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8787,
+    op_seconds: Annotated[float, Option(min=0, help="How long every operation takes.")] = 2.0,
+) -> None:
+    """Serve the simulated cloud on loopback, until interrupted."""
+    from setpoint_sandbox import Sandbox
+
+    try:
+        with Sandbox(port=port, op_seconds=op_seconds) as cloud:
+            say("The sandbox is up. In another shell:")
+            say(f"  export SETPOINT_ENDPOINT={cloud.url}")
+            threading.Event().wait()
+    except OSError as error:
+        raise BadInput(f"cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
