@@ -1,6 +1,6 @@
 import json
 
-from setpoint_sandbox.topology.topology import ENTRY_POINTS
+from setpoint_sandbox.topology.deployed import FUNCTIONS
 from tests.support.hosted import manifest_of
 from tests.support.manifests import vm
 from tests.support.processes import eventually
@@ -34,6 +34,6 @@ def test_logs_are_json_with_a_severity_and_no_metadata_value(deployment):
     assert logged("compute", event="blocked", stack="secretive", key="web")["severity"] == "WARNING"
     assert logged("stack", event="settled", request_id="secret-edit")["severity"] == "INFO"
     assert logged("commands", event="rejected", request_id="secret-syntax")["severity"] == "WARNING"
-    lines = [line for topic in ENTRY_POINTS for line in deployment.log(topic)]
+    lines = [line for topic in FUNCTIONS for line in deployment.log(topic)]
     assert all(line["severity"] in ("INFO", "WARNING", "ERROR") and line["message"] for line in lines)
     assert SECRET not in json.dumps([lines, deployment.events.bodies()])

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Sequence
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 
@@ -22,33 +23,45 @@ class PubSub:
     def topic(self, name: str) -> str:
         return f"projects/{self._project}/topics/setpoint-{name}"
 
+    def subscription(self, name: str) -> str:
+        return f"projects/{self._project}/subscriptions/setpoint-{name}"
+
     def create_topic(self, name: str) -> None:
         self._call("PUT", self.topic(name), {})
 
     def subscribe(self, name: str, topic: str, settings: Json) -> None:
-        self._call("PUT", self._subscription(name), {"topic": self.topic(topic), **settings})
+        self._call("PUT", self.subscription(name), {"topic": self.topic(topic), **settings})
 
     def unsubscribe(self, name: str) -> None:
-        self._call("DELETE", self._subscription(name), None)
+        self._call("DELETE", self.subscription(name), None)
 
     def publish(self, topic: str, data: bytes) -> None:
         self._call("POST", f"{self.topic(topic)}:publish", {"messages": [{"data": base64.b64encode(data).decode()}]})
 
     def pull(self, name: str) -> list[bytes]:
         """Takes what is there now."""
-        path = self._subscription(name)
-        reply = self._call("POST", f"{path}:pull", {"maxMessages": 1000, "returnImmediately": True})
-        if received := reply.get("receivedMessages", []):
-            self._call("POST", f"{path}:acknowledge", {"ackIds": [each["ackId"] for each in received]})
-        return [base64.b64decode(each["message"].get("data", "")) for each in received]
+        reply = self._call("POST", f"{self.subscription(name)}:pull", {"maxMessages": 1000, "returnImmediately": True})
+        if deliveries := reply.get("receivedMessages", []):
+            self.acknowledge(name, deliveries)
+        return [base64.b64decode(each["message"].get("data", "")) for each in deliveries]
 
-    def _subscription(self, name: str) -> str:
-        return f"projects/{self._project}/subscriptions/setpoint-{name}"
+    def lease(self, name: str) -> list[Json]:
+        """Waits for messages. Each comes again unless it is acknowledged."""
+        # With a timeout, the emulator could hand a message to a pull that nobody reads any more.
+        reply = self._call("POST", f"{self.subscription(name)}:pull", {"maxMessages": 1000}, timeout=None)
+        return list(reply.get("receivedMessages", []))
 
-    def _call(self, method: str, path: str, body: Json | None) -> Json:
+    def acknowledge(self, name: str, deliveries: Sequence[Json]) -> None:
+        self._call("POST", f"{self.subscription(name)}:acknowledge", {"ackIds": [each["ackId"] for each in deliveries]})
+
+    def put_off(self, name: str, deliveries: Sequence[Json], seconds: int) -> None:
+        body = {"ackIds": [each["ackId"] for each in deliveries], "ackDeadlineSeconds": seconds}
+        self._call("POST", f"{self.subscription(name)}:modifyAckDeadline", body)
+
+    def _call(self, method: str, path: str, body: Json | None, timeout: float | None = 60) -> Json:
         data = None if body is None else json.dumps(body)
         try:
-            with closing(HTTPConnection(self._address, timeout=60)) as connection:
+            with closing(HTTPConnection(self._address, timeout=timeout)) as connection:
                 connection.request(method, f"/v1/{path}", data, {"Content-Type": "application/json"})
                 reply = connection.getresponse()
                 text = reply.read().decode()

@@ -1,28 +1,25 @@
 """Wires the functions to their topics, as a deployment does."""
 
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.sandbox import Sandbox
+from setpoint_sandbox.topology.deployed import FUNCTIONS, Retries
 from setpoint_sandbox.topology.pubsub import EmulatorError, PubSub
+from setpoint_sandbox.topology.pusher import Pusher
 from setpoint_sandbox.topology.servers import OFFLINE, Program, firestore_emulator, pubsub_emulator
 
 PROJECT = "setpoint-local"
 BUCKET = "setpoint-local-config"
-FAMILIES = ("stack", "compute", "gke", "dns", "cdp")
-ENTRY_POINTS = {
-    "commands": "command",
-    "uploads": "config_upload",
-    "tick": "tick",
-    "dead-letters": "dead_letter",
-    **dict.fromkeys(FAMILIES, "reconcile"),
-}
-"""By topic, less its `setpoint-` prefix."""
+QUEUE = f"projects/{PROJECT}/locations/local/queues/setpoint"
 
+# A deployment waits longer and tries more often. Here a dead letter should show while someone is watching.
+_BRIEFLY = Retries(attempts=5, shortest=1, longest=2)
 # The next tick replaces a lost one, and a dead letter has nowhere further to go.
 _NO_DEAD_LETTERS = ("tick", "dead-letters")
 
@@ -30,13 +27,28 @@ _NO_DEAD_LETTERS = ("tick", "dead-letters")
 class Topology:
     """Nothing ticks by itself: its owner calls `tick`."""
 
-    def __init__(self, source: Path, folder: Path, op_seconds: float, check: Callable[[], None] = lambda: None) -> None:
-        """`source` is the functions' main.py. Logs go to `folder`. `check` raises to abandon the start."""
+    def __init__(
+        self,
+        source: Path,
+        folder: Path,
+        op_seconds: float,
+        check: Callable[[], None] = lambda: None,
+        processes: Mapping[str, int] | None = None,
+        retries: Retries = _BRIEFLY,
+    ) -> None:
+        """`source` is the functions' main.py. Logs go to `folder`. `check` raises to abandon the start.
+
+        One process has all the slots of a function's instances, unless `processes` gives its topic more.
+        """
         self._source = source
         self._folder = folder
         self._op_seconds = op_seconds
         self._check = check
+        self._processes = dict.fromkeys(FUNCTIONS, 1) | dict(processes or {})
+        self._retries = retries
         self.functions: dict[str, Program] = {}
+        """By topic. A function's further processes are TOPIC-2, TOPIC-3 and so on."""
+        self.pushers: dict[str, Pusher] = {}
 
     def __enter__(self) -> Self:
         with ExitStack() as self._running:
@@ -72,6 +84,7 @@ class Topology:
 
     def drop_messages(self, topic: str) -> None:
         """Loses what that topic's function has not yet acknowledged."""
+        self.pushers[topic].stop()
         self.pubsub.unsubscribe(topic)
         self._subscribe(topic)
 
@@ -95,7 +108,7 @@ class Topology:
         settings = {
             "SETPOINT_MANAGED_PROJECTS": "*",
             "SETPOINT_FAMILIES": "*",
-            "SETPOINT_QUEUE": f"projects/{PROJECT}/locations/local/queues/setpoint",
+            "SETPOINT_QUEUE": QUEUE,
             "SETPOINT_QUEUE_ACCOUNT": f"setpoint-waker@{PROJECT}.iam.gserviceaccount.com",
             "XDG_RUNTIME_DIR": str(runtime),
         }
@@ -108,25 +121,29 @@ class Topology:
         self.pubsub = PubSub(pubsub.address, PROJECT)
         self.sandbox = self._running.enter_context(Sandbox(op_seconds=self._op_seconds, pubsub_emulator=pubsub.address))
         self.sandbox.storage.add_bucket(BUCKET, self.pubsub.topic("uploads"))
-        self.functions = {topic: self.start_function(target, topic) for topic, target in ENTRY_POINTS.items()}
+        for topic, function in FUNCTIONS.items():
+            threads = str(math.ceil(function.slots / self._processes[topic]))
+            for name in self._names(topic):
+                self.functions[name] = self.start_function(function.entry_point, name, THREADS=threads)
         for program in (*self._emulators, *self.functions.values()):
             program.wait_until_listening(self._check)
-        for topic in ("events", *ENTRY_POINTS):
+        for topic in ("events", *FUNCTIONS):
             self.pubsub.create_topic(topic)
-        for topic in ENTRY_POINTS:
+        for topic in FUNCTIONS:
             self._subscribe(topic)
 
+    def _names(self, topic: str) -> list[str]:
+        return [topic, *(f"{topic}-{number}" for number in range(2, self._processes[topic] + 1))]
+
     def _subscribe(self, topic: str) -> None:
-        # A deployment waits longer and tries more often. Here a dead letter should show while someone is watching.
-        settings: Json = {
-            "pushConfig": {"pushEndpoint": f"http://{self.functions[topic].address}/"},
-            "ackDeadlineSeconds": 60,
-            "retryPolicy": {"minimumBackoff": "1s", "maximumBackoff": "2s"},
-        }
+        settings: Json = {"ackDeadlineSeconds": FUNCTIONS[topic].ack_deadline}
         if topic not in _NO_DEAD_LETTERS:
-            dead_letters = self.pubsub.topic("dead-letters")
-            settings["deadLetterPolicy"] = {"deadLetterTopic": dead_letters, "maxDeliveryAttempts": 5}
+            letters = self.pubsub.topic("dead-letters")
+            settings["deadLetterPolicy"] = {"deadLetterTopic": letters, "maxDeliveryAttempts": self._retries.attempts}
         self.pubsub.subscribe(topic, topic, settings)
+        addresses = [self.functions[name].address for name in self._names(topic)]
+        self.pushers[topic] = Pusher(self.pubsub, topic, FUNCTIONS[topic], addresses, self._retries)
+        self._running.callback(self.pushers[topic].stop)
 
     def _own(self, program: Program) -> Program:
         self._running.callback(program.kill)

@@ -1,0 +1,49 @@
+"""The functions as the Terraform module deploys them by default. A test holds the two together."""
+
+from dataclasses import dataclass
+
+MAX_INSTANCES = 3
+CPUS = 1
+
+
+@dataclass(frozen=True)
+class Function:
+    entry_point: str
+    concurrency: int
+    memory_gib: float
+    timeout: int
+
+    @property
+    def slots(self) -> int:
+        return self.concurrency * MAX_INSTANCES
+
+    @property
+    def ack_deadline(self) -> int:
+        return self.timeout + 30
+
+
+@dataclass(frozen=True)
+class Retries:
+    attempts: int
+    """Before a message becomes a dead letter."""
+    shortest: int
+    longest: int
+
+    def backoff(self, attempt: int) -> int:
+        return min(self.shortest << (attempt - 1), self.longest)
+
+
+FUNCTIONS = {
+    "commands": Function("command", concurrency=4, memory_gib=1, timeout=300),
+    "uploads": Function("config_upload", concurrency=4, memory_gib=1, timeout=300),
+    "tick": Function("tick", concurrency=2, memory_gib=0.5, timeout=60),
+    "dead-letters": Function("dead_letter", concurrency=4, memory_gib=0.5, timeout=60),
+    "stack": Function("reconcile", concurrency=4, memory_gib=2, timeout=540),
+    "compute": Function("reconcile", concurrency=32, memory_gib=1, timeout=140),
+    "gke": Function("reconcile", concurrency=16, memory_gib=0.5, timeout=140),
+    "dns": Function("reconcile", concurrency=32, memory_gib=1, timeout=140),
+    "cdp": Function("reconcile", concurrency=16, memory_gib=0.5, timeout=140),
+}
+"""By topic, less its `setpoint-` prefix."""
+
+RETRIES = Retries(attempts=20, shortest=10, longest=120)
