@@ -16,8 +16,7 @@ from benchmarks.common import ROWS, SCALES, Failed, say
 def main() -> int:
     options = _options()
     if options.report:
-        report.write(results.load())
-        return 0
+        return _report()
     _go_offline()
     failed = []
     for row in options.rows or ROWS:
@@ -37,6 +36,15 @@ def main() -> int:
     if failed:
         say(f"error: no result for {', '.join(failed)}")
     return bool(failed)
+
+
+def _report() -> int:
+    try:
+        report.write(results.load())
+    except Failed as error:
+        say(f"error: {error}")
+        return 1
+    return 0
 
 
 def _options() -> argparse.Namespace:

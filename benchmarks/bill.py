@@ -1,53 +1,66 @@
-"""The monthly bill that the hosted row's counts come to. docs/operating.md gives the assumptions."""
+"""The monthly list price of the hosted row's fleet, from its own counts and its measured busy time.
 
-# ruff: noqa: RUF001  # The multiplication signs are meant.
+- The fleet is one stack in one zone. It is stopped and started on 22 days of 30, each time as on its first night.
+- Each invocation is rounded up to 100 ms, and is charged for its function's whole CPU and memory. Invocations that
+  overlap on one instance share that charge on Cloud Run, so this errs on the dear side.
+- Busy time is of warm processes, whose calls go to loopback. Google's APIs answer more slowly, and cold starts are left
+  out, so this errs on the cheap side.
+- There is a tick each minute, and a drift check each ten. A check costs what the first one after a start did twice
+  on each working day, and four more times on every day. The others cost what the quiet check did.
+- A message is 1 kB. Free tiers, storage, builds, logs and alerts are left out.
+"""
 
 from benchmarks.common import Json
+from benchmarks.markdown import Row, table_of
+from setpoint_sandbox.topology.deployed import CPUS, FUNCTIONS
 
-_SECONDS_PER_INVOCATION = 0.5
-_MESSAGE = 2 * 1000 * 40 / 2**40  # 1 kB, in and out.
+_CPU_SECOND = 0.000024
+_GIB_SECOND = 0.0000025
+_MESSAGE = 2 * 1000 * 40 / 2**40  # In and out.
 _PRICES = {
-    "invocations": 0.40 / 1e6 + _SECONDS_PER_INVOCATION * (0.000024 + 0.0000025) + _MESSAGE,
+    "invocations": 0.40 / 1e6 + _MESSAGE,
     "reads": 0.03 / 1e5,
     "writes": 0.09 / 1e5,
     "tasks": 2 * 0.40 / 1e6,  # Created, and sent.
 }
 _SCHEDULER = 0.10
-_TICKS = 30 * 24 * 60
-_DRIFT_CHECKS = _TICKS // 10
-_WORKING_DAYS = 22
-_VMS = 1_000
+_DAYS, _WORKING_DAYS = 30, 22
+_TICKS = _DAYS * 24 * 60
+_CHECKS = _TICKS // 10
+_FULL_CHECKS = 2 * _WORKING_DAYS + 4 * _DAYS
+_MONTH = {
+    "A tick": ("tick", _TICKS),
+    "A quiet drift check": ("quiet_check", _CHECKS - _FULL_CHECKS),
+    "A drift check that reads every record": ("first_check", _FULL_CHECKS),
+    "Stopping the fleet": ("stop", _WORKING_DAYS),
+    "Starting it": ("start", _WORKING_DAYS),
+}
 
 
-def per_resource(stack: Json, *requests: str) -> dict[str, float]:
-    return {item: sum(stack[request][item] for request in requests) / stack["vms"] for item in _PRICES}
+def price(used: Json) -> float:
+    running = sum(
+        seconds * (CPUS * _CPU_SECOND + FUNCTIONS[topic].memory_gib * _GIB_SECOND)
+        for topic, seconds in used["billed_seconds"].items()
+    )
+    return float(running + sum(each * used[item] for item, each in _PRICES.items()))
 
 
-def table(hosted: Json) -> str:
-    # A backlog saves polls, and a small stack has fewer resources to share its own steps. The dearer one counts.
-    night = max((per_resource(hosted[stack], "stop", "start") for stack in ("fleet", "few")), key=_price)
-    scopes = _VMS // hosted["fleet"]["vms"]
-    idle = _SCHEDULER + _TICKS * _price(hosted["tick"])
-    busy = idle + scopes * _DRIFT_CHECKS * _price(hosted["drift_check"]) + _VMS * _WORKING_DAYS * _price(night)
-    return "\n".join(
+def total(fleet: Json) -> float:
+    return _SCHEDULER + sum(times * price(fleet[key]) for key, times in _MONTH.values())
+
+
+def table(fleet: Json) -> str:
+    blank = [""] * 6
+    return table_of(
+        ("Work", "Times a month", "Invocations", "Reads", "Writes", "Tasks", "Billed seconds", "USD"),
         [
-            "| Work | Times a month | Invocations | Reads | Writes | Tasks | USD |",
-            "|---|---|---|---|---|---|---|",
-            f"| The Cloud Scheduler job | | | | | | {_SCHEDULER:.2f} |",
-            _row("A tick", hosted["tick"], 1, _TICKS),
-            f"| **Idle** | | | | | | **{idle:.2f}** |",
-            _row("A zone's drift check", hosted["drift_check"], scopes, _DRIFT_CHECKS),
-            _row("A VM's stop and start", night, _VMS, _WORKING_DAYS),
-            f"| **With {_VMS:,} scheduled VMs** | | | | | | **{busy:.2f}** |",
-        ]
+            ("The Cloud Scheduler job", *blank, f"{_SCHEDULER:.2f}"),
+            *(_row(work, fleet[key], times) for work, (key, times) in _MONTH.items()),
+            (f"**With {fleet['vms']:,} scheduled VMs**", *blank, f"**{total(fleet):.2f}**"),
+        ],
     )
 
 
-def _row(work: str, used: Json, things: int, times: int) -> str:
-    count = f"{things:,} × {times:,}" if things > 1 else f"{times:,}"
-    totals = " | ".join(f"{things * times * used[item]:,.0f}" for item in _PRICES)
-    return f"| {work} | {count} | {totals} | {things * times * _price(used):.2f} |"
-
-
-def _price(used: Json) -> float:
-    return float(sum(price * used[item] for item, price in _PRICES.items()))
+def _row(work: str, used: Json, times: int) -> Row:
+    amounts = (1, *(used[item] for item in _PRICES), sum(used["billed_seconds"].values()))
+    return work, *(f"{times * amount:,.0f}" for amount in amounts), f"{times * price(used):.2f}"

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from html import escape
 
 from benchmarks.common import Json
-from benchmarks.peers import WIDE
 
 _WIDTH, _MARGIN, _BARS_FROM, _LONGEST_BAR, _LINE = 760, 20, 230, 360, 28
 # With a background of its own it stays readable where the page's theme is not the system's.
@@ -17,26 +16,30 @@ text { font: 14px system-ui, sans-serif; fill: #1f2328 }
   .page { fill: #0d1117 } .ours { fill: #4493f8 } .theirs { fill: #6e7681 }
 }
 """
-_PANELS = {
-    "Create {vms:,} VMs, {op_seconds:g} s operations": (
+_CREATE = "Create {vms:,} VMs, {op_seconds:g} s operations"
+_PANELS = (
+    (
+        _CREATE,
         ("Setpoint", "create", "standard"),
-        (f"Terraform, parallelism {WIDE}", "terraform_create", "standard"),
+        ("Terraform, tuned", "terraform_create", "standard"),
         ("Terraform, defaults", "peer_defaults", "terraform"),
         ("Ansible, a fork per VM", "ansible_create", "forks"),
         ("Ansible, async", "ansible_create", "async"),
     ),
-    "Plan {vms:,} VMs, nothing to do": (
+    (_CREATE, ("Setpoint", "create", "large"), ("Terraform, tuned", "terraform_create", "large")),
+    (
+        "Plan {vms:,} VMs, nothing to do",
         ("Setpoint", "unchanged", "plan"),
-        (f"Terraform, parallelism {WIDE}", "terraform_plan", "wide"),
+        ("Terraform, tuned", "terraform_plan", "wide"),
         ("Terraform, defaults", "terraform_plan", "default"),
     ),
-}
+)
 
 
 def render(figures: Json) -> str:
     parts: list[str] = []
     y = _MARGIN + 14
-    for title, bars in _PANELS.items():
+    for title, *bars in _PANELS:
         # A row may give its size once, for all its runs.
         runs = {label: figures[row] | figures[row][key] for label, row, key in bars}
         parts += _panel(title.format_map(next(iter(runs.values()))), runs, y)

@@ -36,22 +36,22 @@ def ask(sandbox: Sandbox, method: str, path: str, body: Json | None = None) -> J
     return dict(json.loads(reply.data))
 
 
-def pages(sandbox: Sandbox, path: str, key: str) -> Iterator[list[Json]]:
-    query: Json = {}
+def pages(sandbox: Sandbox, path: str, key: str, **query: str) -> Iterator[list[Json]]:
     while True:
         page = ask(sandbox, "GET", f"{path}?{urlencode(query)}")
         yield page.get(key, [])
         if not page.get("nextPageToken"):
             return
-        query = {"pageToken": page["nextPageToken"]}
+        query["pageToken"] = page["nextPageToken"]
 
 
-def instances_path(project: str) -> str:
-    return f"/compute/v1/projects/{project}/zones/{ZONE}/instances"
+def instances_path(project: str, zone: str = ZONE) -> str:
+    return f"/compute/v1/projects/{project}/zones/{zone}/instances"
 
 
-def require_status(sandbox: Sandbox, project: str, count: int, status: str = "RUNNING") -> None:
-    found = {vm["name"]: vm["status"] for page in pages(sandbox, instances_path(project), "items") for vm in page}
+def require_status(sandbox: Sandbox, project: str, count: int, status: str = "RUNNING", zone: str = ZONE) -> None:
+    listing = pages(sandbox, instances_path(project, zone), "items")
+    found = {vm["name"]: vm["status"] for page in listing for vm in page}
     expected = dict.fromkeys(vm_names(count), status)
     require(found == expected, f"expected {count} VMs that are {status}, and found {dict(Counter(found.values()))}")
 
@@ -89,9 +89,9 @@ class _Host:
     def items(self, path: str, key: str) -> list[Json]:
         return [item for page in pages(self._sandbox, path, key) for item in page]
 
-    def require_running(self, project: str, count: int) -> None:
+    def require_status(self, project: str, count: int, status: str) -> None:
         self._sandbox.rate_quota(None)
-        require_status(self._sandbox, project, count)
+        require_status(self._sandbox, project, count, status)
 
 
 class _Manager(BaseManager):
@@ -110,7 +110,10 @@ class Cloud:
         self.post = host.post
         self.last_body = host.last_body
         self.items = host.items
-        self.require_running = host.require_running
+        self.require_status = host.require_status
+
+    def require_running(self, project: str, count: int) -> None:
+        self.require_status(project, count, "RUNNING")
 
     def new_project(self) -> str:
         return f"bench-{uuid.uuid4().hex[:8]}"

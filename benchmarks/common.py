@@ -8,7 +8,19 @@ from typing import Any
 
 Json = dict[str, Any]
 
-_OWN = ("create", "unchanged", "records", "long_operation", "drift", "growth", "quota", "cold_start", "hosted")
+_OWN = (
+    "create",
+    "commands",
+    "life",
+    "unchanged",
+    "records",
+    "long_operation",
+    "growth",
+    "quota",
+    "cold_start",
+    "hosted",
+    "burst",
+)
 _PEERS = ("terraform_create", "terraform_plan", "ansible_create", "peer_defaults")
 ROWS = (*_OWN, *_PEERS)
 
@@ -32,11 +44,12 @@ class Case:
 class Scale:
     cases: dict[str, Case]
     fleet: int
+    large: int
     unchanged: int
     records: int
-    watched: int
     growth: tuple[int, int]
-    hosted: int
+    layer: int
+    burst: int
     per_minute: int
     repeats: int
 
@@ -46,22 +59,24 @@ SCALES = {
     "full": Scale(
         cases={"standard": Case(10), "short": Case(3.7), "latency": Case(10, 0.05)},
         fleet=200,
+        large=1_000,
         unchanged=2_000,
         records=500,
-        watched=10_000,
         growth=(1_000, 10_000),
-        hosted=500,
+        layer=40,
+        burst=10_000,
         per_minute=120,
-        repeats=15,
+        repeats=7,
     ),
     "small": Scale(
         cases={"standard": Case(1), "short": Case(0.37), "latency": Case(1, 0.05)},
         fleet=5,
+        large=10,
         unchanged=5,
         records=5,
-        watched=5,
         growth=(2, 5),
-        hosted=5,
+        layer=3,
+        burst=30,
         per_minute=12,
         repeats=1,
     ),
@@ -72,8 +87,8 @@ def vm_names(count: int) -> list[str]:
     return [f"vm-{number}" for number in range(count)]
 
 
-def fleet_manifest(project: str, count: int) -> Json:
-    vm = {"kind": "gce_instance", "machine_type": MACHINE_TYPE, "image": IMAGE}
+def fleet_manifest(project: str, count: int, **options: object) -> Json:
+    vm = {"kind": "gce_instance", "machine_type": MACHINE_TYPE, "image": IMAGE, **options}
     return {"stack": "bench", "project": project, "zone": ZONE, "resources": dict.fromkeys(vm_names(count), vm)}
 
 

@@ -62,11 +62,11 @@ class Setpoint:
     def declare(self, manifest: Json) -> None:
         (self._folder / "stack.yaml").write_text(json.dumps(manifest, indent=1))
 
-    def run(self, verb: str, status: int = 0) -> tuple[Json, Json]:
+    def run(self, verb: str, status: int = 0, arguments: Sequence[str] = ("stack.yaml",)) -> tuple[Json, Json]:
         """Returns the figures, and what the CLI reported."""
         environment = {"SETPOINT_ENDPOINT": self._cloud.url, "SETPOINT_STATE": str(self._folder / "state.db")}
         self._cloud.take_calls()
-        run = timed([sys.executable, "-m", "setpoint", verb, "stack.yaml", "--json"], self._folder, environment, status)
+        run = timed([sys.executable, "-m", "setpoint", verb, *arguments, "--json"], self._folder, environment, status)
         return run.used | self._cloud.take_calls(), json.loads(run.output)
 
     def create(self, count: int) -> Json:

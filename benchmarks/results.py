@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.common import ROOT, Json
+from benchmarks.common import ROOT, ROWS, Json
 
 _FILE = ROOT / "benchmarks/results.json"
+_RUN = datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def load() -> Json:
@@ -20,11 +21,13 @@ def load() -> Json:
 def save(row: str, figures: Json) -> None:
     entry = {
         "date": datetime.now(UTC).date().isoformat(),
+        "run": _RUN,
         "hardware": _hardware(),
         "versions": {"python": platform.python_version(), "setpoint": version("setpoint"), "commit": _commit()},
         "figures": figures,
     }
-    _FILE.write_text(json.dumps(dict(sorted((load() | {row: entry}).items())), indent=1) + "\n")
+    kept = {name: each for name, each in load().items() if name in ROWS}
+    _FILE.write_text(json.dumps(dict(sorted((kept | {row: entry}).items())), indent=1) + "\n")
 
 
 def _hardware() -> str:

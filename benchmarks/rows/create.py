@@ -1,4 +1,4 @@
-"""Setpoint creates a fleet: at two operation times, and with latency."""
+"""Setpoint creates a fleet: at two operation times, with latency, and a larger one."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -9,8 +9,10 @@ from benchmarks.programs import Setpoint
 
 
 def measure(scale: Scale, folder: Path) -> Json:
+    runs = {name: (case, scale.fleet) for name, case in scale.cases.items()}
+    runs["large"] = scale.cases["standard"], scale.large
     figures = {}
-    for name, case in scale.cases.items():
+    for name, (case, count) in runs.items():
         with simulated(case) as cloud:
-            figures[name] = asdict(case) | Setpoint(cloud, folder).create(scale.fleet)
+            figures[name] = asdict(case) | Setpoint(cloud, folder).create(count)
     return figures

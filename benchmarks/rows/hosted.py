@@ -1,124 +1,125 @@
-"""The functions on Google's emulators: what an apply, a night, a tick and a drift check use."""
+"""What the functions use: for a tick, a fleet's life, a small stack's night and a stack full of dependencies."""
 
-import json
-import os
-import time
-import uuid
-from collections import Counter
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
-from benchmarks.cloud import require_status
-from benchmarks.common import ROOT, Failed, Json, Scale, fleet_manifest, require
-from setpoint.kinds.connection import Connection
-from setpoint.kinds.registry import Registry
-from setpoint.runtime.hosted import Hosted
-from setpoint.runtime.settings import Settings
-from setpoint_sandbox.topology.pubsub import EmulatorError
-from setpoint_sandbox.topology.servers import CannotStart
-from setpoint_sandbox.topology.topology import Topology
+from benchmarks.cloud import ask, instances_path, require_status
+from benchmarks.common import Json, Scale, fleet_manifest, require, vm_names
+from benchmarks.hosted.deployment import Deployment, deployed
+from benchmarks.hosted.meter import used_by
+from setpoint_sandbox.topology.deployed import MAX_INSTANCES
 
-_LIMIT = 1800
-_QUIET = 2.0
 _FEW = 5
-_BILLED = ("invocations", "reads", "writes", "tasks")
+_TICKS = 5
+_LABELS = {"env": "bench"}
+_LEAVES = {"apply": "RUNNING", "stop": "TERMINATED", "start": "RUNNING"}
 
 
 def measure(scale: Scale, folder: Path) -> Json:
-    (ledger := folder / "ledger").touch()
     op_seconds = scale.cases["standard"].op_seconds
-    # A drift check is measured by itself, so none may fall into another measurement.
-    settings = {"BENCH_LEDGER": str(ledger), "SETPOINT_DRIFT_INTERVAL": "24h"}
-    try:
-        with (
-            patch.dict(os.environ, settings),
-            Topology(ROOT / "benchmarks/counted_functions.py", folder, op_seconds) as topology,
-            patch.dict(os.environ, topology.environment),
-        ):
-            meter = _Meter(topology, ledger)
-            fleet = meter.life_of("fleet", scale.hosted)
-            tick, drift = meter.tick(), meter.drift_check()
-            # Behind the emulator's backlog a VM is polled less often than it would be on Google. These meet none.
-            few = meter.life_of("few", _FEW)
-    except (CannotStart, EmulatorError) as error:
-        raise Failed(str(error)) from error
-    check = {item: drift[item] - tick[item] for item in _BILLED}
-    return {"op_seconds": op_seconds, "fleet": fleet, "few": few, "tick": tick, "drift_check": check}
-
-
-class _Meter:
-    def __init__(self, topology: Topology, ledger: Path) -> None:
-        self._topology = topology
-        self._ledger = ledger
-        topology.pubsub.subscribe("bench", "events", {})
-
-    def life_of(self, stack: str, count: int) -> Json:
-        project = f"bench-{stack}"
-        manifest = fleet_manifest(project, count) | {"stack": stack}
-
-        def request(status: str, **command: object) -> Json:
-            used = self._used_by(lambda: self._settle(command))
-            require_status(self._topology.sandbox, project, count, status)
-            return used
-
+    with deployed(folder, op_seconds) as deployment:
         return {
-            "vms": count,
-            "apply": request("RUNNING", action="apply", manifest=manifest),
-            "stop": request("TERMINATED", action="stop", stack=stack),
-            "start": request("RUNNING", action="start", stack=stack),
+            "op_seconds": op_seconds,
+            "instances": MAX_INSTANCES,
+            # The fleet is first, so that its drift checks are the only ones.
+            "fleet": _fleet(_Stack(deployment, "fleet", scale.large)),
+            "few": _second_night(_Stack(deployment, "few", _FEW)),
+            "layers": _layers(_Stack(deployment, "layers", 2 * scale.layer)),
         }
 
-    def tick(self) -> Json:
-        return self._used_by(self._topology.tick)
 
-    def drift_check(self) -> Json:
-        """With the tick that sets it off."""
-        settings = Settings.from_environment()
-        Hosted(settings, Registry(Connection(settings.endpoint))).engine.check_drift_now()
-        used = self.tick()
-        require(any(call.name.endswith(".list") for call in self._topology.sandbox.calls), "drift was not checked")
+class _Stack:
+    def __init__(self, deployment: Deployment, name: str, count: int) -> None:
+        self.deployment = deployment
+        self.name = name
+        self.count = count
+        self.project = f"bench-{name}"
+        self.manifest: Json = fleet_manifest(self.project, count, labels=_LABELS) | {"stack": name}
+
+    def request(self, action: str, **keys: object) -> Json:
+        subject = {"manifest": self.manifest} if action == "apply" else {"stack": self.name}
+        used = used_by(self.deployment, partial(self.deployment.settle, action, **subject, **keys))
+        if not keys:
+            left = 0 if action == "destroy" else self.count
+            require_status(self.deployment.sandbox, self.project, left, _LEAVES.get(action, "gone"))
         return used
 
-    def _settle(self, command: Json) -> None:
-        request_id, began = uuid.uuid4().hex, time.monotonic()
-        self._topology.pubsub.publish("commands", json.dumps(command | {"request_id": request_id}).encode())
-        next_tick = began + 60
-        while time.monotonic() < began + _LIMIT:
-            for event in map(json.loads, self._topology.pubsub.pull("bench")):
-                if event["request_id"] == request_id and event["type"] in ("settled", "rejected"):
-                    require(event.get("ok"), f"{command['action']} failed: {json.dumps(event)[:2000]}")
-                    return
-            if time.monotonic() > next_tick:
-                self._topology.tick()
-                next_tick += 60
-            time.sleep(0.25)
-        raise Failed(f"{command['action']} did not settle within {_LIMIT} s")
+    def seed(self) -> None:
+        with self.deployment.operations_take(0):
+            self.request("apply")
 
-    def _used_by(self, work: Callable[[], None]) -> Json:
-        calls = self._topology.sandbox.calls
-        calls.clear()
-        before, began = self._totals(), time.monotonic()
-        work()
-        seconds = round(time.monotonic() - began, 1)
-        used = self._totals_at_rest(before) - before
-        used["tasks"] = sum(call.write and call.name.startswith("cloudtasks.") for call in calls)
-        compute = sum(call.name.startswith("compute.") for call in calls)
-        return {item: used[item] for item in _BILLED} | {"calls": compute, "seconds": seconds}
+    def night(self) -> Json:
+        return {"vms": self.count, "stop": self.request("stop"), "start": self.request("start")}
 
-    def _totals_at_rest(self, before: Counter[str]) -> Counter[str]:
-        """Wakes that are still on their way when a stack settles are billed all the same."""
-        deadline, earlier = time.monotonic() + _LIMIT, before
-        while time.monotonic() < deadline:
-            time.sleep(_QUIET)
-            totals = self._totals()
-            if totals == earlier != before and totals["invocations"] == totals["finished"]:
-                return totals
-            earlier = totals
-        raise Failed("the functions did not come to rest")
+    def path(self, key: str) -> str:
+        return f"{instances_path(self.project)}/{key}"
 
-    def _totals(self) -> Counter[str]:
-        totals: Counter[str] = Counter()
-        for item, count in map(str.split, self._ledger.read_text().split("\n")[:-1]):
-            totals[item] += int(count)
-        return totals
+    def live(self, key: str) -> Json:
+        return ask(self.deployment.sandbox, "GET", self.path(key))
+
+
+def _fleet(stack: _Stack) -> Json:
+    figures = {"apply": stack.request("apply")} | stack.night()
+    figures["tick"] = _tick(stack.deployment)
+    # The first check after any work may have to read every record.
+    for name in ("first_check", "quiet_check"):
+        figures[name] = used_by(stack.deployment, stack.deployment.check_drift)
+        require(figures[name]["by_method"].get("compute.instances.list"), "drift was not checked")
+        require(not _drift_events(stack), "a quiet check found drift")
+    _require_that_a_change_is_found(stack)
+    figures["stop_one"] = _stop_one(stack)
+    figures["destroy"] = stack.request("destroy")
+    return figures
+
+
+def _tick(deployment: Deployment) -> Json:
+    """The median, since a process's first pays for its imports."""
+    ticks = [used_by(deployment, deployment.topology.tick) for _ in range(_TICKS)]
+    return sorted(ticks, key=lambda used: used["busy_seconds"])[_TICKS // 2]
+
+
+def _drift_events(stack: _Stack) -> list[str]:
+    return [event["key"] for event in stack.deployment.events if event["type"] == "drift"]
+
+
+def _require_that_a_change_is_found(stack: _Stack) -> None:
+    deployment, key = stack.deployment, vm_names(stack.count)[-1]
+    before = stack.live(key)
+    change = {"labels": before["labels"] | {"env": "by-hand"}, "labelFingerprint": before["labelFingerprint"]}
+
+    def check() -> None:
+        deployment.events.clear()
+        deployment.check_drift()
+        deployment.wait_until(lambda: _drift_events(stack), "the next check did not find a change by hand", limit=50)
+        deployment.wait_until(lambda: any(each["type"] == "ready" for each in deployment.events), "no repair ended")
+
+    with deployment.operations_take(0):
+        ask(deployment.sandbox, "POST", f"{stack.path(key)}/setLabels", change)
+        require(stack.live(key)["labels"] == change["labels"], "the change by hand was not made")
+        used_by(deployment, check)
+    require(set(_drift_events(stack)) == {key}, f"drift was found in {_drift_events(stack)}, and not just in {key}")
+    require(stack.live(key)["labels"] == before["labels"], "the change by hand was not repaired")
+
+
+def _stop_one(stack: _Stack) -> Json:
+    key = vm_names(stack.count)[0]
+    used = stack.request("stop", only=[key])
+    require(used["by_method"].get("compute.instances.stop") == 1, "not just one VM was stopped")
+    require(stack.live(key)["status"] == "TERMINATED", f"{key} was not stopped")
+    return used
+
+
+def _second_night(stack: _Stack) -> Json:
+    stack.seed()
+    stack.night()
+    return stack.night()
+
+
+def _layers(stack: _Stack) -> Json:
+    """Each VM of the upper half depends on every VM of the lower."""
+    names, resources = vm_names(stack.count), stack.manifest["resources"]
+    lower, upper = names[: stack.count // 2], names[stack.count // 2 :]
+    for name in upper:
+        resources[name] = resources[name] | {"depends_on": lower}
+    stack.seed()
+    return stack.night()

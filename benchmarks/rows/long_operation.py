@@ -1,6 +1,7 @@
-"""One operation of 45 minutes, on a virtual clock."""
+"""An operation of 45 minutes on a virtual clock: the first in its zone, and a second of about that length."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.cloud import require_status, tally
@@ -8,26 +9,42 @@ from benchmarks.common import Json, Scale, fleet_manifest
 from tests.support.world import PROJECT, World
 
 _LENGTH = 45 * 60
+_SECOND = {"same": 1.0, "longer": 1.07, "shorter": 0.93}
 
 
 def measure(scale: Scale, folder: Path) -> Json:
     # This pays for the imports, which the cold start's row measures.
     with World() as world:
         world.apply(fleet_manifest(PROJECT, 1))
-    with World(op_seconds=_LENGTH) as world:
-        manifest = fleet_manifest(PROJECT, 1)
-        manifest["resources"]["vm-0"]["timeout"] = "2h"  # As for the kinds whose operations really take this long.
-        stack = world.submit(manifest)
-        began = time.perf_counter()
-        world.settle(stack)
-        # Virtual waits take no real time, so all of this was spent in steps.
-        busy = time.perf_counter() - began
-        (write,) = world.sandbox.writes()
-        calls = list(world.sandbox.calls)
-        late = world.clock.now - write.at - _LENGTH
-        require_status(world.sandbox, PROJECT, 1)
+    figures = {}
+    for name, factor in _SECOND.items():
+        world = World()
+        # A drift check's calls would be taken for polls.
+        world.policy = replace(world.policy, drift_interval=86400)
+        with world:
+            figures["first"] = _create(world, 0, _LENGTH)
+            # What is known of the first must come from the store, as it would for another instance.
+            world.restart()
+            figures[name] = _create(world, 1, round(_LENGTH * factor))
+    return figures
+
+
+def _create(world: World, number: int, length: int) -> Json:
+    world.sandbox.op_seconds = length
+    world.sandbox.calls.clear()
+    # The timeout is as for the kinds whose operations really take this long.
+    manifest, key = fleet_manifest(PROJECT, number + 1, timeout="2h"), f"vm-{number}"
+    stack = world.submit(manifest | {"stack": key, "resources": {key: manifest["resources"][key]}})
+    began = time.perf_counter()
+    world.settle(stack)
+    # Virtual waits take no real time, so all of this was spent in steps.
+    busy = time.perf_counter() - began
+    (write,) = world.sandbox.writes()
+    calls = list(world.sandbox.calls)
+    late = world.clock.now - write.at - length
+    require_status(world.sandbox, PROJECT, number + 1)
     return {
-        "op_seconds": _LENGTH,
+        "op_seconds": length,
         "polls": sum(call.at > write.at for call in calls),
         "late_seconds": round(late, 1),
         "busy_seconds": round(busy, 3),

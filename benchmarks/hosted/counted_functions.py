@@ -3,22 +3,26 @@
 Firestore is counted at its RPCs, below Setpoint's store, so the counts hold however that is written.
 """
 
+import math
 import os
 import runpy
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from google.cloud.firestore_v1.services.firestore import FirestoreClient
 
-_FUNCTIONS = Path(__file__).parents[1] / "functions"
-# Short appends are atomic, so all the functions can share one file.
-_LEDGER = os.open(os.environ["BENCH_LEDGER"], os.O_WRONLY | os.O_APPEND)
+_ROOT = Path(__file__).parents[2]
+_FUNCTIONS = _ROOT / "functions"
+sys.path[:0] = [str(_FUNCTIONS), str(_ROOT)]
 
+from benchmarks.hosted import ledger  # noqa: E402
 
-def _note(item: str, count: int = 1) -> None:
-    os.write(_LEDGER, f"{item} {count}\n".encode())
+_BILLED_MS = 100
+"""Cloud Run rounds up to this."""
+_note = ledger.Ledger(Path(os.environ[ledger.VARIABLE])).note
 
 
 def _count_reads(method: str, is_read: Callable[[Any], bool]) -> None:
@@ -40,6 +44,8 @@ def _count_writes(method: str) -> None:
     def counted(client: Any, request: Any, **options: Any) -> Any:
         # Deletions and writes that lose their compare-and-set are counted too, which errs on the dear side.
         _note("writes", len(request["writes"]))
+        names = (write.delete or write.update.name for write in request["writes"])
+        _note("record_writes", sum("/setpoint-resources/" in name for name in names))
         return real(client, request, **options)
 
     setattr(FirestoreClient, method, counted)
@@ -47,11 +53,16 @@ def _count_writes(method: str) -> None:
 
 def _counted(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def entry_point(request: Any) -> Any:
+        began = time.perf_counter()
+        topic = request.get_json()["subscription"].rpartition("/setpoint-")[2]
         _note("invocations")
+        _note(f"invocations.{topic}")
         try:
             return function(request)
         finally:
-            _note("finished")
+            busy = (time.perf_counter() - began) * 1000
+            _note("busy_ms", round(busy))
+            _note(f"billed_ms.{topic}", math.ceil(busy / _BILLED_MS) * _BILLED_MS)
 
     return entry_point
 
@@ -62,7 +73,6 @@ _count_reads("run_aggregation_query", lambda reply: False)
 _count_writes("commit")
 _count_writes("batch_write")
 
-sys.path.insert(0, str(_FUNCTIONS))
 _real = runpy.run_path(str(_FUNCTIONS / "main.py"))
 command = _counted(_real["command"])
 config_upload = _counted(_real["config_upload"])

@@ -1,0 +1,1 @@
+"""The functions on Google's emulators, and what they use."""
