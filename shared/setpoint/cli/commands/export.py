@@ -7,7 +7,7 @@ out here, so the plan shows no change even for a resource that no kind foresaw.
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from itertools import chain, count
 from typing import Any
@@ -19,6 +19,7 @@ from setpoint.model.errors import BadInput, Path, Problem, Refusal, SetpointErro
 from setpoint.model.kind import Export, Json, Kind, Observed, Subject
 from setpoint.model.manifest import source
 from setpoint.model.manifest.entries import StackKeys
+from setpoint.model.options.values import Options
 
 _HEADER = "# Written by `setpoint export`. Applying it adopts these as they are, and `destroy` then leaves them."
 
@@ -64,26 +65,26 @@ def _checked(kind: Kind[Any], observed: Observed, project: str | None, taken: di
         raise Refusal(observed.broken)
     export = kind.export(observed)
     options, notes = deepcopy(export.options) | ({"project": project} if project else {}), list(export.notes)
-    while problem := next(_problems(kind, observed, options, taken), None):
-        if not problem.path or problem.path[0] in kind.identity or not (dropped := _drop(options, problem.path)):
-            raise Refusal(problem.message)
-        notes.append(f"Left out: {dropped}: {problem.message}")
-    taken.update({thing: alone for _, thing, alone in kind.uses(kind.spec.parse(source.as_text(options)))})
+    while isinstance(found := _spec_or_problem(kind, observed, options, taken), Problem):
+        if not found.path or found.path[0] in kind.identity or not (dropped := _drop(options, found.path)):
+            raise Refusal(found.message)
+        notes.append(f"Left out: {dropped}: {found.message}")
+    taken.update({thing: alone for _, thing, alone in kind.uses(found)})
     return Export(options, notes, export.key)
 
 
-def _problems(kind: Kind[Any], observed: Observed, options: Json, taken: dict[str, bool]) -> Iterator[Problem]:
+def _spec_or_problem(kind: Kind[Any], observed: Observed, options: Json, taken: dict[str, bool]) -> Options | Problem:
     try:
-        spec = kind.spec.parse(source.as_text(options))
+        spec: Options = kind.spec.parse(source.as_text(options))
     except BadInput as error:
-        yield from error.problems
-        return
+        return error.problems[0]
     subject = Subject(spec, stack="", mark="", remembered={}, memo={}, adopt=False, owned=False, ours=False)
     for change in kind.compare(subject, observed):
-        yield Problem("a manifest cannot say what it is now", tuple(change.field.split(".")))
+        return Problem("a manifest cannot say what it is now", tuple(change.field.split(".")))
     for option, thing, alone in kind.uses(spec):
         if thing in taken and (alone or taken[thing]):
-            yield Problem(f"it shares {thing}", (option,))
+            return Problem(f"it shares {thing}", (option,))
+    return spec
 
 
 def _drop(options: Json, path: Path) -> str:

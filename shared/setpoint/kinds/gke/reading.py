@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from google.protobuf import duration_pb2, timestamp_pb2
@@ -77,13 +78,12 @@ class Reader:
         if not isinstance(value, dict):
             self._complain(path, "expected a mapping")
             return None
-        known = [*schema.fields(message), *(["node_count"] if message is schema.POOL else [])]
-        names = {_loosely(name): name for name in known}
+        names = _names(message)
         block: Json = {}
         for written, item in value.items():
             name, here = names.get(_loosely(written)), (*path, written)
             if name is None:
-                choices = [name for name in known if name not in schema.output_only(message)]
+                choices = [name for name in names.values() if name not in schema.output_only(message)]
                 self._complain(here, f"unknown option{suggestion(str(written), choices)}")
             elif name in block:
                 self._complain(here, f"this is another spelling of `{name}`; keep one")
@@ -100,8 +100,15 @@ class Reader:
         self.problems.append(Problem(message, path))
 
 
+@cache
+def _names(message: Message) -> dict[str, str]:
+    """A block's options, by their loose spelling."""
+    known = [*schema.fields(message), *(["node_count"] if message is schema.POOL else [])]
+    return {_loosely(name): name for name in known}
+
+
 def _loosely(name: object) -> str:
-    return re.sub(r"[_-]", "", str(name)).lower()
+    return str(name).replace("_", "").replace("-", "").lower()
 
 
 def _typed(field: Field, text: str) -> Any:

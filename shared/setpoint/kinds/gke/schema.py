@@ -53,10 +53,12 @@ def output_only(message: Message) -> frozenset[str]:
     return frozenset({name.removesuffix("_") for name in marked} | _UNMARKED_OUTPUT.get(message.name, set()))
 
 
+@cache
 def is_map(field: Field) -> bool:
     return field.message_type is not None and bool(field.message_type.GetOptions().map_entry)
 
 
+@cache
 def is_list(field: Field) -> bool:
     repeated = field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
     return bool(repeated) and not is_map(field)
@@ -66,6 +68,7 @@ def map_value(field: Field) -> Field:
     return field.message_type.fields_by_name["value"]
 
 
+@cache
 def is_block(field: Field) -> bool:
     """Durations, times and wrapped booleans are messages too, but are written as scalars."""
     return field.message_type is not None and not field.message_type.full_name.startswith("google.protobuf.")
