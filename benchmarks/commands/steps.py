@@ -1,0 +1,154 @@
+"""A stack's life, command by command. They print text, as they do for people, so rendering is timed too."""
+
+import json
+import re
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+import yaml
+
+from benchmarks.commands.trial import Step, Trial
+
+_HELD_PRUNE = 21
+"""A prune of this many waits for `approve`, and so does one of everything."""
+_VISIT = (sys.executable, "-IS", str(Path(__file__).with_name("page_visit.py")), "bench")
+
+
+def _is_powered(trial: Trial) -> bool:
+    return trial.powered
+
+
+def _selects(trial: Trial) -> bool:
+    return trial.selects
+
+
+def _makes(trial: Trial) -> bool:
+    return not trial.selects
+
+
+def _begin(trial: Trial) -> None:
+    trial.fixture.prepare(trial.cloud, trial.project, trial.size)
+    trial.declare(trial.resources())
+
+
+def holds(trial: Trial, names: Collection[str], edition: int = 1, off: Collection[str] = ()) -> bool:
+    """Whether the cloud has just these."""
+    stopped = set(off)
+    expected = {name: (edition, name not in stopped if trial.powered else None) for name in names}
+    return {name: (each.edition, each.on) for name, each in trial.live().items()} == expected
+
+
+def _names_all(trial: Trial, output: str) -> bool:
+    return set(re.findall(r"item-\d+", output)) == set(trial.names)
+
+
+def _all_ready(trial: Trial, output: str) -> bool:
+    # A selector has a row of its own, beside those of its matches.
+    return f"bench: {trial.size + trial.selects:,} ready" in output
+
+
+def _finds_matches(trial: Trial, output: str) -> bool:
+    return re.search(rf"\b{trial.size:,} match", output) is not None
+
+
+def _is_unchanged(trial: Trial, output: str) -> bool:
+    return "no changes" in output and (not trial.selects or _finds_matches(trial, output))
+
+
+def _is_exported(trial: Trial, output: str) -> bool:
+    return _names_all(trial, output) and len(yaml.load(output, yaml.CSafeLoader)["resources"]) == trial.size
+
+
+def _is_on_page(trial: Trial, output: str) -> bool:
+    phases = [row["phase"] for row in json.loads(output)["view"]["resources"]]
+    return phases == ["ready"] * (trial.size + trial.selects)
+
+
+def _is_drift_checked(trial: Trial, output: str) -> bool:
+    return _all_ready(trial, output) and trial.figures["calls"] > 0
+
+
+def _has_context(trial: Trial, output: str) -> bool:
+    return bool(yaml.safe_load((trial.folder / "kubeconfig").read_text())["current-context"] == trial.names[0])
+
+
+def _note_live(trial: Trial) -> None:
+    trial.noted = trial.live()
+
+
+def _is_recreated(trial: Trial, output: str) -> bool:
+    renewed = {name for name, each in trial.live().items() if each != trial.noted[name]}
+    first = trial.names[0]
+    return holds(trial, trial.names, 2) and renewed == ({first} if trial.noted[first].id else set())
+
+
+def _hold_prune(trial: Trial) -> None:
+    trial.declare(dict(list(trial.resources(2).items())[_HELD_PRUNE:]))
+    trial.run("apply stack.yaml", status=1)
+
+
+def _undo_prune(trial: Trial) -> None:
+    trial.declare(trial.resources(2))
+    trial.run("apply stack.yaml")
+
+
+VALIDATE = Step("validate", "validate stack.yaml", lambda t, out: f"with {t.declared:,} resource" in out, before=_begin)
+APPLY = Step("apply, new", "apply stack.yaml", lambda t, out: holds(t, t.names), _makes, writes=True)
+STATUS = Step("status", "status bench", lambda t, out: _names_all(t, out) and out.count(" ready") >= t.size)
+SCHEDULE = Step(
+    "schedule",
+    "schedule stack.yaml",
+    lambda t, out: len(re.findall(r"  (?:start|stop)\b", out)) == 10 and "is off for" in out,
+    _is_powered,
+)
+PAGE = Step("ui, first data", "ui --port 0", _is_on_page, runner=_VISIT)
+
+LIFE = (
+    VALIDATE,
+    SCHEDULE,
+    Step("plan, new", "plan stack.yaml", lambda t, out: f"{t.size:,} to create" in out, _makes),
+    Step("plan, new", "plan stack.yaml", _finds_matches, _selects),
+    APPLY,
+    Step("apply, new", "apply stack.yaml", _all_ready, _selects),
+    Step("plan, unchanged", "plan stack.yaml", _is_unchanged),
+    Step("apply, unchanged", "apply stack.yaml", lambda t, out: _all_ready(t, out) and "nothing changed" in out),
+    STATUS,
+    Step("explain", "explain bench.{key}", lambda t, out: out.startswith(f"bench.{t.names[0]}  {t.kind}")),
+    PAGE,
+    Step("list", "list {kind} {scope}", _names_all, _makes),
+    Step("export", "export {kind} {scope}", _is_exported, _makes),
+    Step("kubeconfig", "kubeconfig bench.{key} --path kubeconfig", _has_context, lambda t: t.kind == "gke_cluster"),
+    Step("run --once", "run --once", _is_drift_checked),
+    Step("stop", "stop bench", lambda t, out: holds(t, t.names, off=t.names), _is_powered, writes=True),
+    Step("start", "start bench", lambda t, out: holds(t, t.names), _is_powered, writes=True),
+    Step(
+        "stop --only",
+        "stop bench --only {key}",
+        lambda t, out: holds(t, t.names, off=t.names[:1]),
+        lambda t: t.powered and _makes(t),
+        writes=True,
+    ),
+    Step(
+        "start --only",
+        "start bench --only {key}",
+        lambda t, out: holds(t, t.names),
+        lambda t: t.powered and _makes(t),
+        writes=True,
+    ),
+    Step("extend", "extend bench --for 2d", lambda t, out: "(in 31d 23h)" in out or "(in 32d)" in out),
+    Step("pause", "pause bench", lambda t, out: "Paused: nothing is written" in out),
+    Step("resume", "resume bench", lambda t, out: _all_ready(t, out) and "Paused" not in out),
+    Step(
+        "apply, edited",
+        "apply stack.yaml",
+        lambda t, out: holds(t, t.names, 2),
+        _makes,
+        lambda t: t.declare(t.resources(2)),
+        writes=True,
+    ),
+    Step("recreate", "recreate bench.{key} --yes", _is_recreated, _makes, _note_live, writes=True),
+    Step("approve", "approve bench", lambda t, out: holds(t, t.names[_HELD_PRUNE:], 2), _makes, _hold_prune, True),
+    Step("destroy", "destroy bench --yes", lambda t, out: holds(t, ()), _makes, _undo_prune, writes=True),
+    Step("destroy", "destroy bench --yes", lambda t, out: "released" in out and holds(t, t.names), _selects),
+)

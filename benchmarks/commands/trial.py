@@ -1,0 +1,99 @@
+"""One stack of one kind and size, on a sandbox of its own, and the commands that are run on it."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import yaml
+
+from benchmarks.cloud import Cloud
+from benchmarks.commands.kinds import FIXTURES, Live, name
+from benchmarks.common import ZONE, Failed, Json
+from benchmarks.programs import timed
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.registry import Registry
+from setpoint.model.kind import Selector
+
+REGISTRY = Registry(Connection(None))
+_TIMEZONE = "Europe/Berlin"
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    line: str
+    """What follows `setpoint`. `{key}` is the first resource's key, and `{kind}` and `{scope}` are for listings."""
+    check: Callable[["Trial", str], object]
+    """Given the output: whether the command did its work."""
+    applies: Callable[["Trial"], bool] = lambda trial: True
+    before: Callable[["Trial"], object] = lambda trial: None
+    """Is not timed."""
+    writes: bool = False
+    """Whether it has to write to the cloud, or else must not."""
+    runner: tuple[str, ...] = ()
+    """A program that runs the command, if that does not end by itself."""
+
+
+class Trial:
+    def __init__(self, cloud: Cloud, folder: Path, kind: str, size: int) -> None:
+        self.cloud, self.kind, self.size = cloud, kind, size
+        self.project = cloud.new_project()
+        self.folder = folder / self.project
+        self.folder.mkdir()
+        self.fixture = FIXTURES[kind]
+        self.powered: bool = REGISTRY.kind(kind).powered
+        self.selects = isinstance(REGISTRY.kind(kind), Selector)
+        self.names = [name(number) for number in range(size)]
+        self.declared = 1 if self.selects else size
+        self.figures: Json = {}
+        """Of the step that is being checked."""
+        self.noted: Any = None
+        """What a step saw beforehand, for its check."""
+
+    def live(self) -> dict[str, Live]:
+        return self.fixture.live(self.cloud, self.project)
+
+    def resources(self, edition: int = 1) -> dict[str, Json]:
+        return {name(n): {"kind": self.kind} | self.fixture.options(n, edition) for n in range(self.declared)}
+
+    def declare(self, resources: dict[str, Json], **keys: object) -> None:
+        top = {"stack": "bench", "project": self.project, "zone": ZONE, "expires_after": "30d", "prune": True}
+        top |= {"schedule": schedule(0)} if self.powered else {}
+        text = yaml.dump(top | keys | {"resources": resources}, Dumper=yaml.CSafeDumper, sort_keys=False)
+        (self.folder / "stack.yaml").write_text(text)
+
+    def run(self, line: str, status: int = 0, runner: tuple[str, ...] = ()) -> tuple[Json, str]:
+        """Returns the figures and the output."""
+        scope = " ".join(self.fixture.scope).format(project=self.project)
+        words = shlex.split(line.format(key=self.names[0], kind=self.kind, scope=scope))
+        environment = {"SETPOINT_ENDPOINT": self.cloud.url, "SETPOINT_STATE": str(self.folder / "state.db")}
+        self.cloud.take_calls()
+        run = timed([*runner, sys.executable, "-m", "setpoint", *words], self.folder, environment, status)
+        return run.used | self.cloud.take_calls(), run.output
+
+    def measure(self, step: Step) -> Json:
+        step.before(self)
+        figures, output = self.run(step.line, runner=step.runner)
+        self.figures = figures
+        where = f"{step.title}, {self.size:,} of {self.kind}"
+        if bool(figures["writes"]) != step.writes:
+            raise Failed(f"{where}: it made {figures['writes']} writes: {figures['by_method']}")
+        if not step.check(self, output):
+            raise Failed(f"{where}: it did not do its work, and said:\n{output[-1000:]}")
+        return {key: figures[key] for key in ("seconds", "cpu_seconds", "calls")}
+
+
+def schedule(number: int) -> Json:
+    """Differs for each number up to 1,000, and has no boundary in the next two hours."""
+    hour, minute = divmod(number, 60)
+    hour += datetime.now(ZoneInfo(_TIMEZONE)).hour + 3
+    return {
+        "timezone": _TIMEZONE,
+        "stop": f"{minute} {hour % 24} * * mon-fri",
+        "start": f"{minute} {(hour + 2) % 24} * * mon-fri",
+    }
