@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from cronsim import CronSim, CronSimError
 
@@ -40,6 +41,7 @@ def surprise(plain: str) -> str | None:
     return f"`{plain}` comes on days {days} of the month, and also on every {weekdays}. {advice}"
 
 
+@lru_cache(maxsize=1024)
 def _term(term: str, field: int) -> str:
     if term == "?":
         return "*"

@@ -9,7 +9,7 @@ from itertools import islice, repeat
 from setpoint.cli import arguments
 from setpoint.cli.session import Session
 from setpoint.cli.show import render
-from setpoint.cli.show.output import Part, console, print_json, say
+from setpoint.cli.show.output import Part, console, print_json, say, say_each
 from setpoint.engine.views.explain import explain_row, overridden
 from setpoint.engine.views.notices import notices
 from setpoint.engine.views.outlook import DECLARED
@@ -17,6 +17,7 @@ from setpoint.engine.views.report import Report
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Manifest
+from setpoint.model.schedule import Schedule
 from setpoint.model.state.stacks import Rejection
 from setpoint.model.times import iso, span, wall_clock
 
@@ -44,8 +45,7 @@ def status(session: Session, name: str | None, as_json: bool) -> bool:
 def _print_status(session: Session, name: str | None, reports: list[Report], rejections: list[Rejection]) -> None:
     if name and reports:
         console().print(render.status(reports[0], session.registry))
-        for notice in () if reports[0].damage else notices(reports[0], time.time()):
-            say(notice.sentence)
+        say_each(notice.sentence for notice in (() if reports[0].damage else notices(reports[0], time.time())))
     elif reports:
         header: list[Part] = [(title, "bold") for title in ("STACK", "PROJECT", "RESOURCES")]
         rows = [[r.stack.name, r.stack.origin.project or "", render.tally(r.rows)] for r in reports]
@@ -109,17 +109,14 @@ def schedule(manifest: Manifest, start: str | None, number: int, as_json: bool) 
         return
     styles = {"start": "green", "stop": "yellow"}
     console().print(render.table([[wall_clock(at, schedules[n].zone), (a, styles[a]), n] for at, a, n in rows]))
-    for line in overridden(manifest):
-        say(f"{line}.")
+    say_each(f"{line}." for line in overridden(manifest))
     followed = {entry.schedule for entry in manifest.entries if entry.state not in DECLARED}
     idle = {entry.schedule for entry in manifest.entries} - followed
-    for name, each in schedules.items():
-        if name in idle:
-            continue
-        hours, who = each.hours_off_per_week(begin), name or manifest.stack
-        if hours is not None:
-            say(
-                f"{who} is off for {round(hours, 1):g} of the 168 hours in a week without holidays ({hours / 168:.0%})."
-            )
-        else:
-            say(f"{who} is only {'stopped' if each.stop else 'started'} by this, so its hours off are up to people.")
+    say_each(_hours_off(name or manifest.stack, each, begin) for name, each in schedules.items() if name not in idle)
+
+
+def _hours_off(who: str, rules: Schedule, begin: float) -> str:
+    hours = rules.hours_off_per_week(begin)
+    if hours is None:
+        return f"{who} is only {'stopped' if rules.stop else 'started'} by this, so its hours off are up to people."
+    return f"{who} is off for {round(hours, 1):g} of the 168 hours in a week without holidays ({hours / 168:.0%})."

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Iterable
 
 from rich.console import Console
 from rich.text import Text
@@ -24,6 +25,12 @@ def text(*parts: Part) -> Text:
 
 def say(*parts: Part, stderr: bool = False) -> None:
     console(stderr).print(text(*parts))
+
+
+def say_each(lines: Iterable[str], stderr: bool = False) -> None:
+    """In one print, since setting one up costs more than a line does."""
+    if texts := [text(line) for line in lines]:
+        console(stderr).print(Text("\n").join(texts))
 
 
 def print_json(document: object) -> None:
