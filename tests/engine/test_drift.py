@@ -246,7 +246,7 @@ def test_a_scope_is_no_longer_watched_once_it_is_empty(world):
     world.apply(site())
     world.destroy()
     world.run_for(800)
-    assert world.engine.state.watches.find() == []
+    assert world.engine.state.scopes.find() == []
 
 
 @pytest.mark.parametrize("mode", ["repair", "report"])

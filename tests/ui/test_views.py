@@ -222,7 +222,7 @@ def test_failing_drift_checks_are_a_trouble_until_one_succeeds(world, client):
     told = view(client)["unchecked"]
     assert told.startswith("Drift of web not checked since ")
     assert "(3h" in told
-    (watch,) = world.engine.state.watches.find()
+    (watch,) = world.engine.state.scopes.find()
     assert told.endswith(f": {watch.error}")
     assert view(client, "/api/stacks")["stacks"][0]["unchecked"] == told
 

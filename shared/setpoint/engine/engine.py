@@ -1,20 +1,22 @@
 """The engine as the runtimes see it."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from setpoint.engine import timing
+from setpoint.engine import sweep, timing
 from setpoint.engine.ports import Ports
 from setpoint.engine.scope.cloud import Cloud
-from setpoint.engine.scope.drift import check_drift
-from setpoint.engine.scope.step import step_resource
+from setpoint.engine.scope.slice import Slice
+from setpoint.engine.scope.step import step_scope
 from setpoint.engine.stack.step import step_stack
-from setpoint.engine.tables import Tables
+from setpoint.engine.tables import Tables, scope_of
 from setpoint.engine.views import queries
 from setpoint.engine.views.explain import explain
 from setpoint.engine.views.report import Report, report_of
 from setpoint.model.state.records import Record
+from setpoint.model.state.scopes import Scope
 from setpoint.model.state.stacks import Rejection, Stack
 from setpoint.model.state.status import Blocked, Failed
 from setpoint.model.wakes import STACKS, Wake
@@ -27,7 +29,6 @@ class Engine:
     def __init__(self, ports: Ports) -> None:
         self.ports = ports
         self.state = Tables(ports.store)
-        self.cloud = Cloud(ports)
         self._next_search = 0.0
 
     @cached_property
@@ -37,37 +38,38 @@ class Engine:
 
         return Admission(self.ports, self.state)
 
-    def step(self, wake: Wake) -> None:
-        """Never waits for the cloud. Does nothing if the record is not due."""
+    def step(self, wake: Wake, stack: str | None = None) -> None:
+        """Never waits for the cloud, and does nothing if nothing is due. With `stack`, it leaves the others alone."""
         if wake.family == STACKS:
             step_stack(self.ports, self.state, wake.id)
-        elif wake.watch:
-            check_drift(self.ports, self.state, self.cloud, wake.id)
         else:
-            step_resource(self.ports, self.state, self.cloud, wake.id)
+            step_scope(self.ports, self.state, wake.id, stack)
 
     def catch_up(self, stack: str) -> None:
         """Looks at what the cloud was working on, and writes nothing to it. For when no process is running."""
+        scopes = defaultdict(list)
         for record in self.state.records.find(stack=stack):
             if record.write or record.seen.in_transition:
-                step_resource(self.ports, self.state, self.cloud, record.id, watching=True)
+                scopes[record.scope_id].append(record)
+        for records in scopes.values():
+            Slice(self.ports, self.state, Cloud(self.ports, scope_of(records[0])), polling=None).run(records)
 
     def sweep(self, overdue_by: float = 0, stack: str | None = None) -> int:
-        """Wakes what is due and has not been seen to, and returns how many those were."""
+        """Wakes what is due and has not been seen to, and returns how many messages that took."""
         before = self.ports.clock() - overdue_by
-        tables = (self.state.stacks, self.state.records, self.state.watches)
-        wakes = [wake for table in tables for wake in table.due(before, stack)]
+        wakes = sweep.overdue(self.ports, self.state, before, stack)
         if stack is None and before > self._next_search:
-            wakes, self._next_search = wakes + self.state.left_undone(), before + timing.OLD_FORMAT_SEARCH
-        # A family that was switched off has no topic.
-        families = self.ports.policy.families
-        wakes = [wake for wake in wakes if families is None or wake.family in (STACKS, *families)]
+            wakes += sweep.left_undone(self.ports, self.state)
+            self._next_search = before + timing.SEARCH_INTERVAL
+        wakes = sweep.within_limits(self.ports, wakes)
         self.ports.waker.wake(wakes)
         return len(wakes)
 
     def check_drift_now(self) -> None:
-        for watch in self.state.watches.find():
-            self.state.watches.update(watch, lambda latest: replace(latest, due=self.ports.clock()))
+        def hastened(scope: Scope) -> Scope | None:
+            return replace(scope, watch=replace(scope.watch, due=self.ports.clock())) if scope.watch else None
+
+        self.state.scopes.update_each(self.state.scopes.find(), hastened)
 
     def retry_now(self) -> None:
         """Cuts short the wait of all that failed and is to be tried again."""
@@ -79,10 +81,9 @@ class Engine:
         def renewed(stack: Stack) -> Stack | None:
             return replace(stack.with_consent(renew_at=now), due=now) if stack.lingers and not stack.paused else None
 
-        for record in self.state.records.get_all(w.id for w in self.state.records.due(float("inf"), None)).values():
-            self.state.records.update(record, hastened)
-        for stack in self.state.stacks.find():
-            self.state.stacks.update(stack, renewed)
+        records, stacks = self.state.records, self.state.stacks
+        records.update_each(records.get_all(each.id for each in records.due(float("inf"))).values(), hastened)
+        stacks.update_each(stacks.find(), renewed)
 
     def rejections(self, name: str | None) -> list[Rejection]:
         return queries.rejections(self.state, name)
@@ -103,5 +104,5 @@ class Engine:
     def explain(self, stack: Stack, record: Record) -> list[tuple[str, str]]:
         links = record.links
         ids = {*links.dependencies, *links.predecessors, *filter(None, (links.selector, record.waiting_for))}
-        watch = self.state.watches.get(record.watch) if record.watch else None
+        watch = self.state.watches([record]).get(record.scope_id)
         return explain(stack, record, list(self.state.records.get_all(ids).values()), watch, self.ports.clock())

@@ -1,13 +1,16 @@
 """What the engine needs of a runtime."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from setpoint.model.errors import SetpointError
 from setpoint.model.kind import Api, Json, Kinds
 from setpoint.model.wakes import Wake
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 FORMAT = 2
 """Of what this version stores. It reads every earlier format too."""
@@ -67,6 +70,14 @@ class Store(Protocol):
     def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
         """Those whose fields equal these, as of one moment."""
 
+    def find_any(self, collection: Collection, field: str, values: Sequence[str]) -> list[Document]:
+        """Those whose field has one of these values."""
+
+    def between(
+        self, collection: Collection, field: str, after: str, upto: str, limit: int | None, stack: str | None
+    ) -> list[Document]:
+        """In the order of that field. Only the embedded runtime gives a `stack`: Firestore would need an index."""
+
     def exists(self, collection: Collection, where: Mapping[str, Scalar]) -> bool:
         """Whether `find` would find any. It reads no body."""
 
@@ -97,6 +108,15 @@ class Registry(Kinds, Protocol):
     def api(self, name: str) -> Api: ...
 
 
+class SideBySide(Protocol):
+    def __call__(self, call: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Makes cloud calls, which never raise, and gives their results in order."""
+
+
+def _in_turn(call: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    return [*map(call, items)]
+
+
 @dataclass(frozen=True)
 class Policy:
     """What this installation allows. `None` allows all."""
@@ -118,3 +138,6 @@ class Ports:
     clock: Callable[[], float]
     random: Random
     policy: Policy = Policy()
+    side_by_side: SideBySide = field(default=_in_turn)
+    stopping: Callable[[], bool] = field(default=lambda: False)
+    """Whether the process is about to end, so that a step should begin nothing more."""

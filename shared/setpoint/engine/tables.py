@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 
+from setpoint.engine import queue
 from setpoint.engine.ports import (
     FORMAT,
     Collection,
@@ -24,12 +25,13 @@ from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state import format_1
 from setpoint.model.state.attempt import Unchecked, Vetoed
 from setpoint.model.state.ids import identity_id
-from setpoint.model.state.records import Record, Watch
+from setpoint.model.state.records import Record
+from setpoint.model.state.scopes import Scope, Watch
 from setpoint.model.state.stacks import Rejection, Stack
 from setpoint.model.state.write import Sending
 from setpoint.model.wakes import STACKS, Wake
 
-T = TypeVar("T", Stack, Record, Watch, Rejection)
+T = TypeVar("T", Stack, Record, Scope, Rejection)
 V = TypeVar("V")
 
 _CHUNK = 200_000
@@ -47,9 +49,10 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 _UPGRADES: dict[type, Callable[[Json], Json]] = {
     Stack: format_1.stack,
     Record: format_1.record,
+    Scope: format_1.scope,
     Manifest: format_1.manifest,
 }
-"""From format 1. Watches and rejections have not changed."""
+"""From format 1. Rejections have not changed."""
 
 
 def _parsed(of: type[V], document: Document, body: str) -> V:
@@ -87,40 +90,69 @@ class Table(Generic[T]):
         return {document.id: self._decode(document, kept.get(document.id)) for document in documents}
 
     def find(self, limit: int | None = None, **where: Scalar) -> list[T]:
-        return [
-            self._decode(each, self._kept.get(each.id)) for each in self._store.find(self._collection, where, limit)
-        ]
+        return self._decoded(self._store.find(self._collection, where, limit))
+
+    def find_any(self, field: str, values: Sequence[str]) -> list[T]:
+        return self._decoded(self._store.find_any(self._collection, field, values)) if values else []
+
+    def between(self, field: str, after: str, upto: str, limit: int | None, stack: str | None = None) -> list[T]:
+        return self._decoded(self._store.between(self._collection, field, after, upto, limit, stack))
 
     def exists(self, **where: Scalar) -> bool:
         return self._store.exists(self._collection, where)
 
-    def due(self, before: float, stack: str | None) -> list[Wake]:
-        documents = self._store.due(self._collection, before)
-        wanted = (document for document in documents if stack in (None, document.fields["stack"]))
-        return [Wake(str(each.fields["family"]), each.id, watch=self._of is Watch) for each in wanted]
+    def due(self, before: float) -> list[Document]:
+        return self._store.due(self._collection, before)
 
     def save(self, item: T) -> T:
         """Raises `Conflict` if it has changed since it was read."""
-        document = self._encode(item)
-        (version,) = self._store.put(self._collection, [document])
-        return self._keep(replace(item, version=version), document)
+        return self.save_all([item])[0]
 
-    def save_all(self, items: Sequence[T]) -> None:
-        if items:
-            self._store.put(self._collection, [self._encode(item) for item in items])
+    def save_all(self, items: Sequence[T]) -> list[T]:
+        """Raises `Conflict` if any has changed since it was read, perhaps after saving some."""
+        documents = [self._encode(item) for item in items]
+        versions = self._store.put(self._collection, documents) if items else []
+        saved = zip(items, documents, versions, strict=True)
+        return [self._keep(replace(item, version=version), document) for item, document, version in saved]
+
+    def save_each(self, items: Sequence[T]) -> dict[str, T]:
+        """Saves those that have not changed since they were read, and returns them."""
+        while True:
+            try:
+                return {item.id: item for item in self.save_all(items)}
+            except Conflict:
+                items = self._unchanged(items)
 
     def delete_all(self, items: Sequence[T]) -> None:
         if items:
             self._store.delete(self._collection, [Document(item.id, {}, "", item.version) for item in items])
 
-    def update(self, item: T | None, change: Callable[[T], T | None]) -> T | None:
-        """Saves a change on top of whatever others do meanwhile. `change` returns `None` to give up."""
-        while item is not None and (changed := change(item)) is not None:
+    def delete_each(self, items: Sequence[T]) -> None:
+        """Deletes those that have not changed since they were read."""
+        while True:
             try:
-                return self.save(changed)
+                return self.delete_all(items)
             except Conflict:
-                item = self.get(item.id)
-        return None
+                items = self._unchanged(items)
+
+    def update(self, item: T | None, change: Callable[[T], T | None]) -> T | None:
+        return self.update_each([item], change).get(item.id) if item else None
+
+    def update_each(self, items: Iterable[T], change: Callable[[T], T | None]) -> dict[str, T]:
+        """Saves a change on top of whatever others do meanwhile. `change` returns `None` to leave one as it is."""
+        while True:
+            changed = [after for item in items if (after := change(item)) is not None]
+            try:
+                return {item.id: item for item in self.save_all(changed)}
+            except Conflict:
+                items = self.get_all(item.id for item in changed).values()
+
+    def _unchanged(self, items: Sequence[T]) -> list[T]:
+        versions = {id: latest.version for id, latest in self.get_all(item.id for item in items).items()}
+        return [item for item in items if versions.get(item.id) == item.version]
+
+    def _decoded(self, documents: Iterable[Document]) -> list[T]:
+        return [self._decode(each, self._kept.get(each.id)) for each in documents]
 
     def _encode(self, item: T) -> Document:
         body = _adapter(self._of).dump_json(item, exclude={"version"}).decode()
@@ -149,7 +181,8 @@ def _record_fields(record: Record) -> dict[str, Scalar]:
     return {
         "stack": record.stack,
         "family": record.entry.traits.family,
-        "due": record.outbox.at if record.outbox else record.due,
+        "due": record.next_due,
+        "queue": queue.place_of(record),
         "busy": record.busy,
         "waiting_for": record.waiting_for,
         "not_passed": check.group if isinstance(check, Unchecked | Vetoed) else None,
@@ -162,8 +195,8 @@ def _record_fields(record: Record) -> dict[str, Scalar]:
     }
 
 
-def _watch_fields(watch: Watch) -> dict[str, Scalar]:
-    return {"stack": None, "family": watch.family, "due": watch.due}
+def _scope_fields(scope: Scope) -> dict[str, Scalar]:
+    return {"stack": None, "family": scope.family, "due": scope.due_for()}
 
 
 def _rejection_fields(rejection: Rejection) -> dict[str, Scalar]:
@@ -175,13 +208,26 @@ class Tables:
         self._store = store
         self.stacks = Table(store, "stacks", Stack, _stack_fields)
         self.records = Table(store, "resources", Record, _record_fields)
-        self.watches = Table(store, "watches", Watch, _watch_fields)
+        self.scopes = Table(store, "watches", Scope, _scope_fields)
         self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
 
-    def left_undone(self) -> list[Wake]:
-        """What format 1 gave up on. It is due once it is read as today's, but its stored fields do not say so."""
-        failed = (record for record in self.records.find(format=1, phase="failed") if record.due)
-        return [*map(wake_for, failed), *(wake_for(stack) for stack in self.stacks.find(format=1) if stack.destroyed)]
+    def queued(
+        self, scope: str, after: float, upto: float, limit: int | None = None, stack: str | None = None
+    ) -> list[Record]:
+        """`queue` says how a scope's records are ordered."""
+        return self.records.between("queue", queue.place(scope, after), queue.place(scope, upto), limit, stack)
+
+    def watches(self, records: Iterable[Record]) -> dict[str, Watch]:
+        """By `Record.watch`."""
+        scopes = self.scopes.get_all({id: None for record in records if (id := record.watch)})
+        return {id: scope.watch for id, scope in scopes.items() if scope.watch}
+
+    def one_of_each_watch(self) -> list[Record]:
+        """It reads one record for each scope, however many that has."""
+        found: list[Record] = []
+        while more := self.records.between("watch", found[-1].scope_id if found else "", "~", 1):
+            found += more
+        return found
 
     def write_revision(self, id: str, stack: str, text: str, now: float) -> int:
         """Returns the number of chunks. They mean nothing until a stack record names them."""
@@ -217,8 +263,19 @@ def manifest_text(manifest: Manifest) -> str:
     return _adapter(Manifest).dump_json(manifest).decode()
 
 
-def wake_for(item: Stack | Record) -> Wake:
-    return Wake(STACKS if isinstance(item, Stack) else item.entry.traits.family, item.id)
+def scope_of(record: Record) -> Scope:
+    """Its scope's document, as it is before anything has been learnt."""
+    entry = record.entry
+    return Scope(record.scope_id, entry.kind, entry.traits.family, entry.location.scope)
+
+
+def wake_for(item: Stack | Scope) -> Wake:
+    return Wake(STACKS if isinstance(item, Stack) else item.family, item.id)
+
+
+def wakes_for(records: Iterable[Record]) -> list[Wake]:
+    """One for each scope."""
+    return [*dict.fromkeys(Wake(record.entry.traits.family, record.scope_id) for record in records)]
 
 
 def stack_damaged(stack: Stack, cause: str) -> DamagedState:

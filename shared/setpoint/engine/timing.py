@@ -10,28 +10,48 @@ SEND_BY = CALL_TIMEOUT
 """How soon after its lease begins a write must be sent."""
 TIME_TO_LAND = 5.0
 """How long a request that got no reply is given to land before anyone looks."""
+SCOPE_LEASE = 30.0
+"""How long a scope is left to a step that shows no sign of life."""
+STEP_TIME = 30.0
+"""After this a scope's step begins no further slice, and leaves the rest to the next message."""
+BEGIN_CALLS_BY = 20.0
+"""Calls that have queued this long behind slow ones are postponed, so that a step ends within its function's limit."""
 WAITER_BACKSTOP = 600.0
+OPERATION_BACKSTOP = 1200.0
+"""How long a record leaves the polling of its operation to its scope's document."""
+BASELINE_LIFE = 6 * 3600.0
+"""How long drift checks that find the cloud unchanged go without reading the records."""
 STACK_BACKSTOP = 120.0
 DRIFT_RETRY = 60.0
-OLD_FORMAT_SEARCH = 3600.0
-"""Between searches for work that an older version, which may still be running, has left undone."""
+SEARCH_INTERVAL = 3600.0
+"""Between searches for work that no due time tells of."""
 TIMER_RANGE = 25 * 86400.0
 """Cloud Tasks looks 30 days ahead. What lies further is armed by a later step, or found by the sweep."""
 RETENTION = 30 * 86400.0
 """How long a destroyed stack, or a member that its selector has lost, is remembered."""
 MAX_TRIES = 6
 """Errors in a row before a resource is reported as failed. It is still tried again."""
-
-_SKEW = 0.05
+SKEW = 0.05
+"""A timer that fires by another machine's clock may be a little early."""
 
 
 def is_due(due: float | None, now: float) -> bool:
-    """A timer that fires by another machine's clock may be a little early."""
-    return due is not None and due <= now + _SKEW
+    return due is not None and due <= now + SKEW
 
 
-def poll_interval(elapsed: float) -> float:
-    return min(max(elapsed / 4, 1.0), 90.0)
+def poll_interval(elapsed: float, expected: float | None = None, operations: int = 1) -> float:
+    """`expected` is how long the action took lately. Many operations share each poll, and so can afford more."""
+    haste = max(operations / 10, 1) ** 0.5
+    blind = max(min(max(elapsed / 4, 1.0), 90.0) / haste, 0.5)
+    if expected is None:
+        return blind
+    # Polls close in on the expected end, and thin out again once it has passed.
+    closest, gap = max(min(expected / 10, 25.0) / haste, 0.25), abs(expected - elapsed) / 3
+    early = 0.9 * expected - elapsed
+    if early < closest / 2:
+        return max(closest, min(gap, blind))
+    # A few come long before it, for an operation that fails or is quicker this time.
+    return min(early, max(gap, min(0.45 * expected, 15.0)), max(3 * elapsed, 15.0), 450.0)
 
 
 def backoff(tries: int, jitter: float) -> float:

@@ -71,3 +71,7 @@ class CloudError(SetpointError):
 
 class OperationFailed(CloudError):
     """The operation ended with an error, as opposed to the poll itself failing."""
+
+
+class NoScope(CloudError):
+    """What was to be listed does not exist, such as a DNS zone that has yet to be made."""

@@ -281,7 +281,14 @@ class Api(Protocol):
     Nothing here waits or retries: the engine does both.
     """
 
+    names_per_call: int = 1
+    """How many `read_some` and `poll_some` are given at most. With 1 they are never called."""
+
     def read(self, location: Location) -> Json | None: ...
+
+    def read_some(self, scope: str, names: Sequence[str]) -> dict[str, Json]:
+        """What `read_all` would give for these, at a cost that does not grow with the scope."""
+        raise NotImplementedError
 
     def read_all(self, scope: str) -> dict[str, Json]:
         """Every page, keyed by `Location.name`. Raises rather than return an incomplete answer."""
@@ -306,6 +313,10 @@ class Api(Protocol):
 
     def poll_all(self, scope: str) -> dict[str, bool]:
         """`poll`'s answer for as many operations as a listing gives cheaply. The rest are polled singly."""
+
+    def poll_some(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
+        """The same for these operations, if `poll_all` has left them out."""
+        return {}
 
     def recover(self, location: Location, request_id: str) -> str | None:
         """The operation of a write whose reply was lost, if one can be found."""

@@ -13,12 +13,11 @@ STACKS = "stack"
 
 @dataclass(frozen=True)
 class Wake:
-    """Identity only: what to do is in the record."""
+    """Identity only: what to do is in the records."""
 
     family: str
     id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
-    watch: bool = False
-    """Whether the id is a watch's."""
+    """A stack's name, or a scope's id."""
 
 
 _WAKE = TypeAdapter(Wake)

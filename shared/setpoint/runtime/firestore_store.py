@@ -13,6 +13,8 @@ from google.cloud import firestore
 from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, Versions
 
 _TIMEOUT = 20.0
+_ALTERNATIVES = 30
+"""The most values that one `in` filter takes."""
 _BATCH_DOCUMENTS = 250
 _BATCH_BYTES = 8_000_000
 # The client's own retries go on for five minutes, which is longer than a function may run. They also resume a query
@@ -40,12 +42,27 @@ class FirestoreStore:
         query = self._matching(collection, where)
         return self._run(query.limit(limit) if limit else query)
 
+    def find_any(self, collection: Collection, field: str, values: Sequence[str]) -> list[Document]:
+        chunks = (list(values[at : at + _ALTERNATIVES]) for at in range(0, len(values), _ALTERNATIVES))
+        queries = (
+            self._collection(collection).where(filter=firestore.FieldFilter(field, "in", each)) for each in chunks
+        )
+        return [document for query in queries for document in self._run(query)]
+
+    def between(
+        self, collection: Collection, field: str, after: str, upto: str, limit: int | None, stack: str | None
+    ) -> list[Document]:
+        query = self._matching(collection, {"stack": stack} if stack else {}).order_by(field)
+        for operator, bound in ((">", after), ("<=", upto)):
+            query = query.where(filter=firestore.FieldFilter(field, operator, bound))
+        return self._run(query.limit(limit) if limit else query)
+
     def exists(self, collection: Collection, where: Mapping[str, Scalar]) -> bool:
         return bool(self._run(self._matching(collection, where).select(["format"]).limit(1)))
 
     def due(self, collection: Collection, before: float) -> list[Document]:
         query = self._collection(collection).where(filter=firestore.FieldFilter("due", "<=", before))
-        return self._run(query.select(["stack", "family", "due"]))
+        return self._run(query.select(["stack", "family", "due", "queue"]))
 
     def put(self, collection: Collection, documents: Sequence[Document]) -> list[Any]:
         def add(batch: firestore.WriteBatch, document: Document) -> None:

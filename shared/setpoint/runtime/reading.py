@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from typing import TypeVar
@@ -15,6 +14,7 @@ from setpoint.engine.views.report import Report
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.records import Record
+from setpoint.runtime.threads import side_by_side
 
 T = TypeVar("T")
 Clock = Callable[[], float]
@@ -23,7 +23,6 @@ Sleep = Callable[[float], None]
 _TRIES = 3
 _PATIENCE = 62.0
 """Seconds to wait for a throttled call. Quotas refill every minute."""
-_THREADS = 16
 
 
 def patiently(
@@ -82,5 +81,4 @@ class _Caller:
             with suppress(Exception):
                 self.call(record, lambda: call(record))
 
-        with ThreadPoolExecutor(_THREADS) as pool:
-            list(pool.map(attempt, records))
+        side_by_side(attempt, records)

@@ -25,7 +25,7 @@ from setpoint.engine.ports import (
 _APPLICATION_ID = int.from_bytes(b"stpt")
 _SEARCHABLE = ("stack", "busy", "waiting_for", "not_passed", "watch", "identity", "due")
 _EXPRESSIONS = {name: name for name in _SEARCHABLE} | {
-    name: f"json_extract(fields, '$.{name}')" for name in ("format", "phase")
+    name: f"json_extract(fields, '$.{name}')" for name in ("format", "phase", "queue")
 }
 _COLUMNS = ("version", *_SEARCHABLE, "fields", "body")
 _INSERT = (
@@ -60,6 +60,8 @@ _SCHEMA = f"""
 _TO_FORMAT_2 = (
     "ALTER TABLE documents ADD COLUMN not_passed TEXT",
     "CREATE INDEX by_not_passed ON documents (collection, not_passed) WHERE not_passed IS NOT NULL",
+    f"CREATE INDEX by_queue ON documents (collection, {_EXPRESSIONS['queue']}) "
+    f"WHERE {_EXPRESSIONS['queue']} IS NOT NULL",
     f"PRAGMA user_version = {FORMAT}",
 )
 
@@ -104,6 +106,17 @@ class SqliteStore:
 
     def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
         return self._select("body", f"{_terms(where)} LIMIT ?", collection, *where.values(), limit or -1)
+
+    def find_any(self, collection: Collection, field: str, values: Sequence[str]) -> list[Document]:
+        condition = f"{_EXPRESSIONS[field]} IN (SELECT value FROM json_each(?))"
+        return self._select("body", condition, collection, json.dumps(values))
+
+    def between(
+        self, collection: Collection, field: str, after: str, upto: str, limit: int | None, stack: str | None
+    ) -> list[Document]:
+        name = _EXPRESSIONS[field]
+        condition = f"{name} > ? AND {name} <= ? AND (? IS NULL OR stack = ?) ORDER BY {name} LIMIT ?"
+        return self._select("body", condition, collection, after, upto, stack, stack, limit or -1)
 
     def exists(self, collection: Collection, where: Mapping[str, Scalar]) -> bool:
         return bool(self._select("''", f"{_terms(where)} LIMIT 1", collection, *where.values()))

@@ -36,6 +36,9 @@ class Workers:
         if self._error:
             raise self._error
 
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
+
     def idle(self) -> bool:
         with self._changed:
             return not self._active and not self._backlog()
@@ -93,8 +96,9 @@ class Workers:
 
     def _sweep(self, sweep: Callable[[], object]) -> None:
         """Finds what other processes have made due, or left behind."""
-        while not self._stopping.wait(_SWEEP_EVERY):
-            with self._changed:
-                backlog = self._backlog()
-            if not backlog:
-                sweep()
+        took = 0.0
+        # It reads all that is due, so under a large backlog it comes less often.
+        while not self._stopping.wait(max(_SWEEP_EVERY, 20 * took)):
+            began = time.thread_time()
+            sweep()
+            took = time.thread_time() - began

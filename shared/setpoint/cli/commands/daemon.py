@@ -46,7 +46,7 @@ def run(session: Session, once: bool, as_json: bool) -> bool:
 
     with closing(Embedded(session.settings, session.registry)) as runtime:
         engine = runtime.engine
-        session.check_access(watch.kind for watch in engine.state.watches.find())
+        session.check_access(scope.kind for scope in engine.state.scopes.find() if scope.watch)
         runtime.listeners.append(show)
         engine.check_drift_now()
         engine.retry_now()
@@ -57,9 +57,11 @@ def run(session: Session, once: bool, as_json: bool) -> bool:
             while not stopping.wait(0.2) and not (once and runtime.is_idle()):
                 check()
         reports = [engine.report(name) for name in engine.stack_names()] if once else []
-        unchecked = [watch for watch in engine.state.watches.find() if watch.error] if once else []
+        scopes = engine.state.scopes.find() if once else []
     errors = [
-        f"drift was not checked for {each.kind} in {each.scope or 'the account'}: {each.error}" for each in unchecked
+        f"drift was not checked for {each.kind} in {each.name or 'the account'}: {each.watch.error}"
+        for each in scopes
+        if each.watch and each.watch.error
     ]
     if once and as_json:
         print_json({"stacks": [report.as_json() for report in reports]} | ({"unchecked": errors} if errors else {}))

@@ -76,7 +76,7 @@ def explain(session: Session, resource: str, as_json: bool) -> None:
     with session.runtime() as runtime:
         report = session.current(runtime.engine, name)
         stack, record = report.stack, report.record(key)
-        watch = runtime.engine.state.watches.get(record.watch) if record.watch else None
+        watch = runtime.engine.state.watches([record]).get(record.scope_id)
     row, parts = report[key], explain_row(report, key, watch, time.time())
     if as_json:
         history = [asdict(each) | {"began": iso(each.began), "ended": iso(each.ended)} for each in record.history]

@@ -12,7 +12,8 @@ from setpoint.engine.engine import Engine
 from setpoint.engine.ports import PortError
 from setpoint.engine.views.report import Report, report_of
 from setpoint.model.manifest.entries import is_stack_name
-from setpoint.model.state.records import Record, Watch
+from setpoint.model.state.records import Record
+from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import Rejection, Stack
 
 T = TypeVar("T")
@@ -134,4 +135,4 @@ class Reader:
 def _resources(engine: Engine, stack: str) -> tuple[list[Record], dict[str, Watch]]:
     """Read together, or a later drift check would vouch for records from before it."""
     records = engine.state.records.find(stack=stack)
-    return records, engine.state.watches.get_all({watch for record in records if (watch := record.watch)})
+    return records, engine.state.watches(records)

@@ -5,7 +5,7 @@ get that answer in their own way. Every ask carries the record with all that has
 saving even if the call then fails.
 """
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -13,6 +13,7 @@ from setpoint.model.kind import Action, Location
 from setpoint.model.state.records import Record
 
 T = TypeVar("T")
+A = TypeVar("A")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,24 @@ def answered(evaluation: Asking[T], answer: Callable[[Ask], Any]) -> T:
             result: T = end.value
             return result
         reply = answer(ask)
+
+
+def answered_together(
+    evaluations: Mapping[str, Generator[A, Any, T]], answer: Callable[[dict[str, A]], Mapping[str, Any]]
+) -> dict[str, T]:
+    """`answer` gets all open asks, and answers at least one. An answer that is an error is raised in its asker."""
+    asks: dict[str, A] = {}
+    results: dict[str, T] = {}
+    replies: Mapping[str, Any] = dict.fromkeys(evaluations)
+    while replies:
+        for key, reply in replies.items():
+            try:
+                asks[key] = (evaluations[key].throw if isinstance(reply, Exception) else evaluations[key].send)(reply)
+            except StopIteration as end:
+                results[key] = end.value
+                asks.pop(key, None)
+        replies = answer(asks) if asks else {}
+    return {key: results[key] for key in evaluations}
 
 
 class Neighbours(Protocol):

@@ -1,88 +1,108 @@
-"""What an evaluation asks, answered from the cloud and the store."""
+"""What evaluations ask of the cloud, answered for many of them at once."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from setpoint.engine.ports import Ports
 from setpoint.engine.resource.asks import Read, Rehearse
 from setpoint.engine.scope.cloud import Cloud
-from setpoint.engine.tables import Tables
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Json, Location
-from setpoint.model.state.ids import identity_id
 from setpoint.model.state.records import Record
 
 _log = logging.getLogger(__name__)
 
 Rehearsal = Sequence[tuple[str, Location]] | str
+_Place = tuple[str, Location]
+
+
+@dataclass(frozen=True)
+class _Found:
+    raw: Json | None
+    sure: bool
+    """It rests on more than a listing."""
 
 
 class Answers:
-    """For one step or plan. A resource that is checked and then acted on is not read twice."""
+    """For records of one scope, in one slice or plan. A resource that is checked and then acted on is read once."""
 
-    def __init__(self, cloud: Cloud, single: bool = False) -> None:
-        """With `single`, no listing is shared."""
+    def __init__(self, ports: Ports, cloud: Cloud, wanted: int = 0) -> None:
+        """`wanted` is how many records the step has yet to look at, which may make a listing worth its while."""
+        self._registry = ports.registry
         self._cloud = cloud
-        self._single = single
-        self._read: dict[tuple[str, Location], tuple[Json | None, bool]] = {}
+        self._wanted = wanted
+        self._found: dict[_Place, _Found] = {}
         self._rehearsed: dict[tuple[str, str], Rehearsal] = {}
+        self.deleted: set[str] = set()
+        """The records whose deletion has just been seen to succeed. For these a listing is proof enough."""
 
     def to(self, ask: Read | Rehearse) -> object:
-        return self.read(ask) if isinstance(ask, Read) else self._rehearse(ask)
+        (answer,) = self.read([ask]) if isinstance(ask, Read) else self.rehearse([ask])
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
-    def read(self, ask: Read) -> Json | None:
-        record, place = ask.record, (ask.kind, ask.location)
-        if place not in self._read or (ask.alone and not self._read[place][1]):
-            if place != (record.entry.kind, record.entry.location):
-                record = replace(record, entry=replace(record.entry, kind=ask.kind, location=ask.location))
-            listing = None if ask.alone or self._single else self._cloud.shared_listing(record)
-            found = self._cloud.read(record) if listing is None else listing.get(ask.location.name)
-            self._read[place] = found, listing is None
-        return self._read[place][0]
+    def read(self, asks: Sequence[Read]) -> list[Json | Exception | None]:
+        errors = self._share([ask for ask in asks if _place(ask) not in self._found and self._may_share(ask)])
+        rest = list(dict.fromkeys(_place(ask) for ask in asks if self._lacks(ask) and _place(ask) not in errors))
+        for place, raw in zip(rest, self._cloud.each(self._read, rest), strict=True):
+            if isinstance(raw, Exception):
+                errors[place] = raw
+            else:
+                self._found[place] = _Found(raw, sure=True)
+        return [errors[_place(ask)] if self._lacks(ask) else self._found[_place(ask)].raw for ask in asks]
+
+    def _may_share(self, ask: Read) -> bool:
+        entry = ask.record.entry
+        return _place(ask) == (entry.kind, entry.location) and (not ask.alone or ask.record.id in self.deleted)
+
+    def _lacks(self, ask: Read) -> bool:
+        found = self._found.get(_place(ask))
+        return found is None or (ask.alone and not found.sure)
+
+    def _share(self, asks: Sequence[Read]) -> dict[_Place, Exception]:
+        if not asks:
+            return {}
+        names, errors = list(dict.fromkeys(ask.location.name for ask in asks)), {}
+        listed = self._cloud.listed(names, max(ask.record.attempt.fresh for ask in asks), self._wanted)
+        for ask in (ask for ask in asks if ask.location.name in listed):
+            if isinstance(raw := listed[ask.location.name], Exception):
+                errors[_place(ask)] = raw
+            else:
+                self._found[_place(ask)] = _Found(raw, sure=raw is None and ask.record.id in self.deleted)
+        return errors
+
+    def _read(self, place: _Place) -> Json | None:
+        kind, location = place
+        return self._registry.api(kind).read(location)
+
+    def rehearse(self, asks: Sequence[Rehearse]) -> list[Rehearsal | Exception]:
+        new = {_key(ask): ask for ask in asks if _key(ask) not in self._rehearsed}
+        errors = {}
+        for key, answer in zip(new, self._cloud.each(self._rehearse, [*new.values()]), strict=True):
+            if isinstance(answer, Exception):
+                errors[key] = answer
+            else:
+                self._rehearsed[key] = answer
+        return [errors.get(_key(ask)) or self._rehearsed[_key(ask)] for ask in asks]
 
     def _rehearse(self, ask: Rehearse) -> Rehearsal:
-        key = ask.record.id, ask.action.summary
-        if key not in self._rehearsed:
-            try:
-                self._rehearsed[key] = self._cloud.rehearse(ask.record, ask.action)
-            except CloudError as error:
-                if error.fault is not Fault.PERMANENT:
-                    raise
-                self._rehearsed[key] = str(error)
-        return self._rehearsed[key]
+        entry = ask.record.entry
+        try:
+            return self._registry.api(entry.kind).rehearse(entry.location, ask.action)
+        except CloudError as error:
+            if error.fault is not Fault.PERMANENT:
+                raise
+            return str(error)
 
 
-class StoredNeighbours:
-    """For one step."""
+def _place(ask: Read) -> _Place:
+    return ask.kind, ask.location
 
-    def __init__(self, tables: Tables) -> None:
-        self._records = tables.records
-        self._read: dict[str, Record] = {}
 
-    def get(self, ids: Sequence[str]) -> list[Record]:
-        found = self._records.get_all(ids)
-        return self._noted([found[id] for id in ids if id in found])
-
-    def not_passed(self, record: Record, group: str) -> list[Record]:
-        # Its own document may not say yet that it has passed.
-        return self._noted([other for other in self._records.find(2, not_passed=group) if other.id != record.id][:1])
-
-    def twins(self, record: Record) -> list[Record]:
-        return [other for other in self._records.find(identity=identity_id(record.entry)) if other.id != record.id]
-
-    def read_so_far(self) -> Iterable[Record]:
-        return self._read.values()
-
-    def has_moved_on(self, id: str) -> bool:
-        """Since this step read it, if it has."""
-        if id not in self._read:
-            return False
-        latest = self._records.get_all([id]).get(id)
-        return latest is None or latest.version != self._read[id].version
-
-    def _noted(self, records: list[Record]) -> list[Record]:
-        self._read |= {record.id: record for record in records}
-        return records
+def _key(ask: Rehearse) -> tuple[str, str]:
+    return ask.record.id, ask.action.summary
 
 
 def own_fault(record: Record, error: Exception, fault: Fault = Fault.PERMANENT) -> CloudError:

@@ -1,32 +1,27 @@
-"""The engine's way to the cloud: reads that steps share, and throttling that holds back a whole scope."""
+"""The calls for one scope, in one step or plan: made side by side, shared where that is cheaper, and throttled."""
 
 import logging
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+from typing import TypeVar
 
 from setpoint.engine import timing
 from setpoint.engine.ports import Ports
-from setpoint.model.errors import CloudError, Fault
-from setpoint.model.kind import Action, Api, Json, Location
-from setpoint.model.state.records import Record
+from setpoint.model.errors import CloudError, Fault, NoScope
+from setpoint.model.kind import Api, Json, Location
+from setpoint.model.state.scopes import Calls, Scope, Throttle
 
 _log = logging.getLogger(__name__)
 
-_CROWD = 5
-"""More resources than this asking about one scope within `_CROWD_WINDOW` seconds share a listing."""
-_CROWD_WINDOW = 3.0
-_CROWD_MEMORY = 120.0
-"""The window once there is a crowd, so that it does not disperse when polling or throttling slows it down."""
-_ITEMS_PER_CALL = 50
-"""Listing this many resources is about as much work as reading one singly."""
+T = TypeVar("T")
+R = TypeVar("R")
+
+_ITEMS_PER_CALL = 100
+"""Listing this many resources is about as much work as one call."""
+_UNKNOWN_SIZE = 200
 _MAX_AGE = 60.0
-_MIN_GAP = 0.5
-_GIVE_WAY = 0.1
-"""A resource that has just changed lets all that are due go first, so that its listing serves them too."""
 
 
 class NotYet(Exception):
@@ -38,165 +33,154 @@ class NotYet(Exception):
         self.reason = reason
 
 
-@dataclass
-class _Listing:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    askers: OrderedDict[str, float] = field(default_factory=OrderedDict)
-    items: dict[str, Any] | None = None
-    """`None` if the scope could not be listed, so that each resource gets an answer of its own."""
-    began: float = float("-inf")
-    ended: float = float("-inf")
-    unearned: int = 0
-    """How many more must ask before another listing is worth its work. That keeps a chain linear."""
-    throttled: bool = False
-    used: float = float("-inf")
+@dataclass(frozen=True)
+class Ended:
+    """An operation has ended well."""
 
-    def crowded(self, asker: str, now: float) -> bool:
-        window = _CROWD_MEMORY if len(self.askers) > _CROWD else _CROWD_WINDOW
-        self.askers[asker] = now
-        self.askers.move_to_end(asker)
-        while len(self.askers) > _CROWD + 1 or next(iter(self.askers.values())) < now - window:
-            self.askers.popitem(last=False)
-        return len(self.askers) > _CROWD
+    at: float
+    listed: bool
+    """A listing says so. A single poll also takes an operation that the cloud has forgotten for ended."""
 
 
 @dataclass(frozen=True)
-class _Throttle:
-    until: float
-    tries: int
-    reason: str
+class _Listing:
+    items: dict[str, Json]
+    began: float
+    ended: float
 
 
 class Cloud:
-    """Shared by every step in the process."""
+    """Where a method gives a result for each of several things, an error takes the place of that result."""
 
-    def __init__(self, ports: Ports) -> None:
+    def __init__(self, ports: Ports, scope: Scope) -> None:
         self._ports = ports
-        self._listings: dict[tuple[str, str, str], _Listing] = {}
-        self._throttles: dict[tuple[str, str, bool], _Throttle] = {}
+        self._scope = scope
+        self._listing: _Listing | None = None
+        self._unlistable = False
+        self.throttles = dict(scope.throttles)
+        self.size = scope.size
 
-    def read(self, record: Record) -> Json | None:
-        with self._calling(record) as api:
-            return api.read(record.entry.location)
+    @cached_property
+    def _api(self) -> Api:
+        return self._ports.registry.api(self._scope.kind)
 
-    def shared_listing(self, record: Record) -> dict[str, Json] | None:
-        """Of its scope, or `None` if it should be read singly."""
-        scope = record.entry.location.scope
-        return self._shared(record, "resources", record.attempt.fresh, lambda api: api.read_all(scope))
+    def each(self, call: Callable[[T], R], items: Sequence[T], calls: Calls = "read") -> list[R | Exception]:
+        began = self._ports.clock()
 
-    def new_listing(self, records: Sequence[Record]) -> dict[str, Json] | None:
-        """For records of one kind and scope. The steps that follow share it."""
-        first = records[0]
-        listing = self._listing(first, "resources")
-        with listing.lock:
-            items = self._list(first, listing, lambda api: api.read_all(first.entry.location.scope))
-            listing.unearned -= len(records)
-        return items
+        def attempt(item: T) -> R | Exception:
+            if self._ports.stopping() or self._ports.clock() > began + timing.BEGIN_CALLS_BY:
+                return NotYet(began)
+            try:
+                return self._throttled(lambda: call(item), calls)
+            except Exception as error:
+                return error
 
-    def poll(self, record: Record, operation: str) -> bool:
-        location = record.entry.location
-        fresh = max(record.attempt.since, (record.due or 0) - 1)
-        items = self._shared(record, "operations", fresh, lambda api: api.poll_all(location.scope))
-        if items and operation in items:
-            return bool(items[operation])
-        with self._calling(record) as api:
-            return api.poll(location, operation)
+        # After a refusal, one call finds out whether the limit has lifted.
+        first = len(items) if len(items) < 2 else calls in self.throttles
+        return [*map(attempt, items[:first]), *self._ports.side_by_side(attempt, items[first:])]
 
-    def recover(self, record: Record, request_id: str) -> str | None:
-        with self._calling(record) as api:
-            return api.recover(record.entry.location, request_id)
+    def check_throttle(self, calls: Calls) -> None:
+        throttle = self.throttles.get(calls)
+        if throttle and not timing.is_due(throttle.until, self._ports.clock()):
+            raise NotYet(throttle.until, throttle.reason)
 
-    def rehearse(self, record: Record, action: Action) -> Sequence[tuple[str, Location]]:
-        with self._calling(record) as api:
-            return api.rehearse(record.entry.location, action)
+    def listed(self, names: Sequence[str], fresh: float, wanted: int) -> Mapping[str, Json | Exception | None]:
+        """Those that a call for many tells of, as they were after `fresh`. The others have to be read singly.
 
-    def send(self, record: Record, action: Action, request_id: str) -> str | None:
-        with self._calling(record, write=True, admitted=True) as api:
-            return api.send(record.entry.location, action, request_id)
+        `wanted` is how many the step may come to ask for in all.
+        """
+        listing = self._listing
+        if not (listing and listing.began > fresh and self._ports.clock() - listing.ended < _MAX_AGE):
+            throttle = self.throttles.get("read")
+            # A listing may be more than the quota ever has room for, so single reads get the next refill.
+            if self._unlistable or max(wanted, len(names)) < 2 or (throttle and throttle.listing):
+                return {}
+            size = _UNKNOWN_SIZE if self.size is None else self.size
+            if ceil(max(wanted, len(names)) / self._api.names_per_call) <= 1 + size / _ITEMS_PER_CALL:
+                return self._by_name(names)
+            if not isinstance(found := self._list(), _Listing):
+                return dict.fromkeys(names, found) if found else {}
+            listing = found
+        return {name: listing.items.get(name) for name in names}
 
-    def check_throttle(self, record: Record, write: bool) -> None:
-        throttle = self._throttles.get(_key(record, write))
-        if throttle and self._ports.clock() < throttle.until:
-            # Coming back spread out lets the first few find out whether the limit has lifted.
-            raise NotYet(throttle.until + 2 * self._ports.random.random(), throttle.reason)
+    def _list(self) -> _Listing | Exception | None:
+        # Letting go of the old one first halves the memory that a large scope takes.
+        began, self._listing = self._ports.clock(), None
+        (items,) = self.each(self._api.read_all, [self._scope.name])
+        items = {} if isinstance(items, NoScope) else items
+        if isinstance(items, Exception):
+            return self._refused(items)
+        self._listing, self.size = _Listing(items, began, self._ports.clock()), len(items)
+        return self._listing
 
-    @contextmanager
-    def _calling(self, record: Record, write: bool = False, admitted: bool = False) -> Iterator[Api]:
-        key = _key(record, write)
-        if not admitted:
-            self.check_throttle(record, write)
-        before = self._throttles.get(key)
+    def _by_name(self, names: Sequence[str]) -> dict[str, Json | Exception | None]:
+        chunks, found = self._chunks(names), dict[str, Json | Exception | None]()
+        for chunk, items in zip(chunks, self.each(self._read_some, chunks), strict=True):
+            if not isinstance(items, Exception):
+                found |= {name: items.get(name) for name in chunk}
+            elif refusal := self._refused(items):
+                found |= dict.fromkeys(chunk, refusal)
+        return found
+
+    def _read_some(self, names: Sequence[str]) -> dict[str, Json]:
+        return self._api.read_some(self._scope.name, names)
+
+    def _refused(self, error: Exception) -> Exception | None:
+        """`None` if single reads should be tried, which confines a fault to the resource that causes it."""
+        if is_postponement(error):
+            if isinstance(error, CloudError) and (throttle := self.throttles.get("read")):
+                self.throttles["read"] = Throttle(throttle.until, throttle.tries, throttle.reason, listing=True)
+            return error
+        if not isinstance(error, CloudError):
+            _log.error("a fault in Setpoint, listing %s in %s", self._scope.kind, self._scope.name, exc_info=error)
+        self._unlistable = True
+        return None
+
+    def poll(self, operations: Sequence[tuple[str, str]]) -> dict[tuple[str, str], Ended | Exception | None]:
+        """Takes resources' names, each with its operation. `None` for one that is still running."""
+        known = self._poll_together([operation for _, operation in operations]) if operations[1:] else {}
+        rest = [each for each in operations if each[1] not in known]
+        singly = self.each(lambda each: self._api.poll(Location(self._scope.name, each[0]), each[1]), rest)
+        now = self._ports.clock()
+        return {each: Ended(now, True) if known[each[1]] else None for each in operations if each[1] in known} | {
+            each: ended if isinstance(ended, Exception) else Ended(now, False) if ended else None
+            for each, ended in zip(rest, singly, strict=True)
+        }
+
+    def _poll_together(self, operations: Sequence[str]) -> dict[str, bool]:
+        scope, known = self._scope.name, dict[str, bool]()
+        if len(operations) > self._api.names_per_call:
+            (listed,) = self.each(self._api.poll_all, [scope])
+            if isinstance(listed, Exception):
+                return {}
+            known = listed
+        chunks = self._chunks([each for each in operations if each not in known])
+        for some in self.each(lambda chunk: self._api.poll_some(scope, chunk), chunks):
+            known |= {} if isinstance(some, Exception) else some
+        return known
+
+    def _chunks(self, names: Sequence[str]) -> list[Sequence[str]]:
+        """One name that is left over is better asked for singly."""
+        size = self._api.names_per_call
+        return [chunk for at in range(0, len(names), size) if len(chunk := names[at : at + size]) > 1]
+
+    def _throttled(self, call: Callable[[], R], calls: Calls) -> R:
+        self.check_throttle(calls)
+        before = self.throttles.get(calls)
         try:
-            yield self._ports.registry.api(record.entry.kind)
+            result = call()
         except CloudError as error:
             # Calls that were under way together count as one try.
-            if error.fault is Fault.THROTTLED and self._throttles.get(key) is before:
+            if error.fault is Fault.THROTTLED and self.throttles.get(calls) is before:
                 tries = before.tries + 1 if before else 1
                 until = self._ports.clock() + timing.throttle(tries)
-                self._throttles[key] = _Throttle(until, tries, f"throttled: {error}")
+                self.throttles[calls] = Throttle(until, tries, f"throttled: {error}")
             raise
-        if before and self._throttles.get(key) is before and self._ports.clock() >= before.until:
-            self._throttles.pop(key, None)
-
-    def _shared(
-        self, record: Record, subject: str, fresh: float, fetch: Callable[[Api], dict[str, Any]]
-    ) -> dict[str, Any] | None:
-        """A listing that began after `fresh`, or `None` if the resource should ask for itself."""
-        listing = self._listing(record, subject)
-        with listing.lock:
-            now = self._ports.clock()
-            crowded = listing.crowded(record.id, now)
-            listing.unearned = listing.unearned - 1 if crowded else 0
-            if listing.throttled and _key(record, write=False) in self._throttles:
-                # It may be more than the quota ever has room for, so single reads get the first of the next refill.
-                listing.unearned = _CROWD
-            if listing.began > fresh and now - listing.ended < _MAX_AGE:
-                return listing.items
-            if not crowded or listing.unearned > 0:
-                return None
-            # The pause lets askers gather, so the number of listings depends on time and not on their number.
-            pause = max(_MIN_GAP, listing.ended - listing.began if listing.items else 0)
-            next_listing = max(listing.ended + pause, fresh + _GIVE_WAY)
-            if now < next_listing:
-                raise NotYet(next_listing)
-            return self._list(record, listing, fetch)
-
-    def _listing(self, record: Record, subject: str) -> _Listing:
-        listing = self._listings.setdefault((record.entry.kind, record.entry.location.scope, subject), _Listing())
-        listing.used = self._ports.clock()
-        return listing
-
-    def _forget_unused(self) -> None:
-        """Or a long-lived process would hold a listing of every scope that it has ever seen."""
-        now = self._ports.clock()
-        for key, listing in self._listings.copy().items():
-            if listing.used < now - _CROWD_MEMORY:
-                self._listings.pop(key, None)
-
-    def _list(self, record: Record, listing: _Listing, fetch: Callable[[Api], dict[str, Any]]) -> dict[str, Any] | None:
-        began = self._ports.clock()
-        # Letting go of the old one first halves the memory that a large scope takes.
-        listing.items, listing.began, listing.throttled = None, float("-inf"), False
-        self._forget_unused()
-        try:
-            with self._calling(record) as api:
-                listing.items = fetch(api)
-        except CloudError as error:
-            if error.fault is Fault.THROTTLED:
-                listing.throttled = True
-                raise
-        except NotYet:
-            raise
-        except Exception:
-            # If one resource trips a kind up, reading each singly confines the fault to that one.
-            _log.exception(
-                "a fault in Setpoint, while listing %s in %s", record.entry.kind, record.entry.location.scope
-            )
-        listing.began, listing.ended = began, self._ports.clock()
-        listing.unearned = _CROWD + len(listing.items or ()) // _ITEMS_PER_CALL
-        return listing.items
+        if before and self.throttles.get(calls) is before:
+            self.throttles.pop(calls, None)
+        return result
 
 
-def _key(record: Record, write: bool) -> tuple[str, str, bool]:
-    """What is throttled together."""
-    return record.entry.traits.family, record.entry.location.scope, write
+def is_postponement(error: Exception) -> bool:
+    """It says nothing about the resource that was asked for."""
+    return isinstance(error, NotYet) or (isinstance(error, CloudError) and error.fault is Fault.THROTTLED)

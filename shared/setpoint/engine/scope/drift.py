@@ -1,61 +1,66 @@
-"""Drift: one watch per kind and scope lists what is there, and wakes only the records that a step would change."""
+"""Drift: a scope's check reads what is there, and wakes only the records that a step would change."""
 
+import json
 import logging
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from setpoint.engine import timing
-from setpoint.engine.ports import Conflict, Ports
+from setpoint.engine.ports import Ports
 from setpoint.engine.resource import gates, outcome, power
 from setpoint.engine.resource.asks import answered
 from setpoint.engine.resource.step import Proposal, advance
-from setpoint.engine.scope.cloud import Cloud, NotYet
+from setpoint.engine.scope.cloud import Cloud, is_postponement
 from setpoint.engine.selector.step import has_drifted
-from setpoint.engine.tables import Tables, wake_for
+from setpoint.engine.tables import Tables
 from setpoint.engine.views import events
 from setpoint.model.errors import BadInput, CloudError, Fault
-from setpoint.model.kind import Json, Kind
-from setpoint.model.state.records import Outbox, Record, Watch
+from setpoint.model.kind import Json, Kind, Location, Selector
+from setpoint.model.state.ids import digest
+from setpoint.model.state.records import Outbox, Record
+from setpoint.model.state.scopes import Baseline, Scope, Watch
 from setpoint.model.state.status import Blocked, Failed, HeldBack, Ready
 
 _log = logging.getLogger(__name__)
 
-_ERRORS_IN_A_ROW = 3
-"""After so many, it is the scope that cannot be read, and the rest of its resources are not tried."""
+_Found = dict[str, Json | Exception | None]
+
+_TRIED_FIRST = 3
+"""If so many single reads all fail, it is the scope that cannot be read, and the rest are not tried."""
+_ROOM = 300_000
+"""Characters of names in a baseline, since Firestore limits a document to 1 MiB."""
 
 
-def keep_watch(ports: Ports, tables: Tables, records: Iterable[Record]) -> None:
-    entries = {watch: record.entry for record in records if (watch := record.watch)}
-    for id in sorted(entries.keys() - tables.watches.get_all(entries).keys()):
-        entry = entries[id]
-        with suppress(Conflict):
-            tables.watches.save(Watch(id, entry.kind, entry.traits.family, entry.location.scope, _next_check(ports)))
+def next_check(ports: Ports) -> float:
+    return ports.clock() + ports.policy.drift_interval * (0.9 + ports.random.random() / 5)
 
 
-def check_drift(ports: Ports, tables: Tables, cloud: Cloud, id: str) -> None:
-    watch = tables.watches.get(id)
-    if watch is None or not timing.is_due(watch.due, now := ports.clock()):
-        return
-    checked = watch.checked
-    with suppress(Conflict):
-        # Moving `due` first means that of two wakes only one makes the calls.
-        # The check is noted here and taken back if it fails, so a quiet one costs a single write.
-        watch = tables.watches.save(replace(watch, due=_next_check(ports), checked=now))
-        records = tables.records.find(watch=id)
-        if not records:
-            tables.watches.delete_all([watch])
-            keep_watch(ports, tables, tables.records.find(1, watch=id))  # One may have come meanwhile.
-            return
-        error = _check(ports, tables, cloud, [record for record in records if _is_idle(record)])
-        if error:
-            _log.warning("drift was not checked for %s in %s: %s", watch.kind, watch.scope, error)
-            soon = isinstance(error, NotYet) or error.fault is not Fault.PERMANENT
-            due = min(watch.due, ports.clock() + timing.DRIFT_RETRY) if soon else watch.due
-            tables.watches.save(replace(watch, due=due, error=str(error), checked=checked))
-        elif watch.error:
-            tables.watches.save(replace(watch, error=None))
+def check(ports: Ports, tables: Tables, cloud: Cloud, scope: Scope) -> tuple[Watch | None, list[Record]]:
+    """Returns the watch, unless nothing is left to watch, and the records that it has made due."""
+    watch, began = scope.watch, ports.clock()
+    assert watch
+    found: _Found = {}
+    if (baseline := watch.baseline) and began < baseline.at + timing.BASELINE_LIFE:
+        found = _read(ports, cloud, scope, baseline.names, began)
+        if _digest(found) == baseline.digest:
+            return replace(watch, error=None, checked=began), []
+    records = tables.records.find(watch=scope.id)
+    if not records:
+        return None, []
+    # What was read before the records serves too: it can only wake one in vain, since a step decides for itself.
+    idle = [record for record in records if _is_idle(record)]
+    names = [*dict.fromkeys(record.entry.location.name for record in idle)]
+    found |= _read(ports, cloud, scope, [name for name in names if name not in found], began)
+    found = {name: found[name] for name in names}
+    kind, interval = ports.registry.kind(scope.kind), ports.policy.drift_interval
+    changed = [_checked(kind, record, found[record.entry.location.name], began, interval) for record in idle]
+    woken = tables.records.save_each([record for record in changed if record])
+    if error := next((raw for raw in found.values() if _is_refusal(raw)), None):
+        return _failed(scope, watch, error, ports.clock()), [*woken.values()]
+    quiet = len(idle) == len(records) and not any(changed) and sum(map(len, names)) < _ROOM
+    baseline = Baseline(tuple(names), _digest(found), began) if quiet else None
+    return Watch(watch.due, None, began, baseline), [*woken.values()]
 
 
 def _is_idle(record: Record) -> bool:
@@ -64,38 +69,49 @@ def _is_idle(record: Record) -> bool:
     return isinstance(record.status, Ready | Blocked | Failed) and not (record.due or record.outbox)
 
 
-def _check(ports: Ports, tables: Tables, cloud: Cloud, records: list[Record]) -> CloudError | NotYet | None:
-    """Returns the last error that kept a resource from being checked."""
-    if not records:
+def _read(ports: Ports, cloud: Cloud, scope: Scope, names: Sequence[str], began: float) -> _Found:
+    def singly(some: Sequence[str]) -> _Found:
+        raws = cloud.each(lambda name: ports.registry.api(scope.kind).read(Location(scope.name, name)), some)
+        return dict(zip(some, raws, strict=True))
+
+    listable = names and not isinstance(ports.registry.kind(scope.kind), Selector)
+    listed = cloud.listed(names, began, len(names)) if listable else {}
+    rest = [name for name in names if name not in listed]
+    first, others = singly(rest[:_TRIED_FIRST]), rest[_TRIED_FIRST:]
+    unreadable = others and all(map(_is_refusal, first.values()))
+    return {**listed, **first, **(dict.fromkeys(others, first[rest[0]]) if unreadable else singly(others))}
+
+
+def _is_refusal(raw: Json | Exception | None) -> bool:
+    return isinstance(raw, CloudError) or (isinstance(raw, Exception) and is_postponement(raw))
+
+
+def _digest(found: Mapping[str, Json | Exception | None]) -> str:
+    return digest(json.dumps(found, sort_keys=True, default=repr))
+
+
+def _failed(scope: Scope, watch: Watch, error: object, now: float) -> Watch:
+    reason = str(error if isinstance(error, CloudError) else getattr(error, "reason", None) or "it ran out of time")
+    _log.warning("drift was not checked for %s in %s: %s", scope.kind, scope.name, reason)
+    lasting = isinstance(error, CloudError) and error.fault is Fault.PERMANENT
+    return Watch(watch.due if lasting else min(watch.due, now + timing.DRIFT_RETRY), reason, watch.checked)
+
+
+def _checked(
+    kind: Kind[Any], record: Record, raw: Json | Exception | None, now: float, interval: float
+) -> Record | None:
+    if _is_refusal(raw):
         return None
-    kind, began = ports.registry.kind(records[0].entry.kind), ports.clock()
-    error: CloudError | NotYet | None = None
-    # The records were read before the cloud is, so one that has moved on since then loses the compare-and-set.
+    # A step of its own meets the same fault in the kind's code, reports it, and fails this resource alone.
     try:
-        listing = None if records[0].entry.traits.selects else cloud.new_listing(records)
-    except (CloudError, NotYet) as refusal:
-        return refusal
-    woken, in_a_row = [], 0
-    for record in records:
-        try:
-            raw = cloud.read(record) if listing is None else listing.get(record.entry.location.name)
-            changed, in_a_row = _differing(kind, record, raw, began, ports.policy.drift_interval), 0
-        except (CloudError, NotYet) as refusal:
-            changed, error, in_a_row = None, refusal, in_a_row + 1
-        except Exception:
-            # A step of its own meets the same fault, reports it, and fails this resource alone.
-            changed = _woken(record, began)
-        if changed:
-            with suppress(Conflict):
-                woken.append(tables.records.save(changed))
-        if in_a_row == _ERRORS_IN_A_ROW:
-            break
-    ports.waker.wake([wake_for(record) for record in woken])
-    return error
+        return _woken(record, now) if isinstance(raw, Exception) else _differing(kind, record, raw, now, interval)
+    except Exception:
+        return _woken(record, now)
 
 
 def _woken(record: Record, now: float) -> Record:
-    return outcome.woken(record, now).with_attempt(trigger="drift", searched=False, fresh=now, actions=())
+    fresh = max(record.attempt.fresh, now)
+    return outcome.woken(record, now).with_attempt(trigger="drift", searched=False, fresh=fresh, actions=())
 
 
 def _differing(kind: Kind[Any], record: Record, raw: Json | None, now: float, interval: float) -> Record | None:
@@ -135,7 +151,3 @@ def _after(result: Record | Proposal) -> Record:
 
 def _standing(record: Record) -> tuple[object, ...]:
     return record.phase, record.seen.differences
-
-
-def _next_check(ports: Ports) -> float:
-    return ports.clock() + ports.policy.drift_interval * (0.9 + ports.random.random() / 5)

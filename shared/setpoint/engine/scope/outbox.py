@@ -1,16 +1,19 @@
 """What a resource has to tell its neighbours, its stack and the subscribers to events, and the telling of it."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from setpoint.engine.ports import Conflict, Ports
+from setpoint.engine.ports import Ports
 from setpoint.engine.resource import addresses, outcome, triggers
+from setpoint.engine.scope.neighbours import StoredNeighbours
 from setpoint.engine.stack.permits import is_stuck
 from setpoint.engine.tables import Tables, wake_for
 from setpoint.engine.views import events
 from setpoint.model.state.attempt import Unchecked
 from setpoint.model.state.records import Outbox, Record
 from setpoint.model.state.stacks import Stack
-from setpoint.model.state.status import Blocked, Failed, HeldBack, Waiting, is_downward
+from setpoint.model.state.status import Blocked, Failed, HeldBack, Ready, Waiting, is_downward
 
 
 def filled(before: Record, after: Record, now: float) -> Record:
@@ -61,34 +64,89 @@ def _news(record: Record) -> str:
     return f"{record.phase} {max((each.ended for each in record.history if each.verb and each.ok), default=0)}"
 
 
-def deliver(ports: Ports, tables: Tables, record: Record) -> Record | None:
-    """Returns the record with its outbox empty, or `None` if it has moved on meanwhile."""
-    if (outbox := record.outbox) is None:
-        return record
-    now = ports.clock()
-    ports.events.emit(outbox.events)
-    consumers = tables.records.get_all(record.links.consumers if outbox.outputs_changed else ())
-    waiters = (
-        other for other in tables.records.find(waiting_for=record.id) if outbox.progressed or not _knows(other, record)
-    )
-    others = consumers | {other.id: other for other in waiters}
+class Delivery:
+    """For the records of one slice."""
 
-    def wake(other: Record) -> Record | None:
-        return _woken(other, record, outbox if other.id in consumers else None, now)
+    def __init__(self, ports: Ports, tables: Tables) -> None:
+        self._ports = ports
+        self._tables = tables
+        self._announced: dict[str, Outbox] = {}
+        self.woken: list[Record] = []
 
-    woken = [changed for other in others.values() if (changed := wake(other))]
-    try:
-        tables.records.save_all(woken)
-    except Conflict:
-        for other in tables.records.get_all(other.id for other in woken).values():
-            tables.records.update(other, wake)
-    ports.waker.wake([wake_for(other) for other in woken])
-    emptied = tables.records.update(
-        record, lambda latest: replace(latest, outbox=None) if latest.outbox == outbox else None
-    )
-    if emptied and emptied.settled and record.stack and not tables.records.exists(stack=record.stack, busy=True):
-        wake_stack(ports, tables, record.stack, unsettle=is_stuck(emptied))
-    return emptied
+    def announcing(self, records: Sequence[Record]) -> list[Record]:
+        """The records to save. Plain success that nobody waits for is announced first, and needs no outbox.
+
+        That spares each a write. What is said is true even if the save then loses, and is at worst said twice.
+        """
+        plain = {each.id: each.outbox for each in records if each.outbox and _is_plain_success(each, each.outbox)}
+        awaited = {other.waiting_for for other in self._tables.records.find_any("waiting_for", [*plain])}
+        self._announced = {id: outbox for id, outbox in plain.items() if id not in awaited}
+        self._ports.events.emit([event for outbox in self._announced.values() for event in outbox.events])
+        return [replace(record, outbox=None) if record.id in self._announced else record for record in records]
+
+    def deliver(self, saved: Sequence[Record]) -> dict[str, Record]:
+        """Returns those whose outbox it has emptied."""
+        stored = {record.id: record.outbox for record in saved if record.outbox}
+        self._ports.events.emit([event for outbox in stored.values() for event in outbox.events])
+        # One may have begun to wait for an announced record just before that was saved.
+        outboxes = self._announced | stored
+        self._wake_neighbours({record.id: (record, outboxes[record.id]) for record in saved if record.id in outboxes})
+        latest = {record.id: record for record in (*saved, *self.woken)}
+        emptied = self._tables.records.update_each(
+            (latest[id] for id in stored),
+            lambda record: replace(record, outbox=None) if record.outbox == stored[record.id] else None,
+        )
+        self.woken = [emptied.get(record.id, record) for record in self.woken]
+        self._wake_stacks([*emptied.values(), *(record for record in saved if record.id in self._announced)])
+        return emptied
+
+    def _wake_neighbours(self, sources: Mapping[str, tuple[Record, Outbox]]) -> None:
+        records, now = self._tables.records, self._ports.clock()
+        feeding = defaultdict(list)
+        for source, outbox in sources.values():
+            for id in source.links.consumers if outbox.outputs_changed else ():
+                feeding[id].append((source, outbox))
+
+        def wake(other: Record) -> Record | None:
+            woken = None
+            for source, outbox in feeding.get(other.id, ()):
+                woken = _woken(woken or other, source, outbox, now) or woken
+            blocker, told = sources.get(other.waiting_for or "", (None, None))
+            if not woken and blocker and told and (told.progressed or not _knows(other, blocker)):
+                return _woken(other, blocker, None, now)
+            return woken
+
+        others = records.get_all(feeding) | {other.id: other for other in records.find_any("waiting_for", [*sources])}
+        self.woken = [*records.update_each(others.values(), wake).values()]
+
+    def _wake_stacks(self, records: Sequence[Record]) -> None:
+        settled = [record for record in records if record.settled]
+        for name in dict.fromkeys(record.stack for record in settled if record.stack):
+            if not self._tables.records.exists(stack=name, busy=True):
+                stuck = any(is_stuck(record) for record in settled if record.stack == name)
+                wake_stack(self._ports, self._tables, name, unsettle=stuck)
+
+
+def _is_plain_success(record: Record, outbox: Outbox) -> bool:
+    return isinstance(record.status, Ready) and not outbox.outputs_changed
+
+
+def woken_if_missed(
+    ports: Ports, tables: Tables, saved: Mapping[str, Record], neighbours: StoredNeighbours
+) -> list[Record]:
+    """Wakes the waiters whose blocker has got somewhere since it was read.
+
+    A blocker looks for waiters after it saves, and a waiter looks here after it saves, so one is sure to see the other.
+    """
+    read = {id: found for each in saved.values() if (id := each.waiting_for) and (found := neighbours.as_read(id))}
+    latest = tables.records.get_all(read)
+    moved = {id for id, before in read.items() if id not in latest or _has_moved_on(before, latest[id])}
+    missed = [outcome.woken(record, ports.clock()) for record in saved.values() if record.waiting_for in moved]
+    return [*tables.records.save_each(missed).values()]
+
+
+def _has_moved_on(before: Record, after: Record) -> bool:
+    return (before.stack, before.goal.run) != (after.stack, after.goal.run) or _concerns_waiters(before, after)
 
 
 def wake_stack(ports: Ports, tables: Tables, name: str, unsettle: bool = False) -> None:

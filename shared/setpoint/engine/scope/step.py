@@ -1,183 +1,183 @@
-"""A resource's step: settle the write in flight, evaluate the resource, and make at most one cloud write."""
+"""A scope's step: poll once, check for drift if it is time, step the records that are due, and set one timer."""
 
-import uuid
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
-from setpoint.engine import timing
-from setpoint.engine.evaluation import evaluate
+from setpoint.engine import queue, timing
 from setpoint.engine.ports import Conflict, PortError, Ports
-from setpoint.engine.resource import addresses, outcome, triggers, writes
-from setpoint.engine.resource.asks import Ask, SaveMembers, answered
-from setpoint.engine.resource.step import Proposal
-from setpoint.engine.scope import outbox
-from setpoint.engine.scope.answers import Answers, StoredNeighbours, own_fault
-from setpoint.engine.scope.cloud import Cloud, NotYet
-from setpoint.engine.scope.drift import keep_watch
-from setpoint.engine.stack import clock
-from setpoint.engine.tables import Tables, wake_for
-from setpoint.model.errors import CloudError, Fault, OperationFailed
+from setpoint.engine.scope import drift, turns
+from setpoint.engine.scope.cloud import Cloud
+from setpoint.engine.scope.polling import Polling
+from setpoint.engine.scope.slice import Slice
+from setpoint.engine.tables import Tables, scope_of, wake_for, wakes_for
 from setpoint.model.state.records import Record
-from setpoint.model.state.stacks import Damaged
-from setpoint.model.state.status import Queued
-from setpoint.model.state.write import Intent, Running, Sending, Unconfirmed
+from setpoint.model.state.scopes import Lease, Scope, Watch
+from setpoint.model.state.write import Running
+
+_LOAD = 2500
+"""Records that one step reads from the queue. The rest are for the next message."""
+SLICE = 100
+_TURNS = 8
+"""How often one step comes back to a record that its neighbours keep waking."""
 
 
-def step_resource(ports: Ports, tables: Tables, cloud: Cloud, id: str, watching: bool = False) -> None:
-    """While `watching`, it stops short of a cloud write."""
-    record = tables.records.get(id)
-    if record is None or not (record.outbox or timing.is_due(record.due, ports.clock())):
-        return
-    # Whoever changed the record meanwhile has also seen to its next wake.
-    with suppress(Conflict):
-        if record.stack is None:
-            tables.records.delete_all([record])  # It was kept for what it remembered, and that time is up.
-        else:
-            _Step(ports, tables, cloud, record, watching).run()
+def step_scope(ports: Ports, tables: Tables, id: str, stack: str | None = None) -> None:
+    """With `stack`, the records of other stacks are left alone, and drift is not checked."""
+    while True:
+        with suppress(Conflict):
+            if step := _begin(ports, tables, id, stack):
+                break
+            return
+    step.run()
+
+
+def _begin(ports: Ports, tables: Tables, id: str, stack: str | None) -> "_Step | None":
+    scope = tables.scopes.get(id)
+    if scope and scope.lease and turns.is_leased(ports, scope):
+        if not scope.lease.woken:
+            tables.scopes.save(replace(scope, lease=replace(scope.lease, woken=True)))
+        return None
+    now = ports.clock()
+    due = tables.queued(id, -(now + timing.SKEW), now + timing.SKEW, _LOAD, stack)
+    if scope and not due and not timing.is_due(scope.due_for(stack), now):
+        return None
+    # If the document is lost, or the last step was cut short, only the records know what is in flight.
+    later = tables.queued(id, now + timing.SKEW, queue.END) if scope is None or scope.lease else []
+    running = [record for record in later if isinstance(record.write, Running)]
+    scope = scope or next(map(scope_of, due + later), None)
+    return _Step(ports, tables, scope, stack, due, running) if scope else None
 
 
 class _Step:
-    def __init__(self, ports: Ports, tables: Tables, cloud: Cloud, record: Record, watching: bool) -> None:
+    def __init__(
+        self, ports: Ports, tables: Tables, scope: Scope, stack: str | None, due: list[Record], running: list[Record]
+    ) -> None:
+        """Takes the lease, or raises `Conflict`."""
         self._ports = ports
         self._tables = tables
-        self._cloud = cloud
-        self._now = ports.clock
-        self._watching = watching
-        self._neighbours = StoredNeighbours(tables)
-        self._answers = Answers(cloud, single=watching)
-        self._saved = record
-        self._learnt = outcome.begun(record, self._now())
-        """With what this step has found out so far, which is worth saving even if a call then fails."""
+        self._stack = stack
+        self._began = now = ports.clock()
+        self._cloud = Cloud(ports, scope)
+        self._polling = Polling(scope, stack)
+        self._polling.seen_to(record.id for record in running)
+        self._polling.follow(running)
+        self._loaded = due
+        self._todo: dict[str, Record] = {}
+        self._turns = Counter[str]()
+        self._skipped: set[str] = set()
+        self._watched = False
+        watch = scope.watch and (replace(scope.watch, baseline=None) if scope.lease else scope.watch)
+        self._checking = stack is None and watch is not None and timing.is_due(watch.due, now)
+        self._checked: Watch | None = None
+        if watch and self._checking:
+            # A check that kills its process is not begun again at once, so it cannot keep the scope from other work.
+            watch = replace(watch, due=drift.next_check(ports))
+        lease = Lease(ports.presence.me, now, now + timing.SCOPE_LEASE)
+        self._scope = tables.scopes.save(replace(scope, watch=watch, lease=lease))
 
     def run(self) -> None:
-        if self._saved.outbox is None:
-            if not self._is_current() or self._is_leased():
-                return
-            result = self._advance()
-            if isinstance(result, Proposal):
-                self._write(result)
-            else:
-                self._save(result)
-        saved = outbox.deliver(self._ports, self._tables, self._saved)
-        if saved and saved.waiting_for and self._neighbours.has_moved_on(saved.waiting_for):
-            # The blocker looks for waiters after it saves, so one of the two is sure to see the other.
-            saved = self._tables.records.save(outcome.woken(saved, self._now()))
-        if saved and saved.due is not None and saved.waiting_for is None:
-            self._ports.waker.wake([wake_for(saved)], saved.due)
-
-    def _is_current(self) -> bool:
-        stack, run = self._tables.stacks.get(self._saved.stack or ""), self._saved.goal.run
-        if stack is None or isinstance(stack.life, Damaged):
-            return False
-        # A slow step for an earlier run can make a record after the stack has settled.
-        stray = run > stack.run or (run < stack.runs.dispatched and stack.settled == stack.run)
-        behind = not self._watching and clock.is_behind(stack, self._now())
-        if stray or behind:
-            outbox.wake_stack(self._ports, self._tables, stack.name)
-        return not behind and stack.run == stack.runs.dispatched == run
-
-    def _is_leased(self) -> bool:
-        write = self._saved.write
-        if not isinstance(write, Sending):
-            return False
-        return self._now() < write.intent.at + timing.LEASE and self._ports.presence.alive(write.lease)
-
-    def _advance(self) -> Record | Proposal:
         try:
-            return self._settle_write() or self._evaluate()
-        except NotYet as later:
-            return outcome.postponed(self._learnt, later.at, later.reason)
-        except CloudError as error:
-            return writes.faulted(self._learnt, error, self._now(), self._ports.random.random())
-        except (Conflict, PortError):
+            self._work()
+            self._finish()
+        except PortError:
+            with suppress(PortError):
+                self._lease_until(0)  # The next message need not wait for the lease to end.
             raise
-        except Exception as error:
-            # A fault in one kind's code must not stop the process that is looking after everything else.
-            return writes.faulted(self._learnt, own_fault(self._saved, error), self._now(), 0)
 
-    def _settle_write(self) -> Record | None:
-        """Returns the step's result if the write in flight has not ended well."""
-        record = self._learnt
-        if (write := record.write) is None:
-            return None
-        intent = write.intent
-        if not isinstance(write, Running):
-            if not timing.is_due(intent.at + timing.TIME_TO_LAND, self._now()):
-                return outcome.working(record, intent.summary, intent.at + timing.TIME_TO_LAND)
-            operation = self._cloud.recover(record, intent.request_id)
-            write = Unconfirmed(intent) if operation is None else Running(intent, operation)
-            record = self._learnt = replace(record, write=write)
-        if not isinstance(write, Running):
-            return None  # What is observed will tell whether it got through.
-        try:
-            ended = self._cloud.poll(record, write.operation)
-        except OperationFailed as error:
-            return writes.refused(record, intent, error, self._now(), self._ports.random.random())
-        if not ended:
-            return outcome.waited(record.with_attempt(tries=0), intent.summary, self._now())
-        self._learnt = writes.written(record, intent, self._now())
-        return None
+    def _work(self) -> None:
+        self._add(self._loaded)
+        if self._checking:
+            self._checked, drifted = drift.check(self._ports, self._tables, self._cloud, self._scope)
+            self._add(drifted)
+        self._poll()
+        while self._todo:
+            self._step_slice()
+            self._load_past_the_skipped()
+            if not self._may_go_on():
+                return
 
-    def _evaluate(self) -> Record | Proposal:
-        result = answered(evaluate(self._ports.registry, self._learnt, self._neighbours, self._now()), self._answer)
-        if not isinstance(result, Proposal):
-            return result
-        record, action = result.situation.record, result.act.actions[0]
-        if self._watching:
-            return replace(record, status=Queued(f"next: {action.summary}"))
-        self._learnt, clear = addresses.withdrawn_first(record, action, self._neighbours, self._now())
-        if not clear:
-            return self._learnt
-        self._cloud.check_throttle(record, write=True)
-        return replace(result, situation=replace(result.situation, record=self._learnt))
+    def _may_go_on(self) -> bool:
+        now, lease = self._ports.clock(), self._scope.lease
+        if lease is None or now > self._began + timing.STEP_TIME or self._ports.stopping():
+            return False
+        return now < lease.until - timing.SCOPE_LEASE / 2 or self._lease_until(now + timing.SCOPE_LEASE)
 
-    def _answer(self, ask: Ask) -> object:
-        if not isinstance(ask, SaveMembers):
-            self._learnt = ask.record
-            return self._answers.to(ask)
-        if any(member.goal.run > ask.record.goal.run for member in self._neighbours.read_so_far()):
-            raise Conflict
-        self._tables.records.save_all(ask.members)
-        keep_watch(self._ports, self._tables, ask.members)
-        self._ports.waker.wake([wake_for(member) for member in ask.members])
-        return None
+    def _poll(self) -> None:
+        if flights := self._polling.due(self._ports.clock()):
+            found = self._cloud.poll([one for each in flights for one in each.operations.values()])
+            self._polling.polled(flights, found, self._ports.clock())
+        ids = self._polling.with_news()[:_LOAD]
+        records = self._tables.records.get_all(id for id in ids if id not in self._todo).values()
+        running = {record.id: record for record in records if isinstance(record.write, Running)}
+        self._polling.seen_to(id for id in ids if id not in running and id not in self._todo)
+        self._todo = running | self._todo
 
-    def _write(self, proposal: Proposal) -> None:
-        record, action = proposal.situation.record, proposal.act.actions[0]
-        earlier = record.write if isinstance(record.write, Unconfirmed) else None
-        fresh_id = str(uuid.UUID(int=self._ports.random.getrandbits(128), version=4))
-        request_id, completes = (
-            earlier.intent.request_id if earlier else fresh_id,
-            None if proposal.act.actions[1:] else record.aim,
-        )
-        intent = Intent(
-            action.verb, action.summary, request_id, self._now(), triggers.why(record), bool(earlier), completes
-        )
-        sending = Sending(intent, self._ports.presence.me)
-        self._save(writes.intending(proposal.situation, proposal.act, sending))
-        # A process that was frozen until its lease is nearly over must not send what another may have settled.
-        current = self._is_current() and self._now() < intent.at + timing.SEND_BY
-        reply: str | CloudError | None = None
-        try:
-            reply = self._cloud.send(self._saved, action, request_id) if current else None
-        except CloudError as error:
-            reply = error
-        except Exception as error:
-            reply = own_fault(self._saved, error, Fault.TRANSIENT)
-        now, jitter = self._now(), self._ports.random.random()
+    def _step_slice(self) -> None:
+        part = Slice(self._ports, self._tables, self._cloud, self._polling, wanted=len(self._todo))
+        records = [self._todo.pop(id) for id in [*islice(self._todo, SLICE)]]
+        self._turns.update(record.id for record in records)
+        self._watched = self._watched or any(record.watch for record in records)
+        woken = part.run(records)
+        self._skipped |= part.skipped
+        self._turns.update(dict.fromkeys(part.sent, _TURNS))
+        self._ports.waker.wake(wakes_for(record for record in woken if record.scope_id != self._scope.id))
+        self._add([*part.saved.values(), *(record for record in woken if record.scope_id == self._scope.id)])
 
-        def conclude(latest: Record) -> Record | None:
-            if latest.write != sending:
-                return None
-            if not current:
-                return writes.not_sent(latest, earlier)
-            return outbox.filled(latest, writes.sent(latest, intent, reply, now, jitter), now)
+    def _add(self, records: Iterable[Record]) -> None:
+        now = self._ports.clock()
+        due = (each for each in records if timing.is_due(each.next_due, now) and self._stack in (None, each.stack))
+        self._todo |= {record.id: record for record in due if self._turns[record.id] < _TURNS}
 
-        # The result goes on top of whatever others did to the record during the call.
-        saved = self._tables.records.update(self._saved, conclude)
+    def _load_past_the_skipped(self) -> None:
+        """A damaged stack's records stay due for good, and must not fill the queue for everyone else."""
+        if not self._todo and len(self._skipped) >= len(self._loaded) >= _LOAD:
+            now, count = self._ports.clock(), len(self._loaded) + _LOAD
+            self._loaded = self._tables.queued(self._scope.id, -now, now, count, self._stack)
+            self._add(record for record in self._loaded if record.id not in self._turns)
+
+    def _lease_until(self, until: float) -> bool:
+        def change(latest: Scope) -> Scope | None:
+            lease = self._own(latest.lease)
+            return replace(latest, lease=replace(lease, until=until)) if lease else None
+
+        saved = self._tables.scopes.update(self._scope, change)
+        self._scope = saved or self._scope
+        return saved is not None
+
+    def _own(self, lease: Lease | None) -> Lease | None:
+        return lease if lease and (lease.owner, lease.since) == (self._ports.presence.me, self._began) else None
+
+    def _finish(self) -> None:
+        now, scope = self._ports.clock(), self._scope
+        first = self._tables.queued(scope.id, -now, queue.END, len(self._skipped) + 1, self._stack)
+        queued = next((record.next_due for record in first if record.id not in self._skipped), None)
+        saved = self._tables.scopes.update(scope, lambda latest: self._released(latest, queued, now))
         if saved is None:
-            raise Conflict
-        self._saved = saved
+            self._ports.waker.wake([wake_for(scope)])  # The next step makes the document anew.
+            return
+        polls = (each.due for each in saved.in_flight if self._stack in (None, each.stack))
+        due = min(filter(None, (saved.queued, *polls)), default=None)
+        if due is not None and due < now + timing.TIMER_RANGE:
+            self._ports.waker.wake([wake_for(saved)], due)
+        elif due is None and not (saved.watch or saved.in_flight or saved.lease) and saved.kept_until <= now:
+            self._tables.scopes.delete_each([saved])
 
-    def _save(self, record: Record) -> None:
-        self._saved = self._tables.records.save(outbox.filled(self._saved, record, self._now()))
+    def _released(self, latest: Scope, queued: float | None, now: float) -> Scope:
+        lease, watch = self._own(latest.lease), latest.watch
+        if self._checking and lease:
+            watch = self._checked
+        if self._turns:
+            watch = replace(watch, baseline=None) if watch else None
+            watch = watch or (Watch(drift.next_check(self._ports)) if self._watched else None)
+        return replace(
+            self._polling.applied_to(latest, now),
+            watch=watch,
+            queued=now if lease and lease.woken else queued,
+            throttles=self._cloud.throttles,
+            size=self._cloud.size,
+            lease=None if lease else latest.lease,
+            kept_until=now + timing.RETENTION if self._turns or self._checking else latest.kept_until,
+        )

@@ -8,7 +8,7 @@ from setpoint.model.state.records import Record
 
 def giving_way(record: Record, neighbours: Neighbours) -> Record:
     """A stack that declares it comes first, and then whichever goal was asked for last."""
-    if not _yields(record) or not record.stays or record.goal.paused:
+    if not yields(record) or not record.stays or record.goal.paused:
         return record
     for other in neighbours.twins(record):
         if reason := _outranked(record, other):
@@ -16,14 +16,14 @@ def giving_way(record: Record, neighbours: Neighbours) -> Record:
     return record
 
 
-def _yields(record: Record) -> bool:
+def yields(record: Record) -> bool:
     return record.links.selector is not None or record.entry.rights.yields
 
 
 def _outranked(record: Record, other: Record) -> str | None:
     if other.stack is None or other.entry.manage == "observe":
         return None
-    if not _yields(other):
+    if not yields(other):
         return None if other.gone else f"the stack `{other.stack}` declares it, as `{other.entry.key}`"
     later = record.asked_power and other.power.goal.at > record.power.goal.at
     return f"a later {other.goal.request} has decided its power" if later else None

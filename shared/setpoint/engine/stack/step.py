@@ -7,10 +7,9 @@ from dataclasses import replace
 from setpoint.engine import timing
 from setpoint.engine.admission import commands
 from setpoint.engine.ports import Conflict, DamagedState, Ports
-from setpoint.engine.scope.drift import keep_watch
-from setpoint.engine.stack import clock, permits, teardown
+from setpoint.engine.stack import clock, partial, permits, teardown
 from setpoint.engine.stack.goals import assign
-from setpoint.engine.tables import Tables, stack_damaged, wake_for
+from setpoint.engine.tables import Tables, stack_damaged, wake_for, wakes_for
 from setpoint.engine.views import events
 from setpoint.engine.views.report import Report, report_of
 from setpoint.model.manifest.entries import Manifest
@@ -50,7 +49,8 @@ class _Step:
             ports.events.emit(stack.outbox)
             stack = self._save(replace(stack, outbox=()))
         # A slow step for an earlier run can leave a record behind after this run was dispatched.
-        stray = any(record.goal.run != stack.run for record in tables.records.find(1, stack=stack.name, busy=True))
+        some = tables.records.find(1, stack=stack.name, busy=True)
+        stray = not all(stack.runs.covers(record.goal.run) for record in some)
         if stack.runs.dispatched < stack.run or stray:
             stack = self._dispatch(stack)
         while not (busy := tables.records.exists(stack=stack.name, busy=True)) and (
@@ -71,12 +71,15 @@ class _Step:
         existing = records_for(tables, manifest)
         self._check_not_ahead(stack, existing.values())
         assignment = assign(stack, manifest, existing, lambda: f"{ports.random.getrandbits(96):024x}", now)
-        tables.records.save_all([record for record in assignment.records if record != existing.get(record.id)])
+        is_partial = partial.suffices(stack, existing.values())
+        records = partial.concerned(assignment.records, existing) if is_partial else assignment.records
+        tables.records.save_all([record for record in records if record != existing.get(record.id)])
         teardown.drop(tables, assignment.dropped, now)
-        keep_watch(ports, tables, assignment.records)
         stack = clock.without_unused(stack, assignment.records).with_consent(recreate={})
-        stack = self._save(stack.with_runs(dispatched=stack.run))
-        ports.waker.wake([wake_for(record) for record in assignment.records if record.due or record.outbox])
+        stack = self._save(stack.with_runs(dispatched=stack.run, partial=stack.runs.partial + 1 if is_partial else 0))
+        # One that this run passed over may have become due meanwhile, and been skipped by its scope.
+        records += tables.records.find(stack=stack.name, busy=True) if is_partial else []
+        ports.waker.wake(wakes_for(record for record in records if record.due or record.outbox))
         return stack
 
     def _settle(self, stack: Stack) -> Stack:

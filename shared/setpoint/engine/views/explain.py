@@ -11,9 +11,11 @@ from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.goal import Barred, Delete, Discard, Keep, Spared
 from setpoint.model.state.ownership import Adopted, Created
 from setpoint.model.state.power import Held, Once
-from setpoint.model.state.records import Record, Watch
+from setpoint.model.state.records import Record
+from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import Stack
 from setpoint.model.state.status import Blocked, Failed, HeldBack
+from setpoint.model.state.write import Running
 from setpoint.model.times import wall_clock, when
 
 _SPARED = {
@@ -150,7 +152,7 @@ def _coming(stack: Stack, outlook: Outlook, watch: Watch | None, now: float) -> 
     if stack.expiry and has_expired(stack, now):
         return [(stack.expiry.at, "the stack has expired, and is destroyed as soon as an engine runs")]
     coming = []
-    if record.due and not record.waiting_for:
+    if record.due and not record.waiting_for and not isinstance(record.write, Running):
         coming.append((record.due, "another try" if record.settled else "another look"))
     ahead = turns(stack, outlook, now)
     for turn in ahead:

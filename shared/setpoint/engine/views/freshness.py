@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from setpoint.model.kind import Power
-from setpoint.model.state.records import Record, Watch
+from setpoint.model.state.records import Record
+from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import Damaged, Destroyed, Stack
 from setpoint.model.state.status import Blocked, Failed, Ready
 

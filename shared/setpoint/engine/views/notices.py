@@ -8,7 +8,7 @@ from typing import Literal
 from setpoint.engine.views.freshness import has_expired, overdue_since, unchecked_since
 from setpoint.engine.views.outlook import STATES, VERBS, Outlook, earliest, outlooks, turns
 from setpoint.engine.views.report import Report
-from setpoint.model.state.records import Watch
+from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import PowerCommand, Stack
 from setpoint.model.times import when
 

@@ -14,12 +14,16 @@ from setpoint.engine.evaluation import evaluate
 from setpoint.engine.resource import checks, inputs, outcome, permits, power, writes
 from setpoint.engine.resource.asks import Ask, Read, SaveMembers, answered
 from setpoint.engine.resource.step import Proposal
-from setpoint.engine.scope.answers import Answers, StoredNeighbours, own_fault
+from setpoint.engine.scope.answers import Answers, own_fault
+from setpoint.engine.scope.cloud import Cloud, is_postponement
+from setpoint.engine.scope.neighbours import StoredNeighbours
+from setpoint.engine.scope.step import SLICE
+from setpoint.engine.selector.members import yields
 from setpoint.engine.stack import clock
 from setpoint.engine.stack.goals import assign
 from setpoint.engine.stack.permits import is_stuck
 from setpoint.engine.stack.step import records_for
-from setpoint.engine.tables import manifest_text
+from setpoint.engine.tables import manifest_text, scope_of
 from setpoint.engine.views.report import Report, Row, report_of, row_of
 from setpoint.model.errors import CloudError, Fault, SetpointError
 from setpoint.model.kind import Action, Change
@@ -29,6 +33,7 @@ from setpoint.model.state.goal import Keep
 from setpoint.model.state.ids import digest, identity_id
 from setpoint.model.state.ownership import Created
 from setpoint.model.state.records import Record
+from setpoint.model.state.scopes import Scope
 from setpoint.model.state.stacks import Request, Stack
 from setpoint.model.state.status import Gone, Ready, Status, Working
 
@@ -81,7 +86,8 @@ class _DryRun:
         """As each would be by now, but with the outputs that it really has."""
         self._kinds = engine.ports.registry
         self._stored = StoredNeighbours(engine.state)
-        self._answers = Answers(engine.cloud)
+        self._engine = engine
+        self._scopes: dict[str, Answers] = {}
         self._caller = caller
         self._now = now
         self._before: dict[str, Record] = {}
@@ -110,8 +116,32 @@ class _DryRun:
             self._keep(record.with_attempt(actions=()) if record.attempt.actions else record)
         due = [record for record in records if not record.settled]
         self._queue += (record.id for record in due)
-        read = [r for r in due if not r.entry.traits.selects and (r.stays or r.leaving)]
-        self._caller.ahead(read, lambda r: self._answers.read(Read(r, r.entry.kind, r.entry.location, False)))
+        scopes = defaultdict(list)
+        for record in (each for each in due if not each.entry.traits.selects and (each.stays or each.leaving)):
+            scopes[record.scope_id].append(record)
+        known = self._engine.state.scopes.get_all(id for id in scopes if id not in self._scopes)
+        for id, some in scopes.items():
+            if id not in self._scopes:
+                self._open(replace(scope_of(some[0]), size=known[id].size if id in known else None), len(some))
+        self._caller.ahead([some[0] for some in scopes.values()], lambda first: self._read(scopes[first.scope_id]))
+        self._stored.read_twins(filter(yields, due))
+
+    def _open(self, scope: Scope, wanted: int) -> None:
+        self._scopes[scope.id] = Answers(self._engine.ports, Cloud(self._engine.ports, scope), wanted)
+
+    def _answers(self, record: Record) -> Answers:
+        if record.scope_id not in self._scopes:
+            self._open(scope_of(record), 0)
+        return self._scopes[record.scope_id]
+
+    def _read(self, records: Sequence[Record]) -> None:
+        """Raises if the scope is throttled or does not answer. Any other error is for the evaluation to meet."""
+        for at in range(0, len(records), SLICE):
+            asks = [Read(each, each.entry.kind, each.entry.location, False) for each in records[at : at + SLICE]]
+            errors = [each for each in self._answers(records[0]).read(asks) if isinstance(each, Exception)]
+            passing = (each for each in errors if isinstance(each, CloudError) and each.fault is Fault.TRANSIENT)
+            if error := next(passing, None) or next(filter(is_postponement, errors), None):
+                raise error
 
     def _keep(self, record: Record) -> None:
         self.records[record.id] = record
@@ -142,10 +172,10 @@ class _DryRun:
             return None
         # Nothing is deleted here, so a listing is proof enough that a resource exists.
         if isinstance(ask, Read) and ask.alone and not ask.record.entry.traits.selects:
-            listed = self._caller.call(ask.record, lambda: self._answers.to(replace(ask, alone=False)))
+            listed = self._caller.call(ask.record, lambda: self._answers(ask.record).to(replace(ask, alone=False)))
             if listed is not None or not ask.record.maybe_owned:
                 return listed
-        return self._caller.call(ask.record, lambda: self._answers.to(ask))
+        return self._caller.call(ask.record, lambda: self._answers(ask.record).to(ask))
 
     def _evaluated(self, record: Record) -> Record:
         try:

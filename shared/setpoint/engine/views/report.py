@@ -157,9 +157,12 @@ def report_of(stack: Stack, records: Iterable[Record], row_for: Callable[[Record
 def _as_of(stack: Stack, record: Record, row: Row) -> Row:
     if record.gone and record.goal.request != stack.request:
         return replace(row, actions=())
-    if record.goal.run < stack.run and not isinstance(stack.life, Damaged):
+    if record.goal.run >= stack.run or isinstance(stack.life, Damaged):
+        return row
+    if stack.runs.dispatched < stack.run or not stack.runs.covers(record.goal.run):
         return replace(row, phase="waiting", reason=None, actions=(), progress=Progress(False, row.progress.wait))
-    return row
+    # The latest request did not concern it.
+    return replace(row, actions=()) if record.attempt.since < stack.asked else row
 
 
 def _is_told_on(record: Record, successor: Record) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from setpoint.kinds.cdp import clusters, statuses
@@ -35,6 +36,8 @@ class _Flow:
 
 
 class EnvironmentApi(Api):
+    names_per_call = 25
+
     def __init__(self, connection: Connection) -> None:
         self.client = Client(find_account(connection.endpoint))
         self._rehearsal = Rehearsal(self.client)
@@ -47,8 +50,14 @@ class EnvironmentApi(Api):
         return self._with_clusters(environment)
 
     def read_all(self, scope: str) -> dict[str, Json]:
+        return self._described(self._listed())
+
+    def read_some(self, scope: str, names: Sequence[str]) -> dict[str, Json]:
+        return self._described({name: crn for name, crn in self._listed().items() if name in names})
+
+    def _described(self, crns: dict[str, str]) -> dict[str, Json]:
         # The listing has only summaries, without the tags that prove ownership.
-        found = {name: self._describe_listed(name, crn) for name, crn in self._listed().items()}
+        found = {name: self._describe_listed(name, crn) for name, crn in crns.items()}
         environments = {name: one for name, one in found.items() if one and one["status"] != statuses.GONE}
         if at_rest := [name for name, one in environments.items() if not statuses.is_busy(one["status"])]:
             listing = attached(self.client)

@@ -1,6 +1,9 @@
 """The calls of `gce_instance`."""
 
+import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from math import inf
 
 from setpoint.kinds.compute.clients import Clients
@@ -11,7 +14,7 @@ from setpoint.kinds.compute.rehearsal import Rehearsal
 from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound
-from setpoint.model.errors import CloudError, Fault
+from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.kind import Action, Api, Json, Location
 from setpoint.model.options.values import instant
 
@@ -20,6 +23,9 @@ _PLAIN_CALLS = {"update": ("PUT",), "set_scheduling": ("POST", "setScheduling")}
 
 
 class InstanceApi(Api):
+    names_per_call = 25
+    """Google states no limit for a filter. This keeps one within 2,000 characters."""
+
     def __init__(self, connection: Connection) -> None:
         self._clients = Clients(connection)
         self._lookups = Lookups(self._clients)
@@ -46,6 +52,25 @@ class InstanceApi(Api):
         vms = [Vm(each, None, None) for each in self._clients.list_all([project, "zones", zone, "instances"])]
         disks = {disk["name"]: disk for disk in self._clients.list_all([project, "zones", zone, "disks"])}
         self._lookups.saw_disks(project, zone, disks)
+        return self._completed(scope, vms, disks)
+
+    def read_some(self, scope: str, names: Sequence[str]) -> dict[str, Json]:
+        instances = self._named(scope, "instances", names)
+        vms = [Vm(each, None, None) for each in instances.values()]
+        # A VM that is missing may have left a disk behind, which its creation has to know.
+        wanted = [*filter(None, map(_zonal_boot_name, vms)), *(name for name in names if name not in instances)]
+        disks = self._named(scope, "disks", wanted)
+        self._lookups.saw_some_disks(*_split(scope), wanted, disks)
+        return self._completed(scope, vms, disks)
+
+    def _named(self, scope: str, collection: str, names: Sequence[str]) -> dict[str, Json]:
+        project, zone = _split(scope)
+        condition = " OR ".join(f"(name = {json.dumps(name)})" for name in names)
+        found = self._clients.list_all([project, "zones", zone, collection], filter=condition) if names else []
+        return {each["name"]: each for each in found if each["name"] in names}
+
+    def _completed(self, scope: str, vms: list[Vm], disks: dict[str, Json]) -> dict[str, Json]:
+        project, zone = _split(scope)
         names = {}
         if any(vm.public_ip for vm in vms):
             addresses = self._clients.list_all([project, "regions", region_of(zone), "addresses"])
@@ -55,7 +80,7 @@ class InstanceApi(Api):
             vm.instance["name"]: vars(
                 Vm(
                     vm.instance,
-                    disks.get(_zonal_boot_name(vm)),
+                    disks.get(_zonal_boot_name(vm) or ""),
                     names.get(vm.public_ip),
                     vm.instance["id"] in preempted,
                 )
@@ -107,6 +132,14 @@ class InstanceApi(Api):
     def poll_all(self, scope: str) -> dict[str, bool]:
         """Only the unfinished: Google keeps finished operations for up to two weeks."""
         return {each["name"]: False for each in self._operations(scope, "status != DONE")}
+
+    def poll_some(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
+        ended = {}
+        for name, operation in self._named(scope, "operations", operations).items():
+            # One that failed is left to `poll`, which raises its reason.
+            with suppress(OperationFailed):
+                ended[name] = has_ended(operation)
+        return ended
 
     def recover(self, location: Location, request_id: str) -> str | None:
         found = self._operations(location.scope, f'clientOperationId = "{request_id}"')

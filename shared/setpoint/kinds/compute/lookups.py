@@ -20,15 +20,24 @@ class Lookups:
         self._lock = threading.Lock()
         self._images: dict[tuple[str, ...], tuple[str, float]] = {}
         self._disks: dict[tuple[str, str], tuple[set[str], float]] = {}
+        self._missing_disks: dict[tuple[str, str], dict[str, float]] = {}
         self._passed: dict[str, float] = {}
 
     def saw_disks(self, project: str, zone: str, names: Iterable[str]) -> None:
         """Lets a fleet's creates rest on the listing that their decisions rested on."""
         self._disks[project, zone] = set(names), time.monotonic() + _CACHE_SECONDS
+        self._missing_disks.pop((project, zone), None)
+
+    def saw_some_disks(self, project: str, zone: str, asked: Iterable[str], found: Collection[str]) -> None:
+        for name in asked:
+            self.doubt_disk(project, zone, name)
+            if name not in found:
+                self._missing_disks.setdefault((project, zone), {})[name] = time.monotonic() + _CACHE_SECONDS
 
     def doubt_disk(self, project: str, zone: str, name: str) -> None:
         """A VM that is read singly has its disk looked up singly."""
         self._disks.get((project, zone), (set(), 0))[0].add(name)
+        self._missing_disks.get((project, zone), {}).pop(name, None)
 
     def once(self, check: Callable[..., None], *arguments: object) -> None:
         """A fleet shares each check that passed. A failure is not kept, so that whoever mends it can try at once."""
@@ -68,7 +77,8 @@ class Lookups:
     def leftover(self, project: str, zone: str, name: str) -> Json | None:
         """The disk that has the name which a new VM's boot disk would get."""
         names, until = self._disks.get((project, zone), (set(), 0))
-        listed_absent = name not in names and time.monotonic() < until
+        missing_until = self._missing_disks.get((project, zone), {}).get(name, 0 if name in names else until)
+        listed_absent = time.monotonic() < missing_until
         return None if listed_absent else self._clients.rest.find([project, "zones", zone, "disks", name])
 
     def check_reusable(self, leftover: Json, zone: str, args: Json) -> None:

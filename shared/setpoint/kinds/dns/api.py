@@ -12,7 +12,7 @@ from setpoint.kinds.dns.recent import Recent
 from setpoint.kinds.dns.record_set import location_name
 from setpoint.kinds.google_errors import Denied, Reply, Service, breaks_policy
 from setpoint.kinds.google_rest import NotFound, Rest, not_found
-from setpoint.model.errors import CloudError, Fault
+from setpoint.model.errors import CloudError, Fault, NoScope
 from setpoint.model.kind import Action, Api, Json, Location
 
 _ROOT = "dns/v1/projects"
@@ -53,7 +53,7 @@ def _zone_path(scope: str, *rest: str) -> list[str]:
 
 def _no_zone(scope: str) -> CloudError:
     project, _, zone = scope.partition("/")
-    return CloudError(
+    return NoScope(
         Fault.PERMANENT,
         f"there is no managed zone `{zone}` in project {project}. "
         "Check `managed_zone` and `project`, or declare the zone as a `dns_managed_zone`.",

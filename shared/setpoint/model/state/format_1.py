@@ -16,6 +16,10 @@ def _pick(old: Json, *names: str, **renamed: str) -> Json:
     return {new: old[name] for new, name in (*zip(names, names, strict=True), *renamed.items()) if name in old}
 
 
+def scope(old: Json) -> Json:
+    return _pick(old, "id", "kind", "family", name="scope") | {"watch": _pick(old, "due", "error")}
+
+
 def manifest(old: Json) -> Json:
     return old | {"entries": [_entry(entry) for entry in old["entries"]], "dependencies": old["needs"]}
 

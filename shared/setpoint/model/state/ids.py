@@ -19,5 +19,5 @@ def identity_id(entry: Entry) -> str:
     return location_id(entry.kind, entry.location)
 
 
-def watch_id(entry: Entry) -> str:
+def scope_id(entry: Entry) -> str:
     return f"watch-{digest(entry.kind, entry.location.scope)}"

@@ -1,4 +1,4 @@
-"""One record per cloud identity, and one watch per scope."""
+"""One record per cloud identity."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -7,7 +7,7 @@ from setpoint.model.kind import Json, Power, Verb
 from setpoint.model.manifest.entries import Entry
 from setpoint.model.state.attempt import Attempt, Passed, Permit
 from setpoint.model.state.goal import Delete, Discard, Fate, Goal, Keep, Links, Spared
-from setpoint.model.state.ids import watch_id
+from setpoint.model.state.ids import scope_id
 from setpoint.model.state.ownership import Adopted, Created, Creating, Ownership, Proven, Unowned
 from setpoint.model.state.power import Deferred, PowerState, Unmanaged
 from setpoint.model.state.status import Gone, HeldBack, Phase, Queued, Status, Waiting, is_settled, phase_of
@@ -215,21 +215,14 @@ class Record:
         return self.attempt.check.permits if isinstance(self.attempt.check, Passed) else ()
 
     @property
+    def next_due(self) -> float | None:
+        return self.outbox.at if self.outbox else self.due
+
+    @property
+    def scope_id(self) -> str:
+        return scope_id(self.entry)
+
+    @property
     def watch(self) -> str | None:
-        return watch_id(self.entry) if self.stack and self.stays and self.entry.drift != "ignore" else None
-
-
-@dataclass(frozen=True)
-class Watch:
-    """When the resources of one kind in one scope are next checked for drift."""
-
-    id: str
-    kind: str
-    family: str
-    scope: str
-    due: float
-    error: str | None = None
-    """Why the last check could not be made."""
-    checked: float | None = None
-    """When the last check that met no error began."""
-    version: Any = field(default=None, compare=False)
+        """Its scope's id, if that is to check it for drift."""
+        return self.scope_id if self.stack and self.stays and self.entry.drift != "ignore" else None

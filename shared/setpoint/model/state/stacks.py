@@ -105,8 +105,14 @@ class Runs:
     asked: float = 0.0
     """When that was admitted."""
     dispatched: int = 0
-    """The run that every resource record has."""
+    """The latest run whose goals the resource records have."""
+    partial: int = 0
+    """How many runs in a row, up to that one, were given only to the records that they concerned."""
     settled: int = 0
+
+    def covers(self, run: int) -> bool:
+        """Whether a record that was last given this run has the goal of the latest that was dispatched."""
+        return self.dispatched - self.partial <= run <= self.dispatched
 
 
 @dataclass(frozen=True)
