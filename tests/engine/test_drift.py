@@ -136,15 +136,14 @@ def test_each_mode_does_what_it_says(world, kind, meddle, mode):
     assert kind.is_right(world)
 
 
-def test_a_quiet_check_lists_and_writes_no_resource_record(world):
+def test_a_quiet_check_writes_no_resource_record(world):
     world.apply(MIXED)
     versions = {each.id: each.version for each in world.engine.state.records.find()}
     world.sandbox.calls.clear()
     world.run_for(1500)
     assert {each.id: each.version for each in world.engine.state.records.find()} == versions
-    reads = {call.name.rpartition(".")[2] for call in world.sandbox.calls if not call.name.startswith("cdp")}
-    assert reads == {"list"}
-    assert sum(call.name == "compute.instances.list" for call in world.sandbox.calls) == 2
+    assert len(world.calls_to("compute.instances.list")) == 2
+    assert not world.calls_to("compute.instances.get") + world.sandbox.writes()
 
 
 def test_repair_never_restarts_even_with_allow(world):
@@ -246,6 +245,8 @@ def test_a_scope_is_no_longer_watched_once_it_is_empty(world):
     world.apply(site())
     world.destroy()
     world.run_for(800)
+    assert [scope.watch for scope in world.engine.state.scopes.find()] == [None] * 3
+    world.run_for(31 * 86400, tick_every=86400)
     assert world.engine.state.scopes.find() == []
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from setpoint.engine.tables import wake_for
+from setpoint.engine.tables import wakes_for
 from setpoint_sandbox import Fault
 from tests.support.manifests import DOMAIN, WWW, record, site, stack, vm
 from tests.support.world import PROJECT, ZONE
@@ -31,7 +31,7 @@ def test_repeated_wakes_do_nothing_and_die_out(world):
     (web,) = world.engine.state.records.find()
     calls, timers = len(world.sandbox.calls), len(world.queue.heap)
     for _ in range(5):
-        world.engine.step(wake_for(web))
+        world.engine.step(*wakes_for([web]))
     assert (len(world.sandbox.calls), len(world.queue.heap)) == (calls, timers)
 
 

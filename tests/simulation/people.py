@@ -1,9 +1,7 @@
 """One seeded run of a stack among people: typos, changes by hand, lasting refusals, and weeks of neglect."""
 
 import json
-from contextlib import nullcontext
 from random import Random
-from types import SimpleNamespace
 from unittest.mock import patch
 
 from setpoint.engine.admission.inbox import take_message
@@ -74,7 +72,7 @@ class PeopleRig(Rig):
         faults, self.faults = self.faults, Calm()
         self._set_refusals(0)
         engine = Engine(Ports(self.store, None, None, None, registry(), self.clock, self.random))
-        with patch.object(reading, "ThreadPoolExecutor", lambda *_: nullcontext(SimpleNamespace(map=map))):
+        with patch.object(reading, "side_by_side", engine.ports.side_by_side):
             report = reading.make_plan(engine, loader.load(json.dumps(manifest).encode(), registry()), self.clock.sleep)
         self._set_refusals(None)
         self.faults = faults

@@ -84,6 +84,8 @@ class Rig:
         self.clock = Clock()
         self.random = Random(seed)
         self.serial = itertools.count()
+        # A few resources then fill several slices, and are worth a whole listing, as a fleet would.
+        self.slice, self.names_per_call = [(100, 25), (3, 25), (100, 2), (2, 2)][seed % 4]
         self.sandbox = Sandbox(op_seconds=op_seconds, clock=self.clock)
         self.outside = Outside(self.sandbox)
         self.store = SqliteStore(None)
@@ -142,6 +144,10 @@ class Rig:
         finally:
             self._begun.pop()
         return False
+
+    def lose_a_scope(self):
+        if documents := sorted(self.store.find("watches", {}), key=lambda document: document.id):
+            self.store.delete("watches", [self.random.choice(documents)])
 
     def stall(self, seconds, strict):
         """Others work meanwhile. Their own stalls lengthen this one, unless it is `strict`."""

@@ -24,16 +24,16 @@ _RATES = {
     "stale": 0.4,
     "torn": 0.3,
     "junk": 0.03,
+    "scope lost": 0.003,
 }
 
 
 class Storm(Calm):
-    def __init__(self, random, without=()):
+    def __init__(self, random):
         self.random = random
         self.knows_the_dead = random.random() < 0.5
         # Each run has its own weather: some faults are absent, and some are heavy.
         self.rates = {name: rate * random.choice([0, 1, 1, 2]) for name, rate in _RATES.items()}
-        self.rates |= dict.fromkeys(without, 0)
 
     def _hits(self, name, weight=1):
         return self.random.random() < self.rates[name] * weight
@@ -43,6 +43,8 @@ class Storm(Calm):
             raise Crash
         if boundary != "cloud" and self._hits("store"):
             raise PortError("unavailable")
+        if self._hits("scope lost"):
+            rig.lose_a_scope()
         if self._hits("stall", 8 if rig.sending else 1):
             # A request that is on its way cannot be called back, so only its timeout bounds it.
             in_call = boundary == "cloud"
@@ -114,11 +116,9 @@ class Run:
             rig.outside.call("POST", ZONES, {"name": "dev-zone", "dnsName": "dev.example.com.", "description": ""})
             rig.outside.set_name("old", THEIR_ADDRESS)
         rig.run_for(3)
-        # Only a process that lasts sees enough of a fleet to share listings, and so to meet their faults.
-        lasting = "fleet" in self.author.machines and self.random.random() < 0.8
-        rig.faults = Storm(self.random, without=("crash", "stall", "drop", "delay") if lasting else ())
+        rig.faults = Storm(self.random)
         self.apply()
-        moment = 30 if lasting else 0
+        moment = self.random.choice([0, 30]) if "fleet" in self.author.machines else 0
         for _ in range(self.random.randint(0 if self.ends_in_destroy else 2, 5)):
             moment += self.random.choice([0.5, 2, 5, 15, 90])
             rig.after(moment, self.move)

@@ -18,22 +18,32 @@ from tests.simulation.witness import Violation
 GUARDS = {
     # Crashes, lost messages and outsiders.
     "compare-and-set": ("seeded", 4, ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL")),
-    "the lease on a write": ("seeded", 121707, ("engine.scope.step:_Step.run", " or self._is_leased()", "")),
+    "the lease on a write": (
+        "seeded",
+        121707,
+        ("engine.scope.turns:is_being_sent", "not isinstance(write, Sending)", "True"),
+    ),
     "no write for an older run": (
         "seeded",
         9,
-        ("engine.scope.step:_Step._is_current", "stack.run == stack.runs.dispatched == run", "True"),
+        (
+            "engine.scope.turns:_is_current",
+            "stack.run == stack.runs.dispatched and stack.runs.covers(record.goal.run)",
+            "True",
+        ),
+        ("engine.scope.slice:Slice._send", "runs.get(id) == send.run", "id in runs"),
     ),
     "no write after a freeze": (
         "seeded",
         166,
-        ("engine.scope.step:_Step._write", "intent.at + timing.SEND_BY", "float('inf')"),
+        ("engine.scope.slice:Slice._call", "intent.at + timing.SEND_BY", "float('inf')"),
+        ("engine.scope.cloud:Cloud.each", "began + timing.BEGIN_CALLS_BY", "float('inf')"),
     ),
     "time for a lost request to land": (
         "seeded",
         4,
         (
-            "engine.scope.step:_Step._settle_write",
+            "engine.scope.progress:Progress._settle_write",
             "timing.is_due(intent.at + timing.TIME_TO_LAND, self._now())",
             "True",
         ),
@@ -92,7 +102,7 @@ GUARDS = {
     "an outbox makes its record due": (
         "seeded",
         1,
-        ("engine.tables:_record_fields", "record.outbox.at if record.outbox else record.due", "record.due"),
+        ("engine.tables:_record_fields", '"due": record.next_due', '"due": record.due'),
     ),
     "the sweep": ("seeded", 0, ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass")),
     # The calendar.

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import requests
 from cdpcli.auth import Ed25519v1Auth
 
+from setpoint.engine.scope import step
 from setpoint.kinds.cdp import api as cdp_api
 from setpoint.kinds.cdp import rehearsal as cdp_rehearsal
 from setpoint.kinds.compute import lookups
@@ -59,6 +60,8 @@ def wired(rig):
 
     # Signing in pure Python would take most of the time, and the sandbox has no key to check it with.
     with (
+        patch.object(step, "SLICE", getattr(rig, "slice", step.SLICE)),
+        patch.object(compute, "names_per_call", getattr(rig, "names_per_call", compute.names_per_call)),
         patch.object(lookups, "time", clock),
         patch.object(cdp_api, "time", clock),
         patch.object(recent, "time", clock),

@@ -59,7 +59,8 @@ def write_to_firestore(client, documents):
 
 
 def check_that_it_finishes(sample, store):
-    with World(store) as world:
+    # The seed that made the sample would make the same request ids again.
+    with World(store, seed=1) as world:
         replay(world, json.loads((sample / "cloud.json").read_text()))
         assert sum(record.write is not None for record in world.engine.state.records.find()) == 3
         assert [rejection.stack for rejection in world.engine.rejections(None)] == ["broken"]

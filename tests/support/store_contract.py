@@ -77,6 +77,19 @@ class StoreContract:
         store.delete("resources", items)
         assert {d.id: d.fields["family"] for d in found} == {items[0].id: "none", items[1].id: "none"}
 
+    def test_any_of_more_values_than_one_query_takes_is_found(self, store):
+        blockers = [uuid.uuid4().hex for _ in range(70)]
+        waiters = [saved(store, document(waiting_for=blocker)) for blocker in blockers[::23]]
+        found = store.find_any("resources", "waiting_for", blockers[1:])
+        assert {each.id for each in found} == {each.id for each in waiters[1:]}
+
+    def test_a_range_comes_in_order_without_its_lower_end(self, store):
+        scope = uuid.uuid4().hex
+        ids = {n: saved(store, document(queue=n and f"{scope} {n}")).id for n in (4, 2, None, 5, 1, 3)}
+        for limit, wanted in ((None, [2, 3, 4]), (2, [2, 3])):
+            found = store.between("resources", "queue", f"{scope} 1", f"{scope} 4", limit, None)
+            assert [each.id for each in found] == [ids[n] for n in wanted]
+
     def test_no_update_is_lost_between_threads(self, store):
         counter = saved(store, document("0"))
 

@@ -19,6 +19,7 @@ from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Scope
 from setpoint.model.state.stacks import Rejection, Stack
 from setpoint.model.state.status import Blocked, Failed
+from setpoint.model.state.write import Running
 from setpoint.model.wakes import STACKS, Wake
 
 if TYPE_CHECKING:
@@ -49,7 +50,8 @@ class Engine:
         """Looks at what the cloud was working on, and writes nothing to it. For when no process is running."""
         scopes = defaultdict(list)
         for record in self.state.records.find(stack=stack):
-            if record.write or record.seen.in_transition:
+            looks_again = (record.write or record.seen.in_transition) and timing.is_due(record.due, self.ports.clock())
+            if looks_again or isinstance(record.write, Running):
                 scopes[record.scope_id].append(record)
         for records in scopes.values():
             Slice(self.ports, self.state, Cloud(self.ports, scope_of(records[0])), polling=None).run(records)

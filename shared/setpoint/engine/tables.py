@@ -1,10 +1,12 @@
 """Typed records over the store's documents."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -30,6 +32,8 @@ from setpoint.model.state.scopes import Scope, Watch
 from setpoint.model.state.stacks import Rejection, Stack
 from setpoint.model.state.write import Sending
 from setpoint.model.wakes import STACKS, Wake
+
+_log = logging.getLogger(__name__)
 
 T = TypeVar("T", Stack, Record, Scope, Rejection)
 V = TypeVar("V")
@@ -79,6 +83,13 @@ class Table(Generic[T]):
         self._fields: Callable[[T], dict[str, Scalar]] = fields
         self._kept: dict[str, T] = {}
         self._kept_size = 0
+        self._strict = True
+
+    def readable(self) -> Self:
+        """The same table without its damaged documents, for work on many that one of them must not hold back."""
+        view = copy(self)
+        view._strict = False
+        return view
 
     def get(self, id: str) -> T | None:
         return self.get_all([id]).get(id)
@@ -87,16 +98,16 @@ class Table(Generic[T]):
         wanted = list(ids)
         kept = {id: item for id in wanted if (item := self._kept.get(id))}
         documents = self._store.get(self._collection, wanted, {id: kept[id].version for id in kept}) if wanted else ()
-        return {document.id: self._decode(document, kept.get(document.id)) for document in documents}
+        return {item.id: item for item in self.decoded(documents, kept)}
 
     def find(self, limit: int | None = None, **where: Scalar) -> list[T]:
-        return self._decoded(self._store.find(self._collection, where, limit))
+        return self.decoded(self._store.find(self._collection, where, limit))
 
     def find_any(self, field: str, values: Sequence[str]) -> list[T]:
-        return self._decoded(self._store.find_any(self._collection, field, values)) if values else []
+        return self.decoded(self._store.find_any(self._collection, field, values)) if values else []
 
     def between(self, field: str, after: str, upto: str, limit: int | None, stack: str | None = None) -> list[T]:
-        return self._decoded(self._store.between(self._collection, field, after, upto, limit, stack))
+        return self.decoded(self._store.between(self._collection, field, after, upto, limit, stack))
 
     def exists(self, **where: Scalar) -> bool:
         return self._store.exists(self._collection, where)
@@ -151,8 +162,16 @@ class Table(Generic[T]):
         versions = {id: latest.version for id, latest in self.get_all(item.id for item in items).items()}
         return [item for item in items if versions.get(item.id) == item.version]
 
-    def _decoded(self, documents: Iterable[Document]) -> list[T]:
-        return [self._decode(each, self._kept.get(each.id)) for each in documents]
+    def decoded(self, documents: Iterable[Document], kept: Mapping[str, T] | None = None) -> list[T]:
+        items = []
+        for document in documents:
+            try:
+                items.append(self._decode(document, (kept or self._kept).get(document.id)))
+            except DamagedState as error:
+                if self._strict:
+                    raise
+                _log.error("%s", error)
+        return items
 
     def _encode(self, item: T) -> Document:
         body = _adapter(self._of).dump_json(item, exclude={"version"}).decode()
@@ -166,7 +185,8 @@ class Table(Generic[T]):
 
     def _keep(self, item: T, document: Document) -> T:
         if self._kept_size > _KEPT:
-            self._kept, self._kept_size = {}, 0
+            self._kept.clear()
+            self._kept_size = 0
         self._kept_size += len(document.body)
         self._kept[item.id] = item
         return item
@@ -208,14 +228,15 @@ class Tables:
         self._store = store
         self.stacks = Table(store, "stacks", Stack, _stack_fields)
         self.records = Table(store, "resources", Record, _record_fields)
-        self.scopes = Table(store, "watches", Scope, _scope_fields)
+        self.readable_records = self.records.readable()
+        self.scopes = Table(store, "watches", Scope, _scope_fields).readable()
         self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
 
     def queued(
         self, scope: str, after: float, upto: float, limit: int | None = None, stack: str | None = None
     ) -> list[Record]:
         """`queue` says how a scope's records are ordered."""
-        return self.records.between("queue", queue.place(scope, after), queue.place(scope, upto), limit, stack)
+        return self.readable_records.between("queue", queue.place(scope, after), queue.place(scope, upto), limit, stack)
 
     def watches(self, records: Iterable[Record]) -> dict[str, Watch]:
         """By `Record.watch`."""
@@ -224,10 +245,19 @@ class Tables:
 
     def one_of_each_watch(self) -> list[Record]:
         """It reads one record for each scope, however many that has."""
-        found: list[Record] = []
-        while more := self.records.between("watch", found[-1].scope_id if found else "", "~", 1):
-            found += more
+        found, last = list[Record](), ""
+        while more := self._store.between("resources", "watch", last, "~", 1, None):
+            found, last = found + self.readable_records.decoded(more), str(more[0].fields["watch"])
         return found
+
+    def scope(self, id: str) -> Scope | None:
+        """A damaged one is deleted, since the records can make up for it."""
+        documents = self._store.get("watches", [id])
+        if scopes := self.scopes.decoded(documents):
+            return scopes[0]
+        if documents:
+            self._store.delete("watches", documents)
+        return None
 
     def write_revision(self, id: str, stack: str, text: str, now: float) -> int:
         """Returns the number of chunks. They mean nothing until a stack record names them."""

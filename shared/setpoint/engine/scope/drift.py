@@ -45,7 +45,7 @@ def check(ports: Ports, tables: Tables, cloud: Cloud, scope: Scope) -> tuple[Wat
         found = _read(ports, cloud, scope, baseline.names, began)
         if _digest(found) == baseline.digest:
             return replace(watch, error=None, checked=began), []
-    records = tables.records.find(watch=scope.id)
+    records = tables.readable_records.find(watch=scope.id)
     if not records:
         return None, []
     # What was read before the records serves too: it can only wake one in vain, since a step decides for itself.

@@ -79,7 +79,7 @@ class Delivery:
         That spares each a write. What is said is true even if the save then loses, and is at worst said twice.
         """
         plain = {each.id: each.outbox for each in records if each.outbox and _is_plain_success(each, each.outbox)}
-        awaited = {other.waiting_for for other in self._tables.records.find_any("waiting_for", [*plain])}
+        awaited = {other.waiting_for for other in self._tables.readable_records.find_any("waiting_for", [*plain])}
         self._announced = {id: outbox for id, outbox in plain.items() if id not in awaited}
         self._ports.events.emit([event for outbox in self._announced.values() for event in outbox.events])
         return [replace(record, outbox=None) if record.id in self._announced else record for record in records]
@@ -101,7 +101,7 @@ class Delivery:
         return emptied
 
     def _wake_neighbours(self, sources: Mapping[str, tuple[Record, Outbox]]) -> None:
-        records, now = self._tables.records, self._ports.clock()
+        records, now = self._tables.readable_records, self._ports.clock()
         feeding = defaultdict(list)
         for source, outbox in sources.values():
             for id in source.links.consumers if outbox.outputs_changed else ():

@@ -35,7 +35,7 @@ def step_scope(ports: Ports, tables: Tables, id: str, stack: str | None = None) 
 
 
 def _begin(ports: Ports, tables: Tables, id: str, stack: str | None) -> "_Step | None":
-    scope = tables.scopes.get(id)
+    scope = tables.scope(id)
     if scope and scope.lease and turns.is_leased(ports, scope):
         if not scope.lease.woken:
             tables.scopes.save(replace(scope, lease=replace(scope.lease, woken=True)))
@@ -110,7 +110,7 @@ class _Step:
             found = self._cloud.poll([one for each in flights for one in each.operations.values()])
             self._polling.polled(flights, found, self._ports.clock())
         ids = self._polling.with_news()[:_LOAD]
-        records = self._tables.records.get_all(id for id in ids if id not in self._todo).values()
+        records = self._tables.readable_records.get_all(id for id in ids if id not in self._todo).values()
         running = {record.id: record for record in records if isinstance(record.write, Running)}
         self._polling.seen_to(id for id in ids if id not in running and id not in self._todo)
         self._todo = running | self._todo
