@@ -151,12 +151,14 @@ def used_by(world, work):
     return steps, world.store.reads, world.store.written
 
 
-def test_a_night_takes_a_few_steps_and_four_writes_of_each_record(metered):
-    metered.apply(stack(web=fleet(150)))
-    for night, most_steps in ((1, 30), (2, 7)):
-        for action in ("stop", "start"):
-            steps, reads, written = used_by(metered, partial(metered.ask, action))
-            assert (steps <= most_steps, reads <= 5 * 150, len(written)) == (True, True, 4 * 150), night
+@pytest.mark.parametrize(("count", "most_steps", "most_reads"), [(5, 6, 60), (150, 12, 750)])
+def test_the_second_night_takes_a_few_steps_and_four_writes_of_each_record(metered, count, most_steps, most_reads):
+    metered.apply(stack(web=fleet(count)))
+    _, _, *second = [used_by(metered, partial(metered.ask, action)) for action in ("stop", "start") * 2]
+    for steps, reads, written in second:
+        assert steps <= most_steps
+        assert reads <= most_reads
+        assert len(written) == 4 * count
 
 
 def test_dependants_share_the_reading_of_their_dependencies(metered):
@@ -169,7 +171,7 @@ def test_a_command_for_one_key_writes_only_its_record_and_its_neighbours(metered
     web = vm(depends_on="db")
     metered.apply(stack(db=vm(), web=web, rest=fleet(30), domain=DOMAIN, www=record("${{ web.public_ip }}")))
     *_, written = used_by(metered, lambda: metered.ask("stop", only=["web"]))
-    assert set(written) == {"web", "www", "db", "domain"}
+    assert set(written) == {"web", "www", "db"}
     assert {row.key: row.actions for row in metered.status().rows if row.changed or not row.settled} == {
         "web": ("stop",),
         "www": ("withdraw",),

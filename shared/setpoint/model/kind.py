@@ -286,6 +286,10 @@ class Api(Protocol):
 
     def read(self, location: Location) -> Json | None: ...
 
+    def confirm(self, location: Location, listed: Json) -> Json | None:
+        """A single read before a deletion. It may take from a listing what lies outside the resource itself."""
+        return self.read(location)
+
     def read_some(self, scope: str, names: Sequence[str]) -> dict[str, Json]:
         """What `read_all` would give for these, at a cost that does not grow with the scope."""
         raise NotImplementedError

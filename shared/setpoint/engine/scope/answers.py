@@ -45,8 +45,8 @@ class Answers:
 
     def read(self, asks: Sequence[Read]) -> list[Json | Exception | None]:
         errors = self._share([ask for ask in asks if _place(ask) not in self._found and self._may_share(ask)])
-        rest = list(dict.fromkeys(_place(ask) for ask in asks if self._lacks(ask) and _place(ask) not in errors))
-        for place, raw in zip(rest, self._cloud.each(self._read, rest), strict=True):
+        rest = {_place(ask): ask for ask in asks if self._lacks(ask) and _place(ask) not in errors}
+        for place, raw in zip(rest, self._cloud.each(self._read, [*rest.values()]), strict=True):
             if isinstance(raw, Exception):
                 errors[place] = raw
             else:
@@ -54,8 +54,8 @@ class Answers:
         return [errors[_place(ask)] if self._lacks(ask) else self._found[_place(ask)].raw for ask in asks]
 
     def _may_share(self, ask: Read) -> bool:
-        entry = ask.record.entry
-        return _place(ask) == (entry.kind, entry.location) and (not ask.alone or ask.record.id in self.deleted)
+        entry, helps = ask.record.entry, ask.record.id in self.deleted or _is_for_a_deletion(ask)
+        return _place(ask) == (entry.kind, entry.location) and (helps or not ask.alone)
 
     def _lacks(self, ask: Read) -> bool:
         found = self._found.get(_place(ask))
@@ -73,9 +73,11 @@ class Answers:
                 self._found[_place(ask)] = _Found(raw, sure=raw is None and ask.record.id in self.deleted)
         return errors
 
-    def _read(self, place: _Place) -> Json | None:
-        kind, location = place
-        return self._registry.api(kind).read(location)
+    def _read(self, ask: Read) -> Json | None:
+        api, listed = self._registry.api(ask.kind), self._found.get(_place(ask))
+        if listed and listed.raw and _is_for_a_deletion(ask):
+            return api.confirm(ask.location, listed.raw)
+        return api.read(ask.location)
 
     def rehearse(self, asks: Sequence[Rehearse]) -> list[Rehearsal | Exception]:
         new = {_key(ask): ask for ask in asks if _key(ask) not in self._rehearsed}
@@ -99,6 +101,11 @@ class Answers:
 
 def _place(ask: Read) -> _Place:
     return ask.kind, ask.location
+
+
+def _is_for_a_deletion(ask: Read) -> bool:
+    """Not for a replacement, which passes on all that it reads, nor after an error, which a listing may cause."""
+    return ask.record.leaving and not ask.record.links.successor and not ask.record.attempt.tries
 
 
 def _key(ask: Rehearse) -> tuple[str, str]:

@@ -31,6 +31,9 @@ class InstanceApi(Api):
         self._lookups = Lookups(self._clients)
 
     def read(self, location: Location) -> Json | None:
+        return self.confirm(location, {})
+
+    def confirm(self, location: Location, listed: Json) -> Json | None:
         project, zone = _split(location.scope)
         self._lookups.doubt_disk(project, zone, location.name)
         try:
@@ -40,6 +43,8 @@ class InstanceApi(Api):
             if error.fault is Fault.STALE:
                 return None
             raise
+        if instance == listed.get("instance"):
+            return listed
         vm = Vm(instance, None, None)
         boot = _zonal_boot_name(vm)
         disk = self._clients.rest.find([project, "zones", zone, "disks", boot]) if boot else None
