@@ -43,13 +43,13 @@ CALLS = [
     ("compute.addresses.list", "gce_instance", "read_all", VM.scope),
     ("compute.instances.aggregatedList", "gce_instance", "locations", PROJECT),
     ("compute.zoneOperations.get", "gce_instance", "poll", VM, "operation-1"),
-    ("compute.zoneOperations.list", "gce_instance", "poll_all", VM.scope),
+    ("compute.zoneOperations.list", "gce_instance", "poll_all", VM.scope, ["operation-1"]),
     ("compute.zoneOperations.list", "gce_instance", "recover", VM, "id"),
     ("compute.instances.stop", "gce_instance", "send", VM, Action("stop", "stop", "stop"), "id"),
     ("dns.resourceRecordSets.get", "dns_record_set", "read", SET),
     ("dns.resourceRecordSets.list", "dns_record_set", "read_all", SET.scope),
     ("dns.changes.get", "dns_record_set", "poll", SET, "1"),
-    ("dns.changes.list", "dns_record_set", "poll_all", SET.scope),
+    ("dns.changes.list", "dns_record_set", "poll_all", SET.scope, ["1"]),
     ("dns.changes.create", "dns_record_set", "send", SET, Action("create", "", "change", NEW_SET), "id"),
     ("dns.managedZones.get", "dns_record_set", "rehearse", SET, Action("create", "", "change", NEW_SET)),
     ("dns.managedZones.get", "dns_managed_zone", "read", DNS_ZONE),
@@ -58,6 +58,9 @@ CALLS = [
     ("dns.managedZones.create", "dns_managed_zone", "send", DNS_ZONE, Action("create", "", "create"), "id"),
     ("dns.managedZones.update", "dns_managed_zone", "send", DNS_ZONE, Action("update", "", "update"), "id"),
     ("dns.resourceRecordSets.list", "dns_managed_zone", "rehearse", DNS_ZONE, Action("delete", "", "delete")),
+    ("compute.instances.list", "gce_instance", "read_some", VM.scope, ["web", "db"]),
+    ("compute.disks.list", "gce_instance", "read_some", VM.scope, ["web", "db"]),
+    ("compute.zoneOperations.list", "gce_instance", "poll_some", VM.scope, ["operation-1", "operation-2"]),
 ]
 
 

@@ -59,6 +59,14 @@ def test_a_start_names_those_that_it_is_for(world):
     assert [each.label for each in told(world)] == ["Held stopped (a)", "Next start of b", "Next stop of a, b"]
 
 
+def test_of_many_schedules_only_the_earliest_turns_are_listed(world):
+    office(world, **{f"vm-{n}": vm(schedule=OFFICE_HOURS | {"stop": f"{n} 19 * * *"}) for n in range(12)})
+    *listed, rest = told(world)
+    assert len(listed) == 20
+    assert rest.sentence.startswith("4 more starts and stops follow, from")
+    assert rest.at == at("2027-01-04 19:08")
+
+
 def test_a_command_that_rules_nothing_is_not_announced(world):
     office(world, a=vm(state="stopped"))
     world.start()

@@ -301,6 +301,9 @@ class Api(Protocol):
         """For kinds whose scope has a location: those in which the project has any."""
         return set()
 
+    def prepare(self) -> None:
+        """A write is likely to follow, so whatever that needs can be loaded while the reads wait for the network."""
+
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         """Makes the write. Returns the operation to poll, or `None` if there is nothing to wait for."""
 
@@ -315,11 +318,12 @@ class Api(Protocol):
     def poll(self, location: Location, operation: str) -> bool:
         """Whether it has ended, or been forgotten by the cloud. Raises `OperationFailed` if it ended badly."""
 
-    def poll_all(self, scope: str) -> dict[str, bool]:
-        """`poll`'s answer for as many operations as a listing gives cheaply. The rest are polled singly."""
+    def poll_all(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
+        """`poll`'s answer for as many of these as a listing gives cheaply. The rest are polled singly."""
+        return {}
 
     def poll_some(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
-        """The same for these operations, if `poll_all` has left them out."""
+        """The same for a few, which `poll_all` has left out or is not worth calling for."""
         return {}
 
     def recover(self, location: Location, request_id: str) -> str | None:

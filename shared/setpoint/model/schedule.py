@@ -67,7 +67,7 @@ class Schedule:
         found = next(filter(None, (self.between(now - span, now) for span in _WINDOWS)), None)
         return found[-1] if found else None
 
-    @lru_cache(maxsize=256)  # noqa: B019 - many resources share one schedule, and it is a small value
+    @lru_cache(maxsize=2048)  # noqa: B019 - many resources share one schedule, and it is a small value
     def around(self, now: float) -> tuple[Boundary | None, Boundary | None]:
         """The last boundary and the next."""
         return self.latest(now), next(self.upcoming(now), None)

@@ -68,12 +68,12 @@ def test_every_page_of_zones_is_listed(world):
     assert ManagedZoneApi(Connection(world.sandbox.url)).read_all(PROJECT).keys() == {*"abcd", MANAGED_ZONE}
 
 
-def test_polling_stops_at_the_first_page_with_nothing_pending(world, api):
+def test_polling_stops_at_the_page_that_has_the_last_change_asked_for(world, api):
     for ttl in range(6):
         put(world, "192.0.2.1", ttl=ttl)
     world.finish_operations()
     put(world, "192.0.2.2")
-    assert api.poll_all(SCOPE) == {"7": False, "6": True, "5": True, "4": True}
+    assert api.poll_all(SCOPE, ["7", "5"]) == {"7": False, "6": True, "5": True, "4": True}
     assert [api.poll(LOCATION, change) for change in ("7", "6", "999")] == [False, True, True]
 
 

@@ -21,7 +21,7 @@ CALLS = {
     "list": (r"/clusters$", lambda api, gke: api.read_all(HERE.scope)),
     "sizes": (r"/instanceGroupManagers$", lambda api, gke: api.read_all(HERE.scope)),
     "poll": (r"/operations/", lambda api, gke: api.poll(HERE, "operation-1")),
-    "polls": (r"/operations$", lambda api, gke: api.poll_all(HERE.scope)),
+    "polls": (r"/operations$", lambda api, gke: api.poll_all(HERE.scope, ["a", "b"])),
     "write": (
         r"/clusters/apps$",
         lambda api, gke: api.send(HERE, gke.kind.delete(gke.subject(), gke.observed())[0], ""),

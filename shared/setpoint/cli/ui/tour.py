@@ -3,7 +3,6 @@
 import shlex
 import time
 from collections.abc import Callable
-from importlib import import_module
 from importlib.resources import files
 
 import requests
@@ -90,7 +89,7 @@ class Tour:
     def play(self) -> None:
         # Loading the SDKs now keeps that time out of the first operations.
         self._session.check_access(self._session.registry.names())
-        import_module("google.cloud.compute_v1")
+        self._session.registry.api("gce_instance").prepare()
         self._make_desks(12)
         quota = Fault("compute.instances.insert", "worker-4", None, 403, "QUOTA_EXCEEDED", _QUOTA, "operation")
         self._sandbox.inject(quota)

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil
 from typing import TypeVar
 
@@ -79,6 +80,10 @@ class Cloud:
         first = len(items) if len(items) < 2 else calls in self.throttles
         return [*map(attempt, items[:first]), *self._ports.side_by_side(attempt, items[first:])]
 
+    def prepare(self) -> None:
+        with suppress(CloudError):  # Each resource reports that for itself.
+            self._api.prepare()
+
     def check_throttle(self, calls: Calls) -> None:
         throttle = self.throttles.get(calls)
         if throttle and not timing.is_due(throttle.until, self._ports.clock()):
@@ -150,12 +155,12 @@ class Cloud:
     def _poll_together(self, operations: Sequence[str]) -> dict[str, bool]:
         scope, known = self._scope.name, dict[str, bool]()
         if len(operations) > self._api.names_per_call:
-            (listed,) = self.each(self._api.poll_all, [scope])
+            (listed,) = self.each(partial(self._api.poll_all, scope), [operations])
             if isinstance(listed, Exception):
                 return {}
             known = listed
         chunks = self._chunks([each for each in operations if each not in known])
-        for some in self.each(lambda chunk: self._api.poll_some(scope, chunk), chunks):
+        for some in self.each(partial(self._api.poll_some, scope), chunks):
             known |= {} if isinstance(some, Exception) else some
         return known
 

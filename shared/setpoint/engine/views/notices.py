@@ -15,6 +15,7 @@ from setpoint.model.times import when
 Topic = Literal["damaged", "overdue", "paused", "teardown", "command", "start", "stop", "expiry", "expired"]
 
 NO_ENGINE = "Is `setpoint run`, or the deployment, running?"
+_TURNS = 20
 _NAMED = 3
 
 
@@ -84,11 +85,12 @@ def end_of(stack: Stack, command: PowerCommand, scheduled: bool, now: float) -> 
 
 def _commands(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Notice]:
     """A command is told for those that it still rules."""
+    sizes = _sizes(powered)
     for command in stack.commands:
         ruled = [each for each in powered if each.command is command]
         if not ruled:
             continue
-        keys = _named(ruled, powered) if command.only or len(ruled) < len(powered) else []
+        keys = _named(ruled, sizes) if command.only or len(ruled) < len(powered) else []
         ends = [each.command_ends for each in ruled]
         end = max(filter(None, ends)) if all(ends) else None
         verb, until = VERBS[command.power], end_of(stack, command, end is not None, now)
@@ -104,7 +106,7 @@ def _turns(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Not
     by_schedule = defaultdict(list)
     for each in powered:
         by_schedule[each.ruled.entry.schedule].append(each)
-    found = []
+    found, sizes = [], _sizes(powered)
     for name, group in by_schedule.items():
         takers = defaultdict(list)
         for each in group:
@@ -112,11 +114,16 @@ def _turns(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Not
                 takers[turn].append(each)
         for turn in earliest(takers):
             everyone = len(takers[turn]) == len(powered) and not name
-            found.append((turn, [] if everyone else _named(takers[turn], powered)))
-    for turn, whom in sorted(found):
+            found.append((turn, [] if everyone else _named(takers[turn], sizes)))
+    found.sort()
+    for turn, whom in found[:_TURNS]:
         label, note = f"Next {VERBS[turn.power]}{_of(whom)}", "when the override ends" if turn.ends_command else ""
         sentence = f"{label}: {when(turn.at, now, stack.zone)}{note and f', {note}'}."
         yield Notice("start" if turn.power == "on" else "stop", sentence, label, turn.at, note)
+    if later := found[_TURNS:]:
+        (turn, _), label = later[0], f"{len(later):,} more starts and stops"
+        sentence = f"{label} follow, from {when(turn.at, now, stack.zone)}. `setpoint explain` gives a resource's own."
+        yield Notice("start" if turn.power == "on" else "stop", sentence, label, turn.at)
 
 
 def _expiry(stack: Stack, now: float) -> Iterator[Notice]:
@@ -133,10 +140,13 @@ def _expiry(stack: Stack, now: float) -> Iterator[Notice]:
         yield Notice("expiry", f"Expires {moment}, and is then destroyed.", "Expires", at)
 
 
-def _named(some: Sequence[Outlook], powered: Sequence[Outlook]) -> list[str]:
+def _sizes(some: Sequence[Outlook]) -> Counter[str]:
+    return Counter(each.ruled.entry.group for each in some)
+
+
+def _named(some: Sequence[Outlook], sizes: Counter[str]) -> list[str]:
     """By the key in the file, where all that it stands for are among them: `web` for `web[a]` and `web[b]`."""
-    among, size = (Counter(each.ruled.entry.group for each in those) for those in (some, powered))
-    whole = {group for group in among if among[group] == size[group]}
+    whole = {group for group, count in _sizes(some).items() if count == sizes[group]}
     names = (each.ruled.entry.group if each.ruled.entry.group in whole else each.record.entry.key for each in some)
     return list(dict.fromkeys(names))
 

@@ -108,10 +108,10 @@ def _after_command(outlook: Outlook, end: float) -> Power | None:
     return goal.then.power if isinstance(goal, Override) and goal.then else outlook.record.seen.power
 
 
-_caught_up = lru_cache(maxsize=256)(Timetable.caught_up)
+_caught_up = lru_cache(maxsize=2048)(Timetable.caught_up)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _first_of_each(schedule: Schedule, first: Boundary) -> tuple[Boundary, ...]:
     later = islice(schedule.upcoming(first.at), _SEARCHED) if schedule.start and schedule.stop else ()
     other = next((each for each in later if each.power != first.power), None)

@@ -104,9 +104,6 @@ class EnvironmentApi(Api):
             raise _failure(statuses.in_words(environment))
         return not statuses.is_busy(environment["status"])
 
-    def poll_all(self, scope: str) -> dict[str, bool]:
-        return {}
-
     def recover(self, location: Location, request_id: str) -> str | None:
         """CDP has no request ids. The mark and the status show whether a write got through."""
         return None

@@ -106,6 +106,9 @@ class InstanceApi(Api):
         found = self._operations(scope, 'operationType = "compute.instances.preempted"') if started else []
         return {each["targetId"] for each in found if instant(each["insertTime"]) >= started.get(each["targetId"], inf)}
 
+    def prepare(self) -> None:
+        self._clients.sdk.prepare()
+
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         project, zone = _split(location.scope)
         fields = {"project": project, "zone": zone, "instance": location.name, "requestId": request_id}
@@ -117,7 +120,7 @@ class InstanceApi(Api):
                 path = [*_path(project, zone, location.name), *verb]
                 operation = self._clients.rest.call(method, path, body, requestId=request_id, **parameters)
             else:
-                operation = self._clients.write(action.call, fields | parameters, body)
+                operation = self._clients.sdk.write(action.call, fields | parameters, body)
             return None if has_ended(operation) else str(operation["name"])
         except CloudError as error:
             # Google quotes what it refuses, and the cause that is cut off here quotes it too.
@@ -134,7 +137,7 @@ class InstanceApi(Api):
         found = self._clients.rest.find([project, "zones", zone, "operations", operation])
         return found is None or has_ended(found)
 
-    def poll_all(self, scope: str) -> dict[str, bool]:
+    def poll_all(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
         """Only the unfinished: Google keeps finished operations for up to two weeks."""
         return {each["name"]: False for each in self._operations(scope, "status != DONE")}
 

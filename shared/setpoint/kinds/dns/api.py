@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from setpoint.kinds.connection import Connection
@@ -142,14 +142,15 @@ class RecordSetApi(Api):
     def poll(self, location: Location, operation: str) -> bool:
         return _pending(self._rest.find(_zone_path(location.scope, "changes", operation))) is None
 
-    def poll_all(self, scope: str) -> dict[str, bool]:
+    def poll_all(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
         ended: dict[str, bool] = {}
         newest_first = {"sortBy": "changeSequence", "sortOrder": "descending"}
         try:
             for page in self._rest.pages(_zone_path(scope, "changes"), maxResults=_CHANGES_PER_PAGE, **newest_first):
                 changes = page.get("changes", ())
                 ended |= {str(change["id"]): _pending(change) is None for change in changes}
-                if not any(map(_pending, changes)):
+                # Behind many newer changes, a few are quicker to poll singly.
+                if sum(each not in ended for each in operations) <= len(ended) / _CHANGES_PER_PAGE:
                     break
         except NotFound:
             return {}
@@ -234,9 +235,6 @@ class ManagedZoneApi(Api):
     def poll(self, location: Location, operation: str) -> bool:
         path = [location.scope, "managedZones", location.name, "operations", operation]
         return _pending(self._rest.find(path)) is None
-
-    def poll_all(self, scope: str) -> dict[str, bool]:
-        return {}
 
     def recover(self, location: Location, request_id: str) -> str | None:
         return None

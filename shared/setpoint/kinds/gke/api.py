@@ -140,12 +140,12 @@ class ClusterApi(Api):
             raise failure
         return True
 
-    def poll_all(self, scope: str) -> dict[str, bool]:
-        operations = self._call("list_operations", {"parent": _parent(scope)}).get("operations", [])
-        for found in operations:
+    def poll_all(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
+        listed = self._call("list_operations", {"parent": _parent(scope)}).get("operations", [])
+        for found in listed:
             replies.check_operation(found)
         # One that failed is left to `poll`, which raises its reason.
-        return {found["name"]: found.get("status") == "DONE" for found in operations if not faults.failure(found)}
+        return {found["name"]: found.get("status") == "DONE" for found in listed if not faults.failure(found)}
 
     def recover(self, location: Location, request_id: str) -> str | None:
         """GKE takes no request id, and an operation on the same cluster may as well be Google's or a person's."""

@@ -1,0 +1,78 @@
+"""Writes through google-cloud-compute, in REST-shaped dicts, with no retries and a short timeout."""
+
+import sys
+import threading
+from importlib import import_module, util
+from typing import Any
+
+from setpoint.kinds.compute.faults import COMPUTE
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.google_rest import Rest, tune
+from setpoint.model.kind import CALL_TIMEOUT, Json
+
+_PACKAGE = "google.cloud.compute_v1"
+_DISK_CALLS = {"resize_disk": "resize", "set_disk_labels": "set_labels"}
+_importing = threading.Lock()
+
+
+class Sdk:
+    def __init__(self, connection: Connection, rest: Rest) -> None:
+        self._connection = connection
+        self._rest = rest
+        self._clients: dict[str, Any] = {}
+
+    def prepare(self) -> None:
+        if not self._clients and not _importing.locked():
+            threading.Thread(target=self._client, args=("Instance",), daemon=True).start()
+
+    def write(self, call: str, fields: Json, body: Json | None) -> Json:
+        """Returns the operation. `call` is a method of instances, or one of `_DISK_CALLS`."""
+        noun, method = "Disk" if call in _DISK_CALLS else "Instance", _DISK_CALLS.get(call, call)
+        client = self._client(noun)
+        from google.cloud.compute_v1.types import compute
+        from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
+
+        request = getattr(compute, f"{method.title().replace('_', '')}{noun}Request").pb()()
+        for field in request.DESCRIPTOR.fields:
+            # Every request has at most one message in it, the body, under a name of its own.
+            value = body if field.message_type else fields.get(field.json_name)
+            if value is not None:
+                ParseDict({field.json_name: value}, request)
+        try:
+            with COMPUTE.errors():
+                operation = getattr(client, f"{method}_unary")(request, retry=None, timeout=CALL_TIMEOUT)
+        except (ParseError, UnicodeDecodeError) as error:
+            raise self._rest.nonsense("a malformed operation") from error
+        return dict(MessageToDict(type(operation).pb(operation)))
+
+    def _client(self, noun: str) -> Any:
+        with _importing:
+            if noun not in self._clients:
+                self._clients[noun] = self._connect(getattr(_service(f"{noun.lower()}s"), f"{noun}sClient"))
+        return self._clients[noun]
+
+    def _connect(self, client_type: Any) -> Any:
+        options = {"api_endpoint": self._connection.endpoint}
+        client = client_type(credentials=self._connection.google_credentials(), client_options=options)
+        # The transport offers no settings for its session.
+        tune(client.transport._session, client.transport.host)
+        self._rest.check_writes(client.transport._session)
+        return client
+
+
+def _service(name: str) -> Any:
+    """The package imports all of its hundred clients, which takes more than twice as long as importing one.
+
+    So its own code is put off until someone asks it for a name.
+    """
+    if _PACKAGE not in sys.modules and (spec := util.find_spec(_PACKAGE)) and (loader := spec.loader):
+        package = sys.modules[_PACKAGE] = util.module_from_spec(spec)
+
+        def in_full(attribute: str) -> Any:
+            del package.__getattr__
+            loader.exec_module(package)
+            return getattr(package, attribute)
+
+        import_module(f"{_PACKAGE}.gapic_version")  # Each client asks the package for this one.
+        vars(package)["__getattr__"] = in_full
+    return import_module(f"{_PACKAGE}.services.{name}")
