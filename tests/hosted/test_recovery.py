@@ -24,7 +24,8 @@ def test_the_tick_finishes_the_work_of_a_function_that_was_killed(deployment):
     try:
         deployment.publish({"action": "apply", "manifest": manifest_of("killed", web=vm()), "request_id": "killed-1"})
         (record,) = eventually(lambda: deployment.records("killed"))
-        eventually(lambda: any(wake["id"] == record.id for wake, _ in deployment.timers()))
+        scope = record.get("watch")
+        eventually(lambda: any(wake["id"] == scope for wake, _ in deployment.timers()))
         topology.functions["compute"].kill()
         topology.drop_messages("compute")
         assert sandbox.tasks.drop_pending()
@@ -35,9 +36,9 @@ def test_the_tick_finishes_the_work_of_a_function_that_was_killed(deployment):
 
     eventually(lambda: deployment.statuses("killed-project") == {"web": "RUNNING"})
     assert deployment.phases("killed") == {"web": "working"}
-    assert not any(wake["id"] == record.id for wake, _ in deployment.timers(sandbox.tasks.delivered))
+    assert not any(wake["id"] == scope for wake, _ in deployment.timers(sandbox.tasks.delivered))
 
-    eventually(lambda: deployment.records("killed")[0].get("due") < time.time())
+    eventually(lambda: deployment.firestore.document("setpoint-watches", scope).get().get("due") < time.time())
     ticks = len(deployment.log("tick"))
     topology.tick()
     assert eventually(lambda: deployment.log("tick")[ticks:])[0]["woken"]

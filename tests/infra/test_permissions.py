@@ -8,7 +8,7 @@ from google.cloud.compute_v1 import InstancesClient
 from google.cloud.container_v1 import ClusterManagerClient
 from pydantic.alias_generators import to_camel
 
-from setpoint.kinds.compute.clients import _DISK_CALLS
+from setpoint.kinds.compute.sdk import _DISK_CALLS
 from tests.support.processes import ROOT
 from tests.support.world import MANAGED_ZONE, PROJECT, ZONE
 

@@ -105,7 +105,18 @@ GUARDS = {
         ("engine.tables:_record_fields", '"due": record.next_due', '"due": record.due'),
     ),
     "the sweep": ("seeded", 0, ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass")),
+    "a record leaves its polling to its scope for a while only": (
+        "seeded",
+        0,
+        ("engine.scope.step:_begin", "scope is None or scope.lease", "False"),
+        ("engine.resource.outcome:left_to_its_scope", "due=min(", "due=None and min("),
+    ),
     # The calendar.
+    "a command for a few keys reaches them": (
+        "scheduled",
+        0,
+        ("engine.stack.partial:_is_affected", '"links", "power"', '"links"'),
+    ),
     "a pause stops writes": (
         "scheduled",
         2,

@@ -222,8 +222,8 @@ def test_failing_drift_checks_are_a_trouble_until_one_succeeds(world, client):
     told = view(client)["unchecked"]
     assert told.startswith("Drift of web not checked since ")
     assert "(3h" in told
-    (watch,) = world.engine.state.scopes.find()
-    assert told.endswith(f": {watch.error}")
+    (scope,) = world.engine.state.scopes.find()
+    assert told.endswith(f": {scope.watch.error}")
     assert view(client, "/api/stacks")["stacks"][0]["unchecked"] == told
 
     world.sandbox.clear_faults()
