@@ -219,7 +219,7 @@ def polls_and_lateness(world, name, seconds):
 )
 def test_polls_are_aimed_by_how_long_the_action_took_before(world, first, second, most_polls, most_late):
     polls, late = polls_and_lateness(world, "first", first)
-    assert polls <= 54
+    assert polls <= 51
     assert late <= 90
     polls, late = polls_and_lateness(world, "second", second)
     assert polls <= most_polls

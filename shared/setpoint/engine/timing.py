@@ -17,7 +17,7 @@ STEP_TIME = 30.0
 BEGIN_CALLS_BY = 20.0
 """Calls that have queued this long behind slow ones are postponed, so that a step ends within its function's limit."""
 WAITER_BACKSTOP = 600.0
-OPERATION_BACKSTOP = 1200.0
+OPERATION_BACKSTOP = 3600.0
 """How long a record leaves the polling of its operation to its scope's document."""
 BASELINE_LIFE = 6 * 3600.0
 """How long drift checks that find the cloud unchanged go without reading the records."""
