@@ -9,9 +9,12 @@ from setpoint.engine.engine import Engine
 from setpoint.engine.ports import PortError
 from setpoint.engine.sweep import MOST_WAKES
 from setpoint.engine.tables import wakes_for
+from setpoint.model import errors
+from setpoint.model.kind import CALL_TIMEOUT
+from setpoint.model.wakes import STACKS, Wake
 from setpoint_sandbox import Fault
-from tests.people.helpers import relabel
-from tests.support.manifests import stack, vm
+from tests.people.helpers import SELECTOR, relabel
+from tests.support.manifests import site, stack, vm
 
 NAMES = [f"vm-{n}" for n in range(6)]
 FLEET = stack(web=vm(instance_names=NAMES, labels={"team": "shop"}))
@@ -179,6 +182,73 @@ def test_a_step_for_one_stack_leaves_the_others_in_its_scope_alone(world):
     assert_each_was_made_once(world)
     world.run_for(60)
     assert world.vms()["theirs"] == "RUNNING"
+
+
+def test_steps_for_two_stacks_go_on_side_by_side(world, monkeypatch):
+    for manifest in (stack(theirs=vm()) | {"stack": "other"}, FLEET):
+        world.submit(manifest)
+        world.engine.step(Wake(STACKS, manifest.get("stack", "shop")))
+    (wake,) = wakes_for(world.engine.state.records.find())
+    once_before_insert(world, monkeypatch, 0, lambda: Engine(world.engine.ports).step(wake, "other"))
+    world.engine.step(wake, "shop")
+    assert next(iter(inserts(world))) == "theirs"
+    assert world.settle().ok
+    assert world.settle("other").stack.asked > world.clock.now - 15
+
+
+def test_an_operation_is_polled_though_its_records_news_had_to_be_delivered_again(world):
+    def fail(events):
+        if world.calls_to("compute.instances.delete"):
+            del world.emit
+            raise PortError("unavailable")
+
+    world.apply(site())
+    world.emit = fail
+    with pytest.raises(PortError):
+        world.destroy()
+    world.run_for(120)
+    assert {row.phase for row in world.status().rows} == {"deleted"}
+
+
+def test_a_damaged_record_does_not_take_the_timer_of_its_scope(world):
+    world.submit(stack(db=vm()) | {"stack": "other"})
+    world.step(world.clock.now + 1)
+    damage(world, "resources", world.engine.record("other", "db").id)
+    world.sandbox.inject(Fault("*.insert"))
+    assert world.apply(stack(web=vm())).ok
+
+
+def test_a_scope_with_only_a_remembered_member_is_not_due_meanwhile(world):
+    world.add_vms("theirs", labels={"env": "dev"})
+    world.apply(stack(pets=SELECTOR))
+    world.stop()
+    world.destroy()
+    world.run_for(35 * 86400, tick_every=86400)
+    assert world.engine.sweep() == 0
+
+
+def test_a_fixed_delay_is_kept_beside_a_shorter_one(world):
+    world.sandbox.op_seconds = 100
+    world.apply(stack(slow=vm(delay=60), quick=vm(delay=2)))
+    assert 119 < world.clock.now - world.status().stack.asked < 121
+
+
+def test_a_step_saves_what_it_has_in_time_though_every_read_hangs(world, monkeypatch):
+    def hang(*_):
+        world.clock.sleep(CALL_TIMEOUT)
+        raise errors.CloudError(errors.Fault.TRANSIENT, "no answer")
+
+    world.submit(FLEET)
+    world.run_until(lambda: inserts(world))
+    world.engine.check_drift_now()
+    world.submit(stack(late=vm(instance_names=["a", "b"])) | {"stack": "other"})
+    world.step(world.clock.now + 0.1)
+    world.clock.sleep(20)
+    for call in ("read", "read_some", "poll", "poll_some"):
+        monkeypatch.setattr(world.registry.api("gce_instance"), call, hang)
+    began = world.clock.now
+    world.step(began)
+    assert 60 <= world.clock.now - began <= 100
 
 
 def test_the_sweep_sends_one_message_for_a_scope_and_none_while_it_is_being_stepped(world, monkeypatch):

@@ -108,7 +108,7 @@ GUARDS = {
     "a record leaves its polling to its scope for a while only": (
         "seeded",
         0,
-        ("engine.scope.step:_begin", "scope is None or scope.lease", "False"),
+        ("engine.scope.step:_begin", "scope is None or (scope.lease and not leased)", "False"),
         ("engine.resource.outcome:left_to_its_scope", "due=min(", "due=None and min("),
     ),
     # The calendar.

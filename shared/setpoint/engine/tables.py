@@ -42,6 +42,8 @@ _CHUNK = 200_000
 """Characters. At four bytes each, a chunk still fits a Firestore document."""
 _KEPT = 8_000_000
 """Characters of documents that a process keeps parsed."""
+_ONE_COMMIT = 250
+"""Firestore is given this many documents at once, so after a conflict none of them has been written."""
 _ORPHAN_AGE = 3600
 _REJECTION_LIFE = 30 * 86400
 
@@ -107,7 +109,12 @@ class Table(Generic[T]):
         return self.decoded(self._store.find_any(self._collection, field, values)) if values else []
 
     def between(self, field: str, after: str, upto: str, limit: int | None, stack: str | None = None) -> list[T]:
-        return self.decoded(self._store.between(self._collection, field, after, upto, limit, stack))
+        """A damaged document that is left out does not count towards the limit."""
+        documents = self._store.between(self._collection, field, after, upto, limit, stack)
+        items = self.decoded(documents)
+        if limit and len(items) < len(documents) == limit:
+            return items + self.between(field, str(documents[-1].fields[field]), upto, limit - len(items), stack)
+        return items
 
     def exists(self, **where: Scalar) -> bool:
         return self._store.exists(self._collection, where)
@@ -128,11 +135,7 @@ class Table(Generic[T]):
 
     def save_each(self, items: Sequence[T]) -> dict[str, T]:
         """Saves those that have not changed since they were read, and returns them."""
-        while True:
-            try:
-                return {item.id: item for item in self.save_all(items)}
-            except Conflict:
-                items = self._unchanged(items)
+        return self._saved_in_parts(items, self._unchanged)
 
     def delete_all(self, items: Sequence[T]) -> None:
         if items:
@@ -151,12 +154,22 @@ class Table(Generic[T]):
 
     def update_each(self, items: Iterable[T], change: Callable[[T], T | None]) -> dict[str, T]:
         """Saves a change on top of whatever others do meanwhile. `change` returns `None` to leave one as it is."""
-        while True:
-            changed = [after for item in items if (after := change(item)) is not None]
+
+        def changed(some: Iterable[T]) -> list[T]:
+            return [after for item in some if (after := change(item)) is not None]
+
+        return self._saved_in_parts(changed(items), lambda part: changed(self.get_all(e.id for e in part).values()))
+
+    def _saved_in_parts(self, items: Sequence[T], after_conflict: Callable[[Sequence[T]], list[T]]) -> dict[str, T]:
+        saved: dict[str, T] = {}
+        parts = [items[at : at + _ONE_COMMIT] for at in range(0, len(items), _ONE_COMMIT)]
+        while parts:
             try:
-                return {item.id: item for item in self.save_all(changed)}
+                saved |= {item.id: item for item in self.save_all(parts[0])}
+                del parts[0]
             except Conflict:
-                items = self.get_all(item.id for item in changed).values()
+                parts[0] = after_conflict(parts[0])
+        return saved
 
     def _unchanged(self, items: Sequence[T]) -> list[T]:
         versions = {id: latest.version for id, latest in self.get_all(item.id for item in items).items()}
@@ -245,9 +258,9 @@ class Tables:
 
     def one_of_each_watch(self) -> list[Record]:
         """It reads one record for each scope, however many that has."""
-        found, last = list[Record](), ""
-        while more := self._store.between("resources", "watch", last, "~", 1, None):
-            found, last = found + self.readable_records.decoded(more), str(more[0].fields["watch"])
+        found: list[Record] = []
+        while more := self.readable_records.between("watch", found[-1].scope_id if found else "", "~", 1):
+            found += more
         return found
 
     def scope(self, id: str) -> Scope | None:

@@ -14,8 +14,10 @@ SCOPE_LEASE = 30.0
 """How long a scope is left to a step that shows no sign of life."""
 STEP_TIME = 30.0
 """After this a scope's step begins no further slice, and leaves the rest to the next message."""
+READ_TIME = 70.0
+"""After this it begins no further read, so that it saves what it has within its function's time limit."""
 BEGIN_CALLS_BY = 20.0
-"""Calls that have queued this long behind slow ones are postponed, so that a step ends within its function's limit."""
+"""Calls that have queued this long behind slow ones are postponed."""
 WAITER_BACKSTOP = 600.0
 OPERATION_BACKSTOP = 3600.0
 """How long a record leaves the polling of its operation to its scope's document."""

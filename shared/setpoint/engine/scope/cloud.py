@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from math import ceil
+from math import ceil, inf
 from typing import TypeVar
 
 from setpoint.engine import timing
@@ -53,7 +53,8 @@ class _Listing:
 class Cloud:
     """Where a method gives a result for each of several things, an error takes the place of that result."""
 
-    def __init__(self, ports: Ports, scope: Scope) -> None:
+    def __init__(self, ports: Ports, scope: Scope, reads_until: float = inf) -> None:
+        self._reads_until = reads_until
         self._ports = ports
         self._scope = scope
         self._listing: _Listing | None = None
@@ -67,9 +68,10 @@ class Cloud:
 
     def each(self, call: Callable[[T], R], items: Sequence[T], calls: Calls = "read") -> list[R | Exception]:
         began = self._ports.clock()
+        deadline = min(began + timing.BEGIN_CALLS_BY, self._reads_until if calls == "read" else inf)
 
         def attempt(item: T) -> R | Exception:
-            if self._ports.stopping() or self._ports.clock() > began + timing.BEGIN_CALLS_BY:
+            if self._ports.stopping() or self._ports.clock() > deadline:
                 return NotYet(began)
             try:
                 return self._throttled(lambda: call(item), calls)
@@ -77,7 +79,7 @@ class Cloud:
                 return error
 
         # After a refusal, one call finds out whether the limit has lifted.
-        first = len(items) if len(items) < 2 else calls in self.throttles
+        first = 1 if len(items) == 1 or calls in self.throttles else 0
         return [*map(attempt, items[:first]), *self._ports.side_by_side(attempt, items[first:])]
 
     def prepare(self) -> None:

@@ -20,7 +20,7 @@ from setpoint.model.kind import Json, Kind, Location, Selector
 from setpoint.model.state.ids import digest
 from setpoint.model.state.records import Outbox, Record
 from setpoint.model.state.scopes import Baseline, Scope, Watch
-from setpoint.model.state.status import Blocked, Failed, HeldBack, Ready
+from setpoint.model.state.status import Blocked, Failed, HeldBack, Paused, Ready
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +58,8 @@ def check(ports: Ports, tables: Tables, cloud: Cloud, scope: Scope) -> tuple[Wat
     woken = tables.records.save_each([record for record in changed if record])
     if error := next((raw for raw in found.values() if _is_refusal(raw)), None):
         return _failed(scope, watch, error, ports.clock()), [*woken.values()]
-    quiet = len(idle) == len(records) and not any(changed) and sum(map(len, names)) < _ROOM
+    paused = sum(isinstance(record.status, Paused) and not record.outbox for record in records)
+    quiet = len(idle) + paused == len(records) and not any(changed) and sum(map(len, names)) < _ROOM
     baseline = Baseline(tuple(names), _digest(found), began) if quiet else None
     return Watch(watch.due, None, began, baseline), [*woken.values()]
 

@@ -36,7 +36,8 @@ def step_scope(ports: Ports, tables: Tables, id: str, stack: str | None = None) 
 
 def _begin(ports: Ports, tables: Tables, id: str, stack: str | None) -> "_Step | None":
     scope = tables.scope(id)
-    if scope and scope.lease and turns.is_leased(ports, scope):
+    leased = scope is not None and turns.is_leased(ports, scope)
+    if scope and scope.lease and turns.is_left_to_another(ports, scope, stack):
         if not scope.lease.woken:
             tables.scopes.save(replace(scope, lease=replace(scope.lease, woken=True)))
         return None
@@ -45,22 +46,29 @@ def _begin(ports: Ports, tables: Tables, id: str, stack: str | None) -> "_Step |
     if scope and not due and not timing.is_due(scope.due_for(stack), now):
         return None
     # If the document is lost, or the last step was cut short, only the records know what is in flight.
-    later = tables.queued(id, now + timing.SKEW, queue.END) if scope is None or scope.lease else []
+    later = tables.queued(id, now + timing.SKEW, queue.END) if scope is None or (scope.lease and not leased) else []
     running = [record for record in later if isinstance(record.write, Running)]
     scope = scope or next(map(scope_of, due + later), None)
-    return _Step(ports, tables, scope, stack, due, running) if scope else None
+    return _Step(ports, tables, scope, stack, due, running, leased) if scope else None
 
 
 class _Step:
     def __init__(
-        self, ports: Ports, tables: Tables, scope: Scope, stack: str | None, due: list[Record], running: list[Record]
+        self,
+        ports: Ports,
+        tables: Tables,
+        scope: Scope,
+        stack: str | None,
+        due: list[Record],
+        running: list[Record],
+        leased: bool,
     ) -> None:
-        """Takes the lease, or raises `Conflict`."""
+        """Takes the lease unless it is `leased` for another stack, or raises `Conflict`."""
         self._ports = ports
         self._tables = tables
         self._stack = stack
         self._began = now = ports.clock()
-        self._cloud = Cloud(ports, scope)
+        self._cloud = Cloud(ports, scope, reads_until=now + timing.READ_TIME)
         self._polling = Polling(scope, stack)
         self._polling.seen_to(record.id for record in running)
         self._polling.follow(running)
@@ -75,7 +83,8 @@ class _Step:
         if watch and self._checking:
             # A check that kills its process is not begun again at once, so it cannot keep the scope from other work.
             watch = replace(watch, due=drift.next_check(ports))
-        lease = Lease(ports.presence.me, now, now + timing.SCOPE_LEASE)
+        own = Lease(ports.presence.me, now, now + timing.SCOPE_LEASE, stack)
+        lease = scope.lease if leased else own
         self._scope = tables.scopes.save(replace(scope, watch=watch, lease=lease))
 
     def run(self) -> None:
@@ -93,17 +102,21 @@ class _Step:
             self._checked, drifted = drift.check(self._ports, self._tables, self._cloud, self._scope)
             self._add(drifted)
         self._poll()
+        self._keeps_lease()
         while self._todo:
             self._step_slice()
             self._load_past_the_skipped()
-            if not self._may_go_on():
+            if (
+                self._ports.clock() > self._began + timing.STEP_TIME
+                or self._ports.stopping()
+                or not self._keeps_lease()
+            ):
                 return
 
-    def _may_go_on(self) -> bool:
-        now, lease = self._ports.clock(), self._scope.lease
-        if lease is None or now > self._began + timing.STEP_TIME or self._ports.stopping():
-            return False
-        return now < lease.until - timing.SCOPE_LEASE / 2 or self._lease_until(now + timing.SCOPE_LEASE)
+    def _keeps_lease(self) -> bool:
+        """Renews it once it is half over. False if another step has taken it meanwhile."""
+        now, lease = self._ports.clock(), self._own(self._scope.lease)
+        return not lease or now < lease.until - timing.SCOPE_LEASE / 2 or self._lease_until(now + timing.SCOPE_LEASE)
 
     def _poll(self) -> None:
         if flights := self._polling.due(self._ports.clock()):
@@ -179,5 +192,5 @@ class _Step:
             throttles=self._cloud.throttles,
             size=self._cloud.size,
             lease=None if lease else latest.lease,
-            kept_until=now + timing.RETENTION if self._turns or self._checking else latest.kept_until,
+            kept_until=max(now + timing.RETENTION if self._turns or self._checking else latest.kept_until, queued or 0),
         )

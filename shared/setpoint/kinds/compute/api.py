@@ -43,7 +43,7 @@ class InstanceApi(Api):
             if error.fault is Fault.STALE:
                 return None
             raise
-        if instance == listed.get("instance"):
+        if instance == listed.get("instance") and listed["boot_disk"]:
             return listed
         vm = Vm(instance, None, None)
         boot = _zonal_boot_name(vm)
