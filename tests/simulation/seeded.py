@@ -184,3 +184,26 @@ def simulate(seed):
             run.converge()
             run.tear_down()
     return run.rig.trace.hexdigest()
+
+
+class _StallInAWrite(Calm):
+    def __init__(self, run):
+        self.run = run
+
+    def at(self, rig, boundary, side):
+        if rig.sending and boundary == "cloud":
+            rig.faults = Calm()
+            rig.store.delete("watches", rig.store.find("watches", {}))
+            self.run.send("destroy", stack="shop")
+            rig.stall(20, strict=True)
+
+
+def overtaken(seed):
+    """A whole teardown runs while a create is on its way, and no scope's lease holds it off. Storms seldom do that."""
+    run = Run(seed)
+    with wired(run.rig):
+        run.rig.faults = _StallInAWrite(run)
+        run.apply()
+        run.rig.run_for(300)
+        run.rig.run_until(run.rig.at_rest)
+        run.check_nothing_is_left()

@@ -10,22 +10,24 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.simulation.__main__ import STORMS
+from tests.simulation import __main__, seeded
 from tests.simulation.witness import Violation
+
+STORMS = __main__.STORMS | {"overtaken": seeded.overtaken}
 
 # The storm that notices, a seed to try first, and one or more edits. An edit is a function, the text in it, and what
 # takes its place. A guard has several edits where another check would stand in for it.
 GUARDS = {
     # Crashes, lost messages and outsiders.
-    "compare-and-set": ("seeded", 4, ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL")),
+    "compare-and-set": ("seeded", 25, ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL")),
     "the lease on a write": (
-        "seeded",
-        121707,
+        "overtaken",
+        0,
         ("engine.scope.turns:is_being_sent", "not isinstance(write, Sending)", "True"),
     ),
     "no write for an older run": (
         "seeded",
-        9,
+        5,
         (
             "engine.scope.turns:_is_current",
             "stack.run == stack.runs.dispatched and stack.runs.covers(record.goal.run)",
@@ -35,13 +37,13 @@ GUARDS = {
     ),
     "no write after a freeze": (
         "seeded",
-        166,
+        16,
         ("engine.scope.slice:Slice._call", "intent.at + timing.SEND_BY", "float('inf')"),
         ("engine.scope.cloud:Cloud.each", "began + timing.BEGIN_CALLS_BY", "float('inf')"),
     ),
     "time for a lost request to land": (
         "seeded",
-        4,
+        502,
         (
             "engine.scope.progress:Progress._settle_write",
             "timing.is_due(intent.at + timing.TIME_TO_LAND, self._now())",
@@ -50,7 +52,7 @@ GUARDS = {
     ),
     "an open intent outlives a new run": (
         "seeded",
-        163,
+        31,
         ("engine.resource.outcome:restarted", "goal=goal,", "goal=goal, write=None,"),
     ),
     "the order of messages": (
@@ -65,43 +67,43 @@ GUARDS = {
     ),
     "only data that the stack wrote": (
         "seeded",
-        56,
+        28,
         ("engine.resource.situation:Situation.subject", "self.observed.mark in marks", "True"),
     ),
     "the mark of a create": (
         "seeded",
-        2,
+        4,
         ("engine.resource.ownership:before_write", "Creating(action.mark, proven)", "Creating('', proven)"),
     ),
     "allow": (
         "seeded",
-        35,
+        65,
         ("engine.resource.permits:objection", "effect not in allowed(record)", "False"),
         ("engine.stack.permits:_may_be_disrupted", "bool(rights.allow) and ", ""),
     ),
     "allow for a new identity": (
         "seeded",
-        0,
+        119,
         ("engine.stack.succession:fate", '"replace" in (rights.allow_adopted if adopted else rights.allow)', "True"),
     ),
     "leaving is not deletion": (
         "seeded",
-        24,
+        119,
         ("engine.stack.goals:_Run._fate", "pruned or Release()", "pruned or Discard()"),
     ),
     "a name lets go first": (
         "seeded",
-        2,
+        32,
         ("engine.resource.addresses:withdrawn_first", "not addresses or not record.links.consumers", "True"),
     ),
     "a deletion reads singly": (
         "seeded",
-        71,
+        18,
         ("engine.resource.look:look", "record.entry.location, single)", "record.entry.location, False)"),
     ),
     "an outbox makes its record due": (
         "seeded",
-        1,
+        579,
         ("engine.tables:_record_fields", '"due": record.next_due', '"due": record.due'),
     ),
     "the sweep": ("seeded", 0, ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass")),
@@ -114,30 +116,30 @@ GUARDS = {
     # The calendar.
     "a command for a few keys reaches them": (
         "scheduled",
-        0,
+        116,
         ("engine.stack.partial:_is_affected", '"links", "power"', '"links"'),
     ),
     "a pause stops writes": (
         "scheduled",
-        2,
+        3,
         ("engine.admission.commands:set_paused", 'request.action == "pause"', "False"),
     ),
-    "an extension counts": ("scheduled", 0, ("engine.admission.commands:extend", " + length", "")),
+    "an extension counts": ("scheduled", 2, ("engine.admission.commands:extend", " + length", "")),
     "an override ends": ("scheduled", 2, ("engine.stack.clock:_in_force", "command.until > now", "True")),
     "a restart follows the power goal": (
         "scheduled",
-        1752,
+        56,
         ("engine.resource.power:seen", "record.power.after_restart and want", "record.power.after_restart"),
     ),
     "an override returns to a restart's power": (
         "scheduled",
-        77,
+        56,
         ("engine.resource.power:_noting", "record.power.after_restart or ", ""),
     ),
     # A disruptive write needs a permit.
     "a disruptive edit needs a permit": (
         "people",
-        10,
+        173,
         ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"),
     ),
     "permits end when the resource settles": (
@@ -206,7 +208,7 @@ GUARDS = {
         ("engine.resource.gates:_for_spared", "fate.status, power=True", "fate.status"),
     ),
     # Nothing is concluded from a reply that is not the resource.
-    "a reply is checked": ("seeded", 61, ("kinds.google_rest:Rest._checked", "expected.flaw(body)", "None")),
+    "a reply is checked": ("seeded", 130, ("kinds.google_rest:Rest._checked", "expected.flaw(body)", "None")),
 }
 
 

@@ -43,7 +43,7 @@ _CHUNK = 200_000
 _KEPT = 8_000_000
 """Characters of documents that a process keeps parsed."""
 _ONE_COMMIT = 250
-"""Firestore is given this many documents at once, so after a conflict none of them has been written."""
+"""Firestore commits this many at once unless they are very large, so a conflict leaves all of them unwritten."""
 _ORPHAN_AGE = 3600
 _REJECTION_LIFE = 30 * 86400
 

@@ -19,8 +19,8 @@ READ_TIME = 70.0
 BEGIN_CALLS_BY = 20.0
 """Calls that have queued this long behind slow ones are postponed."""
 WAITER_BACKSTOP = 600.0
-OPERATION_BACKSTOP = 3600.0
-"""How long a record leaves the polling of its operation to its scope's document."""
+OPERATION_BACKSTOP = 300.0
+"""How long a record first leaves the polling of its operation to its scope's document. Each time is longer."""
 BASELINE_LIFE = 6 * 3600.0
 """How long drift checks that find the cloud unchanged go without reading the records."""
 STACK_BACKSTOP = 120.0

@@ -16,7 +16,8 @@ _TIMEOUT = 20.0
 _ALTERNATIVES = 30
 """The most values that one `in` filter takes."""
 _BATCH_DOCUMENTS = 250
-_BATCH_BYTES = 8_000_000
+_BATCH_BYTES = 3_500_000
+"""Firestore takes 10 MiB in one commit, but its emulator only 4."""
 # The client's own retries go on for five minutes, which is longer than a function may run. They also resume a query
 # midway, so that its result is no longer that of one moment. So a read is repeated as a whole, and only briefly.
 _NEVER = Retry(lambda _: False)

@@ -81,8 +81,9 @@ def waited(record: Record, reason: str, now: float, due: float | None = None) ->
 
 def left_to_its_scope(record: Record, now: float) -> Record:
     """Its scope polls its operation. It is due only for its timeout, and in case the scope loses track."""
-    timeout = record.attempt.since + record.entry.pace.timeout
-    return replace(record, due=min(now + timing.OPERATION_BACKSTOP, timeout if timeout > now else float("inf")))
+    since = record.attempt.since
+    backstop, timeout = now + max(timing.OPERATION_BACKSTOP, 2 * (now - since)), since + record.entry.pace.timeout
+    return replace(record, due=min(backstop, timeout if timeout > now else float("inf")))
 
 
 def postponed(record: Record, until: float, reason: str | None) -> Record:

@@ -8,6 +8,7 @@ from itertools import islice
 
 from setpoint.engine import queue, timing
 from setpoint.engine.ports import Conflict, PortError, Ports
+from setpoint.engine.resource import outcome
 from setpoint.engine.scope import drift, turns
 from setpoint.engine.scope.cloud import Cloud
 from setpoint.engine.scope.polling import Polling
@@ -102,6 +103,7 @@ class _Step:
             self._checked, drifted = drift.check(self._ports, self._tables, self._cloud, self._scope)
             self._add(drifted)
         self._poll()
+        self._put_off_what_is_polled()
         self._keeps_lease()
         while self._todo:
             self._step_slice()
@@ -127,6 +129,12 @@ class _Step:
         running = {record.id: record for record in records if isinstance(record.write, Running)}
         self._polling.seen_to(id for id in ids if id not in running and id not in self._todo)
         self._todo = running | self._todo
+
+    def _put_off_what_is_polled(self) -> None:
+        now = self._ports.clock()
+        polled = [each for each in self._todo.values() if not each.outbox and self._polling.has_in_hand(each, now)]
+        for id in self._tables.records.save_each([outcome.left_to_its_scope(record, now) for record in polled]):
+            del self._todo[id]
 
     def _step_slice(self) -> None:
         part = Slice(self._ports, self._tables, self._cloud, self._polling, wanted=len(self._todo))
