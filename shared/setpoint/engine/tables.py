@@ -44,6 +44,7 @@ _KEPT = 8_000_000
 """Characters of documents that a process keeps parsed."""
 _ONE_COMMIT = 250
 """Firestore commits this many at once unless they are very large, so a conflict leaves all of them unwritten."""
+_FEW = 10
 _ORPHAN_AGE = 3600
 _REJECTION_LIFE = 30 * 86400
 
@@ -250,6 +251,13 @@ class Tables:
     ) -> list[Record]:
         """`queue` says how a scope's records are ordered."""
         return self.readable_records.between("queue", queue.place(scope, after), queue.place(scope, upto), limit, stack)
+
+    def waiters(self, blockers: Iterable[str]) -> list[Record]:
+        ids, records = list(blockers), self.readable_records
+        # Firestore takes a query for every 30 ids. Often hardly anything waits at all, which one query shows.
+        if len(ids) > 30 and len(everyone := records.between("waiting_for", "", "~", _FEW)) < _FEW:
+            return [record for record in everyone if record.waiting_for in ids]
+        return records.find_any("waiting_for", ids)
 
     def watches(self, records: Iterable[Record]) -> dict[str, Watch]:
         """By `Record.watch`."""

@@ -79,7 +79,7 @@ class Delivery:
         That spares each a write. What is said is true even if the save then loses, and is at worst said twice.
         """
         plain = {each.id: each.outbox for each in records if each.outbox and _is_plain_success(each, each.outbox)}
-        awaited = {other.waiting_for for other in self._tables.readable_records.find_any("waiting_for", [*plain])}
+        awaited = {other.waiting_for for other in self._tables.waiters(plain)}
         self._announced = {id: outbox for id, outbox in plain.items() if id not in awaited}
         self._ports.events.emit([event for outbox in self._announced.values() for event in outbox.events])
         return [replace(record, outbox=None) if record.id in self._announced else record for record in records]
@@ -116,7 +116,7 @@ class Delivery:
                 return _woken(other, blocker, None, now)
             return woken
 
-        others = records.get_all(feeding) | {other.id: other for other in records.find_any("waiting_for", [*sources])}
+        others = records.get_all(feeding) | {other.id: other for other in self._tables.waiters(sources)}
         self.woken = [*records.update_each(others.values(), wake).values()]
 
     def _wake_stacks(self, records: Sequence[Record]) -> None:
