@@ -4,6 +4,8 @@ import base64
 
 import pytest
 
+from setpoint_sandbox import Fault
+from setpoint_sandbox.core.routing import Raw
 from tests.people.helpers import (
     OTHER_ZONE,
     PRUNE,
@@ -162,6 +164,16 @@ def test_a_zone_with_a_record_in_it_changes_visibility_in_order_or_is_blocked_in
     else:
         assert (plan["domain"].phase, world.writes()) == ("blocked", [])
     assert world.record_set(WWW)["rrdatas"] == ["192.0.2.1"]
+
+
+def test_a_zone_is_not_replaced_on_the_word_of_a_listing_that_misses_the_stacks_own_record(world):
+    world.apply(zone_and_record())
+    world.writes()
+    empty = Raw(200, b'{"kind": "dns#resourceRecordSetsListResponse"}')
+    world.sandbox.inject(Fault("dns.resourceRecordSets.list", times=None, reply=empty))
+    report = world.apply(zone_and_record(visibility="private"))
+    assert "www stays, and lives in domain" in report["domain"].reason
+    assert not world.calls_to("dns.managedZones.delete")
 
 
 def test_a_strangers_record_blocks_the_replacement_of_its_zone_in_the_plan(world):

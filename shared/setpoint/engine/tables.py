@@ -252,8 +252,8 @@ class Tables:
         """`queue` says how a scope's records are ordered."""
         return self.readable_records.between("queue", queue.place(scope, after), queue.place(scope, upto), limit, stack)
 
-    def waiters(self, blockers: Iterable[str]) -> list[Record]:
-        ids, records = list(blockers), self.readable_records
+    def waiters(self, blockers: Iterable[Record]) -> list[Record]:
+        ids, records = [each.id for each in blockers if not each.links.alone], self.readable_records
         # Firestore takes a query for every 30 ids. Often hardly anything waits at all, which one query shows.
         if len(ids) > 30 and len(everyone := records.between("waiting_for", "", "~", _FEW)) < _FEW:
             return [record for record in everyone if record.waiting_for in ids]

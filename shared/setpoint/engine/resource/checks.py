@@ -36,6 +36,8 @@ def check(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float) -
     gate = _gate(kind, record, group, neighbours)
     if isinstance(gate.then, Waiting):
         return outcome.standing(record, gate.then, now)
+    if parent := (yield from _parent_being_replaced(kind, gate, neighbours)):
+        return record.with_attempt(check=Vetoed(group, f"{record.entry.key} stays, and lives in {parent.entry.key}"))
     if gate.then:
         return _in_trouble(record, group, str(gate.then.reason))
     situation, decision = yield from look(kind, gate, alone=record.leaving and group is None)
@@ -71,6 +73,16 @@ def _gate(kind: Kind[Any], record: Record, group: str | None, neighbours: Neighb
         return gates.Gate(record, Blocked(cause))
     record = replacement.inheriting(record, predecessors)
     return gates.with_inputs(kind, record, [_foreseen(each, group) for each in dependencies])
+
+
+def _parent_being_replaced(kind: Kind[Any], gate: gates.Gate, neighbours: Neighbours) -> Asking[Record | None]:
+    """The parent's own check looks for what lives in it, but only in a listing, which may have missed this one."""
+    record = gate.record
+    for other in linked(neighbours, record, record.links.dependencies) if record.stays else ():
+        replaced = any(permit.effect == "replace" for permit in other.permits)
+        if replaced and (other.entry.kind, other.entry.location) in kind.parents(gate.spec(kind)):
+            return other if (yield Read(record, kind.name, record.entry.location, True)) else None
+    return None
 
 
 def _check_in(record: Record, group: str | None) -> Unchecked | Passed | Vetoed | None:

@@ -1,7 +1,7 @@
 """What a resource has to tell its neighbours, its stack and the subscribers to events, and the telling of it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 from setpoint.engine.ports import Ports
@@ -67,7 +67,9 @@ def _news(record: Record) -> str:
 class Delivery:
     """For the records of one slice."""
 
-    def __init__(self, ports: Ports, tables: Tables) -> None:
+    def __init__(self, ports: Ports, tables: Tables, busy: Container[str | None]) -> None:
+        """`busy` are stacks that are known to have other work left."""
+        self._busy = busy
         self._ports = ports
         self._tables = tables
         self._announced: dict[str, Outbox] = {}
@@ -79,7 +81,7 @@ class Delivery:
         That spares each a write. What is said is true even if the save then loses, and is at worst said twice.
         """
         plain = {each.id: each.outbox for each in records if each.outbox and _is_plain_success(each, each.outbox)}
-        awaited = {other.waiting_for for other in self._tables.waiters(plain)}
+        awaited = {other.waiting_for for other in self._tables.waiters(each for each in records if each.id in plain)}
         self._announced = {id: outbox for id, outbox in plain.items() if id not in awaited}
         self._ports.events.emit([event for outbox in self._announced.values() for event in outbox.events])
         return [replace(record, outbox=None) if record.id in self._announced else record for record in records]
@@ -116,14 +118,16 @@ class Delivery:
                 return _woken(other, blocker, None, now)
             return woken
 
-        others = records.get_all(feeding) | {other.id: other for other in self._tables.waiters(sources)}
+        others = records.get_all(feeding) | {
+            other.id: other for other in self._tables.waiters(source for source, _ in sources.values())
+        }
         self.woken = [*records.update_each(others.values(), wake).values()]
 
     def _wake_stacks(self, records: Sequence[Record]) -> None:
         settled = [record for record in records if record.settled]
         for name in dict.fromkeys(record.stack for record in settled if record.stack):
-            if not self._tables.records.exists(stack=name, busy=True):
-                stuck = any(is_stuck(record) for record in settled if record.stack == name)
+            stuck = any(is_stuck(record) for record in settled if record.stack == name)
+            if (stuck or name not in self._busy) and not self._tables.records.exists(stack=name, busy=True):
                 wake_stack(self._ports, self._tables, name, unsettle=stuck)
 
 

@@ -137,11 +137,11 @@ class _Step:
             del self._todo[id]
 
     def _step_slice(self) -> None:
-        part = Slice(self._ports, self._tables, self._cloud, self._polling, wanted=len(self._todo))
         records = [self._todo.pop(id) for id in [*islice(self._todo, SLICE)]]
         self._turns.update(record.id for record in records)
         self._watched = self._watched or any(record.watch for record in records)
-        woken = part.run(records)
+        part = Slice(self._ports, self._tables, self._cloud, self._polling, records, self._todo.values())
+        woken = part.run()
         self._skipped |= part.skipped
         self._turns.update(dict.fromkeys(part.sent, _TURNS))
         self._ports.waker.wake(wakes_for(record for record in woken if record.scope_id != self._scope.id))

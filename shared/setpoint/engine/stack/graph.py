@@ -38,7 +38,11 @@ def linked(records: list[Record], before: Mapping[str, Record]) -> list[Record]:
                 consumers=tuple(sorted(consumers.pop(record.id, set()) | former)),
             )
         )
-    return result[::-1]
+    alone = {group[0].id for group in connected(result) if not group[1:]}
+    return [
+        each if each.links.alone == (each.id in alone) else each.with_links(alone=each.id in alone)
+        for each in result[::-1]
+    ]
 
 
 def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:

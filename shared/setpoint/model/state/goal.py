@@ -75,6 +75,8 @@ class Links:
     """What a selector has found."""
     selector: str | None = None
     """For a member."""
+    alone: bool = False
+    """No other record is linked to it, so none can be waiting for it."""
 
 
 @dataclass(frozen=True)
