@@ -19,7 +19,7 @@ STORMS = __main__.STORMS | {"overtaken": seeded.overtaken}
 # takes its place. A guard has several edits where another check would stand in for it.
 GUARDS = {
     # Crashes, lost messages and outsiders.
-    "compare-and-set": ("seeded", 25, ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL")),
+    "compare-and-set": ("seeded", 27, ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL")),
     "the lease on a write": (
         "overtaken",
         0,
@@ -57,7 +57,7 @@ GUARDS = {
     ),
     "the order of messages": (
         "seeded",
-        3,
+        6,
         ("engine.admission.commands:check_order", "request.at < stack.inbox.latest.get(lane, 0)", "False"),
     ),
     "only what the stack created": (
@@ -67,7 +67,7 @@ GUARDS = {
     ),
     "only data that the stack wrote": (
         "seeded",
-        28,
+        311,
         ("engine.resource.situation:Situation.subject", "self.observed.mark in marks", "True"),
     ),
     "the mark of a create": (
@@ -77,18 +77,18 @@ GUARDS = {
     ),
     "allow": (
         "seeded",
-        65,
+        111,
         ("engine.resource.permits:objection", "effect not in allowed(record)", "False"),
         ("engine.stack.permits:_may_be_disrupted", "bool(rights.allow) and ", ""),
     ),
     "allow for a new identity": (
         "seeded",
-        119,
+        195,
         ("engine.stack.succession:fate", '"replace" in (rights.allow_adopted if adopted else rights.allow)', "True"),
     ),
     "leaving is not deletion": (
         "seeded",
-        119,
+        122,
         ("engine.stack.goals:_Run._fate", "pruned or Release()", "pruned or Discard()"),
     ),
     "a name lets go first": (
@@ -116,30 +116,30 @@ GUARDS = {
     # The calendar.
     "a command for a few keys reaches them": (
         "scheduled",
-        116,
+        95,
         ("engine.stack.partial:_is_affected", '"links", "power"', '"links"'),
     ),
     "a pause stops writes": (
         "scheduled",
-        3,
+        11,
         ("engine.admission.commands:set_paused", 'request.action == "pause"', "False"),
     ),
     "an extension counts": ("scheduled", 2, ("engine.admission.commands:extend", " + length", "")),
     "an override ends": ("scheduled", 2, ("engine.stack.clock:_in_force", "command.until > now", "True")),
     "a restart follows the power goal": (
         "scheduled",
-        56,
+        197,
         ("engine.resource.power:seen", "record.power.after_restart and want", "record.power.after_restart"),
     ),
     "an override returns to a restart's power": (
         "scheduled",
-        56,
+        554,
         ("engine.resource.power:_noting", "record.power.after_restart or ", ""),
     ),
     # A disruptive write needs a permit.
     "a disruptive edit needs a permit": (
         "people",
-        173,
+        24,
         ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"),
     ),
     "permits end when the resource settles": (
