@@ -10,17 +10,16 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from setpoint.cli import arguments, completion
+from setpoint.cli import arguments, completion, manifests
 from setpoint.cli.commands import daemon, inspection, listing
 from setpoint.cli.commands.kubeconfig import default_path, write_declared, write_kubeconfig
 from setpoint.cli.session import Session
 from setpoint.cli.show.output import count, print_json, say
+from setpoint.cli.show.plans import has_changes
 from setpoint.engine.admission.commands import expiry_for
 from setpoint.engine.views.explain import overridden
 from setpoint.engine.views.report import row_of
 from setpoint.model.errors import BadInput, Problem
-from setpoint.model.manifest import loader
-from setpoint.model.manifest.entries import Manifest
 from setpoint.model.manifest.notes import notes_on
 from setpoint.runtime.settings import Settings
 
@@ -32,7 +31,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-File = Annotated[Path, Argument(metavar="FILE", help="A manifest, in YAML or JSON.")]
+File = Annotated[Path, Argument(metavar="FILE", help="A manifest, in YAML or JSON. - is standard input.")]
+Var = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Set a variable. May be repeated.")]
+VarFile = Annotated[list[Path] | None, Option(metavar="FILE", help="Variables, in YAML or JSON. May be repeated.")]
 StackName = Annotated[str, Argument(metavar="STACK", autocompletion=completion.stacks)]
 Resource = Annotated[str, Argument(metavar="STACK.KEY", autocompletion=completion.resources)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
@@ -93,24 +94,30 @@ def demo(
         run_demo()
 
 
-def _manifest(session: Session, file: Path) -> tuple[Manifest, bytes]:
-    data = arguments.read_file(file)
-    return loader.load(data, session.registry, str(file)), data
+def _load(session: Session, file: Path, var_file: list[Path] | None, var: list[str] | None) -> manifests.Loaded:
+    return manifests.load(file, session.registry, manifests.variables(var_file, var))
 
 
 @app.command(epilog=_example("validate shop.yaml staging.yaml"))
-def validate(files: Annotated[list[Path], Argument(metavar="FILE...")], as_json: AsJson = False) -> None:
+def validate(
+    files: Annotated[list[Path], Argument(metavar="FILE...")],
+    var: Var = None,
+    var_file: VarFile = None,
+    as_json: AsJson = False,
+) -> None:
     """Check manifests offline, and report every problem."""
     session, problems, stacks = _session(as_json), list[Problem](), []
-    for file in files:
+    variables = manifests.variables(var_file, var)
+    for path, file in zip(files, map(manifests.name_of, files), strict=True):
         try:
-            manifest, tree = loader.load_with_tree(arguments.read_file(file), session.registry, str(file))
+            loaded = manifests.load(path, session.registry, variables)
+            manifest, tree = loaded.manifest, loaded.tree
             expiry_for(manifest, None, time.time())
         except BadInput as error:
-            problems += (replace(problem, file=problem.file or str(file)) for problem in error.problems)
+            problems += (replace(problem, file=problem.file or file) for problem in error.problems)
             continue
         notes, size = notes_on(tree, manifest, session.registry) + overridden(manifest), len(manifest.entries)
-        stacks.append({"file": str(file), "stack": manifest.stack, "resources": size, "notes": notes})
+        stacks.append({"file": file, "stack": manifest.stack, "resources": size, "notes": notes})
         valid = f"stack {manifest.stack} is valid, with {count(size, 'resource')}."
         for line in () if as_json else (*(f"note: {note}" for note in notes), valid):
             say(f"{file}: {line}")
@@ -121,19 +128,30 @@ def validate(files: Annotated[list[Path], Argument(metavar="FILE...")], as_json:
 
 
 @app.command(epilog=_example("plan shop.yaml"))
-def plan(file: File, as_json: AsJson = False) -> None:
+def plan(
+    file: File,
+    var: Var = None,
+    var_file: VarFile = None,
+    exit_code: Annotated[bool, Option("--exit-code", help="Exit with 3 if there are changes.")] = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print a comment for a pull request.")] = False,
+    show_values: Annotated[bool, Option("--show-values", help="Show how a VM's metadata changes.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Show what an apply would change, and why. Writes nothing."""
+    if as_json and (markdown or show_values):
+        raise BadInput("--markdown and --show-values are for people to read; leave out --json")
     session = _session(as_json)
-    raise typer.Exit(0 if session.plan(_manifest(session, file)[0]).ok else 1)
+    report = session.plan(_load(session, file, var_file, var).manifest, show_values, markdown)
+    raise typer.Exit(1 if not report.ok else 3 if exit_code and has_changes(report) else 0)
 
 
-@app.command(epilog=_example("apply shop.yaml"))
-def apply(file: File, wait: Wait = True, as_json: AsJson = False) -> None:
+@app.command(epilog=_example("apply shop.yaml --var env=dev"))
+def apply(file: File, var: Var = None, var_file: VarFile = None, wait: Wait = True, as_json: AsJson = False) -> None:
     """Bring a stack to the state that its manifest declares."""
     session = _session(as_json)
-    manifest, data = _manifest(session, file)
-    report = session.apply(manifest, data, wait)
-    for line in write_declared(manifest, report, file.parent):
+    loaded = _load(session, file, var_file, var)
+    report = session.apply(loaded.manifest, loaded.data, wait)
+    for line in write_declared(loaded.manifest, report, file.parent):
         say(line, stderr=as_json)
     raise typer.Exit(0 if report.fulfils("apply") else 1)
 
@@ -258,10 +276,12 @@ def schedule(
     file: File,
     begin: Annotated[str | None, Option("--from", metavar="TIME", help="The default is now.")] = None,
     number: Annotated[int, Option("--count", min=1, max=10_000, help="How many to show.")] = 10,
+    var: Var = None,
+    var_file: VarFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the coming starts and stops, and the hours off per week."""
-    inspection.schedule(_manifest(_session(as_json), file)[0], begin, number, as_json)
+    inspection.schedule(_load(_session(as_json), file, var_file, var).manifest, begin, number, as_json)
 
 
 @app.command("list", epilog=_example("list gce_instance --project acme-dev"))

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Kinds, Power
-from setpoint.model.manifest import source
+from setpoint.model.manifest import rendering, source
 from setpoint.model.manifest.entries import StackName
 from setpoint.model.options.values import CommaList, Moment, Options, Span, split_commas, suggestion
 
@@ -26,6 +26,7 @@ class Apply(_Command):
     action: Literal["apply"]
     manifest: Any
     """A mapping, or a file's text or bytes."""
+    vars: dict[str, str] = Field(default_factory=dict)
 
 
 class _Power(_Command):
@@ -155,16 +156,16 @@ def labels_of(data: bytes, attributes: Mapping[str, str]) -> dict[str, str]:
     found: Json = dict(attributes)
     with suppress(BadInput):
         found = read_body(data, attributes)
-    found["stack"] = found.get("stack") or stack_named_in(found.get("manifest"))
+    found["stack"] = found.get("stack") or stack_named_in(found.get("manifest"), found.get("vars"))
     names = ("action", "stack", "request_id", "by")
     return {name: found[name][:200] for name in names if isinstance(found.get(name), str)}
 
 
-def stack_named_in(manifest: object) -> str | None:
+def stack_named_in(manifest: object, variables: object = None) -> str | None:
     with suppress(BadInput):
         tree = source.read(as_bytes(manifest)) if isinstance(manifest, str | bytes) else manifest
         if isinstance(tree, dict) and isinstance(name := tree.get("stack"), str):
-            return name[:200]
+            return rendering.as_far_as_known(name, tree.get("vars"), variables)[:200]
     return None
 
 

@@ -4,6 +4,7 @@ A `Kind` is pure: it reads specs, interprets what the cloud returned and propose
 calls. Ownership, adoption, permission to restart or replace, order, retries and timeouts are the engine's.
 """
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -94,6 +95,8 @@ class Change:
     """For `never`: why, and what to do instead."""
     creates: bool = False
     """It adds a part that is billed, such as a pool. Only an apply makes one that the resource has never had."""
+    unmasked: tuple[str | None, str | None] | None = dataclasses.field(default=None, repr=False, compare=False)
+    """The old and the new text, where those are masked. Never stored, and shown only by `plan --show-values`."""
 
 
 @dataclass(frozen=True)

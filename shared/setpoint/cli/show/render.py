@@ -7,10 +7,9 @@ from typing import Any
 
 from rich.text import Text
 
-from setpoint.cli.show.output import Part, count, text
+from setpoint.cli.show.output import Part, text
 from setpoint.engine.views.report import Report, Row
 from setpoint.model.kind import Kinds
-from setpoint.model.state.attempt import Permit
 
 STYLES = {
     "waiting": "dim",
@@ -102,55 +101,3 @@ def summary(report: Report) -> Text:
     return Text("\n").join(
         [*remarks(report), *troubles(report), text((report.stack.name, "bold"), f": {tally(report.rows)}; {outcome}.")]
     )
-
-
-def _sign(row: Row) -> tuple[str, str, str]:
-    """The sign, its style, and the word in the totals."""
-    if row.troubled:
-        return "!", STYLES[row.phase], row.phase
-    if "delete" in row.actions:
-        return ("±", "red", "to replace") if "create" in row.actions else ("-", "red", "to delete")
-    if row.actions:
-        return ("+", "green", "to create") if "create" in row.actions else ("~", "yellow", "to change")
-    if row.phase == "released":
-        return "<", "dim", "to release"
-    if row.phase in ("waiting", "working"):
-        return "?", "dim", "waiting"
-    return ("=", "cyan", "to adopt") if row.steps else ("", "", "unchanged")
-
-
-def _disruption(permit: Permit, row: Row) -> str:
-    whole = "delete" in row.actions
-    harm = {
-        "delete": "deletes it",
-        "replace": "replaces it" if whole else "removes a part of it",
-        "restart": "restarts it",
-    }
-    unsure = "once it is idle, this possibly " if row.phase == "working" and not whole else ""
-    cause = f", for {', '.join(permit.fields)}" if permit.fields else ""
-    return f"{unsure}{harm[permit.effect]}{cause}" + (f". Lost: {'; '.join(permit.loses)}" if permit.loses else "")
-
-
-def plan(report: Report) -> Text:
-    width = max((len(row.key) for row in report.rows), default=0)
-    kind_width = max((len(row.kind) for row in report.rows), default=0)
-    lines, totals = [], Counter[str]()
-    for row in report.rows:
-        sign, style, word = _sign(row)
-        totals[word] += 1
-        if not sign:
-            continue
-        what = "; then ".join(row.steps) or row.reason or "leaves the stack, and stays in the cloud"
-        what = "; then ".join((*row.steps, f"{row.phase}: {row.reason}")) if row.troubled else what
-        lines.append(
-            text((f"{sign} {row.key:<{width}}", f"bold {style}"), (f"  {row.kind:<{kind_width}}  ", "dim"), what)
-        )
-        for change in row.changes:
-            old: list[Part] = [] if row.actions[:1] == ("create",) else [(value(change.old), "red"), " → "]
-            lines.append(text(f"      {change.field}: ", *old, (value(change.new), "green")))
-        lines += [text(("      disruptive: ", "bold red"), _disruption(permit, row)) for permit in row.permits]
-    counts = ", ".join(f"{number:,} {word}" for word, number in totals.items())
-    counts += f"; {disrupted:,} disrupted" if (disrupted := sum(bool(row.permits) for row in report.rows)) else ""
-    outcome = counts if lines else f"no changes; {count(len(report.rows), 'resource')} as declared"
-    lines += [Text()] if lines else []
-    return Text("\n").join([*lines, *remarks(report), text((report.stack.name, "bold"), f": {outcome}.")])

@@ -23,6 +23,7 @@ from setpoint.model.commands import (
 from setpoint.model.errors import BadInput
 from setpoint.model.manifest import loader
 from setpoint.model.manifest.entries import Manifest
+from setpoint.model.manifest.rendering import Inputs
 from setpoint.model.state.ids import digest, identity_id
 from setpoint.model.state.stacks import Live, Origin, Request, Revision, Stack
 
@@ -38,10 +39,10 @@ class Admission:
 
     def submit(self, command: Command, request: Request) -> Stack:
         if isinstance(command, Apply):
-            kinds, given = self._ports.registry, command.manifest
+            kinds, given, inputs = self._ports.registry, command.manifest, Inputs(command.vars)
             if isinstance(given, str | bytes):
-                return self.apply(loader.load(as_bytes(given), kinds, request.source or "manifest"), request)
-            return self.apply(loader.from_tree(given, kinds), request)
+                return self.apply(loader.load(as_bytes(given), kinds, request.source or "manifest", inputs), request)
+            return self.apply(loader.from_tree(given, kinds, inputs), request)
         if isinstance(command, SetPowerByLabel | SetPowerOfOne):
             return self._set_power_unnamed(command, request)
         if command.action == "destroy" and request.delivery:

@@ -240,6 +240,7 @@ class _DryRun:
                 steps=tuple(action.summary for action in planned.actions),
                 changes=outcome.differences(planned.changes),
                 permits=planned.permits,
+                unmasked={change.field: change.unmasked for change in planned.changes if change.unmasked},
             )
         elif (
             row.phase == "ready" and record.owned and not isinstance(record.proven, Created) and _is_new(record, before)

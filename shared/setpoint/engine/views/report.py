@@ -43,6 +43,8 @@ class Row:
     """In a plan, the actions in words."""
     permits: tuple[Permit, ...] = ()
     """In a plan, each way in which it will be disrupted."""
+    unmasked: dict[str, tuple[str | None, str | None]] = field(default_factory=dict, repr=False, compare=False)
+    """In a plan, `Change.unmasked` by field."""
 
     @property
     def changed(self) -> bool:

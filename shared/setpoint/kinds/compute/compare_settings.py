@@ -40,7 +40,13 @@ def _metadata(spec: InstanceSpec, remembered: Json, vm: Vm) -> list[Change]:
     body = vm.instance.get("metadata", {}) | {"items": metadata_items(wanted)}
     action = update(f"update metadata: {', '.join(keys)}", "set_metadata", body)
     return [
-        Change(f"metadata.{key}", MASK if key in live else None, MASK if key in wanted else None, action)
+        Change(
+            f"metadata.{key}",
+            MASK if key in live else None,
+            MASK if key in wanted else None,
+            action,
+            unmasked=(live.get(key), wanted.get(key)),
+        )
         for key in keys
     ]
 

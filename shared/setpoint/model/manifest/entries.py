@@ -50,6 +50,9 @@ class _SharedKeys(Options):
 
 class StackKeys(_SharedKeys):
     stack: StackName = Field(description="The stack's name.")
+    vars: dict[str, str | None] | None = Field(
+        None, description="Variables with their defaults, for `${{ vars.NAME }}`. One with no value must be given."
+    )
     project: str | None = Field(None, description="The default for its resources.")
     zone: str | None = Field(None, description="The default for its resources.")
     prune: bool = Field(False, description="Delete what the stack created once it leaves the file.")

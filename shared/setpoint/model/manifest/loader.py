@@ -12,24 +12,27 @@ from setpoint.model.manifest import limits, references, source, templates
 from setpoint.model.manifest.declaration import Declaration, declare
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manifest, StackKeys
 from setpoint.model.manifest.references import Reference
+from setpoint.model.manifest.rendering import Inputs, rendered
 from setpoint.model.options.values import MAX_PROBLEMS, Options, suggestion
 
+_NO_INPUTS = Inputs()
 _MAX_SUGGESTIONS = 20
 """Looking for a near miss compares with many keys, so it is not done for every error."""
 _MAX_DECLARED_VALUE = 1024
 """More than any identity needs. Without a bound, a few references could multiply a long text."""
 
 
-def load(data: bytes, kinds: Kinds, file: str | None = None) -> Manifest:
-    return load_with_tree(data, kinds, file)[0]
+def load(data: bytes, kinds: Kinds, file: str | None = None, inputs: Inputs = _NO_INPUTS) -> Manifest:
+    return load_with_trees(data, kinds, file, inputs)[0]
 
 
-def load_with_tree(data: bytes, kinds: Kinds, file: str | None = None) -> tuple[Manifest, Any]:
-    """The tree is the file as it was written, with its lines."""
+def load_with_trees(data: bytes, kinds: Kinds, file: str | None, inputs: Inputs) -> tuple[Manifest, Any, Any]:
+    """The trees are the file as it was written and as it was rendered, with their lines."""
     tree = None
     try:
         tree = source.read(data)
-        return from_tree(tree, kinds), tree
+        filled = _rendered(tree, inputs)
+        return _Loader(filled, kinds).manifest(), tree, filled
     except BadInput as error:
         placed = (_placed(problem, tree, file) for problem in error.problems)
         raise _brief(sorted(placed, key=lambda problem: problem.line or 0)) from None
@@ -50,11 +53,15 @@ def _brief(problems: list[Problem]) -> BadInput:
     return BadInput(shown)
 
 
-def from_tree(tree: Any, kinds: Kinds) -> Manifest:
+def from_tree(tree: Any, kinds: Kinds, inputs: Inputs = _NO_INPUTS) -> Manifest:
+    return _Loader(_rendered(tree, inputs), kinds).manifest()
+
+
+def _rendered(tree: Any, inputs: Inputs) -> dict[str, Any]:
     if not isinstance(tree, dict):
         found = "this is empty" if tree is None else "this is not a mapping"
         raise BadInput(f"{found}; a manifest has `stack:` and `resources:` at its top level")
-    return _Loader(tree, kinds).manifest()
+    return rendered(tree, inputs)
 
 
 class _Loader:
@@ -161,6 +168,7 @@ class _Loader:
             if key not in self._groups and key not in self._stack.resources:
                 self._suggestions += 1
                 hint = suggestion(key, self._groups) if self._suggestions <= _MAX_SUGGESTIONS else ""
+                hint = "; variables need a `vars` block at the top level" if key == "vars" else hint
                 declaration.complain(path, f"no resource has the key `{key[:200]}`{hint}")
                 self._collect(declaration)
         return list(dict.fromkeys(key for _, key in named if key in self._groups))
