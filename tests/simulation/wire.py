@@ -8,7 +8,6 @@ from unittest.mock import patch
 from urllib.parse import urlencode
 
 import requests
-from cdpcli.auth import Ed25519v1Auth
 
 from setpoint.engine.scope import step
 from setpoint.kinds.cdp import api as cdp_api
@@ -58,7 +57,6 @@ def wired(rig):
     def send(session, prepared, **options):
         return exchange(prepared.method, prepared.url, prepared.headers, prepared.body)
 
-    # Signing in pure Python would take most of the time, and the sandbox has no key to check it with.
     with (
         patch.object(step, "SLICE", getattr(rig, "slice", step.SLICE)),
         patch.object(compute, "names_per_call", getattr(rig, "names_per_call", compute.names_per_call)),
@@ -69,6 +67,5 @@ def wired(rig):
         patch.object(cdp_rehearsal, "time", clock),
         patch.object(requests.Session, "request", request),
         patch.object(requests.Session, "send", send),
-        patch.object(Ed25519v1Auth, "_raw_sign_string", lambda self, text: bytes(64)),
     ):
         yield

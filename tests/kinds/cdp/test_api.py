@@ -4,7 +4,9 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cdpcli.auth import AUTH_TYPE_MAPS, Ed25519v1Auth
 
+from setpoint.kinds.cdp.account import find_account
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Location
 from setpoint_sandbox import Sandbox
@@ -131,3 +133,10 @@ def test_no_secret_reaches_a_record_or_the_clis_output_and_no_model_is_cached(tm
     everything = stored + "".join(run.stdout + run.stderr for run in runs).encode()
     assert not [secret for secret in (CANARY, "canary-", PROXY_PASSWORD) if secret.encode() in everything]
     assert not (home / ".cdp").exists()
+
+
+def test_the_signature_is_the_one_that_cdpcli_would_make():
+    credentials = find_account("http://127.0.0.1:9").credentials
+    ours, theirs = (signer(credentials) for signer in (AUTH_TYPE_MAPS["ed25519v1"], Ed25519v1Auth))
+    assert type(ours) is not type(theirs)
+    assert ours._raw_sign_string("POST\né") == theirs._raw_sign_string("POST\né")

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-from cdpcli.auth import ECDSAv1Auth, Ed25519v1Auth, RSAv1Auth
+from cdpcli.auth import AUTH_TYPE_MAPS, ECDSAv1Auth, Ed25519v1Auth, RSAv1Auth
 from cdpcli.client import Context
 from cdpcli.credentials import Credentials
 from cdpcli.exceptions import ConfigParseError, NoCredentialsError, PartialCredentialsError, ProfileNotFound
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from setpoint.model.errors import CloudError, Fault
 
@@ -21,6 +22,17 @@ logging.getLogger("cdpcli").setLevel(logging.WARNING)
 _THROWAWAY_KEY = base64.b64encode(bytes(range(32))).decode()
 _HOW = "Set CDP_ACCESS_KEY_ID and CDP_PRIVATE_KEY, or run `cdp configure`"
 _KEY_FORMS = "the 44 characters that CDP issued, with no newline, or the path of a PEM file"
+
+
+class _QuickEd25519(Ed25519v1Auth):  # type: ignore[misc]
+    """cdpcli signs in pure Python, which takes most of a call's time. The signature is the same."""
+
+    def _raw_sign_string(self, string_to_sign: str) -> bytes:
+        key = Ed25519PrivateKey.from_private_bytes(base64.b64decode(self.credentials.private_key))
+        return key.sign(string_to_sign.encode())
+
+
+AUTH_TYPE_MAPS[Ed25519v1Auth.AUTH_METHOD_NAME] = _QuickEd25519
 
 
 @dataclass(frozen=True)

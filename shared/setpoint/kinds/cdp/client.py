@@ -1,7 +1,9 @@
 """One call to CDP through cdpcli, with its errors classified."""
 
 import json
-import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -65,16 +67,18 @@ class _Models:
 class Client:
     def __init__(self, account: Account) -> None:
         self._account = account
-        self._local = threading.local()
+        self._idle: defaultdict[str, list[Any]] = defaultdict(list)
 
     @property
     def url(self) -> str:
-        return str(self._sdk("environments").meta.endpoint_url)
+        with self._sdk("environments") as sdk:
+            return str(sdk.meta.endpoint_url)
 
     def call(self, operation: str, body: Json, service: str = "environments") -> Json:
         try:
             # cdpcli would carry the signature along to wherever a redirect points.
-            response, reply = self._sdk(service).make_api_call(operation, body, allow_redirects=False)
+            with self._sdk(service) as sdk:
+                response, reply = sdk.make_api_call(operation, body, allow_redirects=False)
         except ClientError as error:
             raise _classified(error.http_status_code, **error.response["error"]) from None
         except ParamValidationError as error:
@@ -91,22 +95,26 @@ class Client:
         plain: Json = json.loads(json.dumps(reply, default=lambda moment: moment.isoformat()))
         return plain
 
-    def _sdk(self, service: str) -> Any:
-        """One for each thread, as a `requests` session is not made to be shared."""
-        if not hasattr(self._local, service):
-            account, endpoints = self._account, EndpointCreator(EndpointResolver())
-            # With no retry handler: the stock one sends a write again after a timeout.
-            creator = ClientCreator(_Models(), account, endpoints, "Setpoint", ResponseParserFactory(), None)
-            sdk = creator.create_client(
-                service,
-                account.endpoint,
-                account.region,
-                account.ca_bundle or True,
-                account.credentials,
-                Config(connect_timeout=CALL_TIMEOUT, read_timeout=CALL_TIMEOUT),
-            )
-            setattr(self._local, service, sdk)
-        return getattr(self._local, service)
+    @contextmanager
+    def _sdk(self, service: str) -> Iterator[Any]:
+        """A `requests` session is not made to be shared, so each call borrows a client, with its open connection."""
+        try:
+            sdk = self._idle[service].pop()
+        except IndexError:
+            sdk = self._connect(service)
+        try:
+            yield sdk
+        finally:
+            self._idle[service].append(sdk)
+
+    def _connect(self, service: str) -> Any:
+        account, endpoints = self._account, EndpointCreator(EndpointResolver())
+        # With no retry handler: the stock one sends a write again after a timeout.
+        creator = ClientCreator(_Models(), account, endpoints, "Setpoint", ResponseParserFactory(), None)
+        config = Config(connect_timeout=CALL_TIMEOUT, read_timeout=CALL_TIMEOUT)
+        return creator.create_client(
+            service, account.endpoint, account.region, account.ca_bundle or True, account.credentials, config
+        )
 
     def _unreachable(self, error: Exception) -> CloudError:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
