@@ -1,5 +1,6 @@
 """What the resources of a scope share, and that one's trouble is not the others'."""
 
+import json
 from collections import Counter
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from setpoint.model import errors
 from setpoint.model.kind import CALL_TIMEOUT
 from setpoint.model.wakes import STACKS, Wake
 from setpoint_sandbox import Fault
+from setpoint_sandbox.core.routing import Raw
 from tests.people.helpers import SELECTOR, relabel
 from tests.support.manifests import site, stack, vm
 
@@ -162,6 +164,16 @@ def test_records_that_cannot_be_stepped_do_not_fill_the_queue(world, monkeypatch
     damage(world, "stacks", "other")
     world.apply(FLEET)
     assert_each_was_made_once(world)
+
+
+def test_a_stop_is_not_taken_for_done_on_a_listing_from_before_the_last_start(world):
+    world.apply(FLEET)
+    world.stop()
+    stale = Raw(200, json.dumps(world.calls_to("compute.instances.list")[-1].reply).encode())
+    world.start()
+    world.sandbox.inject(Fault("compute.instances.list", reply=stale))
+    assert world.stop().ok
+    assert set(world.vms().values()) == {"TERMINATED"}
 
 
 def test_one_failed_operation_among_many_gets_its_own_reason(world):

@@ -14,6 +14,9 @@ from setpoint.model.state.goal import Keep
 from setpoint.model.state.records import Edits
 from setpoint.model.state.status import Blocked, Ready
 
+_LISTING_LAG = 60.0
+_UNDONE = {("stop", "on"), ("start", "off")}
+
 
 def look(kind: Kind[Any], gate: Gate, alone: bool) -> Asking[tuple[Situation, Decision | None]]:
     """There is no decision if the gate is shut."""
@@ -53,7 +56,16 @@ def _unless_power_is_due(situation: Situation, trouble: Done) -> tuple[Situation
 def _needs_single_read(situation: Situation, decision: Decision | None) -> bool:
     if isinstance(decision, Act) and decision.actions[0].verb == "delete":
         return not situation.checking
+    if _may_lag(situation):
+        return True
     return situation.observed is None and (situation.record.maybe_owned or not isinstance(decision, Act | None))
+
+
+def _may_lag(situation: Situation) -> bool:
+    """A listing that still shows the power from before a start or stop could make the next goal seem reached."""
+    record, observed = situation.record, situation.observed
+    recent = [each for each in record.history[-1:] if each.ok and each.ended > record.attempt.fresh - _LISTING_LAG]
+    return observed is not None and any((each.verb, observed.power) in _UNDONE for each in recent)
 
 
 def conclude(
