@@ -96,6 +96,11 @@ class World:
         ports = Ports(self.store, self.queue, self, process, self.registry, self.clock, self.random, self.policy)
         self.engine = Engine(ports)
 
+    def lose_the_state(self):
+        """As on a new CI runner."""
+        self.store = SqliteStore(None)
+        self.restart()
+
     def emit(self, events):
         self.events += events
 
@@ -111,20 +116,21 @@ class World:
             manifest = json.dumps({"stack": "shop", "project": PROJECT, "zone": ZONE} | manifest, ensure_ascii=False)
         return loader.load(textwrap.dedent(manifest).encode(), self.registry, "stack.yaml")
 
-    def plan(self, manifest):
-        return make_plan(self.engine, self.load(manifest), self.clock.sleep)
+    def plan(self, manifest, reclaim=False):
+        return make_plan(self.engine, self.load(manifest), self.clock.sleep, reclaim)
 
-    def submit(self, manifest):
+    def submit(self, manifest, reclaim=False):
         """Admits it without running a step."""
-        return self.engine.admit.apply(self.load(manifest), Request("apply", "test", self.clock())).name
+        request = Request("apply", "test", self.clock())
+        return self.engine.admit.apply(self.load(manifest), request, reclaim=reclaim).name
 
     def ask(self, action, stack="shop", **keys):
         """Admits a command without running a step."""
         command = parse_command({"action": action, "stack": stack} | keys)
         return self.engine.admit.submit(command, Request(action, "test", self.clock())).name
 
-    def apply(self, manifest):
-        return self.settle(self.submit(manifest))
+    def apply(self, manifest, reclaim=False):
+        return self.settle(self.submit(manifest, reclaim))
 
     def command(self, action, stack="shop", **keys):
         return self.settle(self.ask(action, stack, **keys))

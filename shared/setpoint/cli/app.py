@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from setpoint.cli import arguments, completion, manifests
-from setpoint.cli.commands import daemon, inspection, listing
+from setpoint.cli.commands import daemon, history, inspection, listing, transfer
 from setpoint.cli.commands.kubeconfig import default_path, write_declared, write_kubeconfig
 from setpoint.cli.session import Session
 from setpoint.cli.show.output import count, print_json, say
@@ -38,6 +38,9 @@ StackName = Annotated[str, Argument(metavar="STACK", autocompletion=completion.s
 Resource = Annotated[str, Argument(metavar="STACK.KEY", autocompletion=completion.resources)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Wait = Annotated[bool, Option(help="Wait for the operations to end.")]
+Reclaim = Annotated[
+    bool, Option("--reclaim", help="What Setpoint made, and no other stack holds, counts as created by this stack.")
+]
 Until = Annotated[str | None, Option(metavar="TIME", help="Then power goes back. Such as 08:00 or 2027-01-04T08:00.")]
 For = Annotated[str | None, Option("--for", metavar="DURATION", help="Then power goes back. Such as 2h.")]
 Only = Annotated[
@@ -135,22 +138,30 @@ def plan(
     exit_code: Annotated[bool, Option("--exit-code", help="Exit with 3 if there are changes.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print a comment for a pull request.")] = False,
     show_values: Annotated[bool, Option("--show-values", help="Show how a VM's metadata changes.")] = False,
+    reclaim: Reclaim = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what an apply would change, and why. Writes nothing."""
     if as_json and (markdown or show_values):
         raise BadInput("--markdown and --show-values are for people to read; leave out --json")
     session = _session(as_json)
-    report = session.plan(_load(session, file, var_file, var).manifest, show_values, markdown)
+    report = session.plan(_load(session, file, var_file, var).manifest, show_values, markdown, reclaim)
     raise typer.Exit(1 if not report.ok else 3 if exit_code and has_changes(report) else 0)
 
 
 @app.command(epilog=_example("apply shop.yaml --var env=dev"))
-def apply(file: File, var: Var = None, var_file: VarFile = None, wait: Wait = True, as_json: AsJson = False) -> None:
+def apply(
+    file: File,
+    var: Var = None,
+    var_file: VarFile = None,
+    reclaim: Reclaim = False,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
     """Bring a stack to the state that its manifest declares."""
     session = _session(as_json)
     loaded = _load(session, file, var_file, var)
-    report = session.apply(loaded.manifest, loaded.data, wait)
+    report = session.apply(loaded.manifest, loaded.data, wait, reclaim)
     for line in write_declared(loaded.manifest, report, file.parent):
         say(line, stderr=as_json)
     raise typer.Exit(0 if report.fulfils("apply") else 1)
@@ -227,6 +238,69 @@ def recreate(
     if not yes:
         raise BadInput(f"this deletes `{key}` with whatever it holds, and makes a new one. Add --yes to go ahead.")
     _command("recreate", stack, wait, as_json, key=key)
+
+
+@app.command("history", epilog=_example("history shop-dev"))
+def show_history(stack: StackName, as_json: AsJson = False) -> None:
+    """Show a stack's last 20 revisions: who, when and what."""
+    history.show(_session(as_json), stack, as_json)
+
+
+@app.command(epilog=_example("rollback shop-dev --to 3"))
+def rollback(
+    stack: StackName,
+    to: Annotated[int | None, Option(metavar="N", help="The revision. The default is the one before.")] = None,
+    only_plan: Annotated[bool, Option("--plan", help="Show what it would change, and write nothing.")] = False,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Apply an earlier revision again, with all the guards of an apply."""
+    session = _session(as_json)
+    if only_plan:
+        with session.runtime() as runtime:
+            manifest, _ = runtime.engine.admit.restorable(stack, to)
+        raise typer.Exit(0 if session.plan(manifest).ok else 1)
+    raise typer.Exit(0 if session.roll_back(stack, to, wait).fulfils("rollback") else 1)
+
+
+@app.command(epilog=_example("move shop-dev.db data-dev"))
+def move(
+    resource: Resource,
+    other: Annotated[str, Argument(metavar="OTHER", autocompletion=completion.stacks)],
+    as_json: AsJson = False,
+) -> None:
+    """Hand a resource to another stack, with its ownership and saved sizes."""
+    raise typer.Exit(1 if _session(as_json).move(*arguments.split_resource(resource), other).damage else 0)
+
+
+state = typer.Typer(
+    help="Back up, restore or move the state.",
+    epilog=_example("state backup state.bak"),
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+app.add_typer(state, name="state")
+
+
+@state.command("backup", epilog=_example("state backup state.bak"))
+def state_backup(file: Annotated[Path, Argument(metavar="FILE")], as_json: AsJson = False) -> None:
+    """Copy the state to a file, while work goes on."""
+    transfer.back_up(_session(as_json), file, as_json)
+
+
+@state.command("restore", epilog=_example("state restore state.bak"))
+def state_restore(file: Annotated[Path, Argument(metavar="FILE")], as_json: AsJson = False) -> None:
+    """Bring back the stacks of a backup, paused."""
+    transfer.restore_from(_session(as_json), file, as_json)
+
+
+@state.command("move", epilog=_example("state move firestore://acme-ops"))
+def state_move(
+    target: Annotated[str, Argument(metavar="TARGET", help="firestore://PROJECT, or a file's path.")],
+    as_json: AsJson = False,
+) -> None:
+    """Take every stack to another runtime. The present one then refuses to act."""
+    transfer.move_to(_session(as_json), target, as_json)
 
 
 @app.command(epilog=_example("pause shop-dev"))

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Any
 
 import typer
 
@@ -12,11 +13,12 @@ from setpoint.model.errors import BadInput, Problem, SetpointError
 
 def _wants_json(words: list[str]) -> bool:
     """Read leniently, since a mistake in the other arguments is owed a JSON document like any other error."""
-    group = typer.main.get_group(app)
-    command = group.commands.get(words[0]) if words else None
-    if command is None:
-        return False
-    context = command.make_context(words[0], words[1:], resilient_parsing=True, ignore_unknown_options=True)
+    command: Any = typer.main.get_group(app)
+    while hasattr(command, "commands"):
+        if not words or words[0] not in command.commands:
+            return False
+        command, words = command.commands[words[0]], words[1:]
+    context = command.make_context(command.name, words, resilient_parsing=True, ignore_unknown_options=True)
     return bool(context.params.get("as_json"))
 
 

@@ -14,7 +14,7 @@ from setpoint.engine.stack.step import step_stack
 from setpoint.engine.tables import Tables, scope_of
 from setpoint.engine.views import queries
 from setpoint.engine.views.explain import explain
-from setpoint.engine.views.report import Report, report_of
+from setpoint.engine.views.report import Report
 from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Scope
 from setpoint.model.state.stacks import Rejection, Stack
@@ -41,6 +41,8 @@ class Engine:
 
     def step(self, wake: Wake, stack: str | None = None) -> None:
         """Never waits for the cloud, and does nothing if nothing is due. With `stack`, it leaves the others alone."""
+        if self.state.home().refusal:
+            return
         if wake.family == STACKS:
             step_stack(self.ports, self.state, wake.id)
         else:
@@ -58,6 +60,8 @@ class Engine:
 
     def sweep(self, overdue_by: float = 0, stack: str | None = None) -> int:
         """Wakes what is due and has not been seen to, and returns how many messages that took."""
+        if self.state.home().refusal:
+            return 0
         before = self.ports.clock() - overdue_by
         wakes = sweep.overdue(self.ports, self.state, before, stack)
         if stack is None and before > self._next_search:
@@ -97,7 +101,7 @@ class Engine:
         return queries.stack(self.state, name)
 
     def report(self, name: str) -> Report:
-        return report_of(self.stack(name), self.state.records.find(stack=name))
+        return queries.report(self.state, self.stack(name))
 
     def record(self, stack: str, key: str) -> Record:
         """The one that `report` shows under this key."""

@@ -15,7 +15,7 @@ R = TypeVar("R")
 FORMAT = 2
 """Of what this version stores. It reads every earlier format too."""
 
-Collection = Literal["stacks", "resources", "revisions", "watches", "rejections"]
+Collection = Literal["stacks", "resources", "revisions", "watches", "rejections", "home"]
 Scalar = str | float | bool | None
 Versions = Mapping[str, Any]
 
@@ -34,8 +34,8 @@ class DamagedState(PortError):
 
 def damaged(what: str, cause: str) -> DamagedState:
     return DamagedState(
-        f"{what} is damaged ({cause}). Restore the state from a backup, or apply your manifests with a new "
-        "SETPOINT_STATE: that adopts what exists, and `destroy` then leaves it."
+        f"{what} is damaged ({cause}). With a new SETPOINT_STATE, run `setpoint state restore BACKUP`, "
+        "or apply your manifests with `--reclaim`."
     )
 
 
@@ -67,7 +67,9 @@ class Store(Protocol):
     def delete(self, collection: Collection, documents: Sequence[Document]) -> None:
         """Raises `Conflict` as `put` does."""
 
-    def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
+    def find(
+        self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None, bodies: bool = True
+    ) -> list[Document]:
         """Those whose fields equal these, as of one moment."""
 
     def find_any(self, collection: Collection, field: str, values: Sequence[str]) -> list[Document]:

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -26,16 +27,18 @@ from setpoint.model.kind import Json
 from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state import format_1
 from setpoint.model.state.attempt import Unchecked, Vetoed
+from setpoint.model.state.home import HOME, Home, Whereabouts
 from setpoint.model.state.ids import identity_id
+from setpoint.model.state.ownership import Creator, Unowned
 from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Scope, Watch
-from setpoint.model.state.stacks import Rejection, Stack
+from setpoint.model.state.stacks import Rejection, Revision, Stack
 from setpoint.model.state.write import Sending
 from setpoint.model.wakes import STACKS, Wake
 
 _log = logging.getLogger(__name__)
 
-T = TypeVar("T", Stack, Record, Scope, Rejection)
+T = TypeVar("T", Stack, Record, Scope, Rejection, Home)
 V = TypeVar("V")
 
 _CHUNK = 200_000
@@ -138,6 +141,14 @@ class Table(Generic[T]):
         """Saves those that have not changed since they were read, and returns them."""
         return self._saved_in_parts(items, self._unchanged)
 
+    def overwrite(self, items: Sequence[T]) -> list[T]:
+        """Saves them in the place of whatever is there, be it damaged."""
+        while True:
+            ids = [item.id for item in items]
+            versions = {each.id: each.version for each in self._store.get(self._collection, ids)} if ids else {}
+            with suppress(Conflict):
+                return self.save_all([replace(item, version=versions.get(item.id)) for item in items])
+
     def delete_all(self, items: Sequence[T]) -> None:
         if items:
             self._store.delete(self._collection, [Document(item.id, {}, "", item.version) for item in items])
@@ -224,9 +235,15 @@ def _record_fields(record: Record) -> dict[str, Scalar]:
         "watch": record.watch,
         "identity": identity_id(record.entry),
         "phase": record.phase,
+        "released_by": _released_by(record),
         # For people who look at the store itself.
         "key": record.entry.key,
     }
+
+
+def _released_by(record: Record) -> str | None:
+    claim = record.ownership.claim if record.stack is None and isinstance(record.ownership, Unowned) else None
+    return claim.stack if isinstance(claim, Creator) else None
 
 
 def _scope_fields(scope: Scope) -> dict[str, Scalar]:
@@ -245,6 +262,21 @@ class Tables:
         self.readable_records = self.records.readable()
         self.scopes = Table(store, "watches", Scope, _scope_fields).readable()
         self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
+        self._homes = Table(store, "home", Home, lambda _: {})
+
+    def home(self) -> Home:
+        return self._homes.get(HOME) or Home()
+
+    def set_home(self, before: Home, state: Whereabouts | None) -> Home:
+        return self._homes.save(replace(before, state=state))
+
+    def clear(self) -> None:
+        for collection in ("stacks", "resources", "revisions", "watches"):
+            self._delete(collection, self._store.find(collection, {}, bodies=False))
+
+    def _delete(self, collection: Collection, documents: Sequence[Document]) -> None:
+        if documents:
+            self._store.delete(collection, documents)
 
     def queued(
         self, scope: str, after: float, upto: float, limit: int | None = None, stack: str | None = None
@@ -288,26 +320,39 @@ class Tables:
         self._store.put("revisions", chunks)
         return len(chunks)
 
-    def read_revision(self, stack: Stack) -> Manifest:
-        """Raises `Conflict` if a later revision has displaced it."""
-        ids = [f"{stack.revision.id}-{n}" for n in range(stack.revision.chunks)]
+    def read_revision(self, stack: Stack, revision: Revision | None = None) -> Manifest:
+        """By default the latest. Raises `Conflict` if a later revision has displaced it."""
+        revision = revision or stack.revision
+        ids = [f"{revision.id}-{n}" for n in range(revision.chunks)]
         chunks = {document.id: document for document in self._store.get("revisions", ids)}
         if len(chunks) == len(ids) > 0:
             return _parsed(Manifest, chunks[ids[0]], "".join(chunks[id].body for id in ids))
         latest = self.stacks.get(stack.name)
         if latest is None or latest.revision != stack.revision:
             raise Conflict
-        raise stack_damaged(stack, f"part of its revision {stack.revision.number} is missing")
+        raise stack_damaged(stack, f"part of its revision {revision.number} is missing")
 
-    def drop_revisions(self, stack: Stack, displaced: str, now: float) -> None:
+    def drop_revisions(self, stack: Stack, displaced: Container[str], now: float) -> None:
         """Young chunks that no stack names may belong to an admission that is about to commit, and stay."""
+        named = {each.id for each in (*stack.revision.earlier, stack.revision)}
 
         def unused(chunk: Document) -> bool:
             id, old = chunk.fields["revision"], float(chunk.fields["written"] or 0) < now - _ORPHAN_AGE
-            return id == displaced or (old and id != stack.revision.id)
+            return id in displaced or (old and id not in named)
 
-        if chunks := list(filter(unused, self._store.find("revisions", {"stack": stack.name}))):
-            self._store.delete("revisions", chunks)
+        self._delete("revisions", [*filter(unused, self._store.find("revisions", {"stack": stack.name}, bodies=False))])
+
+    def drop_all_revisions(self, stack: str) -> None:
+        self._delete("revisions", self._store.find("revisions", {"stack": stack}, bodies=False))
+
+    def revision_chunks(self) -> list[Document]:
+        return self._store.find("revisions", {})
+
+    def add_revision_chunks(self, chunks: Sequence[Document]) -> None:
+        """A chunk never changes, so one that is there already is the same."""
+        there = {chunk.id for chunk in self._store.find("revisions", {}, bodies=False)}
+        if new := [replace(chunk, version=None) for chunk in chunks if chunk.id not in there]:
+            self._store.put("revisions", new)
 
 
 def manifest_text(manifest: Manifest) -> str:

@@ -27,6 +27,13 @@ class Apply(_Command):
     manifest: Any
     """A mapping, or a file's text or bytes."""
     vars: dict[str, str] = Field(default_factory=dict)
+    reclaim: bool = False
+
+
+class Rollback(_Command):
+    action: Literal["rollback"]
+    stack: StackName
+    to: int | None = None
 
 
 class _Power(_Command):
@@ -94,15 +101,24 @@ class Recreate(_Command):
     key: str
 
 
+class Move(_Command):
+    action: Literal["move"]
+    stack: StackName
+    key: str
+    to: StackName
+
+
 class Extend(_Command):
     action: Literal["extend"]
     stack: StackName
     length: Span = Field(alias="for")
 
 
-Command = Apply | SetPower | SetPowerByLabel | SetPowerOfOne | Plain | Approve | Recreate | Extend
+Command = Apply | Rollback | Move | SetPower | SetPowerByLabel | SetPowerOfOne | Plain | Approve | Recreate | Extend
 _COMMANDS: dict[str, type[Command]] = {
     "apply": Apply,
+    "rollback": Rollback,
+    "move": Move,
     "start": SetPower,
     "stop": SetPower,
     "destroy": Plain,
@@ -123,6 +139,8 @@ _ATTRIBUTES = (
     "for",
     "revision",
     "key",
+    "to",
+    "reclaim",
     "project",
     "zone",
     "label",

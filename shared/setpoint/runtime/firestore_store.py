@@ -13,6 +13,8 @@ from google.cloud import firestore
 from setpoint.engine.ports import Collection, Conflict, Document, PortError, Scalar, Versions
 
 _TIMEOUT = 20.0
+_SMALL = ("format", "stack", "revision", "written")
+"""What is read of a document without its body. Firestore can select fields, but not leave one out."""
 _ALTERNATIVES = 30
 """The most values that one `in` filter takes."""
 _BATCH_DOCUMENTS = 250
@@ -39,8 +41,11 @@ class FirestoreStore:
         references = [self._collection(collection).document(id) for id in ids]
         return self._read(lambda: self._client.get_all(references, retry=_NEVER, timeout=_TIMEOUT))
 
-    def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
+    def find(
+        self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None, bodies: bool = True
+    ) -> list[Document]:
         query = self._matching(collection, where)
+        query = query if bodies else query.select(_SMALL)
         return self._run(query.limit(limit) if limit else query)
 
     def find_any(self, collection: Collection, field: str, values: Sequence[str]) -> list[Document]:

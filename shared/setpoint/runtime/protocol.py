@@ -13,7 +13,7 @@ from setpoint.model.state.stacks import Stack
 class Runtime(Protocol):
     engine: Engine
 
-    def apply(self, manifest: Manifest, data: bytes, by: str) -> Stack:
+    def apply(self, manifest: Manifest, data: bytes, by: str, reclaim: bool = False) -> Stack:
         """Returns once the request has been admitted, as `submit` does. `data` is the manifest's file."""
 
     def submit(self, body: Json, by: str) -> Stack: ...

@@ -45,8 +45,8 @@ def patiently(
         sleep(max(pause, 0))
 
 
-def make_plan(engine: Engine, manifest: Manifest, sleep: Sleep = time.sleep) -> Report:
-    return plan(engine, manifest, _Caller(engine.ports.clock, sleep))
+def make_plan(engine: Engine, manifest: Manifest, sleep: Sleep = time.sleep, reclaim: bool = False) -> Report:
+    return plan(engine, manifest, _Caller(engine.ports.clock, sleep), reclaim)
 
 
 class _Caller:

@@ -25,7 +25,7 @@ from setpoint.engine.ports import (
 _APPLICATION_ID = int.from_bytes(b"stpt")
 _SEARCHABLE = ("stack", "busy", "waiting_for", "not_passed", "watch", "identity", "due")
 _EXPRESSIONS = {name: name for name in _SEARCHABLE} | {
-    name: f"json_extract(fields, '$.{name}')" for name in ("format", "phase", "queue")
+    name: f"json_extract(fields, '$.{name}')" for name in ("format", "phase", "queue", "released_by")
 }
 _COLUMNS = ("version", *_SEARCHABLE, "fields", "body")
 _INSERT = (
@@ -104,8 +104,12 @@ class SqliteStore:
     def get(self, collection: Collection, ids: Sequence[str], known: Versions | None = None) -> list[Document]:
         return self._read(_GET, json.dumps({id: (known or {}).get(id) for id in ids}), collection)
 
-    def find(self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None) -> list[Document]:
-        return self._select("body", f"{_terms(where)} LIMIT ?", collection, *where.values(), limit or -1)
+    def find(
+        self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None, bodies: bool = True
+    ) -> list[Document]:
+        return self._select(
+            "body" if bodies else "''", f"{_terms(where)} LIMIT ?", collection, *where.values(), limit or -1
+        )
 
     def find_any(self, collection: Collection, field: str, values: Sequence[str]) -> list[Document]:
         condition = f"{_EXPRESSIONS[field]} IN (SELECT value FROM json_each(?))"

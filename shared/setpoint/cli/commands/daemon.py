@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from math import inf
 
-from setpoint.cli.session import Session
+from setpoint.cli.session import Session, check_home
 from setpoint.cli.show import render
 from setpoint.cli.show.output import console, print_json, say
 from setpoint.engine.ports import PortError
+from setpoint.engine.views.notices import pause_of
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json
 from setpoint.runtime.embedded import Embedded
@@ -46,6 +47,9 @@ def run(session: Session, once: bool, as_json: bool) -> bool:
 
     with closing(Embedded(session.settings, session.registry)) as runtime:
         engine = runtime.engine
+        check_home(engine)
+        for stack in (stack for stack in engine.state.stacks.readable().find() if stack.origin.restored):
+            say((stack.name, "bold"), f": {pause_of(stack).sentence}", stderr=True)
         session.check_access(scope.kind for scope in engine.state.scopes.find() if scope.watch)
         runtime.listeners.append(show)
         engine.check_drift_now()

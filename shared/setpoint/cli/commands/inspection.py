@@ -11,15 +11,19 @@ from setpoint.cli.session import Session
 from setpoint.cli.show import render
 from setpoint.cli.show.output import Part, console, print_json, say, say_each
 from setpoint.engine.views.explain import explain_row, overridden
-from setpoint.engine.views.notices import notices
+from setpoint.engine.views.freshness import last_seen
+from setpoint.engine.views.notices import notices, pause_of
 from setpoint.engine.views.outlook import DECLARED
 from setpoint.engine.views.report import Report
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Manifest
 from setpoint.model.schedule import Schedule
+from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import Rejection
 from setpoint.model.times import iso, span, wall_clock
+
+_EXPLAINED = 10
 
 
 def status(session: Session, name: str | None, as_json: bool) -> bool:
@@ -33,23 +37,35 @@ def status(session: Session, name: str | None, as_json: bool) -> bool:
         elif name:
             names = []
         reports = [session.current(engine, each) for each in names]
+        watches = engine.state.watches(record for report in reports for record in report.records.values())
     if as_json:
-        one = reports[0].as_json() if reports else {"stack": name, "changed": False, "resources": []}
-        document = one if name else {"stacks": [report.as_json() for report in reports]}
+        stacks = [_status_json(report, last_seen(report, watches)) for report in reports]
+        one = stacks[0] if stacks else {"stack": name, "changed": False, "resources": []}
+        document = one if name else {"stacks": stacks}
         print_json(document | ({"rejected": list(map(_rejection_json, rejections))} if rejections else {}))
     else:
-        _print_status(session, name, reports, rejections)
+        _print_status(session, name, reports, watches, rejections)
     return not rejections and all(report.ok for report in reports)
 
 
-def _print_status(session: Session, name: str | None, reports: list[Report], rejections: list[Rejection]) -> None:
+def _status_json(report: Report, seen: dict[str, float]) -> Json:
+    document = report.as_json()
+    for row in document["resources"]:
+        row["last_seen"] = iso(seen[row["key"]]) if row["key"] in seen else None
+    return document
+
+
+def _print_status(
+    session: Session, name: str | None, reports: list[Report], watches: dict[str, Watch], rejections: list[Rejection]
+) -> None:
     if name and reports:
-        console().print(render.status(reports[0], session.registry))
+        console().print(render.status(reports[0], session.registry, last_seen(reports[0], watches), time.time()))
         say_each(notice.sentence for notice in (() if reports[0].damage else notices(reports[0], time.time())))
     elif reports:
         header: list[Part] = [(title, "bold") for title in ("STACK", "PROJECT", "RESOURCES")]
         rows = [[r.stack.name, r.stack.origin.project or "", render.tally(r.rows)] for r in reports]
         console().print(render.table([header, *rows]))
+        say_each(f"{r.stack.name}: {pause_of(r.stack).sentence}" for r in reports if r.stack.origin.restored)
     elif not rejections:
         say("No stacks yet. `setpoint apply FILE` makes one.")
     for damage in filter(None, (report.damage for report in reports)):
@@ -75,16 +91,36 @@ def explain(session: Session, resource: str, as_json: bool) -> None:
     name, key = arguments.split_resource(resource)
     with session.runtime() as runtime:
         report = session.current(runtime.engine, name)
-        stack, record = report.stack, report.record(key)
-        watch = runtime.engine.state.watches([record]).get(record.scope_id)
-    row, parts = report[key], explain_row(report, key, watch, time.time())
+        keys = report.keys_for(key)
+        watches = runtime.engine.state.watches(report.records[each] for each in keys)
     if as_json:
-        history = [asdict(each) | {"began": iso(each.began), "ended": iso(each.ended)} for each in record.history]
-        told = [{"heading": heading, "text": text} for heading, text in parts]
-        print_json({"stack": name, **row.as_json(), "explanation": told, "history": history})
+        found = [_explanation_json(report, each, watches) for each in keys]
+        print_json(found[0] if keys == [key] else {"stack": name, "key": key, "resources": found})
         return
+    for each in keys[:_EXPLAINED]:
+        _print_explanation(report, each, watches)
+    if rest := keys[_EXPLAINED:]:
+        say(f"And {len(rest):,} more, such as {name}.{rest[0]}. Name one, or add --json for all.")
+
+
+def _parts(report: Report, key: str, watches: dict[str, Watch]) -> list[tuple[str, str]]:
+    return explain_row(report, key, watches.get(report.records[key].scope_id), time.time())
+
+
+def _explanation_json(report: Report, key: str, watches: dict[str, Watch]) -> Json:
+    entries = report.records[key].history
+    history = [asdict(each) | {"began": iso(each.began), "ended": iso(each.ended)} for each in entries]
+    told = [{"heading": heading, "text": text} for heading, text in _parts(report, key, watches)]
+    return {"stack": report.stack.name, **report[key].as_json(), "explanation": told, "history": history}
+
+
+def _print_explanation(report: Report, key: str, watches: dict[str, Watch]) -> None:
+    stack, record, parts = report.stack, report.records[key], _parts(report, key, watches)
     location = record.entry.location
-    say((f"{name}.{key}", "bold"), f"  {record.entry.kind}  {'/'.join(filter(None, (location.scope, location.name)))}")
+    say(
+        (f"{stack.name}.{key}", "bold"),
+        f"  {record.entry.kind}  {'/'.join(filter(None, (location.scope, location.name)))}",
+    )
     parts += [("Differs", f"{d.field}: {render.value(d.old)} → {render.value(d.new)}") for d in record.seen.differences]
     for each in record.history:
         took = f" ({span(each.ended - each.began)})" if each.verb else ""

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.text import Text
@@ -10,6 +10,7 @@ from rich.text import Text
 from setpoint.cli.show.output import Part, text
 from setpoint.engine.views.report import Report, Row
 from setpoint.model.kind import Kinds
+from setpoint.model.times import span
 
 STYLES = {
     "waiting": "dim",
@@ -63,10 +64,12 @@ def detail(row: Row, kinds: Kinds) -> str:
     return "; ".join(part for part in (done, row.reason, facts) if part)
 
 
-def status(report: Report, kinds: Kinds) -> Text:
-    header: list[Part] = [(title, "bold") for title in ("KEY", "KIND", "PHASE", "DETAIL")]
+def status(report: Report, kinds: Kinds, seen: Mapping[str, float], now: float) -> Text:
+    header: list[Part] = [(title, "bold") for title in ("KEY", "KIND", "PHASE", "LAST SEEN", "DETAIL")]
+    ages = {key: f"{span(max(now - at, 0))} ago" for key, at in seen.items()}
     rows: list[list[Part]] = [
-        [row.key, row.kind, (row.phase, STYLES[row.phase]), detail(row, kinds)] for row in report.rows
+        [row.key, row.kind, (row.phase, STYLES[row.phase]), ages.get(row.key, "never"), detail(row, kinds)]
+        for row in report.rows
     ]
     return table([header, *rows])
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 
-from setpoint.engine.admission import commands, policy
+from setpoint.engine.admission import commands, keys, move, policy
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.tables import Tables, manifest_text, wake_for
 from setpoint.engine.views import queries
@@ -13,8 +14,10 @@ from setpoint.model.commands import (
     Approve,
     Command,
     Extend,
+    Move,
     Plain,
     Recreate,
+    Rollback,
     SetPower,
     SetPowerByLabel,
     SetPowerOfOne,
@@ -25,7 +28,7 @@ from setpoint.model.manifest import loader
 from setpoint.model.manifest.entries import Manifest
 from setpoint.model.manifest.rendering import Inputs
 from setpoint.model.state.ids import digest, identity_id
-from setpoint.model.state.stacks import Live, Origin, Request, Revision, Stack
+from setpoint.model.state.stacks import Damaged, Live, Origin, Request, Revision, Stack
 
 Change = Callable[[Stack, float], Stack]
 
@@ -41,15 +44,21 @@ class Admission:
         if isinstance(command, Apply):
             kinds, given, inputs = self._ports.registry, command.manifest, Inputs(command.vars)
             if isinstance(given, str | bytes):
-                return self.apply(loader.load(as_bytes(given), kinds, request.source or "manifest", inputs), request)
-            return self.apply(loader.from_tree(given, kinds, inputs), request)
+                manifest = loader.load(as_bytes(given), kinds, request.source or "manifest", inputs)
+            else:
+                manifest = loader.from_tree(given, kinds, inputs)
+            return self.apply(manifest, request, reclaim=command.reclaim)
+        if isinstance(command, Rollback):
+            return self._roll_back(command, request)
+        if isinstance(command, Move):
+            return self._move(command, request)
         if isinstance(command, SetPowerByLabel | SetPowerOfOne):
             return self._set_power_unnamed(command, request)
         if command.action == "destroy" and request.delivery:
             self._note_destroy(command.stack, request)
         return self._commit(command.stack, request, lambda stack, now: self._obey(stack, command, request, now))
 
-    def apply(self, manifest: Manifest, request: Request, vacated: str | None = None) -> Stack:
+    def apply(self, manifest: Manifest, request: Request, vacated: str | None = None, reclaim: bool = False) -> Stack:
         """`vacated` is a bucket object that no longer exists, and so no longer holds its stack's name."""
         return self._apply(
             manifest,
@@ -57,26 +66,67 @@ class Admission:
             lambda stack, _: (
                 replace(stack, origin=Origin(stack.origin.project)) if stack.origin.source == vacated else stack
             ),
+            reclaim,
         )
+
+    def restorable(self, name: str, number: int | None) -> tuple[Manifest, int]:
+        """The manifest that a rollback would apply, and its revision's number."""
+        while True:
+            stack = queries.stack(self._tables, name)
+            if not isinstance(stack.life, Damaged):
+                commands.check_possible(stack, "rollback", self._ports.clock())
+            revision = commands.revision_to_restore(stack, number)
+            with suppress(Conflict):
+                return self._tables.read_revision(stack, revision), revision.number
+
+    def _roll_back(self, command: Rollback, request: Request) -> Stack:
+        stack = queries.stack(self._tables, command.stack)
+        if request.delivery in stack.inbox.deliveries:
+            return self._commit(stack.name, request, lambda same, _: same)
+        manifest, number = self.restorable(command.stack, command.to)
+        return self._apply(manifest, request, lambda same, _: same, restores=number)
+
+    def _move(self, command: Move, request: Request) -> Stack:
+        """Each of the three commits can be repeated, should a delivery be cut short between them."""
+        stack, heir = queries.stack(self._tables, command.stack), queries.stack(self._tables, command.to)
+        if request.delivery not in (*stack.inbox.deliveries, *heir.inbox.deliveries):
+            commands.check_possible(stack, "move", self._ports.clock())
+            commands.check_possible(heir, "take over", self._ports.clock())
+            if self._hand_over(command) and heir.name != stack.name:
+                self._commit(heir.name, request, lambda other, now: commands.next_run(other, request, now))
+        return self._commit(stack.name, request, lambda same, _: same)
+
+    def _hand_over(self, command: Move) -> bool:
+        """Returns whether the other stack declares any of them."""
+        while True:
+            self._check_home()
+            stack, heir = queries.stack(self._tables, command.stack), queries.stack(self._tables, command.to)
+            with suppress(Conflict):
+                declared = {identity_id(entry) for entry in self._tables.read_revision(heir).entries}
+                records = move.handed_over(queries.report(self._tables, stack), command.key, command.to)
+                return any(record.id in declared for record in self._tables.records.save_all(records))
 
     def _obey(
         self, stack: Stack, command: SetPower | Plain | Approve | Recreate | Extend, request: Request, now: float
     ) -> Stack:
         commands.check_possible(queries.known(self._tables, command.stack, stack), command.action, now)
         if isinstance(command, SetPower):
-            keys = commands.powered_keys(self._tables.read_revision(stack), command.only) if command.only else {}
-            return commands.set_power(stack, command.power, keys, _end(command, request), request, now)
+            report = cache(partial(queries.report, self._tables, stack))
+            only = keys.powered(self._tables.read_revision(stack), command.only, report) if command.only else {}
+            return commands.set_power(stack, command.power, only, _end(command, request), request, now)
         if isinstance(command, Approve):
             return commands.approve(stack, command.revision, request, now)
         if isinstance(command, Recreate):
-            return commands.recreate(stack, self._tables.read_revision(stack), command.key, request, now)
+            entries = keys.declared(self._tables.read_revision(stack), command.key)
+            return commands.recreate(stack, entries, command.key, request, now)
         if isinstance(command, Extend):
             return commands.extend(stack, command.length, now)
         return (commands.destroy if command.action == "destroy" else commands.set_paused)(stack, request, now)
 
     def _note_destroy(self, name: str, request: Request) -> None:
         """A destroy that overtakes its stack's first apply must still supersede it."""
-        while not (stack := self._tables.stacks.get(name) or Stack(name)).run:
+        self._check_home()
+        while not (stack := self._tables.stacks.get(name) or Stack(name)).run and isinstance(stack.life, Live):
             with suppress(Conflict):
                 self._tables.stacks.save(commands.in_order(stack, request))
                 return
@@ -91,15 +141,15 @@ class Admission:
         for key in command.model_extra or ():
             if kind.aliases.get(key, key) not in (*kind.identity, *kind.switches):
                 raise BadInput(f"{key}: this command names one {kind.name}, by {', '.join(kind.identity)}")
-        commands.powered_keys(manifest, [entry.key])
+        keys.check_powered(entry.key, entry)
         holder = self._tables.records.get(identity_id(entry))
         if holder and holder.stack and not holder.gone and not holder.entry.rights.yields:
             # Going through its stack keeps the command and that stack's own rules from fighting.
-            keys = {holder.entry.key: holder.id}
+            only = {holder.entry.key: holder.id}
 
             def through_holder(stack: Stack, now: float) -> Stack:
                 commands.check_possible(stack, command.action, now)
-                return commands.set_power(stack, command.power, keys, until, request, now)
+                return commands.set_power(stack, command.power, only, until, request, now)
 
             return self._commit(holder.stack, request, through_holder)
         name = f"unnamed-{identity_id(entry)[:12]}"
@@ -115,29 +165,32 @@ class Admission:
 
         return self._apply(manifest, request, change)
 
-    def _apply(self, manifest: Manifest, request: Request, first: Change) -> Stack:
+    def _apply(
+        self, manifest: Manifest, request: Request, first: Change, reclaim: bool = False, restores: int | None = None
+    ) -> Stack:
         policy.check(self._ports.policy, manifest)
         text = manifest_text(manifest)
-        fresh = Revision(f"{self._ports.random.getrandbits(80):020x}", 0, digest(text), 0)
-        displaced = None
+        fresh = Revision(f"{self._ports.random.getrandbits(80):020x}", 0, digest(text), 0, restores=restores)
+        displaced: set[str] = set()
 
         def change(stack: Stack, now: float) -> Stack:
             nonlocal fresh, displaced
-            displaced = None if stack.revision.digest == fresh.digest else stack.revision
-            stack = commands.apply(first(stack, now), manifest, stack.revision, request, now)
-            if displaced is None:
+            stack, displaced = commands.apply(first(stack, now), manifest, request, now, reclaim), set()
+            if stack.revision.digest == fresh.digest:
                 return stack
             if not fresh.chunks:
                 fresh = replace(fresh, chunks=self._tables.write_revision(fresh.id, manifest.stack, text, now))
-            return replace(stack, revision=replace(fresh, number=displaced.number + 1, at=request.at))
+            displaced = {each.id for each in (*stack.revision.earlier, stack.revision)}
+            return commands.revised(stack, fresh, request)
 
         stack = self._commit(manifest.stack, request, change)
         if displaced:
             with suppress(Conflict):
-                self._tables.drop_revisions(stack, displaced.id, stack.asked)
+                self._tables.drop_revisions(stack, displaced - {each.id for each in stack.revision.kept}, stack.asked)
         return stack
 
     def _commit(self, name: str, request: Request, change: Change) -> Stack:
+        self._check_home()
         while True:
             with suppress(Conflict):
                 stack, now = self._tables.stacks.get(name) or Stack(name), self._ports.clock()
@@ -145,7 +198,13 @@ class Admission:
                     commands.check_order(stack, request, now)
                     stack = self._tables.stacks.save(commands.accepted(change(stack, now), request, now))
                 self._ports.waker.wake([wake_for(stack)])
+                # A move that began meanwhile may have read the stack before this commit.
+                self._check_home()
                 return stack
+
+    def _check_home(self) -> None:
+        if refusal := self._tables.home().refusal:
+            raise BadInput(refusal)
 
 
 def _end(command: SetPower | SetPowerByLabel | SetPowerOfOne, request: Request) -> float | None:

@@ -8,10 +8,10 @@ from setpoint.engine.views import events
 from setpoint.model.errors import BadInput, Problem
 from setpoint.model.kind import Power
 from setpoint.model.manifest.entries import Entry, Manifest
-from setpoint.model.options.values import suggestion
 from setpoint.model.schedule import Schedule
 from setpoint.model.state.ids import identity_id
 from setpoint.model.state.stacks import (
+    Arriving,
     Consent,
     Damaged,
     Destroyed,
@@ -27,11 +27,20 @@ from setpoint.model.state.stacks import (
 )
 from setpoint.model.times import iso
 
-_LANES = {"apply": "apply", "destroy": "apply", "pause": "pause", "resume": "pause", "start": "power", "stop": "power"}
+_LANES = {
+    "apply": "apply",
+    "rollback": "apply",
+    "destroy": "apply",
+    "pause": "pause",
+    "resume": "pause",
+    "start": "power",
+    "stop": "power",
+}
 _POWER_SHELF_LIFE = 3600
 _DELIVERIES = 100
 _UNSETTLED = 500
 _WARNING = 3600
+_REVISIONS = 20
 
 
 def check_order(stack: Stack, request: Request, now: float) -> None:
@@ -76,6 +85,8 @@ def next_run(stack: Stack, request: Request, now: float) -> Stack:
 
 
 def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
+    if isinstance(stack.life, Arriving):
+        raise BadInput(stack.life.reason)
     if isinstance(stack.life, Destroyed) or stack.lingers:
         return
     if stack.origin.project and manifest.project and stack.origin.project != manifest.project:
@@ -90,7 +101,7 @@ def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
         )
 
 
-def apply(stack: Stack, manifest: Manifest, revision: Revision, request: Request, now: float) -> Stack:
+def apply(stack: Stack, manifest: Manifest, request: Request, now: float, reclaim: bool = False) -> Stack:
     check_origin(stack, manifest, request)
     if stack.destroyed:
         # An unfinished teardown still has its timetables, so that what it left loses no boundary.
@@ -99,14 +110,31 @@ def apply(stack: Stack, manifest: Manifest, revision: Revision, request: Request
     timetables = {name: _timetable(stack.timetables.get(name), each, now) for name, each in manifest.schedules.items()}
     return replace(
         stack,
-        revision=revision,
         origin=Origin(manifest.project or stack.origin.project, request.source or stack.origin.source),
         life=Live(),
-        consent=replace(stack.consent, run=stack.run, at=now, renew_at=None),
+        consent=replace(stack.consent, run=stack.run, at=now, renew_at=None, reclaim=reclaim),
         commands=_following_keys(stack.commands, manifest),
         timetables=timetables | {name: each for name, each in _retired(stack).items() if name not in timetables},
         expiry=expiry_for(manifest, stack.expiry, now),
     )
+
+
+def revised(stack: Stack, revision: Revision, request: Request) -> Stack:
+    earlier = stack.revision.kept[1 - _REVISIONS :]
+    return replace(
+        stack,
+        revision=replace(revision, number=stack.revision.number + 1, at=request.at, by=request.by, earlier=earlier),
+    )
+
+
+def revision_to_restore(stack: Stack, number: int | None) -> Revision:
+    kept = {each.number: each for each in stack.revision.kept}
+    if found := kept.get(stack.revision.number - 1 if number is None else number):
+        return found
+    if number is None:
+        raise BadInput(f"the stack `{stack.name}` has no earlier revision to go back to")
+    there = f"; it keeps {min(kept)} to {max(kept)}" if kept else ""
+    raise BadInput(f"the stack `{stack.name}` has no revision {number}{there}")
 
 
 def _retired(stack: Stack) -> dict[str, Timetable]:
@@ -126,12 +154,18 @@ def _following_keys(commands: Sequence[PowerCommand], manifest: Manifest) -> tup
         return tuple(commands)
     identities = {entry.key: identity_id(entry) for entry in manifest.entries}
     keys = {identity: key for key, identity in identities.items()}
+    selectors = {entry.key for entry in manifest.entries if entry.traits.selects}
     kept = []
     for command in commands:
         now_named = (keys.get(identity, key) for key, identity in command.only.items())
         only = {key: identities[key] for key in now_named if key in identities}
+        only |= {key: id for key, id in command.only.items() if "[" in key and _group_of(key) in selectors}
         kept += [replace(command, only=only)] if only or not command.only else []
     return tuple(kept)
+
+
+def _group_of(key: str) -> str:
+    return key.partition("[")[0]
 
 
 def expiry_for(manifest: Manifest, before: Expiry | None, now: float) -> Expiry | None:
@@ -152,14 +186,19 @@ def _expiry(declared: str, at: float, now: float) -> Expiry:
 
 
 def destroy(stack: Stack, request: Request, now: float) -> Stack:
-    stack = next_run(stack, request, now)
+    stack = next_run(_looked_at(stack), request, now)
     return replace(
         stack, life=Teardown(request), consent=Consent(stack.run, now), timetables=_retired(stack), expiry=None
     )
 
 
 def set_paused(stack: Stack, request: Request, now: float) -> Stack:
-    return replace(next_run(stack, request, now), paused=request.action == "pause")
+    paused = request.action == "pause"
+    return replace(next_run(stack if paused else _looked_at(stack), request, now), paused=paused)
+
+
+def _looked_at(stack: Stack) -> Stack:
+    return replace(stack, origin=replace(stack.origin, restored=None))
 
 
 def approve(stack: Stack, revision: int | None, request: Request, now: float) -> Stack:
@@ -170,8 +209,7 @@ def approve(stack: Stack, revision: int | None, request: Request, now: float) ->
     return next_run(stack, request, now).with_consent(approved=stack.revision.number)
 
 
-def recreate(stack: Stack, manifest: Manifest, key: str, request: Request, now: float) -> Stack:
-    entries = _among(_by_key(manifest), manifest, key)
+def recreate(stack: Stack, entries: Sequence[Entry], key: str, request: Request, now: float) -> Stack:
     entry = entries[0]
     if entry.manage != "all" or entry.state == "absent":
         what = (
@@ -202,53 +240,37 @@ def set_power(
     if keys and keys.keys() <= taken:
         raise BadInput(f"superseded: it is from {iso(request.at)}, and a later one for the same resources came")
     keys = {key: identity for key, identity in keys.items() if key not in taken}
-    others = [
-        replace(other, only=rest)
-        for other in (stack.commands if keys else newer)
-        if (rest := {key: identity for key, identity in other.only.items() if key not in keys}) or not other.only
-    ]
+
+    def still_ruled(other: PowerCommand) -> dict[str, str]:
+        """A command for a selector ends the earlier ones for its members."""
+        return {key: id for key, id in other.only.items() if key in taken or not {key, _group_of(key)} & keys.keys()}
+
+    earlier = stack.commands if keys else newer
+    others = [replace(other, only=rest) for other in earlier if (rest := still_ruled(other)) or not other.only]
     stack = next_run(stack, request, now)
     return replace(stack, commands=(*others, PowerCommand(power, stack.run, request, keys, until)))
 
 
-def powered_keys(manifest: Manifest, only: Sequence[str]) -> dict[str, str]:
-    by_key = _by_key(manifest)
-    for key in only:
-        entry = _among(by_key, manifest, key)[0]
-        if not entry.traits.powered:
-            raise BadInput(f"`{key}` is a {entry.kind}, which cannot be started or stopped")
-        if entry.manage == "observe":
-            raise BadInput(f"`{key}` has `manage: observe`, so Setpoint never writes to it")
-    return {entry.key: identity_id(entry) for key in only for entry in by_key[key]}
-
-
-def _by_key(manifest: Manifest) -> dict[str, list[Entry]]:
-    by_key: dict[str, list[Entry]] = {}
-    for entry in manifest.entries:
-        for key in {entry.key, entry.group}:
-            by_key.setdefault(key, []).append(entry)
-    return by_key
-
-
-def _among(by_key: dict[str, list[Entry]], manifest: Manifest, key: str) -> list[Entry]:
-    if key not in by_key:
-        raise BadInput(f"the stack `{manifest.stack}` has no resource `{key}`{suggestion(key, by_key)}")
-    return by_key[key]
-
-
 def check_possible(stack: Stack, action: str, now: float) -> None:
     """For a command to a stack that exists."""
+    if isinstance(stack.life, Arriving):
+        raise BadInput(stack.life.reason)
     if isinstance(stack.life, Damaged) and action != "destroy":
         raise DamagedState(stack.life.reason)
+    if action == "resume" and stack.origin.restored and (stack.destroyed or (stack.expiry and stack.expiry.at <= now)):
+        raise BadInput(
+            f"resuming would destroy the stack `{stack.name}`, going by a state that was {stack.origin.restored}. "
+            f"To keep it, apply its manifest first. Otherwise run `setpoint destroy {stack.name} --yes` first."
+        )
     if action in ("destroy", "pause", "resume"):
         return
     # What a teardown could not delete can still be started and stopped.
-    if stack.destroyed and not (stack.lingers and action in ("start", "stop")):
+    if stack.destroyed and not (stack.lingers and action in ("start", "stop", "move")):
         how = (
             "has expired" if isinstance(stack.life, Teardown) and stack.life.request.by == "expiry" else "was destroyed"
         )
         raise BadInput(f"the stack `{stack.name}` {how}; apply its manifest to make it again")
-    if action != "extend" and stack.expiry and stack.expiry.at <= now and not stack.paused:
+    if action not in ("extend", "rollback", "move") and stack.expiry and stack.expiry.at <= now and not stack.paused:
         raise BadInput(
             f"the stack `{stack.name}` has expired, at {iso(stack.expiry.at)}, and is destroyed as soon as an engine "
             f"runs. To keep it, run `setpoint extend {stack.name} --for 1h`, or apply its manifest again."

@@ -153,6 +153,8 @@ def _converge(situation: Situation, observed: Observed, changes: tuple[Change, .
     record = situation.record
     if changes and not record.owned and not record.entry.rights.adopt:
         reason = f"it exists already and differs: {listed(changes)}. Add `adopt: true` to take it over."
+        if observed.mark and not situation.kind.follows:
+            reason += " Or, since Setpoint made it, apply with `--reclaim`."
         return Done(Blocked(reason), changes)
     # Under `drift: report`, an edit that is still to be made is no drift.
     wanted, left = (changes, ()) if triggers.may_update(record) or record.seen.edits.open else ((), changes)

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from setpoint.engine.resource import triggers
+from setpoint.engine.resource import claims, triggers
+from setpoint.engine.resource.asks import Asking, Neighbours, Read, linked
 from setpoint.engine.resource.situation import Situation
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Json, Kind, Observed
+from setpoint.model.state.goal import Keep
 from setpoint.model.state.ownership import Adopted, Created, Creating, Proven, Unowned, Unpublished
 from setpoint.model.state.records import Edits, Record
 
@@ -24,7 +26,8 @@ def observe(kind: Kind[Any], record: Record, raw: Json | None) -> tuple[Record, 
         power = record.seen.power if record.attempt.deleted else None
         return record.with_seen(outputs={}, ephemeral=(), in_transition=False, power=power), None
     sent = record.ownership.mark if isinstance(record.ownership, Creating) else None
-    if observed.mark and observed.mark in (sent, record.goal.mark):
+    own = None if claims.heir_of(record) else record.goal.mark
+    if observed.mark and (observed.mark in (sent, own) or claims.is_made_good(record, observed)):
         record = replace(record, ownership=Created((observed.mark,)))
     elif stranger and record.seen.uid is not None:
         record = _with(record, Unowned()).with_power(after_restart=None)
@@ -35,12 +38,22 @@ def observe(kind: Kind[Any], record: Record, raw: Json | None) -> tuple[Record, 
     return record.with_seen(uid=observed.uid, power=power, **known), observed
 
 
+def claimed(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Asking[Record]:
+    """This look comes before any waiting, so that a resource which is held back is the stack's own all the same."""
+    if not claims.is_pending(record) or not isinstance(record.fate, Keep) or record.goal.paused:
+        return record
+    record = claims.vouched_for(kind, record, linked(neighbours, record, record.links.dependencies))
+    raw = yield Read(record, kind.name, record.entry.location, False)
+    after, _ = observe(kind, record, raw)
+    return after if isinstance(after.ownership, Created) else record
+
+
 def adopted(situation: Situation) -> Record:
     """For a resource that matches, or that the file says to take over."""
     record, observed = situation.record, situation.observed
     if observed is None or record.owned or record.entry.manage != "all" or not record.stays:
         return record
-    return _with(record, Adopted((observed.mark,) if observed.mark else ()))
+    return _with(record, Adopted((observed.mark,) if observed.mark else (), claims.claim_on(record)))
 
 
 def when_ready(situation: Situation) -> Record:

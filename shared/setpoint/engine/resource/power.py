@@ -27,6 +27,11 @@ def has_ended(command: PowerCommand, timetable: Timetable | None) -> bool:
     return not command.until and bool(timetable and timetable.passed and timetable.passed.at > command.request.at)
 
 
+def long_key(record: Record) -> str:
+    """What a resource goes by while its key stands for another."""
+    return f"{record.entry.key} ({record.entry.location.name})"
+
+
 class PowerRules:
     def __init__(self, stack: Stack) -> None:
         self._stack = stack
@@ -36,8 +41,13 @@ class PowerRules:
     def timetable(self, record: Record) -> Timetable | None:
         return None if record.entry.schedule is None else self._stack.timetables.get(record.entry.schedule)
 
-    def command_for(self, record: Record) -> PowerCommand | None:
-        command = self._named.get(record.entry.key, self._whole)
+    def command_for(self, record: Record, member: str = "") -> PowerCommand | None:
+        """For a selector, `member` may be the key of one that it has found."""
+        named = (self._named[key] for key in (long_key(record), record.entry.key) if key in self._named)
+        own = self._in_force(max(named, key=lambda each: each.run, default=self._whole), record)
+        return self._in_force(self._named.get(member), record) or own
+
+    def _in_force(self, command: PowerCommand | None, record: Record) -> PowerCommand | None:
         if command is None or command.run <= record.power.state_run or has_ended(command, self.timetable(record)):
             return None
         return command if command.only or record.entry.state != "stopped" else None
@@ -50,7 +60,16 @@ class PowerRules:
         if timetable and timetable.passed and timetable.passed.at > boundary:
             once, boundary = Once(timetable.passed.power, "schedule", timetable.passed.at), timetable.passed.at
         goal = _carried_on(self._goal(record, once), record.power.goal, anew=triggers.is_requested(record))
-        return record.with_power(goal=goal, boundary=boundary)
+        of_members = self._of_members(record) if entry.traits.selects else {}
+        return record.with_power(goal=goal, boundary=boundary, of_members=of_members)
+
+    def _of_members(self, selector: Record) -> dict[str, Held | Override]:
+        keys = (key for key in self._named if key.startswith(f"{selector.entry.key}["))
+        commands = {key: command for key in keys if (command := self._in_force(self._named[key], selector))}
+        return {
+            key: Override(each.power, each.request.at) if each.until else Held(each.power, "command", each.request.at)
+            for key, each in commands.items()
+        }
 
     def _goal(self, record: Record, once: Once | None) -> PowerGoal:
         before, timetable = record.power.goal, self.timetable(record)
@@ -72,7 +91,11 @@ def for_member(member: Record, selector: Record, wake_all: bool) -> Record:
     """A selector's goal as it applies to one of its members."""
     before = member.power.goal.before if isinstance(member.power.goal, Deferred) else member.power.goal
     asked, once = selector.power.goal, _once(before)
-    goal = _carried_on(_member_goal(member, asked, wake_all), before, anew=triggers.is_requested(selector))
+    goal = _member_goal(member, asked, wake_all)
+    if named := selector.power.of_members.get(member.entry.key):
+        # A boundary that passes during its own override is what it then goes back to.
+        goal = _member_goal(member.with_power(goal=goal), named, wake_all)
+    goal = _carried_on(goal, before, anew=triggers.is_requested(selector))
     # If this stop cancels a pending start, the selector has stopped it, and so the next scheduled start wakes it.
     overtakes_a_start = isinstance(asked, Once | Held) and asked.power == "off" and once and once.power == "on"
     return member.with_power(goal=goal, stopped_by_selector=member.power.stopped_by_selector or bool(overtakes_a_start))

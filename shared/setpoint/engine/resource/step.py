@@ -23,6 +23,7 @@ class Proposal:
 
 def evaluate(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float) -> Asking[Record | Proposal]:
     """The record as it should be saved, or the write to make."""
+    record = yield from ownership.claimed(kind, record, neighbours)
     if checks.is_due(record):
         record = yield from checks.check(kind, record, neighbours, now)
         if checks.is_due(record):

@@ -19,6 +19,8 @@ class _Rights:
 
 _TABLE: dict[Trigger, _Rights] = {
     "apply": _Rights(requested=True, follows=True, drift=False),
+    # An apply with `--reclaim`.
+    "reclaim": _Rights(requested=True, follows=True, drift=False),
     "recreate": _Rights(requested=True, follows=True, drift=False),
     # A `start`, a `stop`, a boundary, the end of an override or of a pause.
     "power": _Rights(requested=False, follows=False, drift=False),
@@ -30,6 +32,10 @@ _TABLE: dict[Trigger, _Rights] = {
 
 def is_requested(record: Record) -> bool:
     return _TABLE[record.attempt.trigger].requested
+
+
+def reclaims(record: Record) -> bool:
+    return record.attempt.trigger == "reclaim"
 
 
 def follows(record: Record) -> bool:

@@ -12,7 +12,7 @@ from setpoint.engine.tables import Tables, wake_for
 from setpoint.engine.views import events
 from setpoint.model.state.attempt import Unchecked
 from setpoint.model.state.records import Outbox, Record
-from setpoint.model.state.stacks import Stack
+from setpoint.model.state.stacks import Arriving, Stack
 from setpoint.model.state.status import Blocked, Failed, HeldBack, Ready, Waiting, is_downward
 
 
@@ -156,7 +156,9 @@ def _has_moved_on(before: Record, after: Record) -> bool:
 def wake_stack(ports: Ports, tables: Tables, name: str, unsettle: bool = False) -> None:
     """With `unsettle`, it looks at its records again even if its run has settled already."""
 
-    def due(stack: Stack) -> Stack:
+    def due(stack: Stack) -> Stack | None:
+        if isinstance(stack.life, Arriving):
+            return None  # A move relies on its placeholders staying as it wrote them.
         return replace(stack.with_runs(settled=min(stack.settled, stack.run - unsettle)), due=ports.clock())
 
     if stack := tables.stacks.update(tables.stacks.get(name), due):

@@ -1,5 +1,6 @@
 """What the passing of time asks of a stack: boundaries, the end of overrides, expiry, and another try at a teardown."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -76,8 +77,8 @@ def _in_force(stack: Stack, now: float) -> Iterator[PowerCommand]:
 
 
 def timetable_of(stack: Stack, key: str) -> Timetable | None:
-    """A resource's own schedule is named after its key in the file: `web` for `web[a]`."""
-    found = (stack.timetables.get(name) for name in (key.partition("[")[0], STACK_SCHEDULE))
+    """A resource's own schedule is named after its key in the file: `web` for `web[a]` and `web (old-name)`."""
+    found = (stack.timetables.get(name) for name in (re.split(r"[\[ ]", key)[0], STACK_SCHEDULE))
     return next((each for each in found if each and (stack.destroyed or not each.retired)), None)
 
 

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from setpoint.engine.resource import outcome, power, replacement
+from setpoint.engine.resource import claims, outcome, power, replacement
 from setpoint.engine.stack import graph, permits, prune, succession
 from setpoint.engine.stack.places import Places
 from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.state.attempt import Unchecked
 from setpoint.model.state.goal import Barred, Delete, Discard, Fate, Goal, Keep, Release, Spared
 from setpoint.model.state.power import PowerState, Unmanaged
-from setpoint.model.state.records import Record, Seen
+from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Stack, Teardown
 from setpoint.model.state.status import Blocked, Failed, Gone, Paused, Ready
 
@@ -176,8 +176,12 @@ class _Run:
     def _fate(self, old: Record, successor: Record | None, pruned: Fate | None) -> Fate:
         if self._stack.destroyed:
             # What had left the file before the destroy is no longer the stack's, even if its release is pending.
-            ours = old.entry.rights.deletable and not isinstance(old.fate, Release)
-            return Discard(teardown=True) if ours else Release()
+            if isinstance(old.fate, Release):
+                return Release("left in place: it had left the manifest")
+            if old.entry.rights.deletable:
+                return Discard(teardown=True)
+            verbs = "observes" if old.entry.manage == "observe" else "starts and stops"
+            return Release(f"left in place: the stack only {verbs} it")
         return succession.fate(old, successor) if successor else pruned or Release()
 
     def unless_answered(self, record: Record) -> Record:
@@ -196,7 +200,7 @@ class _Run:
 
     def _blank(self, id: str, entry: Entry, old: Record | None) -> Record:
         record = Record(id, self._stack.name, entry, Goal(self._new_mark()))
-        return replace(record, seen=Seen(uid=old.seen.uid, memo=old.seen.memo), version=old.version) if old else record
+        return claims.taken_over(record, old) if old else record
 
     def _restarted(self, old: Record, applying: bool) -> Record:
         stack = self._stack
@@ -212,7 +216,8 @@ class _Run:
                 and is_open
                 and (old.permits or isinstance(old.attempt.check, Unchecked))
             )
-            record = record.with_attempt(trigger="recreate" if recreating else "apply", check=None, failure=None)
+            trigger = "recreate" if recreating else "reclaim" if stack.consent.reclaim else "apply"
+            record = record.with_attempt(trigger=trigger, check=None, failure=None)
         return replace(record, status=Paused(), due=None) if stack.paused and not old.write else record
 
 

@@ -5,6 +5,7 @@ Only an apply, a teardown, `approve` and `recreate` call for a check. The check 
 
 from collections.abc import Iterable, Sequence
 
+from setpoint.engine.resource import claims
 from setpoint.engine.stack import graph
 from setpoint.model.state.attempt import Unchecked
 from setpoint.model.state.goal import Discard, Keep, Spared
@@ -25,7 +26,8 @@ def with_checks(records: Sequence[Record], asked: set[str], request: str) -> lis
 
 def _may_be_disrupted(record: Record) -> bool:
     rights = record.entry.rights
-    editable = isinstance(record.fate, Keep) and bool(rights.allow) and (record.maybe_owned or rights.adopt)
+    ours = record.maybe_owned or rights.adopt or claims.is_pending(record)
+    editable = isinstance(record.fate, Keep) and bool(rights.allow) and ours
     return editable or (record.leaving and not record.gone) or record.attempt.trigger == "recreate"
 
 

@@ -1,7 +1,9 @@
 """Which record stands for each entry of a manifest."""
 
+import shlex
 from collections.abc import Mapping
 
+from setpoint.engine.resource import claims
 from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.state.goal import Barred
 from setpoint.model.state.ids import digest, identity_id
@@ -28,11 +30,12 @@ class Places:
         holder = self._existing.get(shared)
         if entry.manage == "observe":
             return digest(self._stack, shared), None
-        if holder is None or holder.stack in (None, self._stack) or _lets_go(holder):
+        if holder is None or holder.stack in (None, self._stack) or _lets_go(holder, self._stack):
             return shared, None
+        there = shlex.quote(f"{holder.stack}.{holder.entry.key}")
         reason = (
-            f"the stack `{holder.stack}` holds it, as `{holder.entry.key}`. Take it out of that stack, "
-            "or say `manage: observe` here."
+            f"the stack `{holder.stack}` holds it, as `{holder.entry.key}`. To bring it here, run "
+            f"`setpoint move {there} {self._stack}`. Otherwise take it out of this file, or say `manage: observe`."
         )
         return digest(self._stack, shared), Barred(Blocked(reason))
 
@@ -42,5 +45,7 @@ class Places:
         return earlier.id if earlier else digest(self._stack, entry.key, identity_id(entry))
 
 
-def _lets_go(holder: Record) -> bool:
+def _lets_go(holder: Record, stack: str) -> bool:
+    if claims.heir_of(holder) == stack:
+        return True
     return (holder.gone or holder.entry.rights.yields) and not holder.busy and not holder.write

@@ -10,7 +10,7 @@ from setpoint.engine.ports import Conflict, DamagedState, Ports
 from setpoint.engine.stack import clock, partial, permits, teardown
 from setpoint.engine.stack.goals import assign
 from setpoint.engine.tables import Tables, stack_damaged, wake_for, wakes_for
-from setpoint.engine.views import events
+from setpoint.engine.views import events, queries
 from setpoint.engine.views.report import Report, report_of
 from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.ids import identity_id
@@ -89,7 +89,7 @@ class _Step:
             # In one more run, what could not be deleted is given back its schedule.
             return self._dispatch(self._save(commands.next_run(stack, stack.request, now)))
         stack = teardown.on_settling(clock.without_unused(stack, records), records, now)
-        return self._answered(stack, report_of(stack, records))
+        return self._answered(stack, queries.with_released(self._tables, report_of(stack, records)))
 
     def _answered(self, stack: Stack, report: Report) -> Stack:
         """Not saved yet."""

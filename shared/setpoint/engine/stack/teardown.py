@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from setpoint.engine import timing
 from setpoint.engine.admission import commands
+from setpoint.engine.resource import claims
 from setpoint.engine.tables import Tables
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Destroyed, Stack, Teardown
@@ -26,12 +27,13 @@ def on_settling(stack: Stack, records: Sequence[Record], now: float) -> Stack:
 
 def remove_values(tables: Tables, stack: Stack, now: float) -> Stack:
     """Declared values may be secrets, and a destroyed stack has no more use for them."""
-    if stack.revision.digest:
+    revisions = {each.id for each in (*stack.revision.earlier, stack.revision)}
+    if stack.revision.kept:
         records = tables.records.find(stack=stack.name)
         tables.records.save_all([record.without_values() for record in records if record.gone and record.entry.options])
-        # With no digest, an apply of the same file stores it afresh. Once this is saved, the revision can be deleted.
-        stack = tables.stacks.save(replace(stack, revision=replace(stack.revision, digest="")))
-    tables.drop_revisions(stack, stack.revision.id, now)
+        # With no digest, an apply of the same file stores it afresh. Once this is saved, the revisions can be deleted.
+        stack = tables.stacks.save(replace(stack, revision=replace(stack.revision, digest="", earlier=())))
+    tables.drop_revisions(stack, revisions, now)
     return stack
 
 
@@ -50,13 +52,14 @@ def forget(tables: Tables, stack: Stack, now: float) -> bool:
 
 
 def drop(tables: Tables, records: Sequence[Record], now: float) -> None:
-    """A memo, such as a sleeping cluster's sizes, is kept for good, and whom a selector stopped for a while."""
-    kept = [
-        replace(
-            record.without_values(), stack=None, history=(), due=None if record.seen.memo else now + timing.RETENTION
-        )
-        for record in records
-        if record.seen.memo or record.power.stopped_by_selector
-    ]
-    tables.records.save_all(kept)
-    tables.records.delete_all([r for r in records if not (r.seen.memo or r.power.stopped_by_selector)])
+    kept = {record.id: remains(record, now) for record in records}
+    tables.records.save_all([each for each in kept.values() if each])
+    tables.records.delete_all([record for record in records if not kept[record.id]])
+
+
+def remains(record: Record, now: float) -> Record | None:
+    """Who made it and a memo, such as a sleeping cluster's sizes, are kept for good; a selector's stop for a while."""
+    bare = replace(record.without_values(), stack=None, ownership=claims.let_go(record), history=(), due=None)
+    if bare.seen.memo or claims.claim_on(bare):
+        return bare
+    return replace(bare, due=now + timing.RETENTION) if record.power.stopped_by_selector else None

@@ -40,7 +40,11 @@ def explain_row(
 ) -> list[tuple[str, str]]:
     """The row, unlike its record, also tells how a resource that it replaces fares."""
     record, row = report.record(key), report[key]
-    _, *rest = explain(report.stack, record, list(report.stored.values()), watch, now, read_at)
+    links = record.links
+    ids = (*links.dependencies, *links.predecessors, links.selector or "", record.waiting_for or "")
+    _, *rest = explain(
+        report.stack, record, [report.stored[id] for id in ids if id in report.stored], watch, now, read_at
+    )
     return [("Now", f"{row.phase}: {row.reason}" if row.reason else row.phase), *rest]
 
 

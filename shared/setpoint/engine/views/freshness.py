@@ -1,7 +1,8 @@
 """How far the stored state can be trusted: when a resource was last seen, and whether any engine is at work. Pure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from setpoint.engine.views.report import Report
 from setpoint.model.kind import Power
 from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Watch
@@ -28,6 +29,12 @@ def seen_at(record: Record, watch: Watch | None) -> float | None:
     if watch and watch.checked and isinstance(record.status, Ready | Blocked | Failed) and not record.due:
         moments.append(watch.checked)
     return max(moments, default=None) or None
+
+
+def last_seen(report: Report, watches: Mapping[str, Watch]) -> dict[str, float]:
+    """By key, for those that have been."""
+    moments = {key: seen_at(record, watches.get(record.watch or "")) for key, record in report.records.items()}
+    return {key: at for key, at in moments.items() if at}
 
 
 def unchecked_since(record: Record, watch: Watch) -> float:

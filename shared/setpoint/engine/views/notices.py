@@ -43,8 +43,7 @@ def notices(report: Report, now: float, read_at: float | None = None) -> list[No
     if since := overdue_since(stack, report.stored.values(), now, read_at or now):
         found.append(Notice("overdue", f"Overdue: {lateness(stack, since, now)}", "Overdue", since, NO_ENGINE))
     if stack.paused:
-        note = f"until `setpoint resume {stack.name}`"
-        found.append(Notice("paused", f"Paused: nothing is written {note}.", "Paused", note=note))
+        found.append(pause_of(stack))
     if stack.destroyed and not stack.lingers:
         return found
     if (again := stack.consent.renew_at) and stack.lingers and not stack.paused:
@@ -54,6 +53,15 @@ def notices(report: Report, now: float, read_at: float | None = None) -> list[No
         return [*found, *_expiry(stack, now)]
     powered = outlooks(report)
     return [*found, *_commands(stack, powered, now), *_turns(stack, powered, now), *_expiry(stack, now)]
+
+
+def pause_of(stack: Stack) -> Notice:
+    note = f"until `setpoint resume {stack.name}`"
+    if not stack.origin.restored:
+        return Notice("paused", f"Paused: nothing is written {note}.", "Paused", note=note)
+    why = f"the state was {stack.origin.restored}, and may be out of date"
+    sentence = f"Paused, because {why}. Apply the present manifest; nothing is written {note}."
+    return Notice("paused", sentence, "Paused", note=f"{why}; {note}")
 
 
 def unchecked(report: Report, watches: Mapping[str, Watch], now: float) -> str | None:

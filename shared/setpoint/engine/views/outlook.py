@@ -62,7 +62,12 @@ def outlook_of(rules: PowerRules, record: Record, by_id: Mapping[str, Record]) -
     stand_ins = (by_id[id] for id in record.links.predecessors if id in by_id and by_id[id].stays)
     running = next(stand_ins, record) if isinstance(record.fate, Barred) else record
     ruled = by_id.get(record.links.selector or "", running)
-    return Outlook(running, ruled, rules.command_for(ruled), rules.timetable(ruled))
+    return Outlook(
+        running,
+        ruled,
+        rules.command_for(ruled, record.entry.key if record.links.selector else ""),
+        rules.timetable(ruled),
+    )
 
 
 def outlooks(report: Report) -> list[Outlook]:

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 from setpoint.engine.admission import commands
 from setpoint.engine.engine import Engine
 from setpoint.engine.evaluation import evaluate
-from setpoint.engine.resource import checks, inputs, outcome, permits, power, writes
+from setpoint.engine.resource import checks, claims, inputs, outcome, permits, power, writes
 from setpoint.engine.resource.asks import Ask, Read, SaveMembers, answered
 from setpoint.engine.resource.step import Proposal
 from setpoint.engine.scope.answers import Answers, own_fault
@@ -49,11 +49,13 @@ class Caller(Protocol):
         """Makes calls side by side whose answers will be wanted. An error is left for `call` to raise."""
 
 
-def plan(engine: Engine, manifest: Manifest, caller: Caller) -> Report:
+def plan(engine: Engine, manifest: Manifest, caller: Caller, reclaim: bool = False) -> Report:
     now, stack = engine.ports.clock(), engine.state.stacks.get(manifest.stack) or Stack(manifest.stack)
     edited = stack.revision.digest != digest(manifest_text(manifest))
     revision = replace(stack.revision, number=stack.revision.number + edited)
-    stack = clock.advance(commands.apply(stack, manifest, revision, Request("plan", "", now), now), now)
+    stack = clock.advance(
+        commands.apply(replace(stack, revision=revision), manifest, Request("plan", "", now), now, reclaim), now
+    )
     # The plan of a paused stack shows what resuming it would do.
     paused, stack = stack.paused, replace(stack, paused=False)
     existing = records_for(engine.state, manifest)
@@ -246,6 +248,8 @@ class _DryRun:
             row.phase == "ready" and record.owned and not isinstance(record.proven, Created) and _is_new(record, before)
         ):
             row = replace(row, steps=("adopt as it is",))
+        if record.stays and "create" not in row.actions and _is_taken_back(record, before):
+            row = replace(row, steps=("take back as the stack's own", *row.steps))
         newly_declared = record.seen.outputs and not (before.seen.outputs or record.links.selector)
         return replace(row, steps=(*row.steps, *self._taken_from_selectors(record))) if newly_declared else row
 
@@ -257,3 +261,7 @@ class _DryRun:
 
 def _is_new(record: Record, before: Record) -> bool:
     return not before.owned or before.seen.uid != record.seen.uid
+
+
+def _is_taken_back(record: Record, before: Record) -> bool:
+    return isinstance(record.ownership, Created) and claims.is_pending(before)

@@ -1,10 +1,13 @@
-"""Finding stacks and rejections in the store."""
+"""Finding stacks, their reports and rejections in the store."""
+
+from dataclasses import replace
 
 from setpoint.engine.tables import Tables
+from setpoint.engine.views.report import Report, report_of
 from setpoint.model.errors import BadInput
 from setpoint.model.manifest.entries import is_stack_name
 from setpoint.model.options.values import suggestion
-from setpoint.model.state.stacks import Rejection, Stack
+from setpoint.model.state.stacks import Arriving, Rejection, Stack
 
 
 def stack_names(tables: Tables) -> list[str]:
@@ -15,7 +18,19 @@ def stack(tables: Tables, name: str) -> Stack:
     return known(tables, name, tables.stacks.get(name) if is_stack_name(name) else None)
 
 
+def report(tables: Tables, stack: Stack) -> Report:
+    return with_released(tables, report_of(stack, tables.records.find(stack=stack.name)))
+
+
+def with_released(tables: Tables, report: Report) -> Report:
+    if not report.stack.destroyed:
+        return report
+    return replace(report, released_earlier=tuple(tables.readable_records.find(released_by=report.stack.name)))
+
+
 def known(tables: Tables, name: str, found: Stack | None) -> Stack:
+    if found and not found.run and isinstance(found.life, Arriving):
+        raise BadInput(found.life.reason)
     if found is None or not found.run:
         hint = suggestion(name, stack_names(tables))
         raise BadInput(f"there is no stack `{name}`{hint or '; `setpoint status` lists them'}")

@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 
+from setpoint.engine.resource import claims
+from setpoint.engine.resource.power import long_key
 from setpoint.engine.resource.replacement import with_history_of
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Verb
@@ -45,6 +48,8 @@ class Row:
     """In a plan, each way in which it will be disrupted."""
     unmasked: dict[str, tuple[str | None, str | None]] = field(default_factory=dict, repr=False, compare=False)
     """In a plan, `Change.unmasked` by field."""
+    reclaimable: bool = False
+    """It was adopted, though it bears Setpoint's mark."""
 
     @property
     def changed(self) -> bool:
@@ -76,6 +81,7 @@ class Row:
             "changes": [asdict(change) for change in self.changes],
             **({"steps": list(self.steps)} if self.steps else {}),
             **({"permits": permits} if permits else {}),
+            **({"reclaimable": True} if self.reclaimable else {}),
         }
 
 
@@ -87,14 +93,30 @@ class Report:
     """The record that each row is about, by its key, with the history of those that it has replaced."""
     stored: dict[str, Record] = field(default_factory=dict, repr=False, compare=False)
     """Every record by its id, including those that have no row of their own."""
+    released_earlier: tuple[Record, ...] = field(default=(), repr=False, compare=False)
+    """For a teardown: what the stack created, and had let go of before."""
 
     def __getitem__(self, key: str) -> Row:
-        return {row.key: row for row in self.rows}[key]
+        return self._by_key[key]
+
+    @cached_property
+    def _by_key(self) -> dict[str, Row]:
+        return {row.key: row for row in self.rows}
 
     def record(self, key: str) -> Record:
         if key not in self.records:
             raise BadInput(f"the stack `{self.stack.name}` has no resource `{key}`{suggestion(key, self.records)}")
         return self.records[key]
+
+    def keys_for(self, key: str) -> list[str]:
+        """The key itself, or for `web` all of `web[a]` and `web[b]`."""
+        if key in self.records:
+            return [key]
+        groups = {name: record.entry.group for name, record in self.records.items()}
+        if found := [name for name, group in groups.items() if group == key]:
+            return found
+        hint = suggestion(key, {*groups, *groups.values()})
+        raise BadInput(f"the stack `{self.stack.name}` has no resource `{key}`{hint}")
 
     @property
     def changed(self) -> bool:
@@ -120,7 +142,16 @@ class Report:
     def as_json(self) -> Json:
         resources = [row.as_json() for row in self.rows]
         damage = {"damage": self.damage} if self.damage else {}
-        return {"stack": self.stack.name, "changed": self.changed, "resources": resources} | damage
+        released = [{"kind": each.entry.kind, **each.entry.identity} for each in self.released_earlier]
+        earlier = {"released_earlier": released} if released else {}
+        return {"stack": self.stack.name, "changed": self.changed, "resources": resources} | damage | earlier
+
+
+def is_left_asleep(record: Record) -> bool:
+    """A member that was released for a reason has gone, or has passed to something else that looks after it."""
+    passed_on = record.links.selector and record.status.reason and not record.status.reason.startswith("left in place")
+    ruled = record.looked_after and record.entry.manage != "observe" and not record.entry.traits.selects
+    return record.phase == "released" and record.seen.power == "off" and ruled and not passed_on
 
 
 def row_of(record: Record) -> Row:
@@ -132,9 +163,12 @@ def row_of(record: Record) -> Row:
     sent = running is not None and running.completes == record.aim
     progress = Progress(not record.busy, record.entry.pace.wait, under_way, sent, bool(record.waiting_for))
     seen, entry = record.seen, record.entry
-    return Row(
+    row = Row(
         entry.key, entry.kind, record.phase, actions, record.status.reason, seen.outputs, seen.differences, progress
     )
+    if is_left_asleep(record):
+        row = replace(row, reason=f"{row.reason or 'left in the cloud'}; it is asleep, and nothing will start it")
+    return replace(row, reclaimable=True) if claims.could_be_reclaimed(record) else row
 
 
 def report_of(stack: Stack, records: Iterable[Record], row_for: Callable[[Record], Row] = row_of) -> Report:
@@ -150,7 +184,7 @@ def report_of(stack: Stack, records: Iterable[Record], row_for: Callable[[Record
             rows[key] = _merged(rows[key], row, record)
             replaced[key].append(record)
         else:
-            key = f"{key} ({record.entry.location.name})" if key in rows else key
+            key = long_key(record) if key in rows else key
             rows[key], shown[key] = row if key == row.key else replace(row, key=key), record
     shown |= {key: with_history_of(shown[key], old) for key, old in replaced.items()}
     return Report(stack, tuple(rows.values()), shown, {record.id: record for record in records})

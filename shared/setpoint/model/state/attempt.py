@@ -8,7 +8,7 @@ from pydantic import Discriminator
 from setpoint.model.kind import Verb
 from setpoint.model.state.status import Trouble
 
-Trigger = Literal["apply", "recreate", "power", "input", "drift", "drifted input"]
+Trigger = Literal["apply", "reclaim", "recreate", "power", "input", "drift", "drifted input"]
 """Why the attempt runs. `engine/resource/triggers.py` says what each may do."""
 Effect = Literal["delete", "replace", "restart"]
 

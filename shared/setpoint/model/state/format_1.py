@@ -102,6 +102,8 @@ def _fate(old: Json) -> Json:
 
 def _ownership(old: Json) -> Json:
     proven: Json = {"type": "unowned"}
+    if old.get("phase") == "released":
+        return proven  # Its user was told that it is adopted if it returns.
     if old.get("tenure"):
         proven = {"type": old["tenure"], "marks": old.get("marks", [])}
     elif old["entry"]["follows"] and not (old.get("editing") or old.get("outputs")):

@@ -1,4 +1,4 @@
-"""Whose a resource is. The rules are in `engine/resource/ownership.py`."""
+"""Whose a resource is. The rules are in `engine/resource/ownership.py` and `claims.py`."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -7,7 +7,29 @@ from pydantic import Discriminator
 
 
 @dataclass(frozen=True)
+class Creator:
+    """This stack created it and let it go. If it returns there with one of these marks, it is that stack's again."""
+
+    stack: str
+    marks: tuple[str, ...]
+    type: Literal["creator"] = "creator"
+
+
+@dataclass(frozen=True)
+class Heir:
+    """It was moved to this stack, which takes it over as soon as it declares it."""
+
+    stack: str
+    created: bool
+    type: Literal["heir"] = "heir"
+
+
+Claim = Annotated[Creator | Heir, Discriminator("type")]
+
+
+@dataclass(frozen=True)
 class Unowned:
+    claim: Claim | None = None
     type: Literal["unowned"] = "unowned"
 
 
@@ -28,6 +50,7 @@ class Created:
 @dataclass(frozen=True)
 class Adopted:
     marks: tuple[str, ...] = ()
+    claim: Claim | None = None
     type: Literal["adopted"] = "adopted"
 
 

@@ -3,7 +3,7 @@
 Each goal has the time `at` which it was asked for: where several selectors cover one VM, the latest wins.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Discriminator
@@ -82,3 +82,5 @@ class PowerState:
     after_restart: Power | None = None
     """The power to go back to after a restart or a replacement."""
     stopped_by_selector: bool = False
+    of_members: dict[str, Held | Override] = field(default_factory=dict)
+    """For a selector: the goals of those members that a command names, by key."""

@@ -40,6 +40,16 @@ class Revision:
     chunks: int
     at: float = 0.0
     """The time of the request that made it."""
+    by: str | None = None
+    restores: int | None = None
+    """The revision that a rollback copied."""
+    earlier: tuple["Revision", ...] = ()
+    """For the latest: those before it that are still stored, the oldest first."""
+
+    @property
+    def kept(self) -> tuple["Revision", ...]:
+        """One with no digest has been deleted, or is damaged."""
+        return (*self.earlier, replace(self, earlier=())) if self.digest else self.earlier
 
 
 @dataclass(frozen=True)
@@ -93,6 +103,8 @@ class Origin:
     project: str | None = None
     source: str | None = None
     """The bucket object that holds its name."""
+    restored: str | None = None
+    """What became of the state, until a person has applied, destroyed or resumed the stack."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +140,8 @@ class Consent:
     """The revision whose large prune may go ahead."""
     recreate: dict[str, int] = field(default_factory=dict)
     """The run in which each of these keys is to be recreated."""
+    reclaim: bool = False
+    """The latest apply takes what bears Setpoint's mark for the stack's own."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +181,15 @@ class Damaged:
     type: Literal["damaged"] = "damaged"
 
 
-Life = Annotated[Live | Teardown | Destroyed | Damaged, Discriminator("type")]
+@dataclass(frozen=True)
+class Arriving(Damaged):
+    """A restore or a move has brought only some of its documents so far. No request changes that."""
+
+    move: str | None = None
+    type: Literal["arriving"] = "arriving"  # type: ignore[assignment]
+
+
+Life = Annotated[Live | Teardown | Destroyed | Damaged | Arriving, Discriminator("type")]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,120 @@
+"""`setpoint state backup`, `restore` and `move`."""
+
+import time
+import uuid
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import Timeout
+
+from setpoint.cli.session import Session
+from setpoint.cli.show.output import count, print_json, say
+from setpoint.engine.ports import Conflict, PortError
+from setpoint.engine.tables import Tables, wake_for
+from setpoint.engine.transfer import move, restore, snapshot
+from setpoint.engine.transfer.snapshot import Snapshot
+from setpoint.model.errors import BadInput
+from setpoint.model.state.home import Backup, Fetching, Leaving, Moved
+from setpoint.model.state.stacks import Destroyed
+from setpoint.runtime import recovery
+from setpoint.runtime.settings import checked_state
+from setpoint.runtime.sqlite_store import SqliteStore
+
+
+def back_up(session: Session, file: Path, as_json: bool) -> None:
+    if file.exists() and not _is_backup(file):
+        raise BadInput(f"{file} exists, and is no backup. Choose another name.")
+    with session.runtime() as runtime:
+        taken = snapshot.take(runtime.engine.state)
+    if not taken.stacks:
+        raise BadInput(f"{session.settings.place} has no stacks, so there is nothing to back up")
+    # An earlier backup is replaced only by a whole one.
+    partial = file.with_name(f".{file.name}-{uuid.uuid4().hex[:8]}")
+    try:
+        with closing(SqliteStore(partial)) as store:
+            snapshot.back_up(taken, Tables(store), time.time())
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
+    _tell(taken, as_json, f"Backed up {_size(taken)} to {file}. It holds every declared value, so keep it private.")
+
+
+def _is_backup(file: Path) -> bool:
+    try:
+        with closing(_read(file)) as store:
+            return isinstance(Tables(store).home().state, Backup)
+    except BadInput:
+        return False
+
+
+def _read(file: Path) -> SqliteStore:
+    if not file.is_file() or not file.stat().st_size:
+        raise BadInput(f"{file}: {'this is no backup' if file.exists() else 'there is no such file'}")
+    try:
+        return SqliteStore(file)
+    except PortError as error:
+        raise BadInput(f"{file} cannot be read as a backup: {error.__cause__ or error}") from error
+
+
+def restore_from(session: Session, file: Path, as_json: bool) -> None:
+    if str(file.resolve()) == session.settings.place:
+        raise BadInput(f"{file} is the state itself")
+    with closing(_read(file)) as store:
+        saved, state = snapshot.take(Tables(store)), Tables(store).home().state
+    if not saved.stacks:
+        raise BadInput(f"{file} has no stacks")
+    why = recovery.from_backup(state.at if isinstance(state, Backup) else file.stat().st_mtime)
+    with closing(session.open(create=True)) as runtime:
+        restored = restore.restore(saved, runtime.engine.state, why, time.time())
+        # A deployment's tick takes them up.
+        for stack in () if session.settings.hosted_project else restored.stacks:
+            runtime.engine.step(wake_for(stack))
+    advice = (
+        "Each is paused, since it may be out of date: apply its present manifest, then run `setpoint resume STACK`."
+    )
+    _tell(restored, as_json, f"Restored {_size(restored)} to {session.settings.place}. {advice}")
+
+
+def move_to(session: Session, target: str, as_json: bool) -> None:
+    here, there = session.settings, replace(session.settings, state=checked_state("TARGET", target))
+    if there.state is None or here.place == there.place:
+        raise BadInput(f"the state is at {here.place} already; TARGET is firestore://PROJECT, or a file's path")
+    if here.hosted_project and there.hosted_project:
+        raise BadInput("between two deployments, move the state to a file first, and from there to the other")
+    # Opening a file settles a move that was cut short, so that comes before the deployment's word is taken.
+    with closing(session.open()) as source, closing(Session(there).open(create=True)) as other:
+        tables, home = source.engine.state, source.engine.state.home()
+        if isinstance(home.state, Moved) and home.state.to == there.place:
+            moved = snapshot.take(tables)
+        elif home.refusal:
+            raise PortError(home.refusal)
+        else:
+            moved = _move(session, there.place, tables, other.engine.state)
+    runs = "its functions look after them" if there.hosted_project else "keep `setpoint run` going for their schedules"
+    _tell(moved, as_json, f"Moved {_size(moved)}. From now on use SETPOINT_STATE={there.place}, and {runs}.")
+
+
+def _move(session: Session, there: str, source: Tables, target: Tables) -> Snapshot:
+    here, id = session.settings, uuid.uuid4().hex
+    try:
+        with recovery.move_lock(Path(there if here.hosted_project else here.place)):
+            if here.hosted_project:
+                return move.fetch(target, source, there, Fetching(here.place, id), time.time())
+            return move.send(source, target, here.place, Leaving(there, id), time.time())
+    except (Timeout, Conflict):
+        raise PortError("another process has changed the same state meanwhile. Run this again.") from None
+
+
+def _names(taken: Snapshot) -> list[str]:
+    return sorted(stack.name for stack in taken.stacks if not isinstance(stack.life, Destroyed))
+
+
+def _size(taken: Snapshot) -> str:
+    return f"{count(len(_names(taken)), 'stack')} with {count(taken.resources, 'resource')}"
+
+
+def _tell(taken: Snapshot, as_json: bool, sentence: str) -> None:
+    if as_json:
+        print_json({"stacks": _names(taken), "resources": taken.resources})
+    say(sentence, stderr=as_json)

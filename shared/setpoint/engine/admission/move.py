@@ -1,0 +1,36 @@
+"""Which records a `move` hands to another stack. Pure; `resource/claims.py` has what then becomes of them."""
+
+from setpoint.engine.resource import claims
+from setpoint.engine.views.report import Report
+from setpoint.model.errors import BadInput
+from setpoint.model.state.goal import Barred
+from setpoint.model.state.ownership import Unpublished
+from setpoint.model.state.records import Record
+
+
+def handed_over(report: Report, key: str, to: str) -> list[Record]:
+    records = {name: report.stored[report.records[name].id] for name in report.keys_for(key)}
+    for name, record in records.items():
+        if obstacle := _obstacle(record):
+            raise BadInput(f"`{name}` cannot be moved: {obstacle}")
+        if to == record.stack and claims.heir_of(record) is None:
+            raise BadInput(f"`{name}` belongs to the stack `{to}` already")
+    return [claims.moved(record, to) for record in records.values()]
+
+
+def _obstacle(record: Record) -> str | None:
+    if record.entry.traits.selects or record.links.selector:
+        return "a selector owns nothing, and only starts and stops"
+    if record.entry.manage == "observe":
+        return "the stack only observes it"
+    if isinstance(record.fate, Barred):
+        return record.fate.status.reason
+    if record.gone:
+        return (
+            f"it has been {record.phase}. If it still exists, declare it in the other stack, and apply with --reclaim"
+        )
+    if record.leaving or record.write or not record.settled:
+        return "the stack is at work on it. Try again once that has settled"
+    if isinstance(record.proven, Unpublished) or not (record.owned or record.entry.manage == "power"):
+        return "the stack has neither created nor adopted it. Take it out of this file, and declare it in the other"
+    return None

@@ -1,0 +1,109 @@
+"""How ownership outlasts a stack's hold on a resource: a return to the file, `--reclaim`, and `move`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from setpoint.engine.resource import inputs, triggers
+from setpoint.engine.resource.situation import Situation
+from setpoint.model.errors import BadInput, Refusal
+from setpoint.model.kind import Kind, Observed
+from setpoint.model.state.goal import Keep, Release
+from setpoint.model.state.ownership import Adopted, Claim, Created, Creating, Creator, Heir, Proven, Unowned
+from setpoint.model.state.records import Record, Seen
+
+
+def claim_on(record: Record) -> Claim | None:
+    return record.proven.claim if isinstance(record.proven, Unowned | Adopted) else None
+
+
+def heir_of(record: Record) -> str | None:
+    return claim.stack if isinstance(claim := claim_on(record), Heir) else None
+
+
+def is_pending(record: Record) -> bool:
+    """One look may show that it is the stack's own."""
+    return bool(_marks(record)) or _reclaims(record)
+
+
+def is_made_good(record: Record, observed: Observed) -> bool:
+    if _reclaims(record) and not record.entry.traits.follows:
+        return observed.mark is not None
+    return observed.mark in _marks(record) and record.seen.uid in (None, observed.uid)
+
+
+def could_be_reclaimed(record: Record) -> bool:
+    """A record set's mark is only a digest of its data, and says nothing of who wrote it."""
+    marked = isinstance(record.proven, Adopted) and bool(record.proven.marks) and not record.entry.traits.follows
+    return marked and record.entry.manage == "all" and heir_of(record) is None
+
+
+def _marks(record: Record) -> tuple[str, ...]:
+    claim = claim_on(record)
+    return claim.marks if isinstance(claim, Creator) and claim.stack == record.stack else ()
+
+
+def _reclaims(record: Record) -> bool:
+    declared = isinstance(record.fate, Keep) and record.entry.manage == "all"
+    return declared and triggers.reclaims(record) and not isinstance(record.proven, Created) and not heir_of(record)
+
+
+def vouched_for(kind: Kind[Any], record: Record, dependencies: Sequence[Record]) -> Record:
+    """A name has no label. Under `--reclaim`, holding just the addresses of the stack's own resources is its mark."""
+    if not (_reclaims(record) and record.entry.traits.follows and record.stack):
+        return record
+    sources = [each for each in dependencies if {each.entry.key, each.entry.group} & {*record.entry.reads}]
+    if not sources or not all(isinstance(each.proven, Created) for each in sources):
+        return record
+    try:
+        spec = kind.spec.parse(inputs.resolve(record, dependencies).options)
+        marks = tuple(each.mark for each in kind.create(Situation(kind, record, spec, None).subject) if each.mark)
+    except (BadInput, Refusal):
+        return record
+    if not marks or not isinstance(record.ownership, Unowned | Adopted):
+        return record
+    return replace(record, ownership=replace(record.ownership, claim=Creator(record.stack, marks)))
+
+
+def let_go(record: Record) -> Proven:
+    """What is remembered of its ownership once its stack no longer holds it."""
+    ownership, proven = record.ownership, record.proven
+    marks = proven.marks if isinstance(proven, Created) else ()
+    marks += (ownership.mark,) if isinstance(ownership, Creating) else ()
+    if marks and record.stack and isinstance(record.fate, Release):
+        return Unowned(Creator(record.stack, marks))
+    return proven if heir_of(record) else Unowned(claim_on(record))
+
+
+def taken_over(blank: Record, old: Record) -> Record:
+    """`blank` is a stack's new record for an identity that has had one before."""
+    left, claim = let_go(old), claim_on(old)
+    if isinstance(claim, Heir) and claim.stack == blank.stack:
+        # What the other file declared is forgotten, or this one would seem to have dropped it.
+        seen, record = old.without_values().seen, blank.with_goal(mark=old.goal.mark)
+        return replace(
+            record, ownership=_before_move(old), seen=seen, write=old.write, history=old.history, version=old.version
+        )
+    if isinstance(claim, Heir):
+        left = Unowned(Creator(claim.stack, left.marks) if isinstance(left, Adopted) and claim.created else None)
+    return replace(blank, ownership=left, seen=Seen(uid=old.seen.uid, memo=old.seen.memo), version=old.version)
+
+
+def moved(record: Record, to: str) -> Record:
+    """Its stack looks after it as an adopted one until the other declares it, so it never misses a boundary."""
+    before = _before_move(record)
+    if to == record.stack:
+        return replace(record, ownership=before)
+    heir = Heir(to, created=isinstance(before, Created))
+    return replace(
+        record, ownership=Adopted(before.marks, heir) if isinstance(before, Created | Adopted) else Unowned(heir)
+    )
+
+
+def _before_move(record: Record) -> Proven:
+    proven, claim = record.proven, claim_on(record)
+    if not isinstance(claim, Heir):
+        return proven
+    if isinstance(proven, Adopted):
+        return Created(proven.marks) if claim.created else Adopted(proven.marks)
+    return Unowned()

@@ -1,0 +1,1 @@
+"""Taking the state as a whole to another store: backup, restore and move."""

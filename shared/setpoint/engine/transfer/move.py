@@ -1,0 +1,172 @@
+"""Moving the state to another store, so that wherever the move is cut short, exactly one of the two may act.
+
+Two stores share no transaction, so one write in one of them decides, and the other asks that one after a crash. A
+function cannot ask a file on someone's machine, so it is always the file that asks.
+
+- A file *sends* its state. The target's stacks are placeholders until one write replaces them.
+- A file *fetches* a deployment's state. One write there says that it has moved, and then the file copies it.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from setpoint.engine.ports import Conflict
+from setpoint.engine.stack import teardown
+from setpoint.engine.tables import Tables
+from setpoint.engine.transfer.snapshot import Snapshot, add_records, take, woken
+from setpoint.model.errors import BadInput, Problem
+from setpoint.model.state.home import Fetching, Leaving, Moved
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Arriving, Destroyed, Stack
+
+
+def send(file: Tables, target: Tables, here: str, leaving: Leaving, now: float) -> Snapshot:
+    _check(take(file), target)
+    home = file.set_home(file.home(), leaving)
+    clear_if_moved(target)
+    snapshot = _checked(take(file), target)
+    placeholders = _stage(snapshot, target, Arriving(_unfinished(here), move=leaving.move), now)
+    home = file.set_home(home, replace(leaving, staged=True))
+    _commit(snapshot, target, placeholders, now)
+    file.set_home(home, Moved(leaving.to, leaving.move))
+    return snapshot
+
+
+def settle_sending(file: Tables, target: Tables, now: float) -> None:
+    """After a crash: finishes the move if it has taken effect, and takes it back if not."""
+    home = file.home()
+    leaving = home.state
+    assert isinstance(leaving, Leaving)
+    snapshot = take(file)
+    if leaving.staged and _has_taken_effect(snapshot, target, leaving.move):
+        _commit(snapshot, target, _placeholders(target, leaving.move), now)
+        file.set_home(home, Moved(leaving.to, leaving.move))
+        return
+    home = file.set_home(home, replace(leaving, staged=False))
+    for placeholder in _placeholders(target, leaving.move):
+        target.records.delete_each(target.records.find(stack=placeholder.name))
+        target.drop_all_revisions(placeholder.name)
+        target.stacks.delete_each([placeholder])
+    file.set_home(home, None)
+
+
+def _has_taken_effect(snapshot: Snapshot, target: Tables, move: str) -> bool:
+    """Saving the placeholders again makes the deciding write fail, should it still be on its way."""
+    while True:
+        placeholders = _placeholders(target, move)
+        if len(placeholders) < sum(not isinstance(each.life, Destroyed) for each in snapshot.stacks):
+            return True
+        with suppress(Conflict):
+            target.stacks.save_all(placeholders)
+            return False
+
+
+def fetch(file: Tables, source: Tables, here: str, fetching: Fetching, now: float) -> Snapshot:
+    _check(take(source), file)
+    clear_if_moved(file)
+    before = source.home()
+    if before.refusal:
+        raise BadInput(before.refusal)
+    file.set_home(file.home(), fetching)
+    source.set_home(before, Moved(here, fetching.move, complete=False))
+    return _copy_fetched(file, source, fetching, now)
+
+
+def settle_fetching(file: Tables, source: Tables, now: float) -> None:
+    """After a crash. Saving the source's document again makes the deciding write fail, should it still come."""
+    fetching = file.home().state
+    assert isinstance(fetching, Fetching)
+    while not (isinstance((there := source.home()).state, Moved) and there.state.move == fetching.move):
+        with suppress(Conflict):
+            source.set_home(there, there.state)
+            file.set_home(file.home(), None)
+            return
+    _copy_fetched(file, source, fetching, now)
+
+
+def _copy_fetched(file: Tables, source: Tables, fetching: Fetching, now: float) -> Snapshot:
+    whole = take(source)
+    snapshot = whole.without({stack.name for stack in file.stacks.find() if _is_in_use(stack, fetching.move)})
+    _commit(
+        snapshot, file, _stage(snapshot, file, Arriving(_unfinished(fetching.source), move=fetching.move), now), now
+    )
+    there = source.home()
+    assert isinstance(there.state, Moved)
+    source.set_home(there, replace(there.state, complete=True))
+    file.set_home(file.home(), None)
+    return whole
+
+
+def clear_if_moved(target: Tables) -> None:
+    """What a store keeps after a move is out of date, and must not come back to life beside what arrives."""
+    home = target.home()
+    if isinstance(home.state, Moved) and home.state.complete:
+        target.clear()
+        target.set_home(home, None)
+    elif isinstance(home.state, Moved):
+        raise BadInput(
+            f"the move to {home.state.to} was cut short. To finish it, run `setpoint status` with that state"
+        )
+    elif home.refusal:
+        raise BadInput(home.refusal)
+
+
+def _check(snapshot: Snapshot, target: Tables) -> None:
+    if all(isinstance(stack.life, Destroyed) for stack in snapshot.stacks):
+        raise BadInput("there is no stack to move")
+    if not target.home().refusal:
+        _checked(snapshot, target)
+
+
+def _checked(snapshot: Snapshot, target: Tables) -> Snapshot:
+    used = {stack.name for stack in target.stacks.find() if _is_in_use(stack)}
+    snapshot = snapshot.without({each.name for each in snapshot.stacks if isinstance(each.life, Destroyed)} & used)
+    problems = [f"the target has a stack `{each.name}` already" for each in snapshot.stacks if each.name in used]
+    held = {record.id: record for record in snapshot.records if _is_held(record)}
+    for other in () if problems else target.records.get_all(held).values():
+        if _is_held(other) and other.stack in used:
+            ours = held[other.id]
+            problems += [f"{ours.stack}.{ours.entry.key} is held in the target, as {other.stack}.{other.entry.key}"]
+    if problems:
+        raise BadInput(Problem(f"{problem}. Nothing was moved.") for problem in problems[:20])
+    return snapshot
+
+
+def _is_in_use(stack: Stack, move: str | None = None) -> bool:
+    if isinstance(stack.life, Arriving):
+        return move is None or stack.life.move != move
+    return bool(stack.run) and not isinstance(stack.life, Destroyed)
+
+
+def _is_held(record: Record) -> bool:
+    return record.stack is not None and not record.gone
+
+
+def _stage(snapshot: Snapshot, target: Tables, life: Arriving, now: float) -> list[Stack]:
+    """Returns the placeholders. Nothing is done for a stack while it is one."""
+    over = [stack for stack in snapshot.stacks if isinstance(stack.life, Destroyed)]
+    live = snapshot.without({stack.name for stack in over})
+    placeholders = target.stacks.overwrite([Stack(stack.name, life=life) for stack in live.stacks])
+    for stack in live.stacks:
+        teardown.drop(target, [each for each in target.records.find(stack=stack.name) if each.gone], now)
+    existing = target.records.get_all(record.id for record in snapshot.records)
+    # Of a destroyed stack, only what its records remember is worth moving.
+    remains = [teardown.remains(each, now) for each in snapshot.records if each.stack in {s.name for s in over}]
+    records = [each for each in (*live.records, *remains) if each and (_is_held(each) or each.id not in existing)]
+    target.add_revision_chunks(live.chunks)
+    add_records(target, records, now)
+    return placeholders
+
+
+def _commit(snapshot: Snapshot, target: Tables, placeholders: Sequence[Stack], now: float) -> None:
+    stacks = {stack.name: woken(stack, now) for stack in snapshot.stacks}
+    target.stacks.save_all([replace(stacks[each.name], version=each.version) for each in placeholders])
+
+
+def _placeholders(target: Tables, move: str) -> list[Stack]:
+    return [each for each in target.stacks.find() if isinstance(each.life, Arriving) and each.life.move == move]
+
+
+def _unfinished(source: str) -> str:
+    return f"This stack is being moved here from {source}. If that was cut short, run `setpoint state move` again."

@@ -1,0 +1,68 @@
+"""Bringing back a state that may be out of date. Its stacks start paused, so that a person looks first."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from setpoint.engine.admission import commands
+from setpoint.engine.tables import Tables
+from setpoint.engine.transfer.move import clear_if_moved
+from setpoint.engine.transfer.snapshot import Snapshot, add_records, woken
+from setpoint.model.state.ownership import Created
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Arriving, Destroyed, Request, Stack
+
+_UNFINISHED = Arriving("A restore of this stack was cut short. Run `setpoint state restore` again.")
+
+
+def restore(backup: Snapshot, target: Tables, why: str, now: float) -> Snapshot:
+    """Returns what it has restored. Stacks that the backup lacks are left as they are."""
+    clear_if_moved(target)
+    present = target.stacks.readable().get_all(stack.name for stack in backup.stacks)
+    backup = backup.without({each.name for each in backup.stacks if isinstance(each.life, Destroyed)} & present.keys())
+    frozen = [replace(present.get(each.name) or Stack(each.name), life=_UNFINISHED) for each in backup.stacks]
+    target.stacks.overwrite(frozen)
+    target.add_revision_chunks(backup.chunks)
+    existing = {record.id: record for record in target.readable_records.find()}
+    add_records(target, [*_merged(backup.records, existing)], now)
+    runs: dict[str | None, int] = defaultdict(int, {name: stack.run for name, stack in present.items()})
+    for record in existing.values():
+        runs[record.stack] = max(runs[record.stack], record.goal.run)
+    stacks = [stack.with_runs(latest=max(stack.run, runs[stack.name])) for stack in backup.stacks]
+    target.stacks.overwrite([_paused(stack, why, now) for stack in stacks])
+    return backup
+
+
+def pause_all(tables: Tables, why: str, now: float) -> list[Stack]:
+    """For a file that has been put back by hand."""
+    stacks = [stack for stack in tables.stacks.readable().find() if stack.run]
+    return [*tables.stacks.update_each(stacks, lambda stack: _paused(stack, why, now)).values()]
+
+
+def _merged(saved: Sequence[Record], present: Mapping[str, Record]) -> Iterator[Record]:
+    """What the store has learnt since the backup, such as a sleeping cluster's sizes, is not rolled back.
+
+    But a store that began anew has merely adopted what the backup knows the stack to have created or stopped.
+    """
+    anew = {each.id for each in saved if each.id in present and _began_anew(present[each.id], each)}
+    for record in saved:
+        if (other := present.get(record.id)) is None:
+            yield record
+        elif record.id in anew:
+            yield record.with_seen(memo=other.seen.memo or record.seen.memo)
+        elif record.links.selector in anew and record.power.stopped_by_selector:
+            yield other.with_power(stopped_by_selector=True)
+
+
+def _began_anew(present: Record, saved: Record) -> bool:
+    held_elsewhere = present.stack not in (None, saved.stack) and not present.gone
+    if held_elsewhere or saved.stack is None or isinstance(present.proven, Created):
+        return False
+    return present.goal.mark != saved.goal.mark
+
+
+def _paused(stack: Stack, why: str, now: float) -> Stack:
+    if isinstance(stack.life, Destroyed):
+        return woken(stack, now)
+    stack = commands.set_paused(stack, Request("pause", "a restore", now), now)
+    return woken(replace(stack, origin=replace(stack.origin, restored=why)), now)

@@ -1,0 +1,73 @@
+"""All that a store knows, as of one moment, and the parts of putting that into another."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+from setpoint.engine.ports import Document, PortError
+from setpoint.engine.tables import Tables, scope_of
+from setpoint.model.state.home import Backup
+from setpoint.model.state.records import Record
+from setpoint.model.state.scopes import Watch
+from setpoint.model.state.stacks import Arriving, Stack
+
+_TRIES = 10
+_FIRST_CHECK = 60.0
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Scopes only save work, and rejections concern the senders to one deployment, so both are left out."""
+
+    stacks: list[Stack]
+    records: list[Record]
+    chunks: list[Document]
+
+    def without(self, names: Collection[str]) -> "Snapshot":
+        return Snapshot(
+            [stack for stack in self.stacks if stack.name not in names],
+            [record for record in self.records if record.stack not in names],
+            [chunk for chunk in self.chunks if chunk.fields["stack"] not in names],
+        )
+
+    @property
+    def resources(self) -> int:
+        return sum(record.stack is not None and not record.gone for record in self.records)
+
+
+def take(tables: Tables) -> Snapshot:
+    """No store reads several collections at once, so it is read again if any stack began a run meanwhile."""
+    stacks = tables.stacks.find()
+    for _ in range(_TRIES):
+        chunks, records = tables.revision_chunks(), tables.records.find()
+        before, stacks = stacks, tables.stacks.find()
+        if _runs(before) == _runs(stacks):
+            kept = {revision.id for stack in stacks for revision in stack.revision.kept}
+            whole = Snapshot(before, records, [chunk for chunk in chunks if chunk.fields["revision"] in kept])
+            return whole.without({each.name for each in stacks if not each.run or isinstance(each.life, Arriving)})
+    raise PortError("requests keep coming in, so the state could not be read as of one moment. Try again.")
+
+
+def _runs(stacks: Iterable[Stack]) -> dict[str, tuple[int, str]]:
+    return {stack.name: (stack.run, stack.revision.digest) for stack in stacks}
+
+
+def back_up(snapshot: Snapshot, empty: Tables, now: float) -> None:
+    empty.add_revision_chunks(snapshot.chunks)
+    empty.records.overwrite(snapshot.records)
+    empty.stacks.overwrite(snapshot.stacks)
+    empty.set_home(empty.home(), Backup(now))
+
+
+def add_records(target: Tables, records: Collection[Record], now: float) -> None:
+    """Their operations and drift checks were in the scopes' documents, so those are taken up anew."""
+    target.records.overwrite([replace(record, due=now) if record.write else record for record in records])
+    watched = {record.scope_id: record for record in records if record.watch}
+    known, watch = target.scopes.get_all(watched), Watch(now + _FIRST_CHECK)
+    target.scopes.update_each(
+        (known.get(id) or scope_of(record) for id, record in watched.items()), lambda each: replace(each, watch=watch)
+    )
+
+
+def woken(stack: Stack, now: float) -> Stack:
+    """Its timer was set in the other runtime."""
+    return replace(stack, armed=None, due=now)

@@ -1,0 +1,89 @@
+"""A stack's revisions, and what each changed. It names options, and never their values."""
+
+from contextlib import suppress
+from dataclasses import dataclass, fields
+
+from setpoint.engine.ports import Conflict
+from setpoint.engine.tables import Tables
+from setpoint.engine.views import queries
+from setpoint.model.kind import Json
+from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manifest
+from setpoint.model.state.stacks import Revision, Stack
+from setpoint.model.times import iso
+
+
+@dataclass(frozen=True)
+class Edit:
+    revision: Revision
+    resources: int
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    changed: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each key with the names of what changed in it."""
+    settings: tuple[str, ...] = ()
+    """The stack's own."""
+
+    def as_json(self) -> Json:
+        revision = self.revision
+        asked = {"revision": revision.number, "at": iso(revision.at), "by": revision.by, "restores": revision.restores}
+        return asked | {name: getattr(self, name) for name in _LISTED} | {"changed": dict(self.changed)}
+
+
+_LISTED = [each.name for each in fields(Edit)][1:]
+
+
+def history(tables: Tables, name: str) -> tuple[Stack, list[Edit]]:
+    while True:
+        with suppress(Conflict):
+            stack = queries.stack(tables, name)
+            return stack, _edits(tables, stack)
+
+
+def _edits(tables: Tables, stack: Stack) -> list[Edit]:
+    """The latest first. Nothing is known of what the oldest changed, unless it was the stack's first."""
+    edits, before = [], None
+    for revision in stack.revision.kept:
+        manifest = tables.read_revision(stack, revision)
+        before = before or (Manifest(stack.name, None, (), {}) if revision.number == 1 else None)
+        edits.append(_edit(revision, before, manifest) if before else Edit(revision, len(manifest.entries)))
+        before = manifest
+    return edits[::-1]
+
+
+def _edit(revision: Revision, before: Manifest, after: Manifest) -> Edit:
+    old, new = ({entry.key: _declared(each, entry) for entry in each.entries} for each in (before, after))
+    changed = ((key, _differing(old[key], new[key])) for key in new if key in old)
+    return Edit(
+        revision,
+        len(new),
+        added=tuple(key for key in new if key not in old),
+        removed=tuple(key for key in old if key not in new),
+        changed=tuple((key, names) for key, names in changed if names),
+        settings=_differing(_settings(before), _settings(after)),
+    )
+
+
+def _declared(manifest: Manifest, entry: Entry) -> Json:
+    rights, pace = entry.rights, entry.pace
+    return entry.options | {
+        "kind": entry.kind,
+        "state": entry.state,
+        "manage": entry.manage,
+        "allow": (rights.allow, rights.allow_adopted),
+        "adopt": rights.adopt,
+        "drift": entry.drift,
+        "schedule": manifest.schedules.get(entry.schedule) if entry.schedule else None,
+        "depends_on": manifest.dependencies.get(entry.key),
+        "timeout": pace.timeout,
+        "delay": pace.delay,
+        "wait": pace.wait,
+    }
+
+
+def _settings(manifest: Manifest) -> Json:
+    named = {name: getattr(manifest, name) for name in ("prune", "expires_after", "expires_at")}
+    return named | {"schedule": manifest.schedules.get(STACK_SCHEDULE)}
+
+
+def _differing(old: Json, new: Json) -> tuple[str, ...]:
+    return tuple(name for name in dict.fromkeys((*new, *old)) if old.get(name) != new.get(name))

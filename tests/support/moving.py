@@ -1,0 +1,105 @@
+"""Kills a move before and after each of its writes, between any two stores."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from setpoint.engine.tables import Tables
+from setpoint.engine.transfer import move
+from setpoint.model.errors import BadInput
+from setpoint.model.state.home import Fetching, Leaving
+from tests.people.helpers import DEV, SELECTOR, cluster, pool_sizes, resize_pool, running
+from tests.support.manifests import stack, vm
+from tests.support.world import World
+
+
+class Killed(BaseException):
+    pass
+
+
+class Mortal:
+    """A store whose process has only so many moments left. Each write has one before it and one after."""
+
+    def __init__(self, store, moments):
+        self.store = store
+        self.moments = moments
+
+    def __getattr__(self, name):
+        def write(*arguments):
+            self.live()
+            result = getattr(self.store, name)(*arguments)
+            self.live()
+            return result
+
+        return write if name in ("put", "delete") else getattr(self.store, name)
+
+    def live(self):
+        if next(self.moments, None) is None:
+            raise Killed
+
+
+def begin(way, source, target, id, now):
+    if way == "send":
+        move.send(Tables(source), Tables(target), "source", Leaving("target", id), now)
+    else:
+        move.fetch(Tables(target), Tables(source), "target", Fetching("source", id), now)
+
+
+def open_the_file(way, source, target, now):
+    file, other = (Tables(each) for each in ((source, target) if way == "send" else (target, source)))
+    if isinstance(file.home().state, Leaving | Fetching):
+        (move.settle_sending if way == "send" else move.settle_fetching)(file, other, now)
+
+
+def acts(world, store):
+    """Whether it takes a command and carries it out."""
+    world.store = store
+    world.restart()
+    world.writes()
+    with suppress(BadInput):
+        world.command("stop" if "web" in running(world) else "start", only=["web"])
+    world.run_for(1)
+    return bool(world.writes())
+
+
+def check_every_kill(way, new_source, new_target):
+    """Returns which side could act after each."""
+    winners, finished = [], False
+    with World() as world:
+        world.add_vms("dev-1", **DEV)
+        world.apply(stack(web=vm(), apps=cluster(), dev=SELECTOR))
+        world.apply({"stack": "second"} | stack(db=vm()))
+        resize_pool(world, 5)
+        world.stop(only=["apps", "dev"])
+        original = {name: world.store.find(name, {}) for name in ("stacks", "resources", "revisions", "watches")}
+        while not finished:
+            source, target, left = new_source(), new_target(), iter(range(len(winners)))
+            for name, documents in original.items():
+                source.put(name, [replace(each, version=None) for each in documents])
+            with suppress(Killed):
+                begin(way, Mortal(source, left), Mortal(target, left), "first", world.clock())
+                finished = True
+            # The side that is no file has its answer at once, and the file's must agree whenever it is next opened.
+            other = acts(world, target if way == "send" else source)
+            open_the_file(way, source, target, world.clock())
+            file = acts(world, source if way == "send" else target)
+            assert file != other, len(winners)
+            winners.append("source" if file == (way == "send") else "target")
+            if winners[-1] == "source":
+                assert (target.find("stacks", {}), target.find("resources", {})) == ([], [])
+                begin(way, source, target, "second", world.clock())
+            assert _remembered(Tables(target)) == _remembered(Tables(source))
+        world.store = target
+        world.restart()
+        world.start()
+        assert (running(world), pool_sizes(world)) == ({"web", "db", "dev-1"}, {"main": 5})
+        for name in ("shop", "second"):
+            world.destroy(name)
+        assert world.vms().keys() == {"dev-1"}
+    return winners
+
+
+def _remembered(tables):
+    records = {
+        each.id: (each.ownership, each.seen.memo, each.power.stopped_by_selector) for each in tables.records.find()
+    }
+    return records, {each.name: tables.read_revision(each) for each in tables.stacks.find()}
