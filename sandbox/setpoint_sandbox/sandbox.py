@@ -12,6 +12,7 @@ from setpoint_sandbox.core.server import Server
 from setpoint_sandbox.core.world import World
 from setpoint_sandbox.dns import Dns
 from setpoint_sandbox.gke import Gke
+from setpoint_sandbox.secrets import Secrets
 from setpoint_sandbox.storage import Storage
 from setpoint_sandbox.tasks import Tasks
 
@@ -36,6 +37,7 @@ class Sandbox:
         self.storage = Storage(self._world, pubsub_emulator)
         self.gke = Gke(self._world, self.compute.find_network)
         self.cdp = Cdp(self._world)
+        self.secrets = Secrets(self._world)
         routes = [
             *self.compute.routes(),
             *self.dns.routes(),
@@ -43,6 +45,7 @@ class Sandbox:
             *self.storage.routes(),
             *self.gke.routes(),
             *self.cdp.routes(),
+            *self.secrets.routes(),
         ]
         self._gateway = Gateway(self._world, self._obstacles, routes, latency)
         self.handle = self._gateway.handle
@@ -93,7 +96,7 @@ class Sandbox:
         return fault
 
     def disable_api(self, api: str, project: str) -> None:
-        """`api` is the first part of a call's name: compute, container, dns or cloudtasks."""
+        """`api` is the first part of a call's name: compute, container, dns, cloudtasks or secretmanager."""
         with self._world.now_frozen():
             self._obstacles.disabled.add((api, project))
 

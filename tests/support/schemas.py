@@ -259,11 +259,14 @@ def _cdp(service, exchange):
 
 def problems(exchange, excuse_refused=False):
     """What the published models have against it. `excuse_refused` passes over a request that was refused."""
-    _, first, _, third, *_ = [*exchange.target.partition("?")[0].split("/"), "", "", ""]
+    _, first, _, third, fourth, *_ = [*exchange.target.partition("?")[0].split("/"), "", "", "", ""]
     if first == "_sandbox":
         return []
     if first == "api" and third in _CDP:
         request, reply = _cdp(_CDP[third], exchange)
+    elif (first, fourth) == ("v1", "secrets"):
+        # Google tells it from GKE by the host, which the sandbox has only one of.
+        request, reply = _google("secretmanager.v1", exchange)
     elif first in _GOOGLE:
         request, reply = _google(_GOOGLE[first], exchange)
     else:

@@ -17,6 +17,7 @@ _TITLES = {
     "dns": "Cloud DNS API",
     "cloudtasks": "Cloud Tasks API",
     "container": "Kubernetes Engine API",
+    "secretmanager": "Secret Manager API",
 }
 _PERMISSION_VERBS = {"insert": "create", "patch": "update", "aggregatedList": "list", "wait": "get"}
 
@@ -140,7 +141,7 @@ def _api_disabled(request: Request) -> ApiError:
 def _forbidden(request: Request) -> ApiError:
     *_, collection, verb = request.name.split(".")
     permission = f"{request.api}.{collection}.{_PERMISSION_VERBS.get(verb, verb)}"
-    resource = request.path[max(request.path.find("projects/"), 0) :].removesuffix(f"/{verb}")
+    resource = request.path[max(request.path.find("projects/"), 0) :].removesuffix(f"/{verb}").removesuffix(f":{verb}")
     if verb == "insert":
         resource += f"/{request.body.get('name', '')}"
     return ApiError(403, "forbidden", f"Required '{permission}' permission for '{resource}'")

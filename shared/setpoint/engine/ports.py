@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, Literal, Protocol, TypeVar
 
 from setpoint.model.errors import SetpointError
-from setpoint.model.kind import Api, Json, Kinds
+from setpoint.model.kind import Api, Json, Kinds, Secrets
 from setpoint.model.wakes import Wake
 
 T = TypeVar("T")
@@ -106,6 +106,8 @@ class Presence(Protocol):
 
 class Registry(Kinds, Protocol):
     def api(self, name: str) -> Api: ...
+
+    def secrets(self) -> Secrets: ...
 
 
 class SideBySide(Protocol):

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from setpoint.kinds.connection import Connection
-from setpoint.model.kind import Api, Kind
+from setpoint.model.kind import Api, Kind, Secrets
 
 _KINDS = {
     "gce_instance": ("compute.instance:Instance", "compute.api:InstanceApi"),
@@ -23,6 +23,7 @@ class Registry:
         self.connection = connection
         self._lock = threading.Lock()
         self._apis: dict[str, Api] = {}
+        self._secrets: Secrets | None = None
 
     def names(self) -> Sequence[str]:
         return list(_KINDS)
@@ -39,6 +40,11 @@ class Registry:
             if name not in self._apis:
                 self._apis[name] = _load(_KINDS[name][1])(self.connection)
             return self._apis[name]
+
+    def secrets(self) -> Secrets:
+        with self._lock:
+            self._secrets = self._secrets or _load("secret_manager:SecretManager")(self.connection)
+            return self._secrets
 
 
 def _load(path: str) -> Any:

@@ -20,6 +20,8 @@ Verb = Literal["create", "update", "start", "stop", "delete", "withdraw"]
 Allowance = Literal["restart", "replace"]
 
 MARK_LABEL = "setpoint-id"
+SECRET_FIELDS = "secret_fields"
+"""The one key of a memo that is the engine's: the fields, as in `Change`, to which the file has given a `secret()`."""
 CALL_TIMEOUT = 30.0
 """Seconds that an `Api` gives one call. The lease on a write outlasts the few calls that `send` makes."""
 
@@ -167,6 +169,8 @@ class Kind(ABC, Generic[SpecT]):
     """Options whose changes never take a restart or a replacement."""
     masked: ClassVar[tuple[str, ...]] = ()
     """Mappings, at any depth of its options, whose values are never shown."""
+    secret_maps: ClassVar[tuple[str, ...]] = ()
+    """Top-level mappings, among the masked and live ones, whose values may hold a `secret()`. See `texts`."""
     text_maps: ClassVar[tuple[str, ...]] = ()
     """Mappings of free text, such as labels, that the spec's annotations do not show."""
     outputs: ClassVar[tuple[str, ...]]
@@ -212,6 +216,10 @@ class Kind(ABC, Generic[SpecT]):
     def options(self) -> dict[str, Option]:
         """For the schema and the reference. A kind adds what its spec's annotations do not show."""
         return options_of(self.spec)
+
+    def texts(self, observed: Observed, option: str) -> Mapping[str, str]:
+        """What the resource has for one of `secret_maps`, unmasked."""
+        return {}
 
     def power(self, subject: Subject[SpecT], observed: Observed, want: Power) -> list[Action]:
         """For `powered` kinds. Empty once it is there."""
@@ -331,6 +339,18 @@ class Api(Protocol):
 
     def recover(self, location: Location, request_id: str) -> str | None:
         """The operation of a write whose reply was lost, if one can be found."""
+
+
+@dataclass(frozen=True)
+class SecretVersion:
+    name: str
+    """In full, and with the version's number."""
+    text: str = field(repr=False)
+
+
+class Secrets(Protocol):
+    def access(self, name: str) -> SecretVersion:
+        """`name` is `projects/P/secrets/S/versions/V`. Every error is a `CloudError`."""
 
 
 class Kinds(Protocol):

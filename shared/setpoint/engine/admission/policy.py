@@ -2,6 +2,7 @@
 
 from setpoint.engine.ports import Policy
 from setpoint.model.errors import BadInput, Problem
+from setpoint.model.manifest import secrets
 from setpoint.model.manifest.entries import Manifest
 
 
@@ -12,5 +13,11 @@ def check(policy: Policy, manifest: Manifest) -> None:
             problems[f"this deployment has the {entry.traits.family} family switched off"] = entry.group
         elif policy.projects is not None and entry.project and entry.project not in policy.projects:
             problems[f"project {entry.project} is not among this deployment's managed_projects"] = entry.group
+    if policy.projects is not None:
+        for entry in {entry.group: entry for entry in manifest.entries}.values():
+            for name in secrets.names_in(entry.options):
+                if (project := secrets.project_of(name)) not in policy.projects:
+                    message = f"it names a secret of {project}, which is not among this deployment's managed_projects"
+                    problems[message] = entry.group
     if problems:
         raise BadInput(Problem(message, ("resources", key)) for message, key in problems.items())

@@ -36,6 +36,14 @@ class Rehearse:
 
 
 @dataclass(frozen=True)
+class Access:
+    """Answered with a `SecretVersion`, or with the reason why it is refused. A drift check answers `None`."""
+
+    record: Record
+    name: str
+
+
+@dataclass(frozen=True)
 class SaveMembers:
     """A selector's members, with their new goals. Saving them again after a crash is harmless."""
 
@@ -43,7 +51,7 @@ class SaveMembers:
     members: list[Record]
 
 
-Ask = Read | Rehearse | SaveMembers
+Ask = Read | Rehearse | Access | SaveMembers
 Asking = Generator[Ask, Any, T]
 
 

@@ -3,16 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
-from setpoint.engine.resource import addresses, decide, ownership, power, replacement, writes
+from setpoint.engine import timing
+from setpoint.engine.resource import addresses, decide, ownership, power, replacement, secrets, triggers, writes
 from setpoint.engine.resource.asks import Asking, Read
 from setpoint.engine.resource.gates import Gate
 from setpoint.engine.resource.situation import Act, Decision, Done, Situation
-from setpoint.model.errors import Refusal
-from setpoint.model.kind import Change, Json, Kind
-from setpoint.model.options.values import Options
+from setpoint.model.errors import CloudError, Refusal
+from setpoint.model.kind import Change, Kind, Verb
+from setpoint.model.state.attempt import Failure
 from setpoint.model.state.goal import Keep
 from setpoint.model.state.records import Edits
-from setpoint.model.state.status import Blocked, Ready
+from setpoint.model.state.status import Blocked, Failed, Ready
 
 _LISTING_LAG = 60.0
 _UNDONE = {("stop", "on"), ("start", "off")}
@@ -24,15 +25,48 @@ def look(kind: Kind[Any], gate: Gate, alone: bool) -> Asking[tuple[Situation, De
     # A listing's pages are no snapshot, so nothing that cannot be taken back rests on one.
     for single in (alone or record.attempt.tries > 0 or record.write is not None, True):
         raw = yield Read(record, kind.name, record.entry.location, single)
-        situation, decision = _assess(kind, gate, spec, raw)
+        seen, observed = ownership.observe(kind, record, raw)
+        situation = Situation(kind, seen, spec, observed, gate.later, gate.dependencies, gate.successor)
+        if gate.settings and secrets.are_used(situation):
+            situation, decision = yield from _assess_with_secrets(gate, situation)
+        else:
+            situation, decision = _assess(gate, situation)
         if single or not _needs_single_read(situation, decision):
             break
     return situation, decision
 
 
-def _assess(kind: Kind[Any], gate: Gate, spec: Options, raw: Json | None) -> tuple[Situation, Decision | None]:
-    record, observed = ownership.observe(kind, gate.record, raw)
-    situation = Situation(kind, record, spec, observed, gate.later, gate.dependencies, gate.successor)
+def _assess_with_secrets(gate: Gate, situation: Situation) -> Asking[tuple[Situation, Decision | None]]:
+    situation, all_recognised = secrets.recognised(replace(situation, record=secrets.marked(situation.record)))
+    anew = secrets.are_to_be_pinned(situation)
+    unread = _assess(gate, situation)
+    if not (anew or secrets.are_needed(unread[1], all_recognised)):
+        return unread
+    try:
+        read = yield from secrets.read(situation, anew)
+    except Refusal as refusal:
+        return _without_secret(situation, Failed(str(refusal)))
+    except CloudError as outage:
+        situation, decision = _without_secret(situation, Failed(f"a secret could not be read: {outage}", passing=True))
+        # An outage is waited out like any other, but not by a start or a stop.
+        may_wait = not isinstance(decision, Act) and situation.record.attempt.tries + 1 < timing.MAX_TRIES
+        if may_wait or situation.checking:
+            raise
+        return situation, decision
+    return _assess(gate, read) if read else unread
+
+
+def _without_secret(situation: Situation, status: Failed) -> tuple[Situation, Decision]:
+    """It counts as a write that the cloud refused: after an apply it stands, and a drift repair is tried again."""
+    record = situation.record
+    verb: Verb = "update" if situation.observed else "create"
+    retry = status.passing or not (triggers.is_requested(record) or record.seen.edits.open)
+    situation = replace(situation, record=record.with_attempt(failure=Failure(status, verb, retry)))
+    return _unless_power_is_due(situation, Done(status, refused=True))
+
+
+def _assess(gate: Gate, situation: Situation) -> tuple[Situation, Decision | None]:
+    record, observed = situation.record, situation.observed
     if not (gate.power or gate.settings):
         return situation, None
     changes: tuple[Change, ...] = ()
@@ -40,7 +74,7 @@ def _assess(kind: Kind[Any], gate: Gate, spec: Options, raw: Json | None) -> tup
     comparable = record.stays and record.entry.manage == "all" and (gate.settings or not record.owned)
     if observed and not observed.busy and comparable:
         try:
-            changes = decide.compare(situation, observed)
+            changes = secrets.hidden(record, decide.compare(situation, observed))
         except Refusal as refusal:
             return _unless_power_is_due(situation, Done(Blocked(str(refusal))))
         if gate.settings:
@@ -94,6 +128,7 @@ def _converged(situation: Situation) -> Situation:
         return replace(situation, record=record.with_seen(edits=Edits()))
     remembered = kind.remember(situation.spec, record.seen.remembered, "ready")
     carried = kind.lasting(record.seen.carried) if situation.observed and record.seen.carried else record.seen.carried
+    situation = replace(situation, record=secrets.converged(situation))
     record = ownership.when_ready(situation).with_seen(remembered=remembered, carried=carried, edits=Edits())
     # An address that it still publishes is one that it should.
     return replace(situation, record=record.with_addresses(to_withdraw=()))

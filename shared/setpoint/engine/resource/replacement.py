@@ -27,7 +27,8 @@ def edited(record: Record, entry: Entry) -> Record:
     changed = {name: old.get(name) for name in sorted({*old, *new}) if old.get(name) != new.get(name)}
     kept = {name: value for name, value in changed.items() if limits.json_bytes(value) <= _MAX_PREVIOUS}
     previous = kept | edits.previous if record.maybe_owned else {}
-    return replace(record, entry=entry).with_seen(edits=Edits(True, previous, edits.earned))
+    pins = replace(record.seen.pins, outdated=True) if record.seen.pins.versions else record.seen.pins
+    return replace(record, entry=entry).with_seen(edits=Edits(True, previous, edits.earned), pins=pins)
 
 
 def compared(situation: Situation, observed: Observed, changes: Sequence[Change]) -> Record:

@@ -1,7 +1,7 @@
 """All that a decision rests on, and the three things that can be decided."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from setpoint.model.kind import Action, Change, Handover, Kind, Observed, Power, Subject
@@ -23,6 +23,8 @@ class Situation:
     """Options that the spec lacks, since they refer to outputs that only the apply will tell."""
     dependencies: Sequence[Record] = ()
     successor: Record | None = None
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """The secrets' values that are in the spec, to keep out of any error."""
 
     @property
     def subject(self) -> Subject[Any]:

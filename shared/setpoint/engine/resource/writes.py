@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from setpoint.engine import timing
-from setpoint.engine.resource import outcome, ownership, triggers
+from setpoint.engine.resource import outcome, ownership, secrets, triggers
 from setpoint.engine.resource.situation import Act, Decision, Situation
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.state.attempt import Failure, LastError, Passed
@@ -22,9 +22,8 @@ def intending(situation: Situation, act: Act, write: Sending) -> Record:
     if action.verb == "create":
         record = record.with_attempt(trigger="apply") if record.attempt.trigger == "recreate" else record
         # Whatever differs on the new resource is no edit, and permits name only the old one.
-        seen = replace(
-            seen, remembered=kind.remember(situation.spec, {}, "create"), memo={}, edits=Edits(seen.edits.open)
-        )
+        remembered, memo = kind.remember(situation.spec, {}, "create"), secrets.first_memo(record)
+        seen = replace(seen, remembered=remembered, memo=memo, edits=Edits(seen.edits.open))
         if isinstance(record.attempt.check, Passed):
             record = record.with_attempt(check=replace(record.attempt.check, permits=()))
     elif action.verb == "update":

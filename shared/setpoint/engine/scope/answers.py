@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from setpoint.engine.ports import Ports
-from setpoint.engine.resource.asks import Read, Rehearse
+from setpoint.engine.resource.asks import Access, Read, Rehearse
 from setpoint.engine.scope.cloud import Cloud
 from setpoint.model.errors import CloudError, Fault
-from setpoint.model.kind import Json, Location
+from setpoint.model.kind import Json, Location, SecretVersion
 from setpoint.model.state.records import Record
 
 _log = logging.getLogger(__name__)
@@ -37,8 +37,12 @@ class Answers:
         self.deleted: set[str] = set()
         """The records whose deletion has just been seen to succeed. For these a listing is proof enough."""
 
-    def to(self, ask: Read | Rehearse) -> object:
-        (answer,) = self.read([ask]) if isinstance(ask, Read) else self.rehearse([ask])
+    def to(self, ask: Read | Rehearse | Access) -> object:
+        answer: object
+        if isinstance(ask, Access):
+            (answer,) = self.access([ask])
+        else:
+            (answer,) = self.read([ask]) if isinstance(ask, Read) else self.rehearse([ask])
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -78,6 +82,12 @@ class Answers:
         if listed and listed.raw and _is_for_a_deletion(ask):
             return api.confirm(ask.location, listed.raw)
         return api.read(ask.location)
+
+    def access(self, asks: Sequence[Access]) -> list[SecretVersion | str | Exception]:
+        # A request that arrives during a step must not get what was the newest version before it.
+        fresh = max((ask.record.goal.request.at for ask in asks if ask.record.goal.request), default=0.0)
+        found = self._cloud.secrets(list(dict.fromkeys(ask.name for ask in asks)), fresh)
+        return [found[ask.name] for ask in asks]
 
     def rehearse(self, asks: Sequence[Rehearse]) -> list[Rehearsal | Exception]:
         new = {_key(ask): ask for ask in asks if _key(ask) not in self._rehearsed}

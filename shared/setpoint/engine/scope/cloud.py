@@ -11,7 +11,7 @@ from typing import TypeVar
 from setpoint.engine import timing
 from setpoint.engine.ports import Ports
 from setpoint.model.errors import CloudError, Fault, NoScope
-from setpoint.model.kind import Api, Json, Location
+from setpoint.model.kind import Api, Json, Location, SecretVersion
 from setpoint.model.state.scopes import Calls, Scope, Throttle
 
 _log = logging.getLogger(__name__)
@@ -50,6 +50,12 @@ class _Listing:
     ended: float
 
 
+@dataclass(frozen=True)
+class _Accessed:
+    found: SecretVersion | str
+    began: float
+
+
 class Cloud:
     """Where a method gives a result for each of several things, an error takes the place of that result."""
 
@@ -59,6 +65,7 @@ class Cloud:
         self._scope = scope
         self._listing: _Listing | None = None
         self._unlistable = False
+        self._secrets: dict[str, _Accessed] = {}
         self.throttles = dict(scope.throttles)
         self.size = scope.size
 
@@ -142,6 +149,27 @@ class Cloud:
             _log.error("a fault in Setpoint, listing %s in %s", self._scope.kind, self._scope.name, exc_info=error)
         self._unlistable = True
         return None
+
+    def secrets(self, names: Sequence[str], fresh: float) -> dict[str, SecretVersion | str | Exception]:
+        """As they were after `fresh`, each with one call for the whole step. A text is the reason for a refusal."""
+        began, errors = self._ports.clock(), dict[str, Exception]()
+        new = [name for name in names if name not in self._secrets or self._secrets[name].began < fresh]
+        for name, found in zip(new, self.each(self._access, new), strict=True):
+            if isinstance(found, Exception):
+                errors[name] = found
+                continue
+            self._secrets[name] = _Accessed(found, began)
+            if isinstance(found, SecretVersion):
+                self._secrets[found.name] = self._secrets[name]
+        return {name: errors.get(name) or self._secrets[name].found for name in names}
+
+    def _access(self, name: str) -> SecretVersion | str:
+        try:
+            return self._ports.registry.secrets().access(name)
+        except CloudError as error:
+            if error.fault is not Fault.PERMANENT:
+                raise
+            return str(error)
 
     def poll(self, operations: Sequence[tuple[str, str]]) -> dict[tuple[str, str], Ended | Exception | None]:
         """Takes resources' names, each with its operation. `None` for one that is still running."""

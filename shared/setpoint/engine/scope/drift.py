@@ -9,7 +9,7 @@ from typing import Any
 from setpoint.engine import timing
 from setpoint.engine.ports import Ports
 from setpoint.engine.resource import gates, outcome, power
-from setpoint.engine.resource.asks import answered
+from setpoint.engine.resource.asks import Read, answered
 from setpoint.engine.resource.step import Proposal, advance
 from setpoint.engine.scope.cloud import Cloud, is_postponement
 from setpoint.engine.selector.step import has_drifted
@@ -123,7 +123,7 @@ def _differing(kind: Kind[Any], record: Record, raw: Json | None, now: float, in
         gate = gates.as_last_seen(kind, record.with_attempt(trigger="drift"))
     except BadInput:
         return None
-    result = answered(advance(kind, gate, now), lambda _: raw)
+    result = answered(advance(kind, gate, now), lambda ask: raw if isinstance(ask, Read) else None)
     after = _after(result)
     if after.seen.in_transition:
         return None

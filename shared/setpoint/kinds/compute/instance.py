@@ -34,6 +34,7 @@ class Instance(Kind[InstanceSpec]):
         "discard_local_ssd",
     )
     masked = ("metadata",)
+    secret_maps = ("metadata",)
     outputs = OUTPUTS
     aliases: ClassVar[Mapping[str, str]] = {"project_id": "project"}
     inherits = ("project", "zone")
@@ -48,6 +49,9 @@ class Instance(Kind[InstanceSpec]):
 
     def observe(self, raw: Json, memo: Json) -> Observed:
         return Vm(**raw).observed()
+
+    def texts(self, observed: Observed, option: str) -> Mapping[str, str]:
+        return Vm(**observed.raw).metadata
 
     def create(self, subject: Subject[InstanceSpec]) -> list[Action]:
         return [creation.create(subject)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Json, Kind, Kinds, Selector
-from setpoint.model.manifest import references, source
+from setpoint.model.manifest import references, secrets, source
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manage, Pace, ResourceKeys, Rights, StackKeys, Traits
 from setpoint.model.manifest.references import Reference
 from setpoint.model.options.values import MAX_PROBLEMS, Options, split_commas, suggestion, text_maps
@@ -44,13 +44,18 @@ class Declaration:
             name: references.inline(value, lambda ref, name=name: known(ref, name in self.kind.identity))  # type: ignore[misc]
             for name, value in self.options.items()
         }
-        waiting = [use for use in references.uses(options) if use.reference]
+        waiting = [use for use in references.uses(options) if use.reference or use.secret]
         for use in waiting:
             if use.path[0] in self.kind.identity or isinstance(self.kind, Selector):
                 message = f"this names the resource, so it may refer only to declared values, not {use.reference}"
                 self.complain(use.path, message)
                 return
         reads = tuple(dict.fromkeys(use.reference.key for use in waiting if use.reference))
+        if secret := next((use for use in waiting if use.secret), None):
+            try:
+                options = secrets.in_full(options, str(stack.project or options.get("project") or "").strip())
+            except BadInput as error:
+                self.complain(secret.path, str(error))
         variants = [options] if self.names is None else [options | {"name": name} for name in self.names]
         for key, own in zip(self.entry_keys, variants, strict=True):
             before = len(self.problems)

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 from typing import Any
 
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Kinds, Location
-from setpoint.model.manifest import limits, references, source, templates
+from setpoint.model.manifest import limits, references, secrets, source, templates
 from setpoint.model.manifest.declaration import Declaration, declare
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manifest, StackKeys
 from setpoint.model.manifest.references import Reference
@@ -67,6 +68,8 @@ def _rendered(tree: Any, inputs: Inputs) -> dict[str, Any]:
 class _Loader:
     def __init__(self, tree: dict[str, Any], kinds: Kinds) -> None:
         self._problems: dict[Problem, None] = {}
+        if misplaced := list(islice(secrets.misplaced(tree, kinds), MAX_PROBLEMS + 1)):
+            raise BadInput(misplaced)
         self._stack = self._stack_keys(tree)
         self._declarations: dict[str, Declaration] = {}
         self._declare(kinds)
@@ -158,6 +161,8 @@ class _Loader:
             (("depends_on",), key): None for key in declaration.keys.depends_on or ()
         }
         for use in dict.fromkeys(references.uses(declaration.options)):
+            if use.secret:
+                continue
             if use.reference is None:
                 declaration.complain(use.path, references.MALFORMED)
             else:
@@ -212,7 +217,9 @@ class _Loader:
                 declaration.key, f"a resource's options may come to {limits.MAX_OPTION_BYTES >> 10} KiB at most"
             )
             return False
-        referred = sum(len(self._members(use.reference.key)) for use in references.uses(options) if use.reference)
+        referred = sum(
+            len(self._members(use.reference.key)) if use.reference else 1 for use in references.uses(options)
+        )
         size = self._footprints[declaration.key] = limits.record_bytes(options, referred, declaration.kind.masked)
         if size > limits.MAX_RECORD_BYTES:
             cause = f"its options and the {referred:,} values that it refers to" if referred else "its options"

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from setpoint.model.errors import Path
+from setpoint.model.options.values import MASK
 
-_TOKEN = re.compile(r"\$\$\{\{|\$\{\{(?:\s*([\w-]+(?:\[[^\]\s{]+\])?)\.([\w.-]+)\s*\}\})?")
+_TOKEN = re.compile(
+    r"\$\$\{\{|\$\{\{(?:\s*(?:([\w-]+(?:\[[^\]\s{]+\])?)\.([\w.-]+)|secret\((?P<secret>[\w/.:-]+)\))\s*\}\})?"
+)
 _LITERAL, _OPEN = "$${{", "${{"
 MALFORMED = "write a reference as `${{ key.output }}`, or `$${{` for the text itself"
 
@@ -23,14 +26,20 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class Secret:
+    name: str
+
+
+@dataclass(frozen=True)
 class Use:
     """One `${{` in a value."""
 
     path: Path
     reference: Reference | None
-    """`None` if it is malformed."""
+    """`None` if it is a secret, or malformed."""
     alone: bool
     """Whether it is the whole value, rather than part of a text."""
+    secret: str | None = None
 
 
 def uses(value: Any, path: Path = ()) -> Iterator[Use]:
@@ -47,13 +56,14 @@ def uses(value: Any, path: Path = ()) -> Iterator[Use]:
         for token in _TOKEN.finditer(value):
             if token[0] != _LITERAL:
                 reference = Reference(token[1], token[2]) if token[1] else None
-                yield Use(path, reference, token[0] == whole)
+                yield Use(path, reference, token[0] == whole, token["secret"])
 
 
 def fill(value: Any, lookup: Callable[[Reference], Any]) -> Any:
     """Replaces every reference. A list is spliced into a list that holds it.
 
-    Text that needs a reference with no value has no value itself, and such items leave their list.
+    Text that needs a reference with no value has no value itself, and such items leave their list. A secret is
+    masked; `pieces` tells where it goes.
     """
     if isinstance(value, dict):
         return {key: fill(item, lookup) for key, item in value.items()}
@@ -77,11 +87,39 @@ def _fill_text(text: str, lookup: Callable[[Reference], Any]) -> Any:
         if isinstance(value, list):
             return [_text(item) for item in value if item is not None]
         return value if value is None or isinstance(value, dict) else _text(value)
-    values = [lookup(Reference(t[1], t[2])) if t[1] else _OPEN for t in _TOKEN.finditer(text)]
+    values = [_value(token, lookup) for token in _TOKEN.finditer(text)]
     if None in values:
         return None
     remaining = iter(values)
     return _TOKEN.sub(lambda _: _text(next(remaining)), text)
+
+
+def _value(token: re.Match[str], lookup: Callable[[Reference], Any]) -> Any:
+    if token[1]:
+        return lookup(Reference(token[1], token[2]))
+    return MASK if token["secret"] else _OPEN
+
+
+def pieces(text: str, lookup: Callable[[Reference], Any]) -> list[str | Secret]:
+    """Filled-in text and secrets by turns, with a text first and last."""
+    found: list[str | Secret] = []
+    plain, at = "", 0
+    for token in _TOKEN.finditer(text):
+        plain, at = plain + text[at : token.start()], token.end()
+        if token["secret"]:
+            found += [plain, Secret(token["secret"])]
+            plain = ""
+        else:
+            plain += _text(_value(token, lookup))
+    return [*found, plain + text[at:]]
+
+
+def secret(name: str) -> str:
+    return f"{_OPEN} secret({name}) }}}}"
+
+
+def rename_secrets(text: str, rename: Callable[[str], str]) -> str:
+    return _TOKEN.sub(lambda token: secret(rename(token["secret"])) if token["secret"] else token[0], text)
 
 
 def _text(value: Any) -> str:
@@ -111,7 +149,7 @@ def inline(value: Any, known: Callable[[Reference], str | None]) -> Any:
 
 
 def without_references(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that hold no reference, ready to parse."""
+    """The options that hold no reference and no secret, ready to parse."""
     waiting = {use.path[0] for use in uses(options)}
     return {name: fill(value, str) for name, value in options.items() if name not in waiting}
 

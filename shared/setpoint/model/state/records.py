@@ -38,6 +38,18 @@ class Edits:
 
 
 @dataclass(frozen=True)
+class Pins:
+    """All that is kept of the secrets that it refers to."""
+
+    versions: dict[str, str] = field(default_factory=dict)
+    """The version that each name stood for at the last apply."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """By field, to tell whether the resource still has what those versions gave it."""
+    outdated: bool = False
+    """There has been another apply, which has yet to look for newer versions."""
+
+
+@dataclass(frozen=True)
 class Seen:
     """What is known of the resource."""
 
@@ -56,6 +68,7 @@ class Seen:
     edits: Edits = Edits()
     last_event: str = ""
     """What subscribers were last told of it."""
+    pins: Pins = Pins()
 
 
 @dataclass(frozen=True)
@@ -129,7 +142,7 @@ class Record:
 
     def without_values(self) -> Self:
         """Declared values may be secrets, so they go once the stack has no more use for them."""
-        bare = self.with_seen(inputs={}, remembered={}, carried={}, edits=Edits(), differences=())
+        bare = self.with_seen(inputs={}, remembered={}, carried={}, edits=Edits(), differences=(), pins=Pins())
         return replace(bare, entry=replace(self.entry, options={}))
 
     @property

@@ -1,0 +1,5 @@
+"""Secret Manager."""
+
+from setpoint_sandbox.secrets.service import Secrets
+
+__all__ = ["Secrets"]
