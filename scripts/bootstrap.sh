@@ -36,12 +36,15 @@ deployer=setpoint-deployer@$project.iam.gserviceaccount.com
 bucket=$project-setpoint-terraform
 settings=infra/settings/$project.tfvars
 
-# To make the families' roles, grant them, allow the attachable accounts, and enable APIs.
-roles_everywhere=(iam.roleAdmin iam.serviceAccountAdmin resourcemanager.projectIamAdmin serviceusage.serviceUsageAdmin)
+# To make the families' roles, grant them, allow the attachable accounts and readable secrets, and enable APIs.
+roles_everywhere=(
+  iam.roleAdmin iam.serviceAccountAdmin resourcemanager.projectIamAdmin secretmanager.admin
+  serviceusage.serviceUsageAdmin
+)
 roles_at_home=(
   artifactregistry.admin cloudfunctions.developer cloudscheduler.admin cloudtasks.queueAdmin datastore.owner
   iam.serviceAccountUser logging.configWriter logging.logWriter monitoring.editor pubsub.admin run.admin
-  secretmanager.admin storage.admin
+  storage.admin
 )
 
 grant() {

@@ -124,7 +124,7 @@ def test_the_deployer_has_a_role_for_everything_that_terraform_makes(bootstrap, 
             (roles,) = (roles for prefix, roles in ROLES.items() if resource["type"].startswith(f"google_{prefix}"))
             assert set(roles) <= bootstrap.roles(resource["values"].get("project", "acme-ops")), resource["address"]
     assert "iam.serviceAccountAdmin" in bootstrap.roles("acme-dev")
-    assert len(bootstrap.roles("acme-dev")) == 4
+    assert len(bootstrap.roles("acme-dev")) == 5
 
 
 def test_a_second_run_creates_nothing_and_keeps_the_settings(bootstrap):
