@@ -29,6 +29,7 @@ module "setpoint" {
   managed_projects      = var.managed_projects
   families              = var.families
   attachable_accounts   = var.attachable_accounts
+  readable_secrets      = var.readable_secrets
   operators             = var.operators
   uploaders             = var.uploaders
   event_subscribers     = var.event_subscribers

@@ -27,6 +27,11 @@ variable "attachable_accounts" {
   default = null
 }
 
+variable "readable_secrets" {
+  type    = set(string)
+  default = null
+}
+
 variable "operators" {
   type    = set(string)
   default = null

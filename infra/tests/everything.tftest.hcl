@@ -12,6 +12,7 @@ run "everything" {
     managed_projects      = ["acme-dev", "acme-test"]
     families              = ["compute", "gke", "dns", "cdp"]
     attachable_accounts   = ["web-server@acme-dev.iam.gserviceaccount.com"]
+    readable_secrets      = ["projects/acme-dev/secrets/db-password"]
     operators             = ["group:platform@example.com"]
     uploaders             = ["serviceAccount:release@acme-ops.iam.gserviceaccount.com"]
     event_subscribers     = ["user:ana@example.com"]

@@ -80,7 +80,7 @@ def test_each_account_has_what_its_function_needs_and_no_more(declared):
         "tick": {("datastore.viewer", PROJECT)} | publishing(*STEPPERS),
         "dead-letter": state | publishing("events"),
         "stack": step,
-        "compute": step | own_role("compute") | attach,
+        "compute": step | own_role("compute") | attach | {("secretmanager.secretAccessor", "db-password")},
         "gke": step | own_role("gke") | attach,
         "dns": step | own_role("dns"),
         "cdp": step | secrets,

@@ -129,3 +129,31 @@ resource "google_service_account_iam_member" "attachable" {
   # A project's default account appears when Compute Engine is enabled.
   depends_on = [google_project_service.managed]
 }
+
+locals {
+  readable_secrets = {
+    for name in var.readable_secrets : name => { project = split("/", name)[1], id = split("/", name)[3] }
+    if contains(var.families, "compute")
+  }
+}
+
+# The deployment's own project has this API already.
+resource "google_project_service" "secrets" {
+  for_each = setsubtract([for secret in local.readable_secrets : secret.project], [var.project])
+
+  project            = each.key
+  service            = "secretmanager.googleapis.com"
+  disable_on_destroy = false
+}
+
+# A grant on the project would let any manifest's author copy any of its secrets onto a VM.
+resource "google_secret_manager_secret_iam_member" "readable" {
+  for_each = local.readable_secrets
+
+  project   = each.value.project
+  secret_id = each.value.id
+  role      = "roles/secretmanager.secretAccessor"
+  member    = local.members["compute"]
+
+  depends_on = [google_project_service.platform, google_project_service.secrets]
+}

@@ -61,6 +61,21 @@ variable "attachable_accounts" {
   }
 }
 
+variable "readable_secrets" {
+  description = "The secrets that a manifest's secret() may read. Whoever may send a manifest can copy them onto a VM."
+  type        = set(string)
+  default     = []
+  nullable    = false
+
+  validation {
+    condition = alltrue([
+      for name in var.readable_secrets :
+      try(contains(var.managed_projects, regex("^projects/([^/]+)/secrets/[\\w-]{1,255}$", name)[0]), false)
+    ])
+    error_message = "List each secret as projects/PROJECT/secrets/NAME, with no version, in one of managed_projects."
+  }
+}
+
 variable "operators" {
   description = "IAM members who may send commands and read the state, which is what the CLI needs."
   type        = set(string)

@@ -39,9 +39,10 @@ run "nothing_is_public" {
       keys(google_pubsub_topic_iam_member.operator),
       keys(google_storage_bucket_iam_member.uploader),
       keys(google_service_account_iam_member.attachable),
+      keys(google_secret_manager_secret_iam_member.readable),
       [for grant in google_pubsub_topic_iam_member.publisher : grant.member if grant.topic == "setpoint-commands"],
     )) == 0
-    error_message = "Someone may send commands, upload or attach an account without being listed."
+    error_message = "Someone may send commands, upload, attach an account or read a secret without being listed."
   }
 }
 
@@ -184,6 +185,38 @@ run "cdp_alone_needs_no_project" {
     condition     = [for grant in google_secret_manager_secret_iam_member.cdp : grant.member] == [for _ in [1, 2] : "serviceAccount:setpoint-cdp@acme-ops.iam.gserviceaccount.com"]
     error_message = "The two secrets are not readable by exactly the cdp function."
   }
+}
+
+run "only_named_secrets_are_readable" {
+  command = plan
+
+  variables {
+    readable_secrets = ["projects/acme-dev/secrets/db", "projects/acme-dev/secrets/api-key"]
+  }
+
+  assert {
+    condition = toset([
+      for grant in google_secret_manager_secret_iam_member.readable : "${grant.member} ${grant.project}/${grant.secret_id}"
+      ]) == toset([
+      for id in ["db", "api-key"] : "serviceAccount:setpoint-compute@acme-ops.iam.gserviceaccount.com acme-dev/${id}"
+    ])
+    error_message = "The grants are not the compute function's, on exactly the named secrets."
+  }
+
+  assert {
+    condition     = keys(google_project_service.secrets) == ["acme-dev"]
+    error_message = "Secret Manager is not enabled in just the projects of those secrets."
+  }
+}
+
+run "a_secret_outside_the_managed_projects_is_refused" {
+  command = plan
+
+  variables {
+    readable_secrets = ["projects/acme-ops/secrets/setpoint-cdp-private-key"]
+  }
+
+  expect_failures = [var.readable_secrets]
 }
 
 run "unsafe_settings_are_refused" {
