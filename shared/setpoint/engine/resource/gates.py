@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from setpoint.engine.resource import inputs, order, power, replacement, triggers
+from setpoint.engine.resource import claims, inputs, order, power, replacement, triggers
 from setpoint.engine.resource.asks import Neighbours, linked
 from setpoint.engine.resource.order import Hold
 from setpoint.model.errors import BadInput, Refusal
@@ -63,7 +63,8 @@ def gate_for(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Gate:
 
 def is_untouched(record: Record) -> bool:
     """A teardown or prune has nothing to look at."""
-    return isinstance(record.fate, Discard) and not record.maybe_owned and not record.power.after_restart
+    ours = record.maybe_owned or claims.is_pending(record)
+    return isinstance(record.fate, Discard) and not ours and not record.power.after_restart
 
 
 def _to_go(record: Record, neighbours: Neighbours) -> Gate:

@@ -114,7 +114,7 @@ def deletes_boot_disk(subject: Subject[InstanceSpec], vm: Vm) -> bool:
 
 def _is_swapped_in(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     """Whether someone has put another boot disk in the place of the one that Setpoint made."""
-    from_image = MARK_LABEL in vm.labels and "image" in subject.remembered and not subject.spec.disks
+    from_image = MARK_LABEL in vm.labels and not subject.spec.disks and "disks" not in subject.remembered
     return from_image and disk != subject.spec.name
 
 
