@@ -2,6 +2,7 @@
 
 import base64
 import sqlite3
+import subprocess
 from contextlib import closing
 
 from setpoint_sandbox import Fault
@@ -29,7 +30,9 @@ resources:
 def test_the_canary_is_nowhere_but_on_the_vm(cli, sandbox, tmp_path):
     def run(*arguments, status=0):
         result = cli.run(*arguments, status=status)
-        stored = b"".join(path.read_bytes() for path in tmp_path.glob("state.db*") if path.is_file())
+        # Another process reads them: closing the file in this one would drop the lock of the connection below.
+        files = [path for path in tmp_path.glob("state.db*") if path.is_file()]
+        stored = subprocess.check_output(["cat", *files], stdin=subprocess.DEVNULL)
         everything = (result.stdout + result.stderr).encode() + stored
         assert CANARY.encode() not in everything
         assert base64.b64encode(CANARY[:9].encode()) not in everything
