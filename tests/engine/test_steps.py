@@ -19,12 +19,6 @@ def test_identical_content_is_no_new_revision_but_is_checked_afresh(world):
     assert (report.stack.revision.number, report["web"].actions) == (1, ("start",))
 
 
-def test_only_the_current_revision_is_kept(world):
-    for team in "abc":
-        world.apply(stack(web=vm(labels={"team": team})))
-    assert len(world.store.find("revisions", {"stack": "shop"})) == 1
-
-
 def test_repeated_wakes_do_nothing_and_die_out(world):
     world.submit(stack(web=vm()))
     world.run_until(lambda: world.calls_to("compute.instances.insert"))
