@@ -31,6 +31,7 @@ bench: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed
 	$(BIN)/setpoint schema --markdown > docs/options.md
+	$(BIN)/python scripts/permissions.py > infra/modules/setpoint/permissions.json
 
 # Pins the newest versions that pyproject.toml allows.
 requirements:

@@ -56,9 +56,9 @@ class Instance:
         self.me = f"instance-{next(rig.serial)}"
         self.engine = Engine(Ports(self, self, self, self, registry(), rig.clock, rig.random, Policy()))
 
-    def _guarded(self, boundary, call, *arguments):
+    def _guarded(self, boundary, call, *arguments, **options):
         self.rig.faults.at(self.rig, boundary, "before")
-        result = call(*arguments)
+        result = call(*arguments, **options)
         if boundary == "write":
             self.rig.sending = any(document.fields.get("sending") for document in arguments[1])
         self.rig.faults.at(self.rig, boundary, "after")

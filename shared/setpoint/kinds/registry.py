@@ -8,13 +8,12 @@ from typing import Any
 from setpoint.kinds.connection import Connection
 from setpoint.model.kind import Api, Kind, Secrets
 
+_PACKAGES = ("compute", "compute.regular", "compute.groups", "sql", "dns", "gke", "cdp")
+"""Each has `KINDS`: by name, where in it the `Kind` and the `Api` are."""
 _KINDS = {
-    "gce_instance": ("compute.instance:Instance", "compute.api:InstanceApi"),
-    "gce_selector": ("compute.selector:InstanceSelector", "compute.selector_api:SelectorApi"),
-    "dns_managed_zone": ("dns.zone:ManagedZone", "dns.api:ManagedZoneApi"),
-    "dns_record_set": ("dns.record_set:RecordSet", "dns.api:RecordSetApi"),
-    "gke_cluster": ("gke.cluster:Cluster", "gke.api:ClusterApi"),
-    "cdp_environment": ("cdp.environment:Environment", "cdp.api:EnvironmentApi"),
+    name: [f"{package}.{path}" for path in paths]
+    for package in _PACKAGES
+    for name, paths in import_module(f"setpoint.kinds.{package}").KINDS.items()
 }
 
 

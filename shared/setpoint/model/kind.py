@@ -160,6 +160,8 @@ class Kind(ABC, Generic[SpecT]):
 
     name: ClassVar[str]
     family: ClassVar[str]
+    permissions: ClassVar[tuple[str, ...]] = ()
+    """The IAM permissions that its calls need. Its family's role in infra/ is made of these."""
     spec: type[SpecT]
     identity: ClassVar[tuple[str, ...]]
     """The options that `locate` reads."""
@@ -247,6 +249,10 @@ class Kind(ABC, Generic[SpecT]):
 
     def parents(self, spec: SpecT) -> list[tuple[str, Location]]:
         """Kind and location of what it lives in. If the file declares that too, it is a dependency."""
+        return []
+
+    def needs(self, spec: SpecT) -> list[tuple[str, Location]]:
+        """Kind and location of what it is attached to, such as a network or a disk. These too become dependencies."""
         return []
 
     def uses(self, spec: SpecT) -> list[tuple[str, str, bool]]:

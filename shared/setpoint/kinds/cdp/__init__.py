@@ -1,1 +1,5 @@
 """Cloudera CDP environments."""
+
+KINDS = {
+    "cdp_environment": ("environment:Environment", "api:EnvironmentApi"),
+}

@@ -10,6 +10,7 @@ from setpoint.kinds.compute.compare_network import compare_external_ip, compare_
 from setpoint.kinds.compute.compare_settings import compare_settings
 from setpoint.kinds.compute.images import DEFAULT_IMAGE, declared_image
 from setpoint.kinds.compute.paths import region_of
+from setpoint.kinds.compute.permissions import PERMISSIONS
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.vm import OUTPUTS, Vm
 from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Location, Observed, Power, Subject
@@ -18,6 +19,7 @@ from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Lo
 class Instance(Kind[InstanceSpec]):
     name = "gce_instance"
     family = "compute"
+    permissions = PERMISSIONS
     spec = InstanceSpec
     identity = ("project", "zone", "name")
     switches = ("discard_local_ssd",)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from setpoint.kinds.dns import export, rdata
+from setpoint.kinds.dns.permissions import PERMISSIONS
 from setpoint.kinds.dns.record_set_spec import RecordSetSpec
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Location, Observed, Subject, Verb
@@ -30,6 +31,7 @@ class RecordSet(Kind[RecordSetSpec]):
 
     name = "dns_record_set"
     family = "dns"
+    permissions = PERMISSIONS
     spec = RecordSetSpec
     identity = ("project", "managed_zone", "name", "type")
     live = ("ttl", "target")

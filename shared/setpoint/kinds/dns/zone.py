@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 from setpoint.kinds.dns import export, handover, settings
+from setpoint.kinds.dns.permissions import PERMISSIONS
 from setpoint.kinds.dns.zone_spec import ZoneSpec
 from setpoint.kinds.google_options import merged
 from setpoint.model.errors import Refusal
@@ -18,6 +19,7 @@ _BLOCKS = ("private_visibility_config", "dnssec_config", "forwarding_config", "p
 class ManagedZone(Kind[ZoneSpec]):
     name = "dns_managed_zone"
     family = "dns"
+    permissions = PERMISSIONS
     spec = ZoneSpec
     identity = ("project", "name")
     live = ("description", "labels", *_BLOCKS)

@@ -1,1 +1,5 @@
 """Google Kubernetes Engine: clusters with their node pools."""
+
+KINDS = {
+    "gke_cluster": ("cluster:Cluster", "api:ClusterApi"),
+}

@@ -16,6 +16,7 @@ from setpoint.kinds.gke import (
     sleep,
 )
 from setpoint.kinds.gke.outputs import REFERABLE, outputs
+from setpoint.kinds.gke.permissions import PERMISSIONS
 from setpoint.kinds.gke.spec import ALIASES, FULL_SPEC, ClusterSpec
 from setpoint.model.kind import (
     MARK_LABEL,
@@ -36,6 +37,7 @@ from setpoint.model.options.shapes import Option
 class Cluster(Kind[ClusterSpec]):
     name = "gke_cluster"
     family = "gke"
+    permissions = PERMISSIONS
     spec = FULL_SPEC
     identity = ("project", "location", "name")
     switches = ("kubectl_path", "kubectl_context")

@@ -284,7 +284,8 @@ class _Loader:
         for group, declaration in self._declarations.items():
             members = [member for key in named[group] for member in self._members(key)]
             for key in declaration.entry_keys:
-                parents = [places[place] for place in declaration.kind.parents(self._specs[key]) if place in places]
+                kind, spec = declaration.kind, self._specs[key]
+                parents = [places[place] for place in (*kind.parents(spec), *kind.needs(spec)) if place in places]
                 dependencies[key] = tuple(dict.fromkeys(members + parents))
         return dependencies
 

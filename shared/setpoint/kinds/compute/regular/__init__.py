@@ -1,0 +1,3 @@
+"""Compute Engine's resources that are made, changed and deleted by plain calls, all from one base."""
+
+KINDS: dict[str, tuple[str, str]] = {}

@@ -1,0 +1,3 @@
+"""Cloud SQL instances, which Setpoint only starts and stops."""
+
+KINDS: dict[str, tuple[str, str]] = {}
