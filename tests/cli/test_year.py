@@ -58,10 +58,22 @@ def test_an_older_state_that_is_copied_back_starts_paused(cli, sandbox, copy):
         assert "Paused" not in cli.run("status", "shop").stdout
 
 
-def test_the_latest_state_may_be_copied_anywhere(cli):
+def test_a_lost_file_that_turns_up_again_starts_paused(cli):
+    file = cli.write(SHOP | stack(web=vm()))
+    cli.run("apply", file)
+    (cli.folder / "state.db").rename(cli.folder / "lost.db")
+    cli.run("apply", file, "--reclaim")
+    shutil.copy(cli.folder / "lost.db", cli.folder / "state.db")
+    assert "Paused, because" in cli.run("status", "shop").stdout
+
+
+def test_a_copy_that_is_used_elsewhere_is_paused_only_if_it_is_older_and_leaves_the_original_alone(cli):
     cli.run("apply", cli.write(SHOP | stack(web=vm())))
-    shutil.copy(cli.folder / "state.db", cli.folder / "cached.db")
+    for name in ("cached.db", "older.db"):
+        shutil.copy(cli.folder / "state.db", cli.folder / name)
     assert elsewhere(cli, "cached.db").json("stop", "shop")["changed"]
+    assert cli.json("start", "shop")["changed"]
+    assert "Paused, because" in elsewhere(cli, "older.db").run("status", "shop").stdout
 
 
 def test_backup_and_restore_with_their_mistakes(cli):
@@ -99,3 +111,5 @@ def test_after_a_move_the_source_names_the_target_and_its_daemon_ends(cli):
     for command in (("status",), ("apply", file), ("run", "--once"), ("state", "move", "third.db")):
         assert f"SETPOINT_STATE={cli.folder / 'new.db'}" in cli.run(*command, status=1).stderr
     assert elsewhere(cli, "new.db").json("destroy", "shop", "--yes")["resources"][0]["phase"] == "deleted"
+    (cli.folder / "new.db").unlink()
+    assert "setpoint state restore" in cli.run("state", "move", "new.db", status=1).stderr

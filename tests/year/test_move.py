@@ -152,3 +152,21 @@ def test_refusals_name_their_cause_and_change_nothing(world, key, to, cause):
     with pytest.raises(BadInput, match=cause):
         world.ask("move", key=key, to=to)
     assert world.engine.state.records.find() == before
+
+
+def test_a_move_that_waits_outlasts_a_recreation(world):
+    world.apply(stack(web=vm()))
+    world.apply(DATA | stack())
+    move(world, "web")
+    assert "moves to the stack `data`" in world.command("recreate", key="web")["web"].reason
+    assert "moved to the stack `data`" in world.destroy()["web"].reason
+    world.apply(DATA | stack(web=vm()))
+    assert world.destroy("data")["web"].phase == "deleted"
+
+
+@pytest.mark.parametrize("keys", [{"manage": "observe"}, {"state": "absent"}])
+def test_a_stack_that_would_not_look_after_it_cannot_be_given_it(world, keys):
+    world.apply(stack(web=vm()))
+    world.apply(DATA | stack(web=vm(**keys)))
+    with pytest.raises(BadInput, match=f"data.web says `{next(iter(keys))}"):
+        world.ask("move", key="web", to="data")

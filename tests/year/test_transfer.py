@@ -15,6 +15,7 @@ from tests.people.helpers import (
     DEV,
     EVENING,
     NEXT_MORNING,
+    PRUNE,
     SCHEDULED,
     SELECTOR,
     add_zone,
@@ -197,5 +198,32 @@ def test_a_restore_replaces_a_damaged_document(world):
     backup = backup_of(world)
     world.store._db.execute("UPDATE documents SET body = '{', version = 1 WHERE collection IN ('stacks', 'resources')")
     restored(world, backup)
+    world.command("resume")
+    assert world.destroy()["web"].phase == "deleted"
+
+
+def test_what_was_moved_after_the_backup_is_not_pruned_by_the_restored_stack(world):
+    shop, data = PRUNE | stack(web=vm()), {"stack": "data"} | stack(db=vm())
+    world.apply(PRUNE | stack(web=vm(), db=vm()))
+    backup = backup_of(world)
+    world.lose_the_state()
+    restored(world, backup)
+    world.apply(shop, reclaim=True)
+    assert "going by a restored state" in world.command("resume")["db"].reason
+    world.apply(data, reclaim=True)
+    world.command("move", key="db", to="data")
+    assert world.settle("data").ok
+    world.command("approve")
+    assert world.vms().keys() == {"web", "db"}
+
+
+def test_reclaim_takes_what_was_made_anew_after_the_backup(world):
+    world.apply(stack(web=vm()))
+    backup = backup_of(world)
+    world.destroy()
+    world.apply(stack(web=vm()))
+    world.lose_the_state()
+    restored(world, backup)
+    world.apply(stack(web=vm()), reclaim=True)
     world.command("resume")
     assert world.destroy()["web"].phase == "deleted"

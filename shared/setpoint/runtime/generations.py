@@ -1,8 +1,13 @@
-"""Tells when an older copy of a state file has been put back, by a count that is kept both in it and outside it."""
+"""Tells when an older state file has been put back, by a count that is kept both in it and outside it.
+
+Outside, each stack has a note for each path at which it has been used: which file it was last changed in, and at what
+count. So a copy that is used elsewhere leaves the original alone, and one path can serve several files in turn.
+"""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,61 +20,72 @@ from setpoint.runtime.sqlite_store import SqliteStore
 _ID = "generation"
 
 
+@dataclass(frozen=True)
+class _Generation:
+    lineage: str = ""
+    """Random, and shared only with the file's copies. A file of format 1 has none."""
+    number: int = 0
+
+    def has_reached(self, other: "_Generation") -> bool:
+        return self.lineage == other.lineage and self.number >= other.number
+
+
 class CountedStore(SqliteStore):
-    """Where the count outside cannot be read or written, as with no home folder, the file is simply trusted."""
+    """Where the notes cannot be read or written, as with no home folder, the file is simply trusted."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         # Not inside the default state's folder, which may be put back as a whole.
         self._folder = user_state_path("setpoint-generations")
+        self._trusted: _Generation | None = None
 
     def put(self, collection: Collection, documents: Sequence[Document]) -> list[Any]:
         if collection in ("stacks", "home") and not self.is_older_copy():
-            self._count(documents)
+            self._count([each.id for each in documents] if collection == "stacks" else self._stacks())
         return super().put(collection, documents)
 
     def is_older_copy(self) -> bool:
-        """The count outside is written last and read first, so a process that is at work never makes it seem so."""
-        with suppress(OSError, ValueError):
-            if (own := self._generation()) is None:
-                # A copy from before the first count, as one of format 1 is.
-                marks = [self._mark(stack.id) for stack in self.find("stacks", {}, bodies=False)]
-                return any(mark.exists() for mark in marks) and self._generation() is None
-            outside = int((self._folder / str(own.fields["lineage"])).read_text())
-            return (latest := self._generation()) is not None and _is_behind(latest, own, outside)
-        return False
+        """The notes are written last and read first, so a process that is at work never makes it seem so."""
+        own, document = self._generation()
+        if self._trusted and own.has_reached(self._trusted):
+            return False
+        stacks, last_path = self._stacks(), document.fields["path"] if document else None
+        here = self._notes(self._path, stacks)
+        there = [each for each in self._notes(last_path, stacks) if each.lineage == own.lineage]
+        own, _ = self._generation()
+        self._trusted = own if all(map(own.has_reached, (*here, *there))) else None
+        return self._trusted is None
 
     def start_anew(self) -> None:
-        """From here on it counts as a state of its own, and the file that it was copied from is unaffected."""
-        with suppress(Conflict):
-            self._save(uuid.uuid4().hex, 0, self._generation())
+        self._count(self._stacks(), uuid.uuid4().hex)
 
-    def _count(self, stacks: Sequence[Document]) -> None:
-        # A conflict means that another process has just counted.
-        with suppress(Conflict, OSError):
-            own = self._generation()
-            lineage = str(own.fields["lineage"]) if own else uuid.uuid4().hex
-            self._save(lineage, _number(own) + 1, own)
+    def _count(self, stacks: Iterable[str], lineage: str | None = None) -> None:
+        while True:
+            own, document = self._generation()
+            own = _Generation(lineage or own.lineage or uuid.uuid4().hex, own.number + 1)
+            fields: dict[str, Scalar] = {"format": FORMAT, "path": str(self._path), **vars(own)}
+            with suppress(Conflict):
+                super().put("home", [Document(_ID, fields, "", document.version if document else None)])
+                break
+        self._trusted = own
+        with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            (self._folder / lineage).write_text(str(_number(own) + 1))
             for stack in stacks:
-                self._mark(stack.id).touch()
+                (self._folder / digest(str(self._path), stack)).write_text(f"{own.number} {own.lineage} end")
 
-    def _save(self, lineage: str, number: int, before: Document | None) -> None:
-        fields: dict[str, Scalar] = {"format": FORMAT, "lineage": lineage, "number": number}
-        super().put("home", [Document(_ID, fields, "", before.version if before else None)])
+    def _notes(self, path: object, stacks: Iterable[str]) -> list[_Generation]:
+        found = []
+        for stack in stacks:
+            # One that is being written just now lacks its last word.
+            with suppress(OSError, ValueError):
+                number, lineage, _ = (self._folder / digest(str(path), stack)).read_text().split()
+                found.append(_Generation(lineage, int(number)))
+        return found
 
-    def _generation(self) -> Document | None:
-        return next(iter(self.get("home", [_ID])), None)
+    def _generation(self) -> tuple[_Generation, Document | None]:
+        for document in self.get("home", [_ID]):
+            return _Generation(str(document.fields["lineage"]), int(document.fields["number"] or 0)), document
+        return _Generation(), None
 
-    def _mark(self, stack: str) -> Path:
-        """Exists if a file at this path has been counted while it had this stack."""
-        return self._folder / digest(str(self._path), stack)
-
-
-def _number(generation: Document | None) -> int:
-    return int(generation.fields["number"] or 0) if generation else 0
-
-
-def _is_behind(latest: Document, own: Document, outside: int) -> bool:
-    return latest.fields["lineage"] == own.fields["lineage"] and _number(latest) < outside
+    def _stacks(self) -> list[str]:
+        return [each.id for each in self.find("stacks", {}, bodies=False)]

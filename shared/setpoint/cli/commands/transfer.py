@@ -87,6 +87,13 @@ def move_to(session: Session, target: str, as_json: bool) -> None:
         tables, home = source.engine.state, source.engine.state.home()
         if isinstance(home.state, Moved) and home.state.to == there.place:
             moved = snapshot.take(tables)
+            if not other.engine.state.stacks.get_all(_names(moved)):
+                advice = (
+                    ""
+                    if here.hosted_project
+                    else f" To bring them back there, run `setpoint state restore {here.place}`."
+                )
+                raise PortError(f"this state was moved to {there.place} before, but that lacks its stacks.{advice}")
         elif home.refusal:
             raise PortError(home.refusal)
         else:

@@ -28,7 +28,7 @@ from setpoint.model.manifest import loader
 from setpoint.model.manifest.entries import Manifest
 from setpoint.model.manifest.rendering import Inputs
 from setpoint.model.state.ids import digest, identity_id
-from setpoint.model.state.stacks import Damaged, Live, Origin, Request, Revision, Stack
+from setpoint.model.state.stacks import Damaged, Live, Request, Revision, Stack
 
 Change = Callable[[Stack, float], Stack]
 
@@ -64,7 +64,7 @@ class Admission:
             manifest,
             request,
             lambda stack, _: (
-                replace(stack, origin=Origin(stack.origin.project)) if stack.origin.source == vacated else stack
+                replace(stack, origin=replace(stack.origin, source=None)) if stack.origin.source == vacated else stack
             ),
             reclaim,
         )
@@ -102,8 +102,8 @@ class Admission:
             self._check_home()
             stack, heir = queries.stack(self._tables, command.stack), queries.stack(self._tables, command.to)
             with suppress(Conflict):
-                declared = {identity_id(entry) for entry in self._tables.read_revision(heir).entries}
-                records = move.handed_over(queries.report(self._tables, stack), command.key, command.to)
+                declared = {identity_id(entry): entry for entry in self._tables.read_revision(heir).entries}
+                records = move.handed_over(queries.report(self._tables, stack), command.key, command.to, declared)
                 return any(record.id in declared for record in self._tables.records.save_all(records))
 
     def _obey(

@@ -105,12 +105,14 @@ def apply(stack: Stack, manifest: Manifest, request: Request, now: float, reclai
     check_origin(stack, manifest, request)
     if stack.destroyed:
         # An unfinished teardown still has its timetables, so that what it left loses no boundary.
-        stack = replace(stack, origin=Origin(), commands=())
+        stack = replace(stack, origin=Origin(restored=stack.origin.restored), commands=())
     stack = next_run(stack, request, now)
     timetables = {name: _timetable(stack.timetables.get(name), each, now) for name, each in manifest.schedules.items()}
     return replace(
         stack,
-        origin=Origin(manifest.project or stack.origin.project, request.source or stack.origin.source),
+        origin=replace(
+            stack.origin, project=manifest.project or stack.origin.project, source=request.source or stack.origin.source
+        ),
         life=Live(),
         consent=replace(stack.consent, run=stack.run, at=now, renew_at=None, reclaim=reclaim),
         commands=_following_keys(stack.commands, manifest),

@@ -1,18 +1,25 @@
 """Which records a `move` hands to another stack. Pure; `resource/claims.py` has what then becomes of them."""
 
+from collections.abc import Mapping
+
 from setpoint.engine.resource import claims
 from setpoint.engine.views.report import Report
 from setpoint.model.errors import BadInput
+from setpoint.model.manifest.entries import Entry
 from setpoint.model.state.goal import Barred
 from setpoint.model.state.ownership import Unpublished
 from setpoint.model.state.records import Record
 
 
-def handed_over(report: Report, key: str, to: str) -> list[Record]:
+def handed_over(report: Report, key: str, to: str, declared: Mapping[str, Entry]) -> list[Record]:
+    """`declared` is what the other stack declares, by identity."""
     records = {name: report.stored[report.records[name].id] for name in report.keys_for(key)}
     for name, record in records.items():
         if obstacle := _obstacle(record):
             raise BadInput(f"`{name}` cannot be moved: {obstacle}")
+        if (entry := declared.get(record.id)) and (entry.manage == "observe" or entry.state == "absent"):
+            says = "`state: absent`" if entry.state == "absent" else "`manage: observe`"
+            raise BadInput(f"`{name}` cannot be moved while {to}.{entry.key} says {says}. Take that out, and apply.")
         if to == record.stack and claims.heir_of(record) is None:
             raise BadInput(f"`{name}` belongs to the stack `{to}` already")
     return [claims.moved(record, to) for record in records.values()]
@@ -29,7 +36,7 @@ def _obstacle(record: Record) -> str | None:
         return (
             f"it has been {record.phase}. If it still exists, declare it in the other stack, and apply with --reclaim"
         )
-    if record.leaving or record.write or not record.settled:
+    if (record.leaving and not record.goal.paused) or record.write or not record.settled:
         return "the stack is at work on it. Try again once that has settled"
     if isinstance(record.proven, Unpublished) or not (record.owned or record.entry.manage == "power"):
         return "the stack has neither created nor adopted it. Take it out of this file, and declare it in the other"

@@ -29,7 +29,13 @@ def is_pending(record: Record) -> bool:
 def is_made_good(record: Record, observed: Observed) -> bool:
     if _reclaims(record) and not record.entry.traits.follows:
         return observed.mark is not None
-    return observed.mark in _marks(record) and record.seen.uid in (None, observed.uid)
+    return observed.mark in _marks(record)
+
+
+def created(record: Record, mark: str) -> Proven:
+    """One that is made anew while a move waits still goes to the other stack."""
+    heir = heir_of(record)
+    return Adopted((mark,), Heir(heir, created=True)) if heir else Created((mark,))
 
 
 def could_be_reclaimed(record: Record) -> bool:

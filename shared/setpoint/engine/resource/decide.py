@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from setpoint.engine.resource import permits, power, replacement, triggers
+from setpoint.engine.resource import claims, permits, power, replacement, triggers
 from setpoint.engine.resource.situation import Act, Decision, Done, Situation, Wait, listed
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Change, Handover, Observed
@@ -74,6 +74,8 @@ def _remove(situation: Situation) -> Decision:
     record, observed = situation.record, situation.observed
     if observed is None:
         return Done(Gone("deleted"))
+    if isinstance(record.fate, Discard) and (heir := claims.heir_of(record)):
+        return _release(situation, f"left in place: it was moved to the stack `{heir}`")
     if isinstance(record.fate, Discard) and not isinstance(record.proven, Created):
         return _release(situation, "left in place: the stack did not create it")
     if isinstance(record.fate, Discard) and not situation.subject.ours:

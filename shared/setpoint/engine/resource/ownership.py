@@ -26,13 +26,13 @@ def observe(kind: Kind[Any], record: Record, raw: Json | None) -> tuple[Record, 
         power = record.seen.power if record.attempt.deleted else None
         return record.with_seen(outputs={}, ephemeral=(), in_transition=False, power=power), None
     sent = record.ownership.mark if isinstance(record.ownership, Creating) else None
-    own = None if claims.heir_of(record) else record.goal.mark
-    if observed.mark and (observed.mark in (sent, own) or claims.is_made_good(record, observed)):
-        record = replace(record, ownership=Created((observed.mark,)))
-    elif stranger and record.seen.uid is not None:
+    marked = observed.mark is not None and observed.mark in (sent, None if claims.heir_of(record) else record.goal.mark)
+    if stranger and record.seen.uid is not None and not marked:
         record = _with(record, Unowned()).with_power(after_restart=None)
         record = record.with_seen(remembered={}, memo={}, carried={}, edits=Edits(record.seen.edits.open))
         observed = kind.observe(raw, {})
+    if observed.mark and (marked or claims.is_made_good(record, observed)):
+        record = replace(record, ownership=claims.created(record, observed.mark))
     power = record.seen.power if observed.busy else observed.power
     known = {"outputs": observed.outputs, "ephemeral": observed.ephemeral, "in_transition": bool(observed.busy)}
     return record.with_seen(uid=observed.uid, power=power, **known), observed

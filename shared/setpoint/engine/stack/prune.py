@@ -40,10 +40,12 @@ def hold(stack: Stack, doomed: Sequence[Record], own: Sequence[Record], staying:
     owned = [record for record in own if record.maybe_owned and not record.gone]
     everything = not any(record.id in staying for record in owned)
     large = everything or count > _MANY or (count > _FEW and count > _SHARE * len(owned))
-    if not count or not (large or any(map(is_held, doomed))) or is_approved(stack):
+    if not count or not (large or stack.origin.restored or any(map(is_held, doomed))) or is_approved(stack):
         return None
+    # What an older state takes for the stack's own may have been moved or released since.
+    doubt = ", going by a restored state" if stack.origin.restored else ""
     reason = (
-        f"this revision would delete {count:,} of the stack's {len(owned):,} resources, so the prune is held. "
+        f"this revision would delete {count:,} of the stack's {len(owned):,} resources{doubt}, so the prune is held. "
         f"If that is meant, run `setpoint approve {stack.name} --revision {stack.revision.number}`."
     )
     return Spared("approved", Blocked(reason))

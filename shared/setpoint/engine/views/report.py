@@ -168,6 +168,8 @@ def row_of(record: Record) -> Row:
     )
     if is_left_asleep(record):
         row = replace(row, reason=f"{row.reason or 'left in the cloud'}; it is asleep, and nothing will start it")
+    if row.phase == "ready" and not row.reason and (heir := claims.heir_of(record)):
+        row = replace(row, reason=f"it moves to the stack `{heir}` once that declares it")
     return replace(row, reclaimable=True) if claims.could_be_reclaimed(record) else row
 
 

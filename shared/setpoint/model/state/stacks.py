@@ -104,7 +104,7 @@ class Origin:
     source: str | None = None
     """The bucket object that holds its name."""
     restored: str | None = None
-    """What became of the state, until a person has applied, destroyed or resumed the stack."""
+    """What became of the state, until a person has resumed or destroyed the stack."""
 
 
 @dataclass(frozen=True)
