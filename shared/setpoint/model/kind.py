@@ -76,6 +76,8 @@ class Action:
     """Outputs whose present value does not survive the write."""
     loses: tuple[str, ...] = ()
     """What is lost for good, in words for the plan: `the boot disk web`."""
+    promised: tuple[tuple[str, Location], ...] = ()
+    """For a rehearsal, set by the engine: what it `needs` that the same apply makes or changes first."""
 
 
 @dataclass(frozen=True)
@@ -193,6 +195,8 @@ class Kind(ABC, Generic[SpecT]):
     """The outputs that `setpoint list` prints."""
     highlights: ClassVar[tuple[str, ...]] = ()
     """The outputs that `status` prints."""
+    referred_as: ClassVar[tuple[str, ...]] = ()
+    """The options in which other kinds name one of these, for the references in an export."""
 
     @abstractmethod
     def locate(self, spec: SpecT) -> Location: ...
@@ -222,6 +226,10 @@ class Kind(ABC, Generic[SpecT]):
     def texts(self, observed: Observed, option: str) -> Mapping[str, str]:
         """What the resource has for one of `secret_maps`, unmasked."""
         return {}
+
+    def problems(self, options: Mapping[str, Any]) -> list[tuple[str, str]]:
+        """Option and message, for rules about which options are given. A spec lacks those that hold references."""
+        return []
 
     def power(self, subject: Subject[SpecT], observed: Observed, want: Power) -> list[Action]:
         """For `powered` kinds. Empty once it is there."""

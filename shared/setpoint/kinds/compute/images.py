@@ -77,7 +77,11 @@ def declared_image(spec: InstanceSpec) -> Image | None:
         return Image(spec.image_family, spec.image_project, (_FAMILY,))
     if not spec.image:
         return None
-    if "/" not in spec.image:
-        return Image(spec.image, spec.image_project)
-    project = project_of(spec.image) or spec.image_project or spec.project
-    return Image(name_of(spec.image), project, (_FAMILY if f"{_FAMILY}/" in spec.image else _IMAGE,))
+    return image_named(spec.image, spec.project, spec.image_project)
+
+
+def image_named(text: str, own_project: str, image_project: str | None = None) -> Image:
+    if "/" not in text:
+        return Image(text, image_project)
+    project = project_of(text) or image_project or own_project
+    return Image(name_of(text), project, (_FAMILY if f"{_FAMILY}/" in text else _IMAGE,))

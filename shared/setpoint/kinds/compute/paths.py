@@ -1,7 +1,11 @@
 """The paths of Compute resources, which people and the API spell as names, partial URLs or full URLs."""
 
 import re
+from typing import Literal
 
+Level = Literal["global", "regions", "zones"]
+
+REGION = r"[a-z]+(-[a-z]+)+\d+"
 ZONE = r"[a-z]+(-[a-z]+)+\d+-[a-z][a-z0-9]*"
 NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 PROJECT = rf"([a-z0-9][a-z0-9.-]*:)?{NAME}"
@@ -15,6 +19,10 @@ def path_of(url: str) -> str:
 
 def name_of(url: str) -> str:
     return url.rpartition("/")[2]
+
+
+def singular(collection: str) -> str:
+    return collection.removesuffix("es" if collection.endswith("sses") else "s")
 
 
 def project_of(url: str) -> str | None:

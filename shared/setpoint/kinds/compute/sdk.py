@@ -6,6 +6,7 @@ from importlib import import_module, util
 from typing import Any
 
 from setpoint.kinds.compute.faults import COMPUTE
+from setpoint.kinds.compute.paths import singular
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import Rest, tune
 from setpoint.model.kind import CALL_TIMEOUT, Json
@@ -21,14 +22,17 @@ class Sdk:
         self._rest = rest
         self._clients: dict[str, Any] = {}
 
-    def prepare(self) -> None:
-        if not self._clients and not _importing.locked():
-            threading.Thread(target=self._client, args=("Instance",), daemon=True).start()
+    def prepare(self, collection: str = "instances") -> None:
+        if collection not in self._clients and not _importing.locked():
+            threading.Thread(target=self._client, args=(collection,), daemon=True).start()
 
     def write(self, call: str, fields: Json, body: Json | None) -> Json:
-        """Returns the operation. `call` is a method of instances, or one of `_DISK_CALLS`."""
-        noun, method = "Disk" if call in _DISK_CALLS else "Instance", _DISK_CALLS.get(call, call)
-        client = self._client(noun)
+        """For a VM. `call` is a method of instances, or one of `_DISK_CALLS`."""
+        return self.call("disks" if call in _DISK_CALLS else "instances", _DISK_CALLS.get(call, call), fields, body)
+
+    def call(self, collection: str, method: str, fields: Json, body: Json | None) -> Json:
+        """Returns the operation. Of `fields`, those that the request has are used."""
+        client, noun = self._client(collection), singular(collection).title()
         from google.cloud.compute_v1.types import compute
         from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
@@ -45,11 +49,11 @@ class Sdk:
             raise self._rest.nonsense("a malformed operation") from error
         return dict(MessageToDict(type(operation).pb(operation)))
 
-    def _client(self, noun: str) -> Any:
+    def _client(self, collection: str) -> Any:
         with _importing:
-            if noun not in self._clients:
-                self._clients[noun] = self._connect(getattr(_service(f"{noun.lower()}s"), f"{noun}sClient"))
-        return self._clients[noun]
+            if collection not in self._clients:
+                self._clients[collection] = self._connect(getattr(_service(collection), f"{collection.title()}Client"))
+        return self._clients[collection]
 
     def _connect(self, client_type: Any) -> Any:
         options = {"api_endpoint": self._connection.endpoint}

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from setpoint.kinds.dns import checks, settings
+from setpoint.kinds.declared import from_api, to_api
+from setpoint.kinds.dns import checks
+from setpoint.kinds.dns.settings import SETTINGS
 from setpoint.kinds.google_options import users_labels
 from setpoint.model.kind import MARK_LABEL, Handover, Json
 
@@ -24,9 +26,9 @@ _OUTPUT_ONLY = {"deactivate_time", "deletion_time"}
 
 def of_zone(raw: Json, declared: Json, own_labels: Collection[str]) -> Handover:
     """`declared` is the successor's settings, and `own_labels` the keys that the file declares or declared."""
-    live = {key: _writable(value) for key, value in settings.from_api(raw).items() if key not in _NOT_SETTINGS}
+    live = {key: _writable(value) for key, value in from_api(raw).items() if key not in _NOT_SETTINGS}
     fitting = _fitting(declared, live)
-    carried = settings.agreeing(declared, fitting)
+    carried = SETTINGS.agreeing(declared, fitting)
     # Kept even if the file says otherwise: should that line be dropped later, the zone must not return as public.
     if "private" in (live.get("visibility"), declared.get("visibility")):
         carried["visibility"] = "private"
@@ -38,13 +40,13 @@ def of_zone(raw: Json, declared: Json, own_labels: Collection[str]) -> Handover:
         *(_IN_WORDS.get(key, f"its `{key}`") for key in live if key not in fitting and _is_set(key, live[key])),
         *(f"the label {key}" for key in others if key not in labels),
     ]
-    new = settings.to_api({"dns_name": raw["dnsName"]} | successor(declared, carried))
+    new = to_api({"dns_name": raw["dnsName"]} | successor(declared, carried))
     return Handover(carried, tuple(lost), coexists=not checks.clash(raw, new))
 
 
 def successor(declared: Json, carried: Json) -> Json:
     """A new zone's settings, but for its labels. The file may have changed since `carried` was made."""
-    zone: Json = settings.overlaid(declared, _fitting(declared, carried))
+    zone: Json = SETTINGS.overlaid(declared, _fitting(declared, carried))
     return zone
 
 

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import Literal
 
-from setpoint.kinds.dns import export, handover, settings
+from setpoint.kinds.declared import from_api, to_api
+from setpoint.kinds.dns import export, handover
 from setpoint.kinds.dns.permissions import PERMISSIONS
+from setpoint.kinds.dns.settings import SETTINGS
 from setpoint.kinds.dns.zone_spec import ZoneSpec
 from setpoint.kinds.google_options import merged
 from setpoint.model.errors import Refusal
@@ -32,7 +34,7 @@ class ManagedZone(Kind[ZoneSpec]):
         return Location(spec.project, spec.name)
 
     def observe(self, raw: Json, memo: Json) -> Observed:
-        live = settings.from_api(raw)
+        live = from_api(raw)
         labels = raw.get("labels", {})
         outputs = {name: live.get(name) for name in self.outputs} | {
             "id": str(raw["id"]),
@@ -55,7 +57,7 @@ class ManagedZone(Kind[ZoneSpec]):
         body = {
             "name": spec.name,
             "description": DEFAULT_DESCRIPTION,
-            **settings.to_api(zone),
+            **to_api(zone),
             "labels": subject.carried.get("labels", {}) | (spec.labels or {}) | {MARK_LABEL: subject.mark},
         }
         summary = f"create {visibility} zone {spec.name} for {zone['dns_name']}"
@@ -69,9 +71,9 @@ class ManagedZone(Kind[ZoneSpec]):
             if option in _FIXED:
                 if declared != (live[option] or ""):
                     fixed.append(Change(option, live[option], declared, how="recreate"))
-            elif not settings.matches(declared, live[option]):
+            elif not SETTINGS.matches(declared, live[option]):
                 changes += _differences(option, declared, live[option])
-                body |= settings.to_api({option: settings.overlaid(declared, live[option])})
+                body |= to_api({option: SETTINGS.overlaid(declared, live[option])})
         old = live["labels"]
         body["labels"] = new = merged(old, subject.spec.labels, subject.remembered.get("labels", []))
         changes += [
@@ -105,7 +107,7 @@ class ManagedZone(Kind[ZoneSpec]):
 
 def _declared(spec: ZoneSpec) -> Json:
     # `from_api` drops the constant `kind` keys that Ansible's options allow.
-    declared: Json = settings.from_api(spec.model_dump(include={"description", *_FIXED, *_BLOCKS}, exclude_none=True))
+    declared: Json = from_api(spec.model_dump(include={"description", *_FIXED, *_BLOCKS}, exclude_none=True))
     return declared
 
 
@@ -115,5 +117,5 @@ def _differences(option: str, declared: object, live: Json | None) -> list[Chang
     return [
         Change(f"{option}.{key}", (live or {}).get(key), inner)
         for key, inner in declared.items()
-        if not settings.matches({key: inner}, live)
+        if not SETTINGS.matches({key: inner}, live)
     ]

@@ -87,25 +87,25 @@ def _problem(model: type[Options], details: ErrorDetails) -> Problem:
     if details["type"] == "extra_forbidden":
         for part in path[:-1]:
             if part in model.model_fields:
-                model = next(_blocks(model.model_fields[str(part)].annotation), model)
+                model = next(blocks(model.model_fields[str(part)].annotation), model)
         name = str(path[-1])
         return Problem(model.refused.get(name, f"unknown option{suggestion(name, model.names())}"), path)
     message = details["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
     return Problem(_MESSAGES.get(details["type"], message), path)
 
 
-def _blocks(annotation: object) -> Iterator[type[Options]]:
+def blocks(annotation: object) -> Iterator[type[Options]]:
     if isinstance(annotation, type) and issubclass(annotation, Options):
         yield annotation
     for argument in get_args(annotation):
-        yield from _blocks(argument)
+        yield from blocks(argument)
 
 
 @cache
 def text_maps(model: type[Options]) -> frozenset[str]:
     """The names of the options, at any depth, that map text to text."""
     fields = model.model_fields.items()
-    inner = (text_maps(block) for _, field in fields for block in _blocks(field.annotation))
+    inner = (text_maps(block) for _, field in fields for block in blocks(field.annotation))
     return frozenset(field.alias or name for name, field in fields if _is_text_map(field.annotation)).union(*inner)
 
 

@@ -1,0 +1,63 @@
+"""The reads and polls that are the same for every collection of Compute Engine, be it global, regional or zonal."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from setpoint.kinds.compute.clients import Clients
+from setpoint.kinds.compute.faults import has_ended
+from setpoint.kinds.compute.paths import PROJECT, REGION, ZONE, Level
+from setpoint.model.errors import CloudError, Fault, OperationFailed
+from setpoint.model.kind import Api, Json, Location
+
+_SCOPES = {
+    "global": (PROJECT, "a project id"),
+    "regions": (f"{PROJECT}/{REGION}", "a project id and a region, such as acme-dev/europe-west1"),
+    "zones": (f"{PROJECT}/{ZONE}", "a project id and a zone, such as acme-dev/europe-west1-b"),
+}
+
+
+class CollectionApi(Api):
+    names_per_call = 25
+    """Google states no limit for a filter. This keeps one within 2,000 characters."""
+
+    def __init__(self, clients: Clients, level: Level) -> None:
+        self._clients = clients
+        self._level = level
+
+    def _path(self, scope: str, *below: str) -> list[str]:
+        pattern, words = _SCOPES[self._level]
+        # `setpoint list` makes a scope from its arguments, which no spec has checked.
+        if not re.fullmatch(pattern, scope):
+            raise CloudError(Fault.PERMANENT, f"{scope!r} is not {words}")
+        project, *place = scope.split("/")
+        return [project, self._level, *place, *below]
+
+    def _named(self, scope: str, collection: str, names: Sequence[str]) -> dict[str, Json]:
+        condition = " OR ".join(f"(name = {json.dumps(name)})" for name in names)
+        found = self._clients.list_all(self._path(scope, collection), filter=condition) if names else []
+        return {each["name"]: each for each in found if each["name"] in names}
+
+    def _operations(self, scope: str, condition: str) -> list[Json]:
+        return self._clients.list_all(self._path(scope, "operations"), filter=condition)
+
+    def poll(self, location: Location, operation: str) -> bool:
+        found = self._clients.rest.find(self._path(location.scope, "operations", operation))
+        return found is None or has_ended(found)
+
+    def poll_all(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
+        """Only the unfinished: Google keeps finished operations for up to two weeks."""
+        return {each["name"]: False for each in self._operations(scope, "status != DONE")}
+
+    def poll_some(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
+        ended = {}
+        for name, operation in self._named(scope, "operations", operations).items():
+            # One that failed is left to `poll`, which raises its reason.
+            with suppress(OperationFailed):
+                ended[name] = has_ended(operation)
+        return ended
+
+    def recover(self, location: Location, request_id: str) -> str | None:
+        found = self._operations(location.scope, f'clientOperationId = "{request_id}"')
+        return next((each["name"] for each in found if each.get("clientOperationId") == request_id), None)

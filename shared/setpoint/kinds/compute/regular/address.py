@@ -1,0 +1,75 @@
+"""The kind `gce_address`."""
+
+from dataclasses import replace
+from ipaddress import ip_address
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from setpoint.kinds.compute.regular.base import Regular
+from setpoint.kinds.compute.regular.options import (
+    FIXED,
+    UPPER,
+    Description,
+    NetworkLink,
+    RegionalSpec,
+    SubnetworkLink,
+    Takes,
+)
+from setpoint.kinds.google_options import Labels
+from setpoint.model.kind import Json, Observed
+
+_Ip = Annotated[str, AfterValidator(lambda text: str(ip_address(text.strip())))]
+_Type = Annotated[Literal["EXTERNAL", "INTERNAL"], UPPER]
+
+
+class AddressSpec(RegionalSpec):
+    address: Annotated[_Ip | None, Takes("recreate", carried=False)] = Field(
+        None, description="By default Google picks one."
+    )
+    address_type: Annotated[_Type | None, FIXED] = Field(None, description="EXTERNAL, unless it has a `subnetwork`.")
+    subnetwork: Annotated[SubnetworkLink | None, FIXED] = Field(None, description="For an internal address.")
+    network: Annotated[NetworkLink | None, FIXED] = Field(None, description="For some values of `purpose`.")
+    purpose: Annotated[Annotated[str, UPPER] | None, Takes("recreate", carried=False)] = Field(
+        None, description="Such as GCE_ENDPOINT."
+    )
+    prefix_length: Annotated[int | None, FIXED] = Field(None, ge=1, le=128, description="For a range.")
+    network_tier: Annotated[Annotated[Literal["PREMIUM", "STANDARD"], UPPER] | None, FIXED] = Field(
+        None, description="For an external address."
+    )
+    description: Annotated[Description | None, FIXED] = Field(None, description="Free text.")
+    labels: Labels | None = Field(None, description="Others' labels stay.")
+
+
+class Address(Regular[AddressSpec]):
+    name = "gce_address"
+    spec = AddressSpec
+    collection = "addresses"
+    calls = ("addresses.setLabels", "addresses.createInternal", "addresses.deleteInternal", "subnetworks.use")
+    unset = {"address_type": "EXTERNAL"}  # noqa: RUF012
+    columns = ("name", "region", "address", "address_type")
+    highlights = ("address",)
+    referred_as = ("external_ip", "internal_ip", "nat_ip", "nat_ips", "network_ip")
+
+    def declared(self, spec: AddressSpec) -> Json:
+        own = super().declared(spec)
+        if not spec.subnetwork:
+            return own
+        subnetwork = spec.path(spec.subnetwork, f"regions/{spec.region}/subnetworks")
+        return {"address_type": "INTERNAL"} | own | {"subnetwork": subnetwork}
+
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        # Once it is deleted, the cloud may hand it to a stranger.
+        return replace(super().observe(raw, memo), ephemeral=("address",))
+
+    def body(self, spec: AddressSpec, settings: Json) -> Json:
+        # Labels can only be set afterwards, and the others belong to one type of address.
+        foreign = ("network_tier",) if settings.get("address_type") == "INTERNAL" else ("subnetwork", "network")
+        dropped = ("labels", *(option for option in foreign if getattr(spec, option) is None))
+        return super().body(spec, {option: value for option, value in settings.items() if option not in dropped})
+
+    def coexists(self, old: Json, new: Json) -> bool:
+        return bool(new.get("address") != old["address"])
+
+    def belongs_to(self, observed: Observed) -> str | None:
+        return "a NAT, which allocated it" if observed.raw.get("purpose") == "NAT_AUTO" else None

@@ -1,0 +1,129 @@
+"""The calls of the regular kinds: one adapter, and a line for each collection."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import ClassVar
+
+from setpoint.kinds.compute import paths
+from setpoint.kinds.compute.clients import Clients
+from setpoint.kinds.compute.collection import CollectionApi
+from setpoint.kinds.compute.faults import COMPUTE, has_ended
+from setpoint.kinds.compute.lookups import Lookups
+from setpoint.kinds.compute.regular.base import links_in, place
+from setpoint.kinds.compute.regular.users import Users
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.google_rest import NotFound
+from setpoint.model.errors import CloudError, Fault
+from setpoint.model.kind import Action, Json, Location
+
+
+class RegularApi(CollectionApi):
+    collection: ClassVar[str]
+    level: ClassVar[paths.Level]
+    role: ClassVar[str] = "roles/compute.networkAdmin"
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(Clients(connection, replace(COMPUTE, role=self.role)), self.level)
+        self._lookups = Lookups(self._clients)
+        self._users = Users(self._clients)
+
+    def read(self, location: Location) -> Json | None:
+        try:
+            return self._clients.rest.call("GET", self._path(location.scope, self.collection, location.name))
+        except NotFound as error:
+            # A missing project is a 404 too, and must not pass for a resource that is gone.
+            if self._is_about(location, error):
+                return None
+            raise
+
+    def read_all(self, scope: str) -> dict[str, Json]:
+        return {each["name"]: each for each in self._clients.list_all(self._path(scope, self.collection))}
+
+    def read_some(self, scope: str, names: Sequence[str]) -> dict[str, Json]:
+        return self._named(scope, self.collection, names)
+
+    def locations(self, project: str) -> set[str]:
+        found = self._clients.everywhere(project, self.collection)
+        return {paths.name_of(each[key]) for each in found if (key := self.level.removesuffix("s")) in each}
+
+    def prepare(self) -> None:
+        self._clients.sdk.prepare(self.collection)
+
+    def send(self, location: Location, action: Action, request_id: str) -> str | None:
+        path, body = self._path(location.scope, self.collection, location.name), self._resolved(action)
+        with self._races(location):
+            if action.call == "patch":
+                # The SDK leaves an empty list out, so it could not clear one.
+                operation = self._clients.rest.call("PATCH", path, body, requestId=request_id)
+            else:
+                name = dict.fromkeys((paths.singular(self.collection), "resource"), location.name)
+                fields = {"project": path[0], self.level.removesuffix("s"): path[2], "requestId": request_id}
+                operation = self._clients.sdk.call(self.collection, action.call, fields | name, body)
+            return None if has_ended(operation) else str(operation["name"])
+
+    def poll(self, location: Location, operation: str) -> bool:
+        with self._races(location):
+            return super().poll(location, operation)
+
+    def rehearse(self, location: Location, action: Action) -> Sequence[tuple[str, Location]]:
+        if action.call == "delete":
+            found = self.read(location)
+            return [place(path) for path in self._users.of(found)] if found else []
+        for path in dict.fromkeys(links_in(self._resolved(action))):
+            if place(path) not in action.promised:
+                self._lookups.once(self._check_exists, path)
+        return []
+
+    def _check_exists(self, path: str) -> None:
+        if self._lookups.peek(path) is None:
+            kind, location = place(path)
+            raise CloudError(
+                Fault.PERMANENT, f"there is no {kind.removeprefix('gce_')} {location.name} in {location.scope}"
+            )
+
+    def _resolved(self, action: Action) -> Json | None:
+        """A bare image name stands for several paths, of which the first that exists is meant."""
+        body: Json | None = action.args.get("body")
+        if body and isinstance(body.get("sourceImage"), list):
+            return body | {"sourceImage": self._lookups.image(body["sourceImage"], None)}
+        return body
+
+    @contextmanager
+    def _races(self, location: Location) -> Iterator[None]:
+        """Someone has made or deleted it since it was read, so it is looked at again."""
+        try:
+            yield
+        except CloudError as error:
+            if self._is_about(location, error) and any(
+                words in str(error) for words in ("already exists", "not found")
+            ):
+                raise type(error)(Fault.STALE, str(error)) from None
+            raise
+
+    def _is_about(self, location: Location, error: CloudError) -> bool:
+        return f"/{self.collection}/{location.name}'" in str(error)
+
+
+class NetworkApi(RegularApi):
+    collection, level = "networks", "global"
+
+
+class SubnetworkApi(RegularApi):
+    collection, level = "subnetworks", "regions"
+
+
+class FirewallApi(RegularApi):
+    collection, level, role = "firewalls", "global", "roles/compute.securityAdmin"
+
+
+class AddressApi(RegularApi):
+    collection, level = "addresses", "regions"
+
+
+class DiskApi(RegularApi):
+    collection, level, role = "disks", "zones", "roles/compute.storageAdmin"
+
+
+class RouterApi(RegularApi):
+    collection, level = "routers", "regions"

@@ -1,0 +1,47 @@
+"""The kind `gce_network`."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from setpoint.kinds.compute.regular.base import Regular, update
+from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, GlobalSpec
+from setpoint.model.kind import Change, Json, Observed, Subject
+from setpoint.model.options.values import Options
+
+
+class RoutingConfig(Options):
+    routing_mode: Annotated[Literal["REGIONAL", "GLOBAL"], UPPER] = Field(description="How far its routers advertise.")
+
+
+class NetworkSpec(GlobalSpec):
+    description: Annotated[Description | None, FIXED] = Field(None, description="Free text.")
+    auto_create_subnetworks: Annotated[bool | None, FIXED] = Field(
+        None, description="`true`, the default for a new one: Google makes a subnetwork in every region."
+    )
+    routing_config: RoutingConfig | None = Field(None, description="Dynamic routing.")
+    mtu: int | None = Field(None, ge=1300, le=8896, description="In bytes; 1460 by default.")
+
+
+class Network(Regular[NetworkSpec]):
+    name = "gce_network"
+    spec = NetworkSpec
+    collection = "networks"
+    calls = ("networks.update", "networks.switchToCustomMode")
+    unset = {"mtu": 1460}  # noqa: RUF012
+    columns = ("name", "auto_create_subnetworks", "mtu")
+    referred_as = ("network", "network_url")
+
+    def body(self, spec: NetworkSpec, settings: Json) -> Json:
+        # Without this field Google is asked for a legacy network.
+        return super().body(spec, {"auto_create_subnetworks": True} | settings)
+
+    def change(self, subject: Subject[NetworkSpec], observed: Observed, change: Change, whole: Any) -> Change:
+        if change.field == "auto_create_subnetworks" and change.old:
+            return replace(change, how="live", action=update("switch to custom subnetworks", "switch_to_custom_mode"))
+        return change
+
+    def loses(self, observed: Observed) -> tuple[str, ...]:
+        peerings = [f"its peering {each['name']}" for each in observed.raw.get("peerings", ())]
+        return ("its routes", *peerings)

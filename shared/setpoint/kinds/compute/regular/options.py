@@ -1,0 +1,114 @@
+"""What the specs of regular kinds are made of: their identity, field types, and notes on what a change takes."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from setpoint.kinds.compute import paths
+from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
+from setpoint.model.kind import MARK_LABEL
+from setpoint.model.options.shapes import Also
+from setpoint.model.options.values import CommaList, Options, matching
+
+
+@dataclass(frozen=True)
+class Takes:
+    """For `Annotated`: what a change of this option takes. Without it, that is a `patch`."""
+
+    how: Literal["patch", "recreate", "edit"] = "patch"
+    """`edit` is a replacement too, for what the cloud does not report as it was asked for, such as an image family."""
+    key: str | None = None
+    """For a list that others add to as well: the field that names its items."""
+    carried: bool = True
+    """Whether a replacement keeps it when the file does not declare it."""
+
+
+FIXED = Takes("recreate")
+
+
+def _reference(value: object) -> object:
+    """Ansible takes another task's registered result for a link."""
+    if isinstance(value, dict):
+        value = value.get("selfLink") or value.get("self_link") or value.get("name")
+    return paths.path_of(value) if isinstance(value, str) else value
+
+
+def link(collection: str, level: paths.Level) -> AfterValidator:
+    place = "global" if level == "global" else f"{level}/{paths.NAME}"
+    pattern = rf"((projects/{paths.PROJECT}/)?{place}/{collection}/)?{paths.NAME}"
+    return matching(
+        pattern,
+        f"write a name, or a path such as projects/PROJECT/{place.replace(paths.NAME, 'NAME')}/{collection}/NAME",
+    )
+
+
+Reference = Annotated[str, BeforeValidator(_reference), Also(dict[str, str])]
+NetworkLink = Annotated[Reference, link("networks", "global")]
+SubnetworkLink = Annotated[Reference, link("subnetworks", "regions")]
+AddressLink = Annotated[Reference, link("addresses", "regions")]
+
+
+def _range(text: str) -> str:
+    try:
+        ipaddress.ip_network(text.strip())
+    except ValueError as error:
+        hint = (
+            f"; did you mean {ipaddress.ip_network(text.strip(), strict=False)}?" if "host bits" in str(error) else ""
+        )
+        raise ValueError(f"{text[:80]!r} is not a range such as 10.20.0.0/24{hint}") from None
+    return text.strip()
+
+
+def _description(text: str) -> str:
+    if MARK_LABEL in text or len(text) > 2000:
+        raise ValueError(f"use at most 2,000 characters, and not `{MARK_LABEL}`, which Setpoint adds itself")
+    return text
+
+
+def _region(text: str) -> str:
+    return paths.region_of(text) if re.fullmatch(paths.ZONE, text) else text
+
+
+Range = Annotated[str, AfterValidator(_range)]
+Ranges = Annotated[list[Range], CommaList]
+Description = Annotated[str, AfterValidator(_description)]
+UPPER = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
+
+
+class GlobalSpec(Options):
+    refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS
+
+    project: Project = Field(description="The project's id.")
+    name: Name = Field(description="Its name. The default is its key.")
+
+    @property
+    def scope(self) -> str:
+        return self.project
+
+    def path(self, reference: str, collection: str) -> str:
+        """The whole path of something that the spec names."""
+        return paths.complete(reference, self.project, collection)
+
+
+class RegionalSpec(GlobalSpec):
+    region: Annotated[str, AfterValidator(_region), matching(paths.REGION, "write a region, such as europe-west1")] = (
+        Field(description="The default is the region of the stack's `zone`.")
+    )
+
+    @property
+    def scope(self) -> str:
+        return f"{self.project}/{self.region}"
+
+
+class ZonalSpec(GlobalSpec):
+    zone: Annotated[str, matching(paths.ZONE, "a zone is a region and a letter, such as europe-west1-b")] = Field(
+        description="Its zone."
+    )
+
+    @property
+    def scope(self) -> str:
+        return f"{self.project}/{self.zone}"

@@ -1,0 +1,92 @@
+"""The kind `gce_subnetwork`."""
+
+from dataclasses import replace
+from ipaddress import ip_network
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from setpoint.kinds.compute.paths import name_of
+from setpoint.kinds.compute.regular.base import Regular, update
+from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, NetworkLink, Range, RegionalSpec, Takes
+from setpoint.kinds.google_options import Name
+from setpoint.model.kind import Change, Json, Observed, Subject
+from setpoint.model.options.values import Options
+
+_AUTOMATIC = ip_network("10.128.0.0/9")
+_Access = Literal[
+    "DISABLE_GOOGLE_ACCESS", "ENABLE_OUTBOUND_VM_ACCESS_TO_GOOGLE", "ENABLE_BIDIRECTIONAL_ACCESS_TO_GOOGLE"
+]
+
+
+class SecondaryRange(Options):
+    range_name: Name = Field(description="Its name, as GKE's options give it.")
+    ip_cidr_range: Range = Field(description="Its addresses.")
+
+
+class SubnetworkSpec(RegionalSpec):
+    network: Annotated[NetworkLink | None, FIXED] = Field(None, description="Its network.")
+    ip_cidr_range: Annotated[Range | None, FIXED] = Field(None, description="Its addresses. It can grow in place.")
+    description: Annotated[Description | None, FIXED] = Field(None, description="Free text.")
+    secondary_ip_ranges: Annotated[list[SecondaryRange] | None, Takes(key="range_name")] = Field(
+        None, description="Further ranges. Those that others add, as GKE does, stay."
+    )
+    private_ip_google_access: bool | None = Field(None, description="VMs with no public address reach Google's APIs.")
+    private_ipv6_google_access: Annotated[_Access, UPPER] | None = Field(None, description="The same for IPv6.")
+
+
+class Subnetwork(Regular[SubnetworkSpec]):
+    name = "gce_subnetwork"
+    spec = SubnetworkSpec
+    collection = "subnetworks"
+    calls = (
+        "subnetworks.update",
+        "subnetworks.expandIpCidrRange",
+        "subnetworks.setPrivateIpGoogleAccess",
+        "networks.updatePolicy",
+    )
+    unset = {"private_ip_google_access": False, "private_ipv6_google_access": "DISABLE_GOOGLE_ACCESS"}  # noqa: RUF012
+    required = ("network", "ip_cidr_range")
+    columns = ("name", "region", "network", "ip_cidr_range")
+    highlights = ("ip_cidr_range",)
+    referred_as = ("subnetwork", "subnetworks")
+
+    def change(self, subject: Subject[SubnetworkSpec], observed: Observed, change: Change, whole: Any) -> Change:
+        if change.field == "private_ip_google_access":
+            summary = f"turn Private Google Access {'on' if whole else 'off'}"
+            return replace(
+                change, action=update(summary, "set_private_ip_google_access", {"privateIpGoogleAccess": whole})
+            )
+        if change.field == "ip_cidr_range" and change.old and _holds(whole, change.old):
+            action = update(f"expand its range to {whole}", "expand_ip_cidr_range", {"ipCidrRange": whole})
+            return replace(change, how="live", action=action)
+        if change.field.startswith("secondary_ip_ranges.") and change.old and change.new:
+            return replace(
+                change, how="never", advice="Google does not change a secondary range; add one with a new name"
+            )
+        return change
+
+    def uses(self, spec: SubnetworkSpec) -> list[tuple[str, str, bool]]:
+        if not (spec.network and spec.ip_cidr_range):
+            return []
+        return [("ip_cidr_range", f"the range {spec.ip_cidr_range} in {self.declared(spec)['network']}", True)]
+
+    def coexists(self, old: Json, new: Json) -> bool:
+        overlap = any(one.overlaps(other) for one in _ranges(old) for other in _ranges(new))
+        return not (overlap and old["network"] == new.get("network"))
+
+    def belongs_to(self, observed: Observed) -> str | None:
+        found = observed.outputs
+        automatic = found["name"] == name_of(found["network"]) and any(
+            each.overlaps(_AUTOMATIC) for each in _ranges(found)
+        )
+        return "its network, which made it" if automatic else None
+
+
+def _holds(outer: str, inner: str) -> bool:
+    return ip_network(outer).overlaps(ip_network(inner)) and ip_network(outer).prefixlen < ip_network(inner).prefixlen
+
+
+def _ranges(settings: Json) -> list[Any]:
+    every = (settings, *(settings.get("secondary_ip_ranges") or ()))
+    return [ip_network(each["ip_cidr_range"]) for each in every if each.get("ip_cidr_range")]
