@@ -1,12 +1,14 @@
-"""IP addresses: reserved ones, ephemeral ones, and which instance holds each."""
+"""IP addresses: reserved ones, ephemeral ones, and which instance or router holds each."""
 
 import itertools
+from collections.abc import Iterator
 from ipaddress import IPv4Network
 
-from setpoint_sandbox.compute import names, networks, shapes
+from setpoint_sandbox.compute import cidrs, names, network_shapes, shapes
+from setpoint_sandbox.compute.aggregated import aggregated_route
 from setpoint_sandbox.compute.collection import Collection
-from setpoint_sandbox.compute.networks import Subnetworks
 from setpoint_sandbox.compute.operations import Operations
+from setpoint_sandbox.compute.subnetworks import Subnetworks
 from setpoint_sandbox.core.errors import ApiError, Json, invalid
 from setpoint_sandbox.core.labels import check_labels
 from setpoint_sandbox.core.routing import Request, Route
@@ -31,10 +33,16 @@ class Addresses(Collection):
         self._reserved: dict[Slot, str] = {}
         self._holders: dict[Slot, str] = {}
         self._counter = itertools.count()
+        subnetworks.user_finders.append(self._users_of_subnetwork)
 
     def routes(self) -> list[Route]:
-        writes = [self.write_route("insert", self._insert), self.write_route("delete", self.delete)]
-        return [*self.read_routes(), *writes]
+        return [
+            *self.read_routes(),
+            aggregated_route(self),
+            self.write_route("insert", self._insert),
+            self.write_route("setLabels", self._set_labels),
+            self.write_route("delete", self.delete),
+        ]
 
     def is_reserved(self, external: str) -> bool:
         return (_EXTERNAL, external) in self._reserved
@@ -46,7 +54,7 @@ class Addresses(Collection):
                 return address
 
     def new_internal(self, subnetwork: Json) -> str:
-        for _ in range(networks.capacity(subnetwork)):
+        for _ in range(cidrs.capacity(subnetwork)):
             address = self._subnetworks.next_address(subnetwork)
             if self._is_free((subnetwork["selfLink"], address)):
                 return address
@@ -64,25 +72,36 @@ class Addresses(Collection):
         return self.ready(path)
 
     def check_internal(self, address: str, subnetwork: Json, field: str) -> None:
-        networks.check_within(subnetwork, address, field)
+        cidrs.check_within(subnetwork, address, field)
         if (subnetwork["selfLink"], address) in self._holders:
             raise invalid(field, address, f"IP '{address}' is already being used by another resource.")
 
     def rebind(self, instance: str, before: list[Json], after: list[Json]) -> None:
         """Follow a change to an instance's network interfaces."""
-        old, new = _slots(before), _slots(after)
+        self._move(instance, _slots(before), _slots(after))
+
+    def rebind_reserved(self, holder: str, before: list[str], after: list[str]) -> None:
+        """Follow a change to the links of the reserved addresses that something holds."""
+        old, new = ({_slot(self.table[names.path_of(url)]) for url in urls} for urls in (before, after))
+        self._move(holder, old, new)
+
+    def remove(self, path: str) -> None:
+        del self._reserved[_slot(self.table[path])]
+        super().remove(path)
+
+    def _move(self, holder: str, old: set[Slot], new: set[Slot]) -> None:
         for slot in old - new:
             del self._holders[slot]
         for slot in new - old:
-            self._holders[slot] = instance
+            self._holders[slot] = holder
         for slot in old ^ new:
             if path := self._reserved.get(slot):
                 self.amend(path, **self._usage(slot))
 
-    def remove(self, path: str) -> None:
-        address = self.table[path]
-        del self._reserved[address.get("subnetwork", _EXTERNAL), address["address"]]
-        super().remove(path)
+    def _users_of_subnetwork(self, subnetwork: str) -> Iterator[str]:
+        url = names.link(subnetwork)
+        yield from (holder for (where, _), holder in self._holders.items() if where == url)
+        yield from (names.link(path) for (where, _), path in self._reserved.items() if where == url)
 
     def _is_free(self, slot: Slot) -> bool:
         return slot not in self._holders and slot not in self._reserved
@@ -92,20 +111,32 @@ class Addresses(Collection):
         return {"status": "IN_USE" if holder else "RESERVED", "users": [holder] if holder else None}
 
     def _insert(self, request: Request) -> Json:
-        body, region = conform(request.body, shapes.ADDRESS), names.scope_of(request)
+        body, region = conform(request.body, network_shapes.ADDRESS), names.scope_of(request)
         path, header = self.new(region, body.get("name"))
-        check_labels(body.get("labels", {}))
+        labelled = _labelled(body)
         internal = body.get("addressType") == "INTERNAL"
         slot = self._internal_slot(body, region) if internal else self._external_slot(body, region)
         if slot in self._reserved:
             raise invalid("resource.address", slot[1], "The address is already reserved.")
         self._reserved[slot] = path
-        defaults = {"addressType": "EXTERNAL", "networkTier": "PREMIUM"}
+        purpose = "GCE_ENDPOINT" if internal else None
+        defaults = {"description": "", "addressType": "EXTERNAL", "networkTier": "PREMIUM", "purpose": purpose}
         placed = {"address": slot[1], "subnetwork": slot[0] if internal else None, "status": "RESERVING"}
-        self.table[path] = present(defaults | body | header | placed)
+        self.table[path] = present(defaults | body | header | placed | labelled)
         return self.occupy(request, path, lambda: self.amend(path, **self._usage(slot)), lambda: self.remove(path))
 
+    def _set_labels(self, request: Request) -> Json:
+        asked = conform(request.body, shapes.SET_LABELS)
+
+        def design(current: Json) -> Json:
+            names.check_fingerprint(asked.get("labelFingerprint"), current["labelFingerprint"], "labels")
+            return present(current | _labelled(asked))
+
+        return self.change(request, design)
+
     def _external_slot(self, body: Json, region: str) -> Slot:
+        if "subnetwork" in body:
+            raise invalid("resource.subnetwork", body["subnetwork"], "Only an INTERNAL address has a subnetwork.")
         if "address" not in body:
             return _EXTERNAL, self.new_external()
         # Naming an address promotes an ephemeral one; nobody can choose a new one.
@@ -116,14 +147,25 @@ class Addresses(Collection):
         return slot
 
     def _internal_slot(self, body: Json, region: str) -> Slot:
+        if body.get("networkTier") == "STANDARD":
+            raise invalid("resource.networkTier", "STANDARD", "An internal address is always in the PREMIUM tier.")
         reference = body.get("subnetwork", f"{region}/subnetworks/default")
         path = names.resolve(reference, "resource.subnetwork", region, names.REGIONAL, "subnetworks")
         if names.leaf(names.parent(path)) != names.leaf(region):
             raise invalid("resource.subnetwork", reference, "The subnetwork must be in the address's region.")
         subnetwork = self._subnetworks.ready(path)
         address = body.get("address") or self.new_internal(subnetwork)
-        networks.check_within(subnetwork, address, "resource.address")
+        cidrs.check_within(subnetwork, address, "resource.address")
         return subnetwork["selfLink"], address
+
+
+def _labelled(body: Json) -> Json:
+    labels = check_labels(body.get("labels", {}))
+    return {"labels": labels, "labelFingerprint": names.fingerprint(labels)}
+
+
+def _slot(address: Json) -> Slot:
+    return address.get("subnetwork", _EXTERNAL), address["address"]
 
 
 def _slots(interfaces: list[Json]) -> set[Slot]:

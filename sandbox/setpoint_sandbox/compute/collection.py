@@ -1,6 +1,6 @@
 """What every kind of Compute resource does alike: get, list, and a create or delete that takes time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar
 
 from setpoint_sandbox.compute import names
@@ -10,6 +10,14 @@ from setpoint_sandbox.core.errors import ApiError, Json
 from setpoint_sandbox.core.routing import Handler, Request, Route
 from setpoint_sandbox.core.table import Table
 from setpoint_sandbox.core.world import World
+
+_STANDARD = {
+    "insert": ("POST", ""),
+    "delete": ("DELETE", "/{name}"),
+    "update": ("PUT", "/{name}"),
+    "patch": ("PATCH", "/{name}"),
+}
+_HEADER = ("kind", "id", "creationTimestamp", "name", "selfLink", "region", "zone")
 
 
 class Collection:
@@ -23,6 +31,8 @@ class Collection:
         self.operations = operations
         self.table = Table()
         self.busy: set[str] = set()
+        # Each takes a resource's path, and gives the links of the things that keep it from being deleted.
+        self.user_finders: list[Callable[[str], Iterable[str]]] = []
 
     def get_route(self) -> Route:
         name, path = f"compute.{self.plural}.get", f"{self.level}/{self.plural}/{{name}}"
@@ -33,8 +43,7 @@ class Collection:
         return [self.get_route(), Route(name, "GET", path, self._list, LIST_QUERY)]
 
     def write_route(self, verb: str, handler: Handler, *query: str, method: str = "POST") -> Route:
-        standard = {"insert": ("POST", ""), "delete": ("DELETE", "/{name}"), "update": ("PUT", "/{name}")}
-        method, suffix = standard.get(verb, (method, "/{name}/" + verb))
+        method, suffix = _STANDARD.get(verb, (method, "/{name}/" + verb))
         name, path = f"compute.{self.plural}.{verb}", f"{self.level}/{self.plural}{suffix}"
         return Route(name, method, path, self.operations.replayable(handler), ("requestId", *query))
 
@@ -44,6 +53,26 @@ class Collection:
 
     def find(self, path: str) -> Json | None:
         return self.table.get(path)
+
+    def populate(self, scope: str) -> None:
+        """Before a list, store the resources that the scope has although nobody made them."""
+
+    def link_of(self, reference: str, scope: str, field: str) -> str:
+        return names.link(names.resolve(reference, f"resource.{field}", scope, self.level, self.plural))
+
+    def in_network(self, network: str) -> Iterator[str]:
+        """The links of the resources that belong to this network."""
+        rows = self.table.scan(f"projects/{network.split('/')[1]}/")
+        return (document["selfLink"] for _, document in rows if document["network"] == names.link(network))
+
+    def users(self, path: str) -> Iterator[str]:
+        yield from self.table[path].get("users", [])
+        for find in self.user_finders:
+            yield from find(path)
+
+    def check_unused(self, path: str) -> None:
+        if user := next(self.users(path), None):
+            raise names.in_use(path, user)
 
     def get(self, path: str) -> Json:
         if (document := self.find(path)) is None:
@@ -60,6 +89,9 @@ class Collection:
         """Replace the stored document with one that has these fields; None removes a field."""
         merged = self.table[path] | changes
         self.table[path] = {field: value for field, value in merged.items() if value is not None}
+
+    def store(self, path: str, document: Json) -> None:
+        self.table[path] = document
 
     def remove(self, path: str) -> None:
         del self.table[path]
@@ -81,6 +113,9 @@ class Collection:
             **names.location_field(names.parent(path)),
         }
 
+    def header_of(self, document: Json) -> Json:
+        return {field: document[field] for field in _HEADER if field in document}
+
     def occupy(self, request: Request, path: str, finish: Callable[[], None], undo: Callable[[], None]) -> Json:
         """Begin an operation during which the resource takes no other write."""
 
@@ -96,16 +131,24 @@ class Collection:
 
     def create(self, request: Request, path: str, document: Json, status: str | None = None) -> Json:
         """Store a resource that reaches `status` when its operation ends."""
-        self.table[path] = document
+        self.store(path, document)
         return self.occupy(request, path, lambda: self.amend(path, status=status), lambda: self.remove(path))
+
+    def change(self, request: Request, design: Callable[[Json], Json]) -> Json:
+        """Replace the addressed resource with what `design` makes of it when the operation ends."""
+        path = self.addressed(request)
+        # A rehearsal, so that a change that breaks a rule is refused now.
+        design(self.ready(path))
+        return self.occupy(request, path, lambda: self.store(path, design(self.get(path))), lambda: None)
 
     def delete(self, request: Request) -> Json:
         path = self.addressed(request)
-        if users := self.ready(path).get("users"):
-            raise names.in_use(path, users[0])
+        self.ready(path)
+        self.check_unused(path)
         return self.occupy(request, path, lambda: self.remove(path), lambda: None)
 
     def _list(self, request: Request) -> Json:
+        self.populate(names.scope_of(request))
         path = f"{names.scope_of(request)}/{self.plural}"
         listing = Listing(request, self.filter_fields, self.world.page_size)
         items = listing.select(listing.rows(self.table, path))

@@ -7,8 +7,8 @@ from setpoint_sandbox.compute.collection import Collection
 from setpoint_sandbox.compute.disks import Disks
 from setpoint_sandbox.compute.interfaces import Interfaces
 from setpoint_sandbox.compute.listing import LIST_QUERY, Listing
-from setpoint_sandbox.compute.networks import Subnetworks
 from setpoint_sandbox.compute.operations import Operations
+from setpoint_sandbox.compute.subnetworks import Subnetworks
 from setpoint_sandbox.compute.variants import Variants
 from setpoint_sandbox.core.errors import ApiError, Json
 from setpoint_sandbox.core.routing import Request, Route

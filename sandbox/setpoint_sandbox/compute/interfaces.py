@@ -2,7 +2,7 @@
 
 from setpoint_sandbox.compute import names
 from setpoint_sandbox.compute.addresses import Addresses
-from setpoint_sandbox.compute.networks import Subnetworks
+from setpoint_sandbox.compute.subnetworks import Subnetworks
 from setpoint_sandbox.core.errors import Json, invalid
 from setpoint_sandbox.core.shapes import present
 

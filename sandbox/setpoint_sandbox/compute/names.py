@@ -104,5 +104,6 @@ def not_ready(path: str) -> ApiError:
 
 
 def in_use(path: str, user: str) -> ApiError:
-    message = f"The resource '{path}' is already being used by '{path_of(user)}'"
+    kind = re.sub(r"(?<=ss)es$|s$", "", path.split("/")[-2])
+    message = f"The {kind} resource '{path}' is already being used by '{path_of(user)}'"
     return ApiError(400, "resourceInUseByAnotherResource", message)

@@ -16,6 +16,8 @@ from setpoint_sandbox.core.world import World
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _FILTER_FIELDS = ("name", "id", "status", "clientOperationId", "operationType", "targetLink", "targetId")
 _LEVELS = {"zone": names.ZONAL, "region": names.REGIONAL, "global": names.GLOBAL}
+# Most operations have only the method's last word as their type.
+_NAMED_IN_FULL = ("compute.networks.patch", "compute.firewalls.patch")
 # An operation spells the reasons of a refused call differently.
 _CODES = {
     "notFound": "RESOURCE_NOT_FOUND",
@@ -119,7 +121,7 @@ class Operations:
             "kind": "compute#operation",
             "id": number,
             "name": f"operation-{number}",
-            "operationType": request.name.rpartition(".")[2],
+            "operationType": request.name if request.name in _NAMED_IN_FULL else request.name.rpartition(".")[2],
             "targetLink": target["selfLink"],
             "targetId": target["id"],
             "status": "RUNNING",

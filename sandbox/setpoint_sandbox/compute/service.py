@@ -1,15 +1,21 @@
 """Compute Engine's routes, and the things that happen to a project without anyone calling the API."""
 
+from collections.abc import Callable, Iterable
+
 from setpoint_sandbox.compute import catalog
 from setpoint_sandbox.compute.addresses import Addresses
+from setpoint_sandbox.compute.aggregated import aggregated_route
 from setpoint_sandbox.compute.creation import Creation
 from setpoint_sandbox.compute.disks import Disks
 from setpoint_sandbox.compute.edits import Edits
+from setpoint_sandbox.compute.firewalls import Firewalls
 from setpoint_sandbox.compute.images import Images
 from setpoint_sandbox.compute.instances import Instances
-from setpoint_sandbox.compute.networks import Networks, Subnetworks
+from setpoint_sandbox.compute.networks import Networks
 from setpoint_sandbox.compute.operations import Operations
 from setpoint_sandbox.compute.power import Power
+from setpoint_sandbox.compute.routers import Routers
+from setpoint_sandbox.compute.subnetworks import Subnetworks
 from setpoint_sandbox.compute.variants import Variants
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.core.routing import Route
@@ -34,7 +40,10 @@ class Compute:
             *self._images.routes(),
             *self._networks.routes(),
             *subnetworks.routes(),
+            *Firewalls(world, operations, self._networks).routes(),
+            *Routers(world, operations, subnetworks, addresses).routes(),
             *addresses.routes(),
+            aggregated_route(disks, lambda: instances.unreachable_zones),
             *disks.routes(),
             *instances.routes(),
             *Creation(instances, self._power).routes(),
@@ -51,6 +60,11 @@ class Compute:
     def find_network(self, path: str) -> Json | None:
         """The network or subnetwork at this path."""
         return (self._subnetworks if "/subnetworks/" in path else self._networks).find(path)
+
+    def share_networks(self, find_users: Callable[[str], Iterable[str]]) -> None:
+        """Let another service say what it has in a network or subnetwork, which then cannot be deleted."""
+        self._networks.user_finders.append(find_users)
+        self._subnetworks.user_finders.append(find_users)
 
     def forbid_public_addresses(self, project: str) -> None:
         """Enforce the organization policy `compute.vmExternalIpAccess`, which spares the addresses already given."""
