@@ -36,6 +36,7 @@ class Sandbox:
         self.tasks = Tasks(self._world, pubsub_emulator)
         self.storage = Storage(self._world, pubsub_emulator)
         self.gke = Gke(self._world, self.compute.find_network)
+        self.compute.share_networks(self.gke.clusters_in)
         self.cdp = Cdp(self._world)
         self.secrets = Secrets(self._world)
         routes = [

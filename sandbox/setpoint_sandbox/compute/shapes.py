@@ -96,25 +96,3 @@ IMAGE: Shape = {
     "rawDisk": dict,
     "guestOsFeatures": list,
 }
-ADDRESS: Shape = {
-    **_COMMON,
-    **_LABELLED,
-    **fields(str, "address region subnetwork purpose"),
-    "addressType": {"EXTERNAL", "INTERNAL"},
-    "ipVersion": {"IPV4"},
-    "networkTier": _TIER,
-}
-NETWORK: Shape = {
-    **_COMMON,
-    "autoCreateSubnetworks": bool,
-    "mtu": int,
-    "routingConfig": dict,
-    "networkFirewallPolicyEnforcementOrder": str,
-}
-SUBNETWORK: Shape = {
-    **_COMMON,
-    **fields(str, "network ipCidrRange region purpose stackType"),
-    "privateIpGoogleAccess": bool,
-    "logConfig": dict,
-    "secondaryIpRanges": [{"rangeName": str, "ipCidrRange": str}],
-}
