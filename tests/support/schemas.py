@@ -23,6 +23,8 @@ _GOOGLE = {
     **dict.fromkeys(("storage", "upload", "download", "resumable"), "storage.v1"),
 }
 _CDP = {"environments2": "environments", "datalake": "datalake", "datahub": "datahub"}
+# Terraform's provider sends this option of its own with every NAT, although the API has no such field.
+_TERRAFORM_STRAY = ("initialNatIps", [])
 _TYPES = {
     "object": (dict,),
     "array": (list,),
@@ -131,6 +133,8 @@ class Checker:
         self.problems += [f"{where}.{field} is required" for field in schema.get("required", ()) if field not in value]
         for field, inner in value.items():
             inner_schema = (known or {}).get(field, others)
+            if self._request and (field, inner) == _TERRAFORM_STRAY:
+                continue
             if inner_schema is None:
                 self.problems.append(f"{where}.{field} is not a known field")
             elif not (inner is None and self._request):
