@@ -26,7 +26,7 @@ class Nats:
 
     def design(self, asked: Json, router: Json, field: str) -> Json:
         """The NAT as it is stored, with its defaults and with full links."""
-        nat = _DEFAULTS | present(asked)
+        nat = _DEFAULTS | present(asked | {"initialNatIps": None})
         names.check_name(nat.get("name"), f"{field}.name")
         _check_choices(nat, field)
         _check_ports(nat, field)

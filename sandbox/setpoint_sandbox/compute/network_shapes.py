@@ -74,6 +74,8 @@ _NAT: Shape = {
     "logConfig": {"enable": bool, "filter": {"ALL", "ERRORS_ONLY", "TRANSLATIONS_ONLY"}},
     **fields([str], "natIps drainNatIps"),
     **fields(list, "rules nat64Subnetworks"),
+    # Not in the API, but Terraform's provider sends it to Google with every NAT. It is never stored.
+    "initialNatIps": [str],
     **fields(bool, "enableDynamicPortAllocation enableEndpointIndependentMapping"),
     **fields(int, "minPortsPerVm maxPortsPerVm icmpIdleTimeoutSec udpIdleTimeoutSec tcpEstablishedIdleTimeoutSec"),
     **fields(int, "tcpTransitoryIdleTimeoutSec tcpTimeWaitTimeoutSec effectiveTcpTimeWaitTimeoutSec"),
