@@ -9,6 +9,7 @@ from setpoint.kinds.compute.compare_machine import compare_machine
 from setpoint.kinds.compute.compare_network import compare_external_ip, compare_interface
 from setpoint.kinds.compute.compare_settings import compare_settings
 from setpoint.kinds.compute.images import DEFAULT_IMAGE, declared_image
+from setpoint.kinds.compute.needs import needs
 from setpoint.kinds.compute.paths import region_of
 from setpoint.kinds.compute.permissions import PERMISSIONS
 from setpoint.kinds.compute.spec import InstanceSpec
@@ -104,6 +105,9 @@ class Instance(Kind[InstanceSpec]):
         else:
             kept["image"] = str(image) if image and moment == "ready" else remembered.get("image")
         return {option: value for option, value in kept.items() if value}
+
+    def needs(self, spec: InstanceSpec) -> list[tuple[str, Location]]:
+        return needs(spec)
 
     def uses(self, spec: InstanceSpec) -> list[tuple[str, str, bool]]:
         used = [

@@ -1,0 +1,29 @@
+"""What a VM depends on without being told."""
+
+import pytest
+
+from setpoint.kinds.compute.instance import Instance
+
+VM = {"name": "web", "project": "acme", "zone": "europe-west1-b"}
+URL = "https://www.googleapis.com/compute/v1/projects"
+
+
+@pytest.mark.parametrize(
+    ("options", "needed"),
+    [
+        ({}, []),
+        ({"external_ip": "ephemeral"}, []),
+        ({"external_ip": "none"}, []),
+        ({"external_ip": "203.0.113.7"}, []),
+        ({"external_ip": "front"}, ["gce_address acme/europe-west1 front"]),
+        ({"network": "shop"}, ["gce_network acme shop"]),
+        ({"network": "global/networks/shop"}, ["gce_network acme shop"]),
+        ({"network": f"{URL}/host/global/networks/shared"}, ["gce_network host shared"]),
+        ({"subnetwork": "apps"}, ["gce_subnetwork acme/europe-west1 apps"]),
+        ({"subnetwork": f"{URL}/host/regions/europe-west1/subnetworks/a"}, ["gce_subnetwork host/europe-west1 a"]),
+        ({"disks": "os, data"}, ["gce_disk acme/europe-west1-b os", "gce_disk acme/europe-west1-b data"]),
+    ],
+)
+def test_it_needs_what_the_file_names(options, needed):
+    found = Instance().needs(Instance.spec.parse(VM | options))
+    assert [f"{kind} {place.scope} {place.name}" for kind, place in found] == needed
