@@ -9,6 +9,7 @@ from setpoint_sandbox.compute.creation import Creation
 from setpoint_sandbox.compute.disks import Disks
 from setpoint_sandbox.compute.edits import Edits
 from setpoint_sandbox.compute.firewalls import Firewalls
+from setpoint_sandbox.compute.guest import Guest
 from setpoint_sandbox.compute.images import Images
 from setpoint_sandbox.compute.instances import Instances
 from setpoint_sandbox.compute.networks import Networks
@@ -49,6 +50,7 @@ class Compute:
             *Creation(instances, self._power).routes(),
             *self._power.routes(),
             *Edits(instances).routes(),
+            *Guest(world, instances, self.variants).routes(),
         ]
 
     def routes(self) -> list[Route]:

@@ -11,3 +11,5 @@ class Variants:
     keeps_operations: bool = True
     # Whether a custom machine type with the size of a predefined one reads back under that name.
     renames_custom_machines: bool = True
+    # Whether the serial log and the guest attributes of the last boot are still there after a start.
+    guest_outlives_a_stop: bool = True

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from setpoint.cli import arguments, completion, manifests
-from setpoint.cli.commands import daemon, history, inspection, listing, transfer
+from setpoint.cli.commands import daemon, history, inspection, inventory, listing, transfer
 from setpoint.cli.commands.kubeconfig import default_path, write_declared, write_kubeconfig
 from setpoint.cli.session import Session
 from setpoint.cli.show.output import count, print_json, say
@@ -377,7 +377,9 @@ def list_resources(
 
 @app.command(epilog=_example("export gce_instance --project acme-dev --stack legacy > legacy.yaml"))
 def export(
-    kind: KindName,
+    kind: Annotated[
+        str | None, Argument(metavar="[KIND]", help="Without one, the whole project.", autocompletion=completion.kinds)
+    ] = None,
     project: Project = None,
     location: Place = None,
     managed_zone: ManagedZone = None,
@@ -389,12 +391,25 @@ def export(
 ) -> None:
     """Print a manifest for what exists, whose plan shows no change."""
     from setpoint.cli.commands.export import manifest, stack_name
+    from setpoint.cli.commands.project import find_all
 
     options = {"project": project, "location": location, "managed_zone": managed_zone}
     registry, title = _session(False).registry, stack_name(stack, kind, options.values())
-    found = listing.narrowed(listing.find(registry, kind, options), {"name": name, "type": type_})
+    if not kind and (managed_zone or type_):
+        raise BadInput("--managed-zone and --type are for the kind dns_record_set; name it")
+    found, unread = (listing.find(registry, kind, options), []) if kind else find_all(registry, project or (), location)
+    found = listing.narrowed(found, {"name": name, "type": type_})
     # A manifest is UTF-8, whatever the terminal's encoding.
-    typer.echo(manifest(registry.kind(kind), found, title).encode(), nl=False)
+    typer.echo(manifest(found, title, f"such {kind or 'resource'}", unread).encode(), nl=False)
+
+
+@app.command("inventory", epilog=_example("inventory shop-dev > hosts.yaml"))
+def show_inventory(
+    stacks: Annotated[list[str] | None, Argument(metavar="[STACK]...", autocompletion=completion.stacks)] = None,
+    as_json: Annotated[bool, Option("--json", "--list", help="Print what `ansible-inventory --list` does.")] = False,
+) -> None:
+    """Print an Ansible inventory of the running VMs, grouped by stack, key, label and tag."""
+    inventory.show(_session(as_json), stacks or (), as_json)
 
 
 @app.command(epilog=_example("schema > setpoint.schema.json"))

@@ -116,6 +116,26 @@ class Handover:
 
 
 @dataclass(frozen=True)
+class Probe:
+    """How to tell whether a resource that runs has finished booting."""
+
+    boot: str
+    """Differs for each boot, and for each question."""
+    args: Json
+    """For the kind's own `Api`."""
+    interval: float = 0.0
+    """The least time between two probes."""
+
+
+@dataclass(frozen=True)
+class Readiness:
+    state: Literal["booting", "ready", "failed"]
+    reason: str = ""
+    memo: Json = field(default_factory=dict)
+    """It is stored, and the next probe gets it, even for a later boot."""
+
+
+@dataclass(frozen=True)
 class Export:
     """An existing resource, as a manifest would declare it."""
 
@@ -235,6 +255,10 @@ class Kind(ABC, Generic[SpecT]):
         """For `powered` kinds. Empty once it is there."""
         return []
 
+    def probe(self, subject: Subject[SpecT], observed: Observed) -> Probe | None:
+        """For one that is on. `None` if that is all that it takes to be ready."""
+        return None
+
     def reached(self, memo: Json, power: Power) -> Json:
         """What to keep of the memo once it has been seen to reach that power."""
         return memo
@@ -339,6 +363,10 @@ class Api(Protocol):
         asked about any action, before those ahead of it are made, and for thousands of resources in one plan.
         """
         return ()
+
+    def probe(self, location: Location, args: Json, memo: Json) -> Readiness:
+        """For kinds that give a `Probe`."""
+        raise NotImplementedError
 
     def poll(self, location: Location, operation: str) -> bool:
         """Whether it has ended, or been forgotten by the cloud. Raises `OperationFailed` if it ended badly."""

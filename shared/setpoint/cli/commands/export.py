@@ -7,6 +7,7 @@ out here, so the plan shows no change even for a resource that no kind foresaw.
 import json
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from itertools import chain, count
@@ -15,6 +16,7 @@ from typing import Any
 import yaml
 
 from setpoint.cli.commands.listing import Found
+from setpoint.cli.commands.project import References
 from setpoint.model.errors import BadInput, Path, Problem, Refusal, SetpointError
 from setpoint.model.kind import Export, Json, Kind, Observed, Subject
 from setpoint.model.manifest import source
@@ -24,10 +26,10 @@ from setpoint.model.options.values import Options
 _HEADER = "# Written by `setpoint export`. Applying it adopts these as they are, and `destroy` then leaves them."
 
 
-def stack_name(given: Sequence[str] | None, kind: str, options: Iterable[Sequence[str] | None]) -> str:
+def stack_name(given: Sequence[str] | None, kind: str | None, options: Iterable[Sequence[str] | None]) -> str:
     if not given:
         words = dict.fromkeys(word for values in options for word in values or ())
-        return re.sub(r"[^a-z0-9]+", "-", "-".join([kind, *words]))[:63]
+        return re.sub(r"[^a-z0-9]+", "-", "-".join(filter(None, (kind, *words))))[:63]
     if len(set(given)) > 1:
         raise BadInput("--stack: one file is one stack, so give one name")
     try:
@@ -36,30 +38,38 @@ def stack_name(given: Sequence[str] | None, kind: str, options: Iterable[Sequenc
         raise BadInput(f"--stack: {error.problems[0].message}") from None
 
 
-def manifest(kind: Kind[Any], found: Sequence[Found], stack: str) -> str:
+def manifest(found: Sequence[Found], stack: str, what: str, unread: Sequence[str] = ()) -> str:
+    """`what` says what was looked for, in case there is none."""
     exports: dict[str, Export] = {}
-    left_out, taken = [], dict[str, bool]()
+    sources: dict[str, tuple[Found, Options]] = {}
+    left_out, taken = [*unread], dict[str, bool]()
+    mixed = len({each.kind.name for each in found}) > 1
     for each in found:
         try:
-            export = _checked(kind, each.observed, each.project, taken)
+            export, spec = _checked(each.kind, each.observed, each.project, taken)
         except Refusal as refusal:
-            left_out.append(f"{each.observed.outputs['name']}: {refusal}")
+            left_out.append(f"{f'the {each.kind.name} ' * mixed}{each.observed.outputs['name']}: {refusal}")
         else:
-            exports[_key(export.key or export.options["name"], exports)] = export
+            name = export.key or export.options["name"]
+            key = _key(f"{name}-{each.kind.name.rpartition('_')[2]}" if mixed and name in exports else name, exports)
+            exports[key], sources[key] = export, (each, spec)
     if not exports:
-        cause = "; ".join(left_out[:3]) or f"there is no such {kind.name}"
-        raise SetpointError(f"nothing to export: {cause}")
-    top = {"stack": stack} | _shared(kind, [export.options for export in exports.values()])
+        raise SetpointError(f"nothing to export: {'; '.join(left_out[:3]) or f'there is no {what}'}")
+    top = {"stack": stack} | _shared([(sources[key][0].kind, export.options) for key, export in exports.items()])
     lines = [_HEADER, *(_comment(f"Left out: {each}") for each in left_out), _yaml(top), "resources:"]
+    references = References(sources)
     for key, export in exports.items():
+        kind, spec = sources[key][0].kind, sources[key][1]
         said = {"name": key} | {kind.aliases.get(name, name): top[name] for name in kind.inherits if name in top}
         options = {name: value for name, value in export.options.items() if name not in said or said[name] != value}
-        entry = [*map(_comment, export.notes), _yaml({key: {"kind": kind.name} | _escaped(options)})]
-        lines.append(textwrap.indent("\n".join(entry), "  "))
+        body = {"kind": kind.name} | references.within(_escaped(options), kind, spec)
+        lines.append(textwrap.indent("\n".join([*map(_comment, export.notes), _yaml({key: body})]), "  "))
     return "\n".join(lines) + "\n"
 
 
-def _checked(kind: Kind[Any], observed: Observed, project: str | None, taken: dict[str, bool]) -> Export:
+def _checked(
+    kind: Kind[Any], observed: Observed, project: str | None, taken: dict[str, bool]
+) -> tuple[Export, Options]:
     """`taken` holds what earlier resources use, and whether exclusively."""
     if observed.broken:
         raise Refusal(observed.broken)
@@ -70,7 +80,7 @@ def _checked(kind: Kind[Any], observed: Observed, project: str | None, taken: di
             raise Refusal(found.message)
         notes.append(f"Left out: {dropped}: {found.message}")
     taken.update({thing: alone for _, thing, alone in kind.uses(found)})
-    return Export(options, notes, export.key)
+    return Export(options, notes, export.key), found
 
 
 def _spec_or_problem(kind: Kind[Any], observed: Observed, options: Json, taken: dict[str, bool]) -> Options | Problem:
@@ -107,9 +117,14 @@ def _key(name: str, used: dict[str, Export]) -> str:
     return next(key for key in chain([stem], (f"{stem}-{number}" for number in count(2))) if key not in used)
 
 
-def _shared(kind: Kind[Any], resources: list[Json]) -> Json:
+def _shared(resources: Sequence[tuple[Kind[Any], Json]]) -> Json:
     """The stack-level defaults on which all of them agree."""
-    values = {name: {options[kind.aliases.get(name, name)] for options in resources} for name in kind.inherits}
+    values = defaultdict(set)
+    for kind, options in resources:
+        for name in kind.inherits:
+            # A region that would follow from the stack's zone is written out, since it is no zone.
+            if (option := kind.aliases.get(name, name)) in options and option != "region":
+                values[name].add(options[option])
     return {name: each.pop() for name, each in values.items() if len(each) == 1}
 
 

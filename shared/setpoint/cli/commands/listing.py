@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import Any
 
 from setpoint.cli.show import render
 from setpoint.cli.show.output import Part, console, print_json, say
 from setpoint.kinds.registry import Registry
 from setpoint.model.errors import BadInput
-from setpoint.model.kind import Json, Observed, Selector
+from setpoint.model.kind import Json, Kind, Observed, Selector
 from setpoint.model.options.values import suggestion
 from setpoint.runtime.reading import patiently
 
@@ -20,7 +21,9 @@ _REGION = r"[a-z]+-[a-z]+[0-9]+"
 
 @dataclass(frozen=True)
 class Found:
+    kind: Kind[Any]
     project: str | None
+    scope: str
     observed: Observed
 
 
@@ -52,7 +55,7 @@ def find(registry: Registry, name: str, options: Mapping[str, Sequence[str] | No
             values["location"] = _locations(registry, name, str(project), values["location"])
         for scope in dict.fromkeys(map("/".join, product(*(values[option] for option in kind.scope_options)))):
             listing = patiently(partial(registry.api(name).read_all, scope))
-            found += [Found(project, kind.observe(listing[key], {})) for key in sorted(listing)]
+            found += [Found(kind, project, scope, kind.observe(listing[key], {})) for key in sorted(listing)]
     return found
 
 

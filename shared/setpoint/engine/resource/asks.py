@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from setpoint.model.kind import Action, Location
+from setpoint.model.kind import Action, Json, Location, Probe
 from setpoint.model.state.records import Record
 
 T = TypeVar("T")
@@ -44,6 +44,15 @@ class Access:
 
 
 @dataclass(frozen=True)
+class Inspect:
+    """Answered with what `Api.probe` gives, or with `None` where that is not to be asked."""
+
+    record: Record
+    probe: Probe
+    memo: Json
+
+
+@dataclass(frozen=True)
 class SaveMembers:
     """A selector's members, with their new goals. Saving them again after a crash is harmless."""
 
@@ -51,7 +60,7 @@ class SaveMembers:
     members: list[Record]
 
 
-Ask = Read | Rehearse | Access | SaveMembers
+Ask = Read | Inspect | Rehearse | Access | SaveMembers
 Asking = Generator[Ask, Any, T]
 
 

@@ -162,7 +162,8 @@ def _rehearsed(situation: Situation, action: Action, neighbours: Neighbours) -> 
             return None  # It would be tried with defaults in place of the values that are still to come.
     if not action.call or action.verb not in ("create", "update", "delete"):
         return None
-    answer = yield Rehearse(record, action)
+    changing = (each for each in situation.dependencies if inputs.is_yet_to_change(each))
+    answer = yield Rehearse(record, replace(action, promised=tuple((e.entry.kind, e.entry.location) for e in changing)))
     return Failed(answer) if isinstance(answer, str) else _in_the_way(record, answer, neighbours)
 
 
@@ -174,14 +175,20 @@ def _exists(record: Record, kind: str, location: Location) -> Asking[bool]:
 
 def _in_the_way(record: Record, found: Sequence[tuple[str, Location]], neighbours: Neighbours) -> Blocked | None:
     ids = {location_id(*each): each for each in found}
-    going = {other.id for other in linked(neighbours, record, ids) if _is_to_be_deleted(other)}
+    going = {
+        other.id for other in linked(neighbours, record, ids) if _is_to_be_deleted(other) or _lets_go(other, record)
+    }
     staying = [f"the {kind} {place.name}" for id, (kind, place) in ids.items() if id not in going | {record.id}]
     if not staying:
         return None
     more = f" and {len(staying) - _NAMED:,} more" if staying[_NAMED:] else ""
-    return Blocked(
-        f"{', '.join(staying[:_NAMED])}{more} would have to be deleted first, and the stack does not do that"
-    )
+    users = f"{', '.join(staying[:_NAMED])}{more}"
+    return Blocked(f"it is in use by {users}, which would have to be deleted first, and the stack does not do that")
+
+
+def _lets_go(user: Record, record: Record) -> bool:
+    """The file has taken it off this resource. If it then does not let go, the last look before the deletion tells."""
+    return order.is_taken_off(user, record) and (not user.settled or inputs.is_yet_to_change(user))
 
 
 def _is_to_be_deleted(record: Record) -> bool:

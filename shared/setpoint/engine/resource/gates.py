@@ -54,7 +54,7 @@ def gate_for(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Gate:
     if descending and (hold := order.behind_dependants(linked(neighbours, record, record.links.after))):
         return Gate(record, hold)
     if record.leaving:
-        return _to_go(record, neighbours)
+        return _to_go(kind, record, neighbours)
     dependencies = linked(neighbours, record, record.links.dependencies)
     if isinstance(fate, Spared):
         return _for_spared(kind, record, fate, dependencies, descending)
@@ -67,15 +67,18 @@ def is_untouched(record: Record) -> bool:
     return isinstance(record.fate, Discard) and not ours and not record.power.after_restart
 
 
-def _to_go(record: Record, neighbours: Neighbours) -> Gate:
+def _to_go(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Gate:
     if is_untouched(record):
         never = "left in place: the stack did not create it" if record.seen.outputs else "the stack never made it"
         return Gate(record.with_addresses(to_withdraw=()), Gone("released", never))
     successors = linked(neighbours, record, [record.links.successor])
     # Once its deletion has been sent, there is only the outcome to see.
     sent = record.attempt.deleted or (record.write is not None and record.write.intent.verb == "delete")
+    users = linked(neighbours, record, record.links.consumers) if kind.referred_as else []
     if not (sent and not record.permits) and (
-        hold := _behind_group(record, neighbours) or order.behind_successor(successors)
+        hold := _behind_group(record, neighbours)
+        or order.behind_successor(successors)
+        or order.behind_users(record, users)
     ):
         return Gate(record, hold)
     return Gate(record, power=True, settings=True, successor=next(iter(successors), None))

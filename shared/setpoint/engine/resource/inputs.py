@@ -37,6 +37,10 @@ def is_yet_to_be_made(record: Record) -> bool:
     return bool(record.seen.outputs) and record.seen.outputs.get("name") is _UNKNOWN
 
 
+def is_yet_to_change(record: Record) -> bool:
+    return any(value is _UNKNOWN for value in record.seen.outputs.values())
+
+
 def resolve(record: Record, dependencies: Sequence[Record]) -> Resolved:
     """Raises `Refusal` if a value is needed and there has never been one."""
     sources, inputs = defaultdict(list), {}

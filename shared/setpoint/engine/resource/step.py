@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from setpoint.engine.resource import addresses, checks, gates, look, outcome, ownership
+from setpoint.engine.resource import addresses, checks, gates, look, outcome, ownership, readiness
 from setpoint.engine.resource.asks import Asking, Neighbours
 from setpoint.engine.resource.situation import Act, Done, Situation, Wait
 from setpoint.model.kind import Kind
 from setpoint.model.state.records import Record
-from setpoint.model.state.status import Ready, Status
+from setpoint.model.state.status import Ready, Status, Waiting
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,10 @@ def advance(kind: Kind[Any], gate: gates.Gate, now: float) -> Asking[Record | Pr
         return Proposal(situation, decision, decision.trouble.status if decision.trouble else gate.then)
     if isinstance(decision, Wait):
         return outcome.waited(record.with_attempt(tries=0, fresh=now), decision.reason, now)
+    if isinstance(decision, Done) and not isinstance(gate.then, Waiting):
+        record, ready = yield from readiness.awaited(situation, now)
+        if not ready:
+            return record
     if isinstance(decision, Done) and (gate.then is None or not isinstance(decision.status, Ready)):
         return outcome.standing(record, decision.status, now, decision.changes)
     return outcome.standing(record, gate.then or Ready(), now)

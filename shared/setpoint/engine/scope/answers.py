@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from setpoint.engine.ports import Ports
-from setpoint.engine.resource.asks import Access, Read, Rehearse
+from setpoint.engine.resource.asks import Access, Inspect, Read, Rehearse
 from setpoint.engine.scope.cloud import Cloud
 from setpoint.model.errors import CloudError, Fault
-from setpoint.model.kind import Json, Location, SecretVersion
+from setpoint.model.kind import Json, Location, Readiness, SecretVersion
 from setpoint.model.state.records import Record
 
 _log = logging.getLogger(__name__)
@@ -46,6 +46,13 @@ class Answers:
         if isinstance(answer, Exception):
             raise answer
         return answer
+
+    def inspect(self, asks: Sequence[Inspect]) -> list[Readiness | Exception]:
+        def probe(ask: Inspect) -> Readiness:
+            entry = ask.record.entry
+            return self._registry.api(entry.kind).probe(entry.location, ask.probe.args, ask.memo)
+
+        return self._cloud.each(probe, asks)
 
     def read(self, asks: Sequence[Read]) -> list[Json | Exception | None]:
         errors = self._share([ask for ask in asks if _place(ask) not in self._found and self._may_share(ask)])

@@ -12,7 +12,7 @@ from setpoint.engine.admission import commands
 from setpoint.engine.engine import Engine
 from setpoint.engine.evaluation import evaluate
 from setpoint.engine.resource import checks, claims, inputs, outcome, permits, power, writes
-from setpoint.engine.resource.asks import Ask, Read, SaveMembers, answered
+from setpoint.engine.resource.asks import Ask, Inspect, Read, SaveMembers, answered
 from setpoint.engine.resource.step import Proposal
 from setpoint.engine.scope.answers import Answers, own_fault
 from setpoint.engine.scope.cloud import Cloud, is_postponement
@@ -26,7 +26,7 @@ from setpoint.engine.stack.step import records_for
 from setpoint.engine.tables import manifest_text, scope_of
 from setpoint.engine.views.report import Report, Row, report_of, row_of
 from setpoint.model.errors import CloudError, Fault, SetpointError
-from setpoint.model.kind import Action, Change
+from setpoint.model.kind import Action, Change, Readiness
 from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.attempt import Forecast, Passed, Permit, Unchecked, Vetoed
 from setpoint.model.state.goal import Keep
@@ -172,6 +172,8 @@ class _DryRun:
         if isinstance(ask, SaveMembers):
             self._add(ask.members)
             return None
+        if isinstance(ask, Inspect):
+            return Readiness("ready")  # Waiting for a boot is no write, so a plan goes on as if it were over.
         # Nothing is deleted here, so a listing is proof enough that a resource exists.
         if isinstance(ask, Read) and ask.alone and not ask.record.entry.traits.selects:
             listed = self._caller.call(ask.record, lambda: self._answers(ask.record).to(replace(ask, alone=False)))

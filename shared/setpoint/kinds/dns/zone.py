@@ -1,5 +1,6 @@
 """The `dns_managed_zone` kind."""
 
+import re
 from dataclasses import replace
 from typing import Literal
 
@@ -27,11 +28,16 @@ class ManagedZone(Kind[ZoneSpec]):
     live = ("description", "labels", *_BLOCKS)
     outputs = ("name", "id", "name_servers", "creation_time", "description", "labels", *_FIXED, *_BLOCKS)
     scope_options = ("project",)
+    referred_as = ("managed_zone",)
     highlights = ("dns_name",)
     columns = ("name", "dns_name", "visibility", "description")
 
     def locate(self, spec: ZoneSpec) -> Location:
         return Location(spec.project, spec.name)
+
+    def needs(self, spec: ZoneSpec) -> list[tuple[str, Location]]:
+        links = re.findall(r"projects/([^/]+)/global/networks/([\w-]+)", str(spec.model_dump(include=set(_BLOCKS))))
+        return [("gce_network", Location(project, name)) for project, name in links]
 
     def observe(self, raw: Json, memo: Json) -> Observed:
         live = from_api(raw)

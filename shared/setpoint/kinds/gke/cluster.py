@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 from setpoint.kinds.gke import (
+    addresses,
     compare_cluster,
     compare_pools,
     creation,
@@ -55,6 +56,17 @@ class Cluster(Kind[ClusterSpec]):
 
     def locate(self, spec: ClusterSpec) -> Location:
         return Location(f"{spec.project}/{spec.location}", spec.name)
+
+    def needs(self, spec: ClusterSpec) -> list[tuple[str, Location]]:
+        network, subnetwork = (getattr(spec, option) for option in ("network", "subnetwork"))
+        path = addresses.network_path(network or "default", spec.project)
+        found = [("gce_network", Location(path[0], path[-1]))] if network else []
+        if subnetwork:
+            project, _, region, _, name = addresses.subnetwork_path(
+                subnetwork, path[0], addresses.region_of(spec.location)
+            )
+            found.append(("gce_subnetwork", Location(f"{project}/{region}", name)))
+        return found
 
     def observe(self, raw: Json, memo: Json) -> Observed:
         return Observed(

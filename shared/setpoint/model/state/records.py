@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from setpoint.model.kind import Json, Power, Verb
+from setpoint.model.kind import Json, Power, Readiness, Verb
 from setpoint.model.manifest.entries import Entry
 from setpoint.model.state.attempt import Attempt, Passed, Permit
 from setpoint.model.state.goal import Delete, Discard, Fate, Goal, Keep, Links, Spared
@@ -50,6 +50,14 @@ class Pins:
 
 
 @dataclass(frozen=True)
+class Boot:
+    """What the last probe found."""
+
+    id: str
+    found: Readiness
+
+
+@dataclass(frozen=True)
 class Seen:
     """What is known of the resource."""
 
@@ -66,6 +74,7 @@ class Seen:
     carried: Json = field(default_factory=dict)
     """These three are the kind's: see `Subject`."""
     edits: Edits = Edits()
+    boot: Boot | None = None
     last_event: str = ""
     """What subscribers were last told of it."""
     pins: Pins = Pins()

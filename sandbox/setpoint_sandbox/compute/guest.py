@@ -1,0 +1,102 @@
+"""What a VM's guest shows to the API: its serial log and its guest attributes.
+
+No guest runs. Both are worked out from the time of the last start, and from these lines of the `startup-script`:
+`sleep SECONDS`, `echo TEXT`, `exit STATUS`, and a `curl` with `--data VALUE` to `…/guest-attributes/NAMESPACE/KEY`.
+"""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from setpoint_sandbox.compute import names
+from setpoint_sandbox.compute.instances import Instances
+from setpoint_sandbox.compute.variants import Variants
+from setpoint_sandbox.core.errors import ApiError, Json, bad_request
+from setpoint_sandbox.core.routing import Request, Route
+from setpoint_sandbox.core.world import World
+
+_KEPT = 1 << 20
+_AGENT = "google_metadata_script_runner[612]:"
+_WRITES = re.compile(r"""curl .*--data ["']?(.*?)["']? .*guest-attributes/([\w-]+/[\w-]+)""")
+
+
+@dataclass
+class _Boot:
+    log: list[str] = field(default_factory=list)
+    attributes: dict[str, str] = field(default_factory=dict)
+
+
+class Guest:
+    def __init__(self, world: World, instances: Instances, variants: Variants) -> None:
+        self._world = world
+        self._instances = instances
+        self._variants = variants
+
+    def routes(self) -> list[Route]:
+        path, name = f"{names.ZONAL}/instances/{{name}}", "compute.instances"
+        return [
+            Route(f"{name}.getSerialPortOutput", "GET", f"{path}/serialPort", self._serial, ("port", "start")),
+            Route(f"{name}.getGuestAttributes", "GET", f"{path}/getGuestAttributes", self._attribute, ("variableKey",)),
+        ]
+
+    def _serial(self, request: Request) -> Json:
+        path = self._instances.addressed(request)
+        instance = self._instances.get(path)
+        if instance["status"] != "RUNNING":
+            raise names.not_ready(path)
+        log = "".join(f"{line}\n" for line in self._so_far(instance).log).encode()
+        start = min(max(int(request.query.get("start", 0)), len(log) - _KEPT, 0), len(log))
+        contents = log[start:].decode(errors="replace")
+        link = f"{instance['selfLink']}/serialPortOutput"
+        return {
+            "kind": "compute#serialPortOutput",
+            "contents": contents,
+            "start": str(start),
+            "next": str(len(log)),
+            "selfLink": link,
+        }
+
+    def _attribute(self, request: Request) -> Json:
+        instance, key = self._instances.get(self._instances.addressed(request)), request.need("variableKey")
+        if _metadata(instance).get("enable-guest-attributes", "").lower() != "true":
+            raise bad_request("Guest attributes endpoint access is disabled.")
+        if (value := self._so_far(instance).attributes.get(key)) is None:
+            raise ApiError(404, "notFound", f"The resource '{key}' of type 'Guest Attribute' was not found.")
+        link = f"{instance['selfLink']}/guestAttributes/{key}"
+        return {"kind": "compute#guestAttributes", "variableKey": key, "variableValue": value, "selfLink": link}
+
+    def _so_far(self, instance: Json) -> _Boot:
+        boot = _Boot()
+        if "lastStopTimestamp" in instance and self._variants.guest_outlives_a_stop:
+            self._run(boot, instance, _seconds(instance["creationTimestamp"]), _seconds(instance["lastStopTimestamp"]))
+            boot.log += [f"{_AGENT} Starting shutdown scripts", "reboot: Power down"]
+        self._run(boot, instance, _seconds(instance["lastStartTimestamp"]), self._world.now)
+        return boot
+
+    def _run(self, boot: _Boot, instance: Json, began: float, until: float) -> None:
+        clock, status = began + self._world.op_seconds, "0"
+        if clock > until:
+            return
+        boot.log += ["Linux version 6.12.0-cloud-amd64", f"{_AGENT} Starting startup scripts (version 20250101.00)."]
+        script = _metadata(instance).get("startup-script")
+        for line in (script or "").splitlines():
+            word, _, rest = line.strip().partition(" ")
+            if word == "sleep" and (clock := clock + float(rest)) > until:
+                return
+            if word == "echo":
+                boot.log.append(f"{_AGENT} startup-script: {rest}")
+            elif found := _WRITES.match(line.strip()):
+                boot.attributes[found[2]] = found[1].replace("$(date +%s)", str(int(clock)))
+            elif word == "exit":
+                status = rest
+                break
+        boot.log += [f"{_AGENT} startup-script exit status {status}"] if script else []
+        boot.log.append(f"{_AGENT} Finished running startup scripts.")
+
+
+def _metadata(instance: Json) -> dict[str, str]:
+    return {item["key"]: item.get("value", "") for item in instance.get("metadata", {}).get("items", ())}
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()

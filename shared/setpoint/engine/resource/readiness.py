@@ -1,0 +1,34 @@
+"""Whether a resource that runs has also finished booting. Until it has, its dependants wait."""
+
+from dataclasses import replace
+
+from setpoint.engine.resource import outcome, triggers
+from setpoint.engine.resource.asks import Asking, Inspect
+from setpoint.engine.resource.situation import Situation
+from setpoint.model.kind import Readiness
+from setpoint.model.state.records import Boot, Record
+from setpoint.model.state.status import Failed
+
+
+def awaited(situation: Situation, now: float) -> Asking[tuple[Record, bool]]:
+    """The record, and whether it is ready. If it is not, its status says why."""
+    record, observed = situation.record, situation.observed
+    running = observed is not None and observed.power == "on" and record.attempt.serving and record.stays
+    probe = situation.kind.probe(situation.subject, observed) if observed and running else None
+    if probe is None:
+        return record, True
+    earlier = record.seen.boot
+    known = earlier.found if earlier and earlier.id == probe.boot else None
+    # An apply looks again at a boot that failed, since someone may have run the script again.
+    if known is None or known.state == "booting" or (known.state == "failed" and triggers.is_requested(record)):
+        found: Readiness | None = yield Inspect(record, probe, earlier.found.memo if earlier else {})
+        if found is None:
+            return outcome.working(record, None, now), False  # A drift check leaves that to a step.
+        record, known = record.with_seen(boot=Boot(probe.boot, found)), found
+    if known.state == "ready":
+        return record, True
+    record = record.with_attempt(serving=False)
+    if known.state == "failed":
+        return outcome.standing(record, Failed(known.reason), now), False
+    waiting = outcome.waited(record.with_attempt(tries=0).with_seen(in_transition=True), known.reason, now)
+    return replace(waiting, due=max(waiting.due or now, now + probe.interval)), False

@@ -1,0 +1,117 @@
+"""`ready_when`: what a VM's serial log or a guest attribute says of its present boot. Pure.
+
+The log may hold secrets, so nothing of it is kept or shown but a position and an exit status.
+"""
+
+import hashlib
+import re
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from setpoint.model.kind import Json, Probe, Readiness
+from setpoint.model.options.shapes import Also
+from setpoint.model.options.values import Options, instant, matching
+
+_ATTRIBUTE_INTERVAL = 6.5
+"""Google allows ten queries a minute for each VM."""
+_LONG_AGO = 15 * 60
+_BEGINS = re.compile(
+    r"Linux version \d|BdsDxe|SeaBIOS|reboot: (Power down|Restarting)|Starting (startup|shutdown) scripts"
+)
+_FAILS = re.compile(
+    r'startup-script[\w-]*"? (?:failed with error: )?exit status ([1-9]\d{0,9})|startup-script[\w-]*" failed'
+)
+_ENDS = re.compile(r"Finished running startup scripts|No startup scripts to run")
+_OUTPUT = re.compile(r"startup-script[\w-]*: ")
+"""What a script itself prints stands after this."""
+_WORDS = ("running", "booted")
+
+
+class Condition(Options):
+    guest_attribute: (
+        Annotated[str, matching(r"[\w-]{1,128}/[\w-]{1,128}", "write NAMESPACE/KEY, such as app/ready")] | None
+    ) = Field(None, description="NAMESPACE/KEY, which the guest writes.")
+    status: str | None = Field(None, exclude=True, description="`running` or `booted`, which may also stand alone.")
+
+
+def _condition(value: object) -> object:
+    word = value.lower() if isinstance(value, str) else value.get("status") if isinstance(value, dict) else None
+    if word in _WORDS and (isinstance(value, str) or value == {"status": word}):
+        return {"status": word}
+    if isinstance(value, dict) and value.keys() == {"guest_attribute"} and value["guest_attribute"]:
+        return value
+    raise ValueError("write `running`, `booted` or `{guest_attribute: NAMESPACE/KEY}`")
+
+
+ReadyWhen = Annotated[Condition, BeforeValidator(_condition), Also(str)]
+
+
+def probe(condition: Condition | None, instance: Json) -> Probe | None:
+    if condition is None or condition.status == "running":
+        return None
+    started, stopped, suspended = (
+        instant(text) if (text := instance.get(f"last{moment}Timestamp")) else 0.0
+        for moment in ("Start", "Stop", "Suspended")
+    )
+    if suspended > stopped:
+        return None  # A resume is no boot, and runs no script.
+    boot = f"{instance['id']} {started} {condition.guest_attribute}"
+    args = {"boot": boot, "started": started, "stopped": stopped, "attribute": condition.guest_attribute}
+    return Probe(boot, args, _ATTRIBUTE_INTERVAL if condition.guest_attribute else 0)
+
+
+def position(args: Json, memo: Json) -> int:
+    """From where to read the log."""
+    return int(memo.get("next", 0)) if memo.get("boot") == args["boot"] else 0
+
+
+def from_log(args: Json, memo: Json, reply: Json, now: float) -> Readiness:
+    """The log may still hold earlier boots, so whatever begins a boot or a shutdown voids all before it."""
+    memo = memo if memo.get("boot") == args["boot"] else {}
+    *lines, partial = reply.get("contents", "").split("\n")
+    ended, failure, begun = memo.get("ended", False), memo.get("failure"), memo.get("begun", False)
+    for line in (_OUTPUT.split(line)[0] for line in lines):
+        if _BEGINS.search(line):
+            ended, failure, begun = False, None, True
+        elif found := _FAILS.search(line):
+            failure = f"its startup script failed{f' with exit status {found[1]}' if found[1] else ''}"
+        elif _ENDS.search(line):
+            ended = True
+    at = int(reply.get("next", 0)) - len(partial.encode())
+    memo = {"boot": args["boot"], "next": at, "ended": ended, "failure": failure, "begun": begun}
+    if failure:
+        return Readiness(
+            "failed", f"{failure}. `gcloud compute instances get-serial-port-output` has its output.", memo
+        )
+    # Google keeps the last megabyte. A VM that has run for long may have written its boot out of that.
+    overwritten = int(reply.get("start", 0)) > 0 and not begun and now > args["started"] + _LONG_AGO
+    if ended or (overwritten and at - int(reply["start"]) > 900_000):
+        return Readiness("ready", "", memo)
+    return Readiness("booting", "its startup scripts have not ended", memo)
+
+
+def from_attribute(args: Json, memo: Json, value: str | None) -> Readiness:
+    """Google does not say whether an attribute outlives a stop, so a value has to show that it is of this boot."""
+    name = args["attribute"]
+    if value is None:
+        return Readiness("booting", f"the guest has not written {name}", {})
+    fingerprint, written = hashlib.sha256(value.encode()).hexdigest()[:8], _time_in(value)
+    same = memo.get("value") == fingerprint and memo.get("boot") != args["boot"]
+    if (written < args["stopped"]) if written else (same and args["stopped"]):
+        advice = "" if written else "; have it write the time, as `date +%s` gives it"
+        return Readiness("booting", f"{name} has its value from before this boot{advice}", memo)
+    memo = {"boot": args["boot"], "value": fingerprint}
+    if value.strip().lower().startswith(("fail", "error")):
+        return Readiness("failed", f"the guest reports a failure in {name}", memo)
+    return Readiness("ready", "", memo)
+
+
+def _time_in(value: str) -> float | None:
+    word = (value.split() or [""])[-1]
+    if re.fullmatch(r"\d{10}(\.\d+)?", word):
+        return float(word)
+    with suppress(ValueError):
+        return instant(word)
+    return None

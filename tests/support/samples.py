@@ -1,0 +1,121 @@
+"""One resource of every kind, with an edit of each class. The conformance test and the crash tests both go by these."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tests.people.helpers import cluster, environment
+from tests.support.manifests import DOMAIN, WWW, record, vm
+from tests.support.world import MANAGED_ZONE, PROJECT, ZONE
+
+REGION = ZONE[:-2]
+COMPUTE = f"/compute/v1/projects/{PROJECT}"
+SSH = {"kind": "gce_firewall", "allowed": [{"ip_protocol": "tcp", "ports": [22]}], "source_ranges": ["10.0.0.0/8"]}
+CUSTOM = {"kind": "gce_network", "auto_create_subnetworks": False}
+
+
+def at(path):
+    return lambda outside: outside.call("GET", path)
+
+
+@dataclass(frozen=True)
+class Sample:
+    options: dict
+    find: Callable
+    """The resource as the cloud reports it to someone else, or `None`."""
+    live: dict | None = None
+    restart: dict | None = None
+    replace: dict | None = None
+    around: dict = field(default_factory=dict)
+    """What the stack must declare besides."""
+    scope: dict = field(default_factory=lambda: {"project": [PROJECT]})
+    """The options of `export`."""
+    seed: Callable | None = None
+    """Makes it exist, for a kind that is only started and stopped."""
+    is_on: Callable | None = None
+
+    def manifest(self, edit=None, **keys):
+        return {"resources": self.around | {"it": self.options | (edit or {}) | keys}}
+
+
+SAMPLES = {
+    "gce_instance": Sample(
+        vm(image="debian-12", labels={"v": "1"}),
+        at(f"{COMPUTE}/zones/{ZONE}/instances/it"),
+        live={"labels": {"v": "2"}},
+        restart={"machine_type": "e2-medium"},
+        replace={"image": "debian-13"},
+        is_on=lambda outside: outside.vm("it")["status"] == "RUNNING",
+    ),
+    "gce_network": Sample(
+        CUSTOM | {"routing_config": {"routing_mode": "REGIONAL"}},
+        at(f"{COMPUTE}/global/networks/it"),
+        live={"routing_config": {"routing_mode": "GLOBAL"}},
+        replace={"description": "new"},
+    ),
+    "gce_subnetwork": Sample(
+        {
+            "kind": "gce_subnetwork",
+            "network": "net",
+            "ip_cidr_range": "10.20.0.0/24",
+            "private_ip_google_access": False,
+        },
+        at(f"{COMPUTE}/regions/{REGION}/subnetworks/it"),
+        live={"private_ip_google_access": True},
+        replace={"ip_cidr_range": "10.30.0.0/24"},
+        around={"net": CUSTOM},
+    ),
+    "gce_firewall": Sample(
+        SSH | {"network": "default"},
+        at(f"{COMPUTE}/global/firewalls/it"),
+        live={"source_ranges": ["192.0.2.0/24"]},
+        replace={"network": "net"},
+        around={"net": CUSTOM},
+    ),
+    "gce_address": Sample(
+        {"kind": "gce_address", "labels": {"v": "1"}},
+        at(f"{COMPUTE}/regions/{REGION}/addresses/it"),
+        live={"labels": {"v": "2"}},
+        replace={"network_tier": "STANDARD"},
+    ),
+    "gce_disk": Sample(
+        {"kind": "gce_disk", "size_gb": 20, "labels": {"v": "1"}},
+        at(f"{COMPUTE}/zones/{ZONE}/disks/it"),
+        live={"labels": {"v": "2"}},
+        replace={"size_gb": 10},
+    ),
+    "gce_router": Sample(
+        {"kind": "gce_router", "network": "default", "nats": [{"name": "out", "min_ports_per_vm": 64}]},
+        at(f"{COMPUTE}/regions/{REGION}/routers/it"),
+        live={"nats": [{"name": "out", "min_ports_per_vm": 128}]},
+        replace={"network": "net"},
+        around={"net": CUSTOM},
+    ),
+    "dns_managed_zone": Sample(
+        DOMAIN | {"description": "old"},
+        lambda outside: outside.zone(),
+        live={"description": "new"},
+        replace={"dns_name": "test.example.com."},
+    ),
+    "dns_record_set": Sample(
+        record("192.0.2.1", ttl=60),
+        at(f"/dns/v1/projects/{PROJECT}/managedZones/{MANAGED_ZONE}/rrsets/{WWW}/A"),
+        live={"ttl": 120},
+        around={"domain": DOMAIN},
+        scope={"project": [PROJECT], "managed_zone": [MANAGED_ZONE]},
+    ),
+    "gke_cluster": Sample(
+        cluster(name="apps", resource_labels={"v": "1"}),
+        lambda outside: outside.cluster(),
+        live={"resource_labels": {"v": "2"}},
+        replace={"description": "new"},
+        is_on=lambda outside: any(outside.nodes().values()),
+    ),
+    "cdp_environment": Sample(
+        environment(name="analytics"),
+        lambda outside: outside.environment(),
+        live={"credential": "other"},
+        replace={"region": "europe-west4"},
+        scope={},
+        is_on=lambda outside: outside.environment()["status"] == "AVAILABLE",
+    ),
+}
