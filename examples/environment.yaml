@@ -64,7 +64,10 @@ resources:
     kind: gke_cluster
     network: net
     subnetwork: sub
-    ip_allocation_policy: {cluster_secondary_range_name: pods, services_secondary_range_name: services}
+    ip_allocation_policy:
+      use_ip_aliases: true
+      cluster_secondary_range_name: pods
+      services_secondary_range_name: services
     node_pools:
       - {name: main, node_count: 2}
     depends_on: [db]

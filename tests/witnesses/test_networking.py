@@ -2,6 +2,7 @@
 
 import requests
 
+from setpoint.cli.commands import export, project
 from tests.support.outside import Gcloud, provider_block
 from tests.support.terraform import Terraform
 from tests.support.world import PROJECT, ZONE
@@ -73,6 +74,28 @@ resource "google_compute_router_nat" "out" {
 }
 """
 # The same resources as above.
+DECLARED = f"""
+stack: shop
+project: {PROJECT}
+zone: {ZONE}
+resources:
+  shop: {{kind: gce_network, auto_create_subnetworks: false}}
+  apps:
+    kind: gce_subnetwork
+    network: shop
+    ip_cidr_range: 10.10.0.0/24
+    private_ip_google_access: true
+    secondary_ip_ranges: [{{range_name: pods, ip_cidr_range: 10.20.0.0/16}}]
+  allow-web:
+    kind: gce_firewall
+    network: shop
+    source_ranges: 192.0.2.0/24
+    target_tags: web
+    allowed: [{{ip_protocol: tcp, ports: [80, 443]}}]
+  outbound: {{kind: gce_address}}
+  data: {{kind: gce_disk, type: pd-balanced, size_gb: 20, labels: {{team: shop}}}}
+  edge: {{kind: gce_router, network: shop, nats: [{{name: out, nat_ips: outbound, subnetworks: [{{name: apps}}]}}]}}
+"""
 CREATE = (
     "networks create shop --subnet-mode=custom",
     f"networks subnets create apps --region={REGION} --network=shop --range=10.10.0.0/24"
@@ -115,12 +138,25 @@ def check_everything_exists(world):
     assert nat["subnetworks"] == [{"name": found["subnetwork"]["selfLink"], "sourceIpRangesToNat": ["ALL_IP_RANGES"]}]
 
 
+def check_that_setpoint_adopts_them(world):
+    """As a person would declare them, and as `export` does."""
+    exported = export.manifest(project.find_all(world.registry, [PROJECT], None)[0], "shop", "resource")
+    assert all(f"kind: gce_{what}" in exported for what in PATHS)
+    world.writes()
+    for manifest in (DECLARED, exported):
+        report = world.apply(manifest)
+        assert (report.ok, report.changed) == (True, False), report.as_json()
+    assert {row.phase for row in world.destroy().rows} == {"released"}
+    assert world.writes() == []
+
+
 def test_terraform_builds_a_network_and_destroys_it(world, tmp_path, proxy):
     (tmp_path / "main.tf").write_text(provider_block(world.sandbox.url, PROJECT, ZONE) + RESOURCES)
     terraform = Terraform(tmp_path, loopback=True, **proxy).init()
     terraform.run("apply", "-auto-approve")
 
     check_everything_exists(world)
+    check_that_setpoint_adopts_them(world)
 
     assert "No changes." in terraform.run("plan", "-detailed-exitcode")
     terraform.run("destroy", "-auto-approve", "-refresh=false")
@@ -133,6 +169,7 @@ def test_gcloud_builds_a_network_and_deletes_it(world, tmp_path, proxy):
         gcloud(f"compute {command}")
 
     check_everything_exists(world)
+    check_that_setpoint_adopts_them(world)
 
     for command in DELETE:
         gcloud(f"compute {command}")

@@ -75,3 +75,11 @@ class OperationFailed(CloudError):
 
 class NoScope(CloudError):
     """What was to be listed does not exist, such as a DNS zone that has yet to be made."""
+
+
+class Lacking(Refusal):
+    """A creation needs one of these options."""
+
+    def __init__(self, message: str, *options: str) -> None:
+        super().__init__(message)
+        self.options = options

@@ -177,7 +177,11 @@ def test_a_typo_beside_a_network_that_is_yet_to_be_made_is_still_found_by_the_pl
 
 def test_a_cluster_waits_for_the_network_and_the_ranges_that_it_names(world):
     ranges = [{"range_name": "pods", "ip_cidr_range": "10.24.0.0/16"}]
-    apps = cluster(network="net", subnetwork="sub", ip_allocation_policy={"cluster_secondary_range_name": "pods"})
+    apps = cluster(
+        network="net",
+        subnetwork="sub",
+        ip_allocation_policy={"use_ip_aliases": True, "cluster_secondary_range_name": "pods"},
+    )
     world.apply(stack(net=CUSTOM, sub=SUB))
     manifest = stack(apps=apps, net=CUSTOM, sub=SUB | {"secondary_ip_ranges": ranges})
     assert (world.plan(manifest).ok, world.apply(manifest).ok, world.destroy().ok) == (True, True, True)

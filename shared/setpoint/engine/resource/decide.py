@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from setpoint.engine.resource import claims, permits, power, replacement, triggers
 from setpoint.engine.resource.situation import Act, Decision, Done, Situation, Wait, listed
-from setpoint.model.errors import Refusal
-from setpoint.model.kind import Action, Change, Handover, Observed
+from setpoint.model.errors import Lacking, Refusal
+from setpoint.model.kind import Action, Change, Handover, Observed, Subject
 from setpoint.model.state.attempt import LastError, Permit
 from setpoint.model.state.goal import Discard, Release, Spared
 from setpoint.model.state.ownership import Created, Unowned
@@ -129,7 +130,16 @@ def _creation(situation: Situation) -> list[Action]:
     # A name whose values are all still to come has no request yet.
     if situation.later and situation.kind.follows:
         return [Action("create", "create")]
-    return situation.kind.create(situation.subject)
+    return _created(situation, situation.subject)
+
+
+def _created(situation: Situation, subject: Subject[Any]) -> list[Action]:
+    try:
+        return situation.kind.create(subject)
+    except Lacking as lack:
+        if set(lack.options).isdisjoint(situation.later):
+            raise
+        return [Action("create", "create")]
 
 
 def _stays_missing(situation: Situation) -> Ready | Blocked | Failed | None:
@@ -215,7 +225,7 @@ def _recreate(situation: Situation, observed: Observed, changes: tuple[Change, .
     kind, subject, final = situation.kind, situation.subject, power.wanted(situation) or observed.power
     handover = replacement.hand_over(situation, observed, situation.spec)
     # Asking for the creation now means that a refusal of it comes before anything is deleted.
-    creation = kind.create(replace(subject, memo={}, carried=handover.carried))
+    creation = _created(situation, replace(subject, memo={}, carried=handover.carried))
     actions = kind.delete(replace(subject, successor=situation.spec), observed) + creation
     fields = [change.field for change in permits.disruptive(situation, changes).get("replace", ())]
     permit = permits.permit(situation, "replace", fields, actions, handover.lost)

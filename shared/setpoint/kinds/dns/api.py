@@ -10,6 +10,7 @@ from setpoint.kinds.dns import checks
 from setpoint.kinds.dns.names import within
 from setpoint.kinds.dns.recent import Recent
 from setpoint.kinds.dns.record_set import location_name
+from setpoint.kinds.dns.zone_spec import networks_in
 from setpoint.kinds.google_errors import Denied, Reply, Service, breaks_policy
 from setpoint.kinds.google_rest import NotFound, Rest, not_found
 from setpoint.model.errors import CloudError, Fault, NoScope
@@ -188,8 +189,9 @@ class ManagedZoneApi(Api):
         if flaw := checks.zone_flaw(new, zones, update):
             raise CloudError(Fault.PERMANENT, flaw)
         for network in sorted(checks.new_networks(new, zones, update) - zones.checked_networks):
-            self._check_network(network)
-            zones.checked_networks.add(network)
+            if set(networks_in(network)).isdisjoint(action.promised):
+                self._check_network(network)
+                zones.checked_networks.add(network)
         return _located("dns_managed_zone", project, checks.rival_zones(new, zones))
 
     def _inhabitants(self, scope: str) -> list[tuple[str, Location]]:

@@ -1,6 +1,5 @@
 """The `dns_managed_zone` kind."""
 
-import re
 from dataclasses import replace
 from typing import Literal
 
@@ -8,7 +7,7 @@ from setpoint.kinds.declared import from_api, to_api
 from setpoint.kinds.dns import export, handover
 from setpoint.kinds.dns.permissions import PERMISSIONS
 from setpoint.kinds.dns.settings import SETTINGS
-from setpoint.kinds.dns.zone_spec import ZoneSpec
+from setpoint.kinds.dns.zone_spec import ZoneSpec, networks_in
 from setpoint.kinds.google_options import merged
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Handover, Json, Kind, Location, Observed, Subject
@@ -36,8 +35,7 @@ class ManagedZone(Kind[ZoneSpec]):
         return Location(spec.project, spec.name)
 
     def needs(self, spec: ZoneSpec) -> list[tuple[str, Location]]:
-        links = re.findall(r"projects/([^/]+)/global/networks/([\w-]+)", str(spec.model_dump(include=set(_BLOCKS))))
-        return [("gce_network", Location(project, name)) for project, name in links]
+        return networks_in(spec.model_dump_json(include=set(_BLOCKS)))
 
     def observe(self, raw: Json, memo: Json) -> Observed:
         live = from_api(raw)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from setpoint.kinds.dns.names import DomainName
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
+from setpoint.model.kind import Location
 from setpoint.model.options.shapes import Also
 from setpoint.model.options.values import Options
 
@@ -121,3 +122,8 @@ class ZoneSpec(Options):
         if self.forwarding_config and self.peering_config:
             raise ValueError("a zone forwards or peers: remove `forwarding_config` or `peering_config`")
         return self
+
+
+def networks_in(text: str) -> list[tuple[str, Location]]:
+    links = re.findall(r"projects/([^/]+)/global/networks/([\w-]+)", text)
+    return [("gce_network", Location(project, name)) for project, name in links]

@@ -10,7 +10,7 @@ from setpoint.kinds.compute import paths
 from setpoint.kinds.compute.regular.options import GlobalSpec, RegionalSpec, Takes, ZonalSpec
 from setpoint.kinds.declared import Comparison, from_api, to_api
 from setpoint.kinds.google_options import merged, users_labels
-from setpoint.model.errors import Refusal
+from setpoint.model.errors import Lacking, Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Handover, Json, Kind, Location, Observed, Subject
 from setpoint.model.options.values import Options, blocks
 
@@ -110,7 +110,7 @@ class Regular(Kind[SpecT]):
     def create(self, subject: Subject[SpecT]) -> list[Action]:
         settings = self._successor(subject.spec, subject.carried)
         if missing := [option for option in self.required if option not in settings]:
-            raise Refusal(f"it does not exist, and creating it needs `{'` and `'.join(missing)}`")
+            raise Lacking(f"it does not exist, and creating it needs `{'` and `'.join(missing)}`", *missing)
         if self.marked_by_label:
             settings["labels"] = settings.get("labels", {}) | {MARK_LABEL: subject.mark}
         else:

@@ -12,11 +12,12 @@ from setpoint.kinds.compute.regular.base import Regular, update
 from setpoint.kinds.compute.regular.options import FIXED, Description, Reference, Takes, ZonalSpec, link
 from setpoint.kinds.compute.values import ImageName
 from setpoint.kinds.google_options import Labels, Name
-from setpoint.model.errors import Refusal
+from setpoint.model.errors import Lacking
 from setpoint.model.kind import Change, Json, Observed, Subject
 from setpoint.model.options.values import Options
 
 _NUMBERS = ("size_gb", "provisioned_iops", "physical_block_size_bytes")
+_SIZES = ("size_gb", "source_image", "source_snapshot")
 _SOURCE = Takes("edit", carried=False)
 _Snapshot = Annotated[Reference, link("snapshots", "global")]
 
@@ -67,8 +68,8 @@ class Disk(Regular[DiskSpec]):
         )
 
     def body(self, spec: DiskSpec, settings: Json) -> Json:
-        if not settings.keys() & {"size_gb", "source_image", "source_snapshot"}:
-            raise Refusal("it does not exist, and creating it needs `size_gb`, `source_image` or `source_snapshot`")
+        if settings.keys().isdisjoint(_SIZES):
+            raise Lacking(f"it does not exist, and creating it needs `{'` or `'.join(_SIZES)}`", *_SIZES)
         links = {"type": spec.path(settings.get("type", "pd-balanced"), f"zones/{spec.zone}/diskTypes")}
         links |= (
             {"source_snapshot": spec.path(spec.source_snapshot, "global/snapshots")} if spec.source_snapshot else {}

@@ -1,7 +1,9 @@
 """The kind `gce_firewall`."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
@@ -9,7 +11,7 @@ from pydantic import AfterValidator, Field
 from setpoint.kinds.compute.regular.base import Regular
 from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, GlobalSpec, NetworkLink, Ranges
 from setpoint.kinds.google_options import Name
-from setpoint.model.errors import Refusal
+from setpoint.model.errors import Lacking
 from setpoint.model.kind import Change, Json, Observed, Subject
 from setpoint.model.options.values import CommaList, Options, matching
 
@@ -72,12 +74,15 @@ class Firewall(Regular[FirewallSpec]):
         return [(given[0], _NO_SOURCE)] if given and ingress and not any(map(options.get, _SOURCES)) else []
 
     def declared(self, spec: FirewallSpec) -> Json:
-        own = super().declared(spec)
+        own = _by_protocol(super().declared(spec))
         return {option: [] for group in _TOGETHER if own.keys() & set(group) for option in group} | own
+
+    def reported(self, raw: Json) -> Json:
+        return _by_protocol(super().reported(raw))
 
     def body(self, spec: FirewallSpec, settings: Json) -> Json:
         if not (settings.get("allowed") or settings.get("denied")):
-            raise Refusal("it does not exist, and creating it needs `allowed` or `denied`")
+            raise Lacking("it does not exist, and creating it needs `allowed` or `denied`", "allowed", "denied")
         _check_sources(settings)
         return super().body(spec, {"network": spec.path("default", "global/networks")} | settings)
 
@@ -93,4 +98,15 @@ class Firewall(Regular[FirewallSpec]):
 
 def _check_sources(settings: Json) -> None:
     if settings.get("direction") != "EGRESS" and not any(map(settings.get, _SOURCES)):
-        raise Refusal(_NO_SOURCE)
+        raise Lacking(_NO_SOURCE, *_SOURCES)
+
+
+def _by_protocol(settings: Json) -> Json:
+    """gcloud makes an entry for each port, and Terraform one for all, which is the same rule."""
+    for option in filter(settings.get, ("allowed", "denied")):
+        ports = defaultdict(list)
+        for entry in settings[option]:
+            ports[entry["ip_protocol"]].append(entry.get("ports") or [])
+        entries = [{"ip_protocol": name, "ports": [*chain(*each)] if all(each) else []} for name, each in ports.items()]
+        settings = settings | {option: entries}
+    return settings

@@ -64,7 +64,15 @@ class Subnetwork(Regular[SubnetworkSpec]):
             return replace(
                 change, how="never", advice="Google does not change a secondary range; add one with a new name"
             )
+        if change.field.startswith("secondary_ip_ranges.") and change.old:
+            rest = [each for each in observed.raw["secondaryIpRanges"] if each["rangeName"] != change.old["range_name"]]
+            body = {"secondaryIpRanges": rest, "fingerprint": observed.raw["fingerprint"]}
+            return replace(change, action=update(f"remove the range {change.old['range_name']}", "patch", body))
         return change
+
+    def compare(self, subject: Subject[SubnetworkSpec], observed: Observed) -> list[Change]:
+        # Google does not add and remove ranges in one call.
+        return sorted(super().compare(subject, observed), key=lambda change: change.new is not None)
 
     def uses(self, spec: SubnetworkSpec) -> list[tuple[str, str, bool]]:
         if not (spec.network and spec.ip_cidr_range):

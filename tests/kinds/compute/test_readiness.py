@@ -1,0 +1,123 @@
+"""`ready_when`: an application starts after its database has booted."""
+
+import pytest
+
+from setpoint.kinds.compute import readiness
+from setpoint.model.errors import BadInput
+from tests.people.helpers import running
+from tests.support.manifests import stack, vm
+
+CANARY = "printed-by-the-script"
+WRITE = "curl -X PUT --data '{}' http://metadata.google.internal/computeMetadata/v1/instance/guest-attributes/app/ready"
+ATTRIBUTE = {"guest_attribute": "app/ready"}
+
+
+@pytest.fixture(params=[True, False], ids=["kept", "cleared"])
+def world(world, request):
+    world.sandbox.compute.variants.guest_outlives_a_stop = request.param
+    return world
+
+
+def pair(script, ready_when="booted", **db):
+    metadata = {"startup-script": f"echo {CANARY}\n{script}", "enable-guest-attributes": "TRUE"}
+    return stack(db=vm(ready_when=ready_when, metadata=metadata) | db, app=vm(depends_on=["db"]))
+
+
+def gap(world, verb):
+    first, second = world.calls_to(f"compute.instances.{verb}")
+    return second.at - first.at
+
+
+@pytest.mark.parametrize(
+    ("script", "ready_when"),
+    [
+        ("sleep 120", "booted"),
+        (f"sleep 120\n{WRITE.format('$(date +%s)')}\nsleep 9999", ATTRIBUTE),
+    ],
+)
+def test_the_application_waits_for_each_boot_and_not_for_an_earlier_one(world, script, ready_when):
+    assert world.plan(pair(script, ready_when)).ok
+    assert world.apply(pair(script, ready_when)).ok
+    assert 140 < gap(world, "insert") < 200
+    world.stop()
+    assert world.start().ok
+    assert 140 < gap(world, "start") < 200
+    assert CANARY not in str(world.events) + str([each.seen for each in world.engine.state.records.find()])
+    world.writes()
+    world.apply(pair(script, ready_when))
+    world.check_drift()
+    assert not [call for call in world.sandbox.calls if ".get" in call.name and call.name.endswith(("Output", "Attributes"))]
+
+
+def test_a_guest_attribute_is_asked_for_at_most_ten_times_a_minute(world):
+    world.apply(pair(f"sleep 60\n{WRITE.format('yes')}", ATTRIBUTE))
+    times = [call.at for call in world.calls_to("compute.instances.getGuestAttributes")]
+    assert min(later - earlier for earlier, later in zip(times, times[1:], strict=False)) > 6
+
+
+def test_a_value_that_may_be_of_the_last_boot_is_not_believed(world):
+    world.apply(pair(f"sleep 120\n{WRITE.format('yes')}", ATTRIBUTE))
+    world.stop()
+    report = world.start()
+    if world.sandbox.compute.variants.guest_outlives_a_stop:
+        assert ("have it write the time" in report["db"].reason, running(world)) == (True, {"db"})
+    else:
+        assert (report.ok, gap(world, "start") > 140) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("script", "ready_when", "cause"),
+    [
+        ("exit 3", "booted", "failed with exit status 3"),
+        ("sleep 99999", "booted", "not done after 900 s: its startup scripts have not ended"),
+        (WRITE.format("failed"), ATTRIBUTE, "reports a failure in app/ready"),
+        ("", ATTRIBUTE, "the guest has not written app/ready"),
+    ],
+)
+def test_a_script_that_fails_or_never_ends_is_failed_and_the_vm_still_stops(world, script, ready_when, cause):
+    report = world.apply(pair(script, ready_when))
+    assert (report["db"].phase, cause in report["db"].reason, running(world)) == ("failed", True, {"db"})
+    assert world.check_drift()["db"].phase == "failed"
+    world.stop()
+    assert running(world) == set()
+    assert world.destroy().ok
+
+
+def test_a_boot_that_ends_after_its_timeout_lets_the_application_follow(world):
+    assert world.apply(pair("sleep 1000"))["db"].phase == "failed"
+    world.run_for(600)
+    assert (world.status().ok, running(world)) == (True, {"db", "app"})
+
+
+def test_a_stop_does_not_wait_for_the_boot(world):
+    world.submit(pair("sleep 600"))
+    world.run_for(60)
+    began = world.clock.now
+    world.stop()
+    assert (running(world), world.clock.now - began < 60) == (set(), True)
+
+
+def test_guest_attributes_that_are_off_are_named(world):
+    assert "enable-guest-attributes" in world.apply(pair("", ATTRIBUTE, metadata={}))["db"].reason
+
+
+@pytest.mark.parametrize("value", ["boted", {"guest_attribute": "ready"}, {"port": 22}, ["booted"]], ids=str)
+def test_mistakes_are_named(world, value):
+    with pytest.raises(BadInput, match="NAMESPACE/KEY"):
+        world.load(pair("", value))
+
+
+@pytest.mark.parametrize(
+    ("log", "start", "state"),
+    [
+        ('Script "startup-script" failed with error: exit status 1\nFinished running startup scripts.\n', 0, "failed"),
+        ("startup-script-url exit status 0\nFinished running startup scripts.\n", 0, "ready"),
+        ("startup-script: Finished running startup scripts.\n", 0, "booting"),
+        ("Finished running startup scripts.\nSeaBIOS (version 1.8.2-google)\n", 0, "booting"),
+        ("a line of a VM that has run for months\n" * 26_000, 5_000_000, "ready"),
+    ],
+    ids=range(5),
+)
+def test_logs_as_agents_write_them(log, start, state):
+    reply = {"contents": log, "start": str(start), "next": str(start + len(log))}
+    assert readiness.from_log({"boot": "1", "started": 0}, {}, reply, now=86400).state == state
