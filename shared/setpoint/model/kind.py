@@ -179,6 +179,8 @@ class Kind(ABC, Generic[SpecT]):
     """The outputs that a reference may name. Masked ones are left out."""
     aliases: ClassVar[Mapping[str, str]] = {}
     """Other spellings of top-level options."""
+    state_options: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    """Options that say what `state` says: for each of their values, the state that it means."""
     inherits: ClassVar[tuple[str, ...]] = ("project",)
     """Stack-level defaults that apply, before aliases."""
     plural: ClassVar[str | None] = None
@@ -366,5 +368,8 @@ class Kinds(Protocol):
 
     def by_label(self) -> str:
         """The selector that a command with a `label` and no stack stands for."""
+
+    def instead_of(self, name: str) -> str | None:
+        """For another tool's name for a kind: what to write here."""
 
     def kind(self, name: str) -> Kind[Any]: ...
