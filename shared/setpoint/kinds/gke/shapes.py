@@ -16,6 +16,14 @@ _WELL_KNOWN: dict[str, Form] = {"Duration": "duration", "Timestamp": "time"}
 _NODE_COUNT = Option(
     Shape("integer"), "Nodes per zone, held there unless the pool's autoscaler is on.", aliases=("nodeCount",)
 )
+_OF_A_TASK = {
+    "cluster": Option(
+        Shape("text", also=(Shape("map", item=Shape("any")),)), "From a pasted task. It must be the cluster's own name."
+    ),
+    "location": Option(TEXT, "From a pasted task. It must be the cluster's own.", aliases=("region", "zone")),
+    "project": Option(TEXT, "From a pasted task. It must be the cluster's own."),
+    "state": Option(Shape("choice", ("present",), any_case=True), "From a pasted task."),
+}
 
 
 @cache
@@ -31,7 +39,7 @@ def options(message: Message) -> dict[str, Option]:
         for name, field in schema.fields(message).items()
         if name not in schema.output_only(message)
     }
-    return found | {"node_count": _NODE_COUNT} if message is schema.POOL else found
+    return found | {"node_count": _NODE_COUNT} | _OF_A_TASK if message is schema.POOL else found
 
 
 def _first_sentence(text: str) -> str:

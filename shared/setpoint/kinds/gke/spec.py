@@ -7,10 +7,10 @@ from pydantic import AfterValidator, Field, ValidationError, create_model, model
 from pydantic.alias_generators import to_camel
 from pydantic_core import InitErrorDetails
 
-from setpoint.kinds.gke import rules, schema
+from setpoint.kinds.gke import pool_tasks, rules, schema
 from setpoint.kinds.gke.reading import NO_TPU, OUTPUT_ONLY, Reader
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Project
-from setpoint.model.errors import Problem
+from setpoint.model.errors import BadInput, Problem
 from setpoint.model.kind import Json
 from setpoint.model.options.values import Options, matching
 
@@ -45,6 +45,17 @@ class ClusterSpec(Options):
     kubectl_context: Annotated[str, Field(min_length=1)] | None = Field(
         None, description="The name of its context there; the cluster's by default."
     )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        options, problems = pool_tasks.without_arguments(values)
+        try:
+            spec = super().parse(options)
+        except BadInput as error:
+            raise BadInput([*problems, *error.problems]) from None
+        if problems:
+            raise BadInput(problems)
+        return spec
 
     def settings(self) -> Json:
         """The declared fields of the API's `Cluster`, as a copy."""
