@@ -18,6 +18,9 @@ NETWORK = f"projects/{PROJECT}/global/networks/default"
 # A method needs the permission of its own name, apart from these.
 RENAMED = {
     r"compute\.instances\.insert": "compute.instances.create",
+    r"compute\.(disks|regionDisks)\.insert": "compute.disks.create",
+    r"compute\.regionDisks\.get": "compute.disks.get",
+    r"compute\.regionDisks\.list": "compute.disks.list",
     r"compute\.instances\.aggregatedList": "compute.instances.list",
     r"container\.clusters\.(set\w+|nodePools\.(create|delete|update|set\w+))": "container.clusters.update",
 }
@@ -42,6 +45,7 @@ IMPLIED = [
     (_NETWORKING, "", "compute.subnetworks.use"),
     (_ADDRESSING, '"ONE_TO_ONE_NAT"', "compute.networks.useExternalIp"),
     (_ADDRESSING, '"ONE_TO_ONE_NAT"', "compute.subnetworks.useExternalIp"),
+    (_NETWORKING, '"networkIP"', "compute.addresses.useInternal"),
     (_ADDRESSING, '"natIP"', "compute.addresses.use"),
     ("dns.changes.create", r'"additions": \[\{', "dns.resourceRecordSets.create"),
     ("dns.changes.create", r'"deletions": \[\{', "dns.resourceRecordSets.delete"),
@@ -80,6 +84,7 @@ def test_compute(world, declared):
     here = f"compute/v1/projects/{PROJECT}"
     add_network(world)
     world.post(f"{here}/regions/{REGION}/addresses", {"name": "front"})
+    world.post(f"{here}/regions/{REGION}/addresses", {"name": "inner", "addressType": "INTERNAL"})
     world.post(f"{here}/zones/{ZONE}/disks", {"name": "data", "sizeGb": "10"})
     world.add_vms("old", labels={"env": "dev"})
     world.by_hand("suspend", "old")
@@ -89,6 +94,7 @@ def test_compute(world, declared):
     web |= {
         "machine_type": "n1-standard-2",
         "accelerators": [{"type": "nvidia-tesla-t4"}],
+        "min_cpu_platform": "Intel Skylake",
         "network": "other",
         "external_ip": "ephemeral",
         "disk_size": 40,
@@ -105,6 +111,8 @@ def test_compute(world, declared):
     web = {"kind": "gce_instance"}
     converge(world, web=web | {"image": "debian-13"})
     converge(world, web=web | {"disks": ["web", {"name": "data", "mode": "READ_ONLY"}]})
+    regional = {"boot": False, "initialize_params": {"disk_size_gb": 200, "replica_zones": [ZONE, f"{REGION}-d"]}}
+    converge(world, web=web | {"disks": [regional], "network": "default", "internal_ip": "inner"})
     converge(world, web=web | {"persistent_boot_disk": True})
     fleet = {"kind": "gce_instance", "instance_names": [f"vm-{n}" for n in range(8)]}
     selector = {"kind": "gce_selector", "labels": {"env": "dev"}, "zones": None}

@@ -2,7 +2,7 @@
 
 import itertools
 
-from setpoint_sandbox.compute import keys, names
+from setpoint_sandbox.compute import keys, names, regional_disks
 from setpoint_sandbox.compute.disks import Disks
 from setpoint_sandbox.core.errors import ApiError, Json, invalid
 from setpoint_sandbox.core.shapes import present
@@ -63,8 +63,9 @@ class Attachments:
         if entry["boot"] and entry["mode"] == "READ_ONLY":
             raise invalid(f"{field}.mode", "READ_ONLY", "The boot disk must be writable.")
         if "source" in asked:
-            path = names.resolve_in_zone(asked["source"], f"{field}.source", self._zone, "disks")
-            disk = self._disks.check_attachable(path, entry["mode"])
+            where = f"{field}.source"
+            disk = self._disks.check_attachable(self._resolve(asked["source"], where), entry["mode"])
+            self._check_replicated_here(disk, where)
             keys.check_unlocks(asked.get("diskEncryptionKey"), disk, disk["selfLink"])
         else:
             key = {"diskEncryptionKey": asked.get("diskEncryptionKey")}
@@ -78,6 +79,15 @@ class Attachments:
             "architecture": disk.get("architecture"),
         }
 
+    def _resolve(self, source: str, field: str) -> str:
+        if "regions/" in source:
+            return names.resolve(source, field, self._zone, names.REGIONAL, "disks")
+        return names.resolve_in_zone(source, field, self._zone, "disks")
+
+    def _check_replicated_here(self, disk: Json, field: str) -> None:
+        if "replicaZones" in disk and names.link(self._zone) not in disk["replicaZones"]:
+            raise invalid(field, disk["selfLink"], "The instance must be in one of the disk's replica zones.")
+
     def _design(self, params: Json, entry: Json, field: str) -> Json:
         if entry["boot"] and "sourceImage" not in params:
             raise invalid(f"{field}.sourceImage", "", "A new boot disk needs a source image.")
@@ -85,7 +95,11 @@ class Attachments:
             raise invalid(field, "", "A disk that is created with its instance cannot be read-only.")
         name = self._name if entry["boot"] else f"{self._name}-{entry['index']}"
         body = {_RENAMED.get(key, key): value for key, value in params.items() if key not in _INPUT_ONLY}
-        disk = self._disks.design(self._zone, {"name": name} | body, field)
+        if "replicaZones" in body:
+            disk = regional_disks.design(self._disks, names.region_of(self._zone), {"name": name} | body, field)
+            self._check_replicated_here(disk, field)
+        else:
+            disk = self._disks.design(self._zone, {"name": name} | body, field)
         if any(other["name"] == disk["name"] for other in self.to_create):
             path = names.path_of(disk["selfLink"])
             raise ApiError(409, "alreadyExists", f"The resource '{path}' already exists")

@@ -1,6 +1,6 @@
 """Inserting and deleting instances."""
 
-from setpoint_sandbox.compute import names, settings, shapes
+from setpoint_sandbox.compute import names, regional_disks, settings, shapes
 from setpoint_sandbox.compute.attachments import Attachments
 from setpoint_sandbox.compute.instances import Instances
 from setpoint_sandbox.compute.power import Power
@@ -19,6 +19,7 @@ class Creation:
         return [
             self._instances.write_route("insert", self._insert),
             self._instances.write_route("delete", self._delete, "noGracefulShutdown"),
+            *regional_disks.routes(self._disks),
         ]
 
     def _insert(self, request: Request) -> Json:

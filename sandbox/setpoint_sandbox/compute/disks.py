@@ -38,9 +38,9 @@ class Disks(Collection):
             self.write_route("setLabels", self._set_labels),
         ]
 
-    def design(self, zone: str, body: Json, field: str) -> Json:
+    def design(self, zone: str, body: Json, field: str, region: str | None = None) -> Json:
         """The disk that `body` asks for. Nothing is stored yet."""
-        _, header = self.new(zone, body.get("name"))
+        _, header = self.new(region or zone, body.get("name"))
         image = {}
         if "sourceImage" in body:
             image = self._images.source(body["sourceImage"], f"{field}.sourceImage", zone)

@@ -172,7 +172,8 @@ def _set_machine_type(request: Request, instance: Json) -> Json:
 
 def _set_min_cpu_platform(request: Request, instance: Json) -> Json:
     _need_stopped(instance, "CPU platform")
-    return {"minCpuPlatform": conform(request.body, {"minCpuPlatform": str}).get("minCpuPlatform") or None}
+    platform = conform(request.body, {"minCpuPlatform": str}).get("minCpuPlatform", "")
+    return {"minCpuPlatform": None if platform.lower() in ("", "automatic") else platform}
 
 
 def _set_service_account(request: Request, instance: Json) -> Json:

@@ -45,7 +45,7 @@ ATTACHED_DISK: Shape = {
         "resourceManagerTags": STRINGS,
         **fields(str, "diskName diskType sourceImage description architecture"),
         **fields(int, "diskSizeGb provisionedIops provisionedThroughput"),
-        **fields([str], "licenses resourcePolicies"),
+        **fields([str], "licenses resourcePolicies replicaZones"),
         "sourceImageEncryptionKey": dict,
     },
     "licenses": [str],

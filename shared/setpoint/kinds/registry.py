@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from setpoint.kinds import ansible_modules
 from setpoint.kinds.connection import Connection
 from setpoint.model.kind import Api, Kind, Secrets
 
@@ -29,6 +30,9 @@ class Registry:
 
     def by_label(self) -> str:
         return "gce_selector"
+
+    def instead_of(self, name: str) -> str | None:
+        return ansible_modules.instead_of(name)
 
     def kind(self, name: str) -> Kind[Any]:
         kind: Kind[Any] = _load(_KINDS[name][0])()

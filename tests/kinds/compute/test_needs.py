@@ -22,6 +22,14 @@ URL = "https://www.googleapis.com/compute/v1/projects"
         ({"subnetwork": "apps"}, ["gce_subnetwork acme/europe-west1 apps"]),
         ({"subnetwork": f"{URL}/host/regions/europe-west1/subnetworks/a"}, ["gce_subnetwork host/europe-west1 a"]),
         ({"disks": "os, data"}, ["gce_disk acme/europe-west1-b os", "gce_disk acme/europe-west1-b data"]),
+        ({"internal_ip": "inner"}, ["gce_address acme/europe-west1 inner"]),
+        ({"internal_ip": "10.0.0.9"}, []),
+        ({"disks": [{"source": {"name": "os"}}, {"initialize_params": {}}]}, ["gce_disk acme/europe-west1-b os"]),
+        ({"disks": [{"boot": False, "source": "regions/europe-west1/disks/d"}]}, ["gce_disk acme/europe-west1 d"]),
+        (
+            {"network_interfaces": [{}, {"network": {"name": "b"}, "access_configs": [{"nat_ip": {"name": "front"}}]}]},
+            ["gce_network acme b", "gce_address acme/europe-west1 front"],
+        ),
     ],
 )
 def test_it_needs_what_the_file_names(options, needed):

@@ -83,7 +83,7 @@ def test_a_disk_mapping_needs_no_mode():
         ({"image": "a/../b"}, "name of an image"),
         ({"subnetwork": "regions/us-east1/subnetworks/a"}, "the zone's region, europe-west1"),
         ({"machine_type": "e2-small", "accelerators": [{"type": "nvidia-l4"}]}, "take no accelerators"),
-        ({"accelerators": [{"type": "nvidia-l4", "accelerator_count": "1"}]}, "write `count`"),
+        ({"accelerators": [{"type": "nvidia-l4", "count": "1", "accelerator_count": "1"}]}, "are one option"),
         ({"shielded_vm": "maybe"}, "expected true, false, or a mapping"),
         ({"shielded_vm": {"vtpm": "false", "integrity_monitoring": "true"}}, "needs `vtpm`"),
     ],

@@ -5,7 +5,7 @@ from typing import Any
 
 from setpoint.model.kind import Kind
 from setpoint.model.manifest.entries import ResourceKeys, StackKeys
-from setpoint.model.options.shapes import NAMES, Option, options_of
+from setpoint.model.options.shapes import NAMES, Option, Shape, options_of
 
 
 def stack_keys() -> dict[str, Option]:
@@ -27,6 +27,9 @@ def kind_options(kind: Kind[Any]) -> dict[str, Option]:
         options[name] = replace(option, required=option.required and name not in defaulted, aliases=aliases(kind, name))
         if name == "name" and kind.plural:
             options[kind.plural] = Option(NAMES, "Makes one resource for each name, keyed `KEY[NAME]`.")
+    for name, meanings in kind.state_options.items():
+        said = ", ".join(f"`{value}` means `state: {state}`" for value, state in meanings.items())
+        options[name] = Option(Shape("choice", tuple(meanings), any_case=True), f"{said}.")
     return options
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from setpoint.kinds.compute.creation import STACK_LABEL
+from setpoint.kinds.compute.data_disks import STACK_LABEL, was_made_by
+from setpoint.kinds.compute.paths import is_regional, path_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.vm import Vm
 from setpoint.model.errors import Refusal
@@ -86,6 +87,13 @@ def set_auto_delete(vm: Vm, disk: str, auto_delete: bool) -> Action:
     return update(summary, "set_disk_auto_delete", deviceName=device, autoDelete=auto_delete)
 
 
+def grow(disk: Json, size: int) -> Action:
+    summary, body = f"grow the disk {disk['name']} to {size} GB", {"sizeGb": size}
+    if is_regional(disk.get("selfLink", "")):
+        return Action("update", summary, "resize_regional_disk", {"body": body, "disk": path_of(disk["selfLink"])})
+    return update(summary, "resize_disk", body, disk=disk["name"])
+
+
 def delete(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
     """First saves the disks that are not the stack's to delete, whatever their flags say now."""
     if vm.instance.get("deletionProtection"):
@@ -94,6 +102,7 @@ def delete(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
     saved = [name for name in flagged if _is_kept(subject, vm, name)]
     memo = subject.memo | {"spared": sorted({*spared(subject), *saved})}
     loses = [f"the boot disk {vm.boot_name}"] if deletes_boot_disk(subject, vm) else []
+    loses += [f"the data disk {name}" for name in flagged if name not in (*saved, vm.boot_name)]
     loses += [_LOCAL_DATA] if vm.has_local_ssd else []
     return [
         *(replace(set_auto_delete(vm, name, False), memo=memo) for name in saved),
@@ -114,13 +123,28 @@ def deletes_boot_disk(subject: Subject[InstanceSpec], vm: Vm) -> bool:
 
 def _is_swapped_in(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     """Whether someone has put another boot disk in the place of the one that Setpoint made."""
-    from_image = MARK_LABEL in vm.labels and not subject.spec.disks and "disks" not in subject.remembered
-    return from_image and disk != subject.spec.name
+    spec, remembered = subject.spec, subject.remembered
+    was_listed = "disks" in remembered and "boot" not in remembered
+    from_image = MARK_LABEL in vm.labels and not spec.boot_source and not was_listed
+    return from_image and disk != remembered.get("boot", spec.name)
+
+
+def _is_disposable(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
+    """Whether it is a data disk that the stack made and that the file gave up with the VM. A replacement keeps all."""
+    spec = subject.spec
+    # A file that says `state: absent` often says nothing else.
+    given_up = subject.remembered.get("disposable", ()) if spec.disks is None else disposable_disks(spec)
+    return disk in given_up and not subject.successor and was_made_by(subject.stack, vm.data_disks.get(disk, {}))
+
+
+def disposable_disks(spec: InstanceSpec) -> list[str]:
+    return [disk.name for disk in spec.data_disks if disk.auto_delete]
 
 
 def _is_kept(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     spec = subject.spec
-    # The only disk that Setpoint ever creates is a boot disk.
+    if _is_disposable(subject, vm, disk):
+        return False
     if disk != vm.boot_name or _is_swapped_in(subject, vm, disk):
         return True
     if disk in spec.kept_disks or (subject.successor and disk in subject.successor.disk_modes):

@@ -2,14 +2,16 @@
 
 import json
 import re
+import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from math import inf
 
 from setpoint.kinds.compute.clients import Clients
+from setpoint.kinds.compute.data_disks import as_resource
 from setpoint.kinds.compute.faults import has_ended, masked
 from setpoint.kinds.compute.lookups import Lookups, is_external
-from setpoint.kinds.compute.paths import PROJECT, ZONE, name_of, region_of
+from setpoint.kinds.compute.paths import PROJECT, ZONE, is_regional, name_of, path_of, region_of
 from setpoint.kinds.compute.rehearsal import Rehearsal
 from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.connection import Connection
@@ -20,6 +22,8 @@ from setpoint.model.options.values import instant
 
 _PLAIN_CALLS = {"update": ("PUT",), "set_scheduling": ("POST", "setScheduling")}
 """These send back what was read. The SDK can express neither a field that is newer than itself, nor a null."""
+_REGIONAL = "region/"
+"""Before the name of an operation that is not in the VM's zone, as that of a regional disk is."""
 
 
 class InstanceApi(Api):
@@ -46,11 +50,9 @@ class InstanceApi(Api):
         if instance == listed.get("instance") and listed["boot_disk"]:
             return listed
         vm = Vm(instance, None, None)
-        boot = _zonal_boot_name(vm)
-        disk = self._clients.rest.find([project, "zones", zone, "disks", boot]) if boot else None
-        address = self._lookups.reservation(project, zone, vm.public_ip) if vm.public_ip else None
-        preempted = bool(self._preempted(location.scope, [vm]))
-        return vars(Vm(instance, disk, address["name"] if address else None, preempted))
+        disks = {path: disk for path in _disk_paths(vm) if (disk := self._clients.rest.find(path.split("/")[1:]))}
+        reservations = self._lookups.reservations(project, zone, vm.addresses)
+        return _raw(vm, disks, _by_address(reservations), bool(self._preempted(location.scope, [vm])))
 
     def read_all(self, scope: str) -> dict[str, Json]:
         project, zone = _split(scope)
@@ -63,8 +65,11 @@ class InstanceApi(Api):
         instances = self._named(scope, "instances", names)
         vms = [Vm(each, None, None) for each in instances.values()]
         # A VM that is missing may have left a disk behind, which its creation has to know.
-        wanted = [*filter(None, map(_zonal_boot_name, vms)), *(name for name in names if name not in instances)]
-        disks = self._named(scope, "disks", wanted)
+        attached = dict.fromkeys(name_of(path) for vm in vms for path in _disk_paths(vm) if not is_regional(path))
+        wanted = [*attached, *(name for name in names if name not in instances)]
+        disks: dict[str, Json] = {}
+        for start in range(0, len(wanted), self.names_per_call):
+            disks |= self._named(scope, "disks", wanted[start : start + self.names_per_call])
         self._lookups.saw_some_disks(*_split(scope), wanted, disks)
         return self._completed(scope, vms, disks)
 
@@ -76,22 +81,14 @@ class InstanceApi(Api):
 
     def _completed(self, scope: str, vms: list[Vm], disks: dict[str, Json]) -> dict[str, Json]:
         project, zone = _split(scope)
-        names = {}
-        if any(vm.public_ip for vm in vms):
-            addresses = self._clients.list_all([project, "regions", region_of(zone), "addresses"])
-            names = {each.get("address", ""): each["name"] for each in addresses if is_external(each)}
+        region = [project, "regions", region_of(zone)]
+        found = {f"projects/{project}/zones/{zone}/disks/{name}": disk for name, disk in disks.items()}
+        if any(is_regional(path) for vm in vms for path in _disk_paths(vm)):
+            regional = self._clients.list_all([*region, "disks"])
+            found |= {"/".join(["projects", *region, "disks", disk["name"]]): disk for disk in regional}
+        reservations = _by_address(self._clients.list_all([*region, "addresses"]) if vms else [])
         preempted = self._preempted(scope, vms)
-        return {
-            vm.instance["name"]: vars(
-                Vm(
-                    vm.instance,
-                    disks.get(_zonal_boot_name(vm) or ""),
-                    names.get(vm.public_ip),
-                    vm.instance["id"] in preempted,
-                )
-            )
-            for vm in vms
-        }
+        return {vm.instance["name"]: _raw(vm, found, reservations, vm.instance["id"] in preempted) for vm in vms}
 
     def locations(self, project: str) -> set[str]:
         return {name_of(instance["zone"]) for instance in self._clients.instances_everywhere(project)}
@@ -114,6 +111,10 @@ class InstanceApi(Api):
         fields = {"project": project, "zone": zone, "instance": location.name, "requestId": request_id}
         parameters = action.args.get("parameters", {})
         body = self._body(project, zone, location.name, action)
+        if body and "initializeParams" in body:
+            return self._make_disk(action.args["body"]["source"], body, request_id)
+        if action.call == "resize_regional_disk":
+            return self._write_disk([*action.args["disk"].split("/")[1:], "resize"], body, request_id)
         try:
             if action.call in _PLAIN_CALLS:
                 method, *verb = _PLAIN_CALLS[action.call]
@@ -128,13 +129,24 @@ class InstanceApi(Api):
             values = [item.get("value", "") for item in items if isinstance(item, dict)]
             raise type(error)(error.fault, masked(str(error), values)) from None
 
+    def _make_disk(self, path: str, attachment: Json, request_id: str) -> str | None:
+        key = {"diskEncryptionKey": attachment["diskEncryptionKey"]} if "diskEncryptionKey" in attachment else {}
+        body = as_resource(path, attachment["initializeParams"]) | key
+        # If the reply is lost, the same action is sent again with the same id, and is then the attachment.
+        return self._write_disk(path.split("/")[1:-1], body, str(uuid.uuid5(uuid.NAMESPACE_URL, request_id)))
+
+    def _write_disk(self, path: list[str], body: Json | None, request_id: str) -> str | None:
+        operation = self._clients.rest.call("POST", path, body, requestId=request_id)
+        return None if has_ended(operation) else (_REGIONAL if path[1] == "regions" else "") + str(operation["name"])
+
     def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
         Rehearsal(self._lookups).check(*_split(location.scope), location.name, action.args)
         return []
 
     def poll(self, location: Location, operation: str) -> bool:
         project, zone = _split(location.scope)
-        found = self._clients.rest.find([project, "zones", zone, "operations", operation])
+        place = ["regions", region_of(zone)] if operation.startswith(_REGIONAL) else ["zones", zone]
+        found = self._clients.rest.find([project, *place, "operations", operation.removeprefix(_REGIONAL)])
         return found is None or has_ended(found)
 
     def poll_all(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
@@ -162,19 +174,27 @@ class InstanceApi(Api):
         args = action.args
         body: Json | None = args.get("body")
         itself = [f"projects/{project}/zones/{zone}/instances/{name}"]
-        address = self._lookups.free_address(project, zone, args["address"], itself) if args.get("address") else {}
+        address = self._lookups.external_fields(project, zone, args, itself)
         if body is None:
             return None
         if action.call == "update":
             # It removes whatever its body omits, and the SDK omits every field that is newer than itself.
             return self._clients.rest.call("GET", _path(project, zone, name)) | body
+        if action.call == "attach_disk":
+            return self._lookups.data_disk(body, args)
         if action.call != "insert":
-            return body | address
-        if "images" in args:
-            body = body | {"disks": [self._lookups.boot_disk(project, zone, name, args), *body["disks"][1:]]}
-        interface, *others = body["networkInterfaces"]
-        configs = [config | address for config in interface["accessConfigs"]]
-        return body | {"networkInterfaces": [interface | {"accessConfigs": configs}, *others]}
+            return body | address | self._lookups.internal_fields(project, zone, args, itself)
+        boot, *others = body["disks"]
+        boot = self._lookups.boot_disk(project, zone, name, args) if "images" in args else boot
+        interfaces = list(body["networkInterfaces"])
+        for index, asked in enumerate(args["addresses"]):
+            address = self._lookups.external_fields(project, zone, asked, itself)
+            configs = {"accessConfigs": [config | address for config in interfaces[index]["accessConfigs"]]}
+            interfaces[index] = (
+                interfaces[index] | configs | self._lookups.internal_fields(project, zone, asked, itself)
+            )
+        disks = [boot, *(self._lookups.data_disk(disk, args) for disk in others)]
+        return body | {"disks": disks, "networkInterfaces": interfaces}
 
 
 def _split(scope: str) -> tuple[str, str]:
@@ -190,6 +210,24 @@ def _path(project: str, zone: str, name: str) -> list[str]:
     return [project, "zones", zone, "instances", name]
 
 
-def _zonal_boot_name(vm: Vm) -> str | None:
-    name = vm.boot_name
-    return name if name and "/zones/" in vm.attachments[name]["source"] else None
+def _disk_paths(vm: Vm) -> list[str]:
+    """Of a regional boot disk Setpoint manages nothing, so it is not read."""
+    paths = ((path_of(disk["source"]), disk.get("boot")) for disk in vm.attachments.values())
+    return [path for path, boots in paths if not (boots and is_regional(path))]
+
+
+def _by_address(reservations: list[Json]) -> dict[tuple[str, str], str]:
+    """Their names, by the subnetwork's path, which is empty for an external one, and the IP address."""
+    return {
+        ("" if is_external(each) else path_of(each.get("subnetwork", "-")), each.get("address", "")): each["name"]
+        for each in reservations
+    }
+
+
+def _raw(vm: Vm, disks: dict[str, Json], reservations: dict[tuple[str, str], str], preempted: bool) -> Json:
+    """`disks` is by path."""
+    own = {name_of(path): disks[path] for path in _disk_paths(vm) if path in disks}
+    places = ["", *(path_of(interface.get("subnetwork", "")) for interface in vm.interfaces)]
+    keys = ((place, address) for place in places for address in vm.addresses)
+    reserved = {key[1]: reservations[key] for key in keys if key in reservations}
+    return vars(Vm(vm.instance, own.pop(vm.boot_name or "", None), reserved, preempted, own))

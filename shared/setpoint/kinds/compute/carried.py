@@ -51,8 +51,14 @@ def completed(spec: InstanceSpec, carried: Json) -> InstanceSpec:
 
 
 def _undeclared(carried: Json, spec: InstanceSpec) -> Json:
-    declared = {option for option in (*_OPTIONS, "accelerators") if getattr(spec, option) is not None}
-    if spec.disks:
+    declared = {
+        option
+        for option in (*_OPTIONS, "accelerators", "hostname", "min_cpu_platform")
+        if getattr(spec, option) is not None
+    }
+    if spec.boot_entry and spec.boot_entry.kms_key:
+        declared.add("kms_key")
+    if spec.boot_source:
         declared |= set(_OF_A_NEW_BOOT_DISK)
     if declared_image(spec):
         declared.add("image")
@@ -121,6 +127,9 @@ def _fit_networks(carried: Json, spec: InstanceSpec) -> list[str]:
                     f"{spec.project}. Write the `network` or `subnetwork` that the new VM is to join"
                 )
             lost.append(f"its place in the network default of {old_project}; it joins that of {spec.project}")
+    if spec.network_interfaces:
+        # The file lists them all, so the edit itself gives up any others.
+        carried["other_interfaces"] = []
     taken = (carried.get("interface") or {}).get("network") or spec.network
     others = []
     for interface in carried.get("other_interfaces", ()):

@@ -1,25 +1,26 @@
-"""Differences in the boot disk and the attached disks."""
+"""Differences in the boot disk."""
 
 from collections.abc import Iterator
 
-from setpoint.kinds.compute.actions import needing, set_auto_delete, update
-from setpoint.kinds.compute.creation import attachment
+from setpoint.kinds.compute.actions import grow, set_auto_delete
+from setpoint.kinds.compute.compare_data_disks import compare_data_disks
 from setpoint.kinds.compute.images import declared_image, last_declared
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.spec import InstanceSpec
-from setpoint.kinds.compute.vm import Vm
-from setpoint.model.kind import Action, Change, Json, Subject
+from setpoint.kinds.compute.vm import Vm, kms_key_of
+from setpoint.model.kind import Change, Subject
 
 
 def compare_disks(subject: Subject[InstanceSpec], vm: Vm) -> Iterator[Change]:
     spec = subject.spec
-    if spec.disks and spec.disks[0].name != vm.boot_name:
-        yield Change("disks.boot", vm.boot_name, spec.disks[0].name, how="recreate")
+    if spec.declared_boot_name not in (None, vm.boot_name):
+        yield Change("disks.boot", vm.boot_name, spec.declared_boot_name, how="recreate")
         return
     yield from _auto_delete(spec, vm)
     yield from _image(spec, last_declared(subject), vm)
     yield from _size_and_type(spec, vm)
-    yield from _data_disks(spec, subject.remembered.get("disks", []), vm)
+    yield from _attachment(spec, vm)
+    yield from compare_data_disks(subject, vm)
 
 
 def _auto_deletes(vm: Vm) -> bool:
@@ -39,12 +40,13 @@ def _auto_delete(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
 
 def _new_boot_disk(spec: InstanceSpec, vm: Vm, field: str, old: object, new: object) -> Change:
     """Recreating the VM makes a new boot disk only if the present one goes with it."""
-    if spec.disks:
+    if spec.boot_source:
         advice = f"this takes a new boot disk, and {vm.boot_name} is listed under `disks`; list another one first"
     elif spec.boot_auto_delete is False or not _auto_deletes(vm):
+        flag = "auto_delete" if spec.boot_entry else "disk_auto_delete"
         advice = (
             f"this takes a new boot disk, and the disk {vm.boot_name} would outlive the VM. To give up "
-            "its data, undo this edit, apply `disk_auto_delete: true`, and then make the edit again"
+            f"its data, undo this edit, apply `{flag}: true`, and then make the edit again"
         )
     else:
         return Change(field, old, new, how="recreate")
@@ -71,32 +73,19 @@ def _size_and_type(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
     if spec.disk_size and spec.disk_size < size:
         yield _new_boot_disk(spec, vm, "disk_size", size, spec.disk_size)
     elif spec.disk_size and spec.disk_size > size:
-        summary = f"grow the disk {disk['name']} to {spec.disk_size} GB"
-        action = update(summary, "resize_disk", {"sizeGb": spec.disk_size}, disk=disk["name"])
-        yield Change("disk_size", size, spec.disk_size, action)
+        yield Change("disk_size", size, spec.disk_size, grow(disk, spec.disk_size))
 
 
-def _detach(spec: InstanceSpec, vm: Vm, name: str) -> Action:
-    loses = (f"what the guest has not yet written to the disk {name}",) if vm.status == "RUNNING" else ()
-    action = update(
-        f"detach the disk {name}", "detach_disk", loses=loses, deviceName=vm.attachments[name]["deviceName"]
-    )
-    return needing(action, _part(spec, name)) if name in spec.disk_modes else action
-
-
-def _part(spec: InstanceSpec, name: str) -> Json:
-    return {"disk": spec.zonal("disks", name), "mode": spec.disk_modes[name]}
-
-
-def _data_disks(spec: InstanceSpec, earlier: list[str], vm: Vm) -> Iterator[Change]:
-    """Pulling a disk from under a guest is as disruptive as a restart, so it takes the same permission."""
-    listed = spec.disk_modes
-    for name, disk in vm.attachments.items():
-        managed = name in listed or name in earlier
-        if managed and not disk.get("boot") and disk.get("mode") != listed.get(name):
-            action = _detach(spec, vm, name)
-            yield Change(f"disks.{name}", disk.get("mode"), listed.get(name), action, needs="restart")
-    for name, mode in listed.items():
-        if name not in vm.attachments:
-            action = update(f"attach the disk {name} ({mode})", "attach_disk", attachment(spec, name))
-            yield Change(f"disks.{name}", None, mode, needing(action, _part(spec, name)))
+def _attachment(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+    entry = spec.boot_entry
+    if entry is None or vm.boot_name is None:
+        return
+    attached = vm.attachments[vm.boot_name]
+    if entry.kms_key not in (None, kms_key_of(attached)):
+        yield _new_boot_disk(spec, vm, "disks.boot.kms_key_name", kms_key_of(attached), entry.kms_key)
+    for option, key, wanted in (
+        ("device_name", "deviceName", entry.device_name),
+        ("interface", "interface", entry.interface),
+    ):
+        if wanted not in (None, attached.get(key)):
+            yield Change(f"disks.boot.{option}", attached.get(key), wanted, how="recreate")

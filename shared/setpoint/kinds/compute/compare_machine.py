@@ -1,4 +1,4 @@
-"""Differences in the machine and its identity, all of which need a stopped VM."""
+"""Differences in the machine and its identity, all of which need a stopped VM or a new one."""
 
 from collections.abc import Iterator
 
@@ -8,16 +8,25 @@ from setpoint.kinds.compute.machines import can_migrate, has_own_gpus, same_mach
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.values import DEFAULT_ACCOUNT
-from setpoint.kinds.compute.vm import SHIELDED_FIELDS, Vm
+from setpoint.kinds.compute.vm import POLICY_OPTIONS, SHIELDED_FIELDS, Vm
 from setpoint.model.kind import Action, Change, Json
 
 
 def compare_machine(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+    if spec.hostname not in (None, vm.instance.get("hostname")):
+        yield Change("hostname", vm.instance.get("hostname"), spec.hostname, how="recreate")
     # Each write must leave a valid VM: accelerators go before the machine changes, and come after it.
     if not spec.accelerators:
         yield from _accelerators(spec, vm)
+    # Likewise a CPU platform, which only some machine types have.
+    platform = creation.cpu_platform(spec.min_cpu_platform)
+    if not platform:
+        yield from _cpu_platform(spec, vm)
     yield from _machine_type(spec, vm)
+    if platform:
+        yield from _cpu_platform(spec, vm)
     yield from _provisioning(spec, vm)
+    yield from _policy(spec, vm)
     if spec.accelerators:
         yield from _accelerators(spec, vm)
     yield from _service_account(spec, vm)
@@ -58,9 +67,49 @@ def _only_policy(vm: Vm, machine_type: str) -> str | None:
     return "MIGRATE" if series_of(machine_type) == "e2" else None
 
 
-def _provisioning(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+def _cpu_platform(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+    live, wanted = (
+        creation.cpu_platform(vm.instance.get("minCpuPlatform")),
+        creation.cpu_platform(spec.min_cpu_platform),
+    )
+    if spec.min_cpu_platform and (live or "").lower() != (wanted or "").lower():
+        body = {"minCpuPlatform": wanted or "Automatic"}
+        action = update(f"set the minimum CPU platform to {body['minCpuPlatform']}", "set_min_cpu_platform", body)
+        yield while_stopped(spec, vm, "min_cpu_platform", live, spec.min_cpu_platform, action)
+
+
+def _policy(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+    wanted = creation.declared_policy(spec)
+    live = {"automaticRestart": True, "onHostMaintenance": "MIGRATE"} | vm.scheduling
+    action = update("set the scheduling policy", "set_scheduling", vm.scheduling | wanted)
+    for key, value in wanted.items():
+        if value == live[key]:
+            continue
+        field = f"scheduling.{POLICY_OPTIONS[key]}"
+        if obstacle := _obstacle(spec, vm, value):
+            yield Change(field, live[key], value, how="never", advice=f"{obstacle}; remove this option")
+        else:
+            yield while_stopped(spec, vm, field, live[key], value, action)
+
+
+def _obstacle(spec: InstanceSpec, vm: Vm, setting: str | bool) -> str | None:
+    """Why Google would refuse this maintenance policy or automatic restart, once the file's other changes are made."""
+    preemptible = bool(spec.spot or spec.preemptible) if _provisioning_edits(spec, vm) else vm.preemptible
+    machine = spec.machine_type or vm.machine_type
+    if preemptible:
+        return "Google neither migrates nor restarts a preemptible VM" if setting in (True, "MIGRATE") else None
+    if setting == "MIGRATE" and not (can_migrate(machine) and (spec.accelerators == [] or not vm.is_tied_to_host)):
+        return "Google cannot migrate this machine"
+    return "an E2 machine always migrates" if setting == "TERMINATE" and series_of(machine) == "e2" else None
+
+
+def _provisioning_edits(spec: InstanceSpec, vm: Vm) -> list[tuple[str, bool, bool | None]]:
     options = (("spot", vm.spot, spec.spot), ("preemptible", vm.preemptible, spec.preemptible))
-    differing = [(field, live, wanted) for field, live, wanted in options if wanted not in (None, live)]
+    return [(field, live, wanted) for field, live, wanted in options if wanted not in (None, live)]
+
+
+def _provisioning(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+    differing = _provisioning_edits(spec, vm)
     if not differing:
         return
     spot, preemptible = bool(spec.spot), bool(spec.preemptible)

@@ -1,51 +1,99 @@
-"""Differences in the first network interface and its external address."""
+"""Differences in the network interfaces and their addresses."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from setpoint.kinds.compute.actions import BOTH_IPS, PUBLIC_IP, needing, update, while_stopped
-from setpoint.kinds.compute.creation import ACCESS_CONFIG, network_paths, reserved_address
+from setpoint.kinds.compute.creation import access_config, internal_part
+from setpoint.kinds.compute.parts import Interface
 from setpoint.kinds.compute.paths import name_of, path_of, refers_to
 from setpoint.kinds.compute.spec import InstanceSpec
-from setpoint.kinds.compute.values import EPHEMERAL, NONE
-from setpoint.kinds.compute.vm import Vm
-from setpoint.model.kind import Change
+from setpoint.kinds.compute.values import NONE
+from setpoint.kinds.compute.vm import Vm, access_config_of, paths_of
+from setpoint.model.kind import Change, Json
+
+_LISTED = {"internal_ip": "network_ip", "external_ip": "access_configs"}
 
 
-def compare_interface(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+def compare_interfaces(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+    if spec.network_interfaces and len(spec.interfaces) != len(vm.interfaces):
+        old, new = ([name_of(name or "default") for name in names] for names in _networks(spec, vm))
+        yield Change("network_interfaces", old, new, how="recreate")
+    for index, wanted, live in _pairs(spec, vm):
+        if wanted.nic_type not in (None, live.get("nicType", "VIRTIO_NET")):
+            yield Change(_field(spec, index, "nic_type"), live.get("nicType"), wanted.nic_type, how="recreate")
+        yield from _placement(spec, vm, index, wanted, live)
+
+
+def compare_external_ips(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+    for index, wanted, live in _pairs(spec, vm):
+        yield from _external_ip(spec, vm, index, wanted, live)
+
+
+def _networks(spec: InstanceSpec, vm: Vm) -> tuple[list[str | None], list[str | None]]:
+    return [each.get("network") for each in vm.interfaces], [one.network or one.subnetwork for one in spec.interfaces]
+
+
+def _pairs(spec: InstanceSpec, vm: Vm) -> Iterator[tuple[int, Interface, Json]]:
+    for index, (wanted, live) in enumerate(zip(spec.interfaces, vm.interfaces, strict=False)):
+        yield index, wanted, live
+
+
+def _field(spec: InstanceSpec, index: int, option: str) -> str:
+    return f"network_interfaces.{index}.{_LISTED.get(option, option)}" if spec.network_interfaces else option
+
+
+def _placement(spec: InstanceSpec, vm: Vm, index: int, wanted: Interface, live: Json) -> Iterator[Change]:
+    differing: list[tuple[str, str | None, str]] = []
+    for option, reference in (("network", wanted.network), ("subnetwork", wanted.subnetwork)):
+        url = live.get(option, "")
+        if reference and not refers_to(reference, url):
+            differing.append((option, (path_of(url) if "/" in reference else name_of(url)) or None, reference))
+    paths, which = spec.network_paths(wanted) if differing else paths_of(live), live.get("name") if index else "it"
+    summary = f"move {which} to {wanted.subnetwork or wanted.network}"
+    if not differing:
+        summary = f"give {which} the internal address {wanted.internal_ip}"
+    held = live.get("networkIP")
+    if wanted.internal_ip and wanted.internal_ip not in (held, vm.reserved_name(held)):
+        differing.append(("internal_ip", vm.reserved_name(held) or held, wanted.internal_ip))
     action = update(
-        f"move it to {spec.subnetwork or spec.network}",
+        summary,
         "update_network_interface",
-        network_paths(spec) | {"fingerprint": vm.interface.get("fingerprint")},
-        drops=BOTH_IPS,
-        networkInterface=vm.interface.get("name"),
+        paths | {"fingerprint": live.get("fingerprint")},
+        drops=() if index else BOTH_IPS,
+        networkInterface=live.get("name"),
     )
-    action = needing(action, {"interface": network_paths(spec)})
-    for field, wanted in (("network", spec.network), ("subnetwork", spec.subnetwork)):
-        url = vm.interface.get(field, "")
-        if wanted and not refers_to(wanted, url):
-            live = path_of(url) if "/" in wanted else name_of(url)
-            yield while_stopped(spec, vm, field, live or None, wanted, action)
+    action = replace(action, args=action.args | {"internal": wanted.internal_ip})
+    action = needing(action, {"interface": paths}, *internal_part(wanted, paths))
+    for option, old, new in differing:
+        yield while_stopped(spec, vm, _field(spec, index, option), old, new, action)
 
 
-def compare_external_ip(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
+def _external_ip(spec: InstanceSpec, vm: Vm, index: int, wanted: Interface, live: Json) -> Iterator[Change]:
     """An interface has one access config, so another address takes a removal and then an addition."""
-    wanted, interface = spec.external_ip, vm.interface.get("name")
-    live = (vm.address_name or EPHEMERAL) if vm.access_config else NONE
-    if wanted in (None, live, vm.public_ip):
+    config, had, field = access_config_of(live), vm.external_ip(live), _field(spec, index, "external_ip")
+    address, tier = config.get("natIP"), config.get("networkTier", "PREMIUM")
+    if wanted.external_ip not in (None, had, address):
+        difference = field, had, wanted.external_ip
+    elif had != NONE and wanted.network_tier not in (None, tier):
+        difference = f"{field}.network_tier", tier, wanted.network_tier
+    else:
         return
-    if vm.access_config:
+    nic, drops = live.get("name"), () if index else PUBLIC_IP
+    if config:
         action = update(
-            f"remove the external address ({live})",
+            f"remove the external address ({had})" + (f" of {nic}" if index else ""),
             "delete_access_config",
-            drops=PUBLIC_IP,
-            loses=("its ephemeral public address",) if vm.public_ip and not vm.address_name else (),
-            networkInterface=interface,
-            accessConfig=vm.access_config.get("name"),
+            drops=drops,
+            loses=(f"the ephemeral public address of {nic}" if index else "its ephemeral public address",)
+            if address and not vm.reserved_name(address)
+            else (),
+            networkInterface=nic,
+            accessConfig=config.get("name"),
         )
     else:
-        summary = f"add an external address ({wanted})"
-        action = update(summary, "add_access_config", ACCESS_CONFIG, drops=PUBLIC_IP, networkInterface=interface)
+        summary = f"add an external address ({wanted.external_ip})" + (f" to {nic}" if index else "")
+        action = update(summary, "add_access_config", access_config(wanted), drops=drops, networkInterface=nic)
     # The removal names the address too, so that a working one is not given up for one that cannot be had.
-    action = replace(action, args=action.args | {"address": reserved_address(spec)})
-    yield Change("external_ip", live, wanted, action)
+    asked = {"address": wanted.reserved_address, "tier": wanted.network_tier}
+    yield Change(*difference, replace(action, args=action.args | asked))

@@ -1,20 +1,19 @@
 """The request that creates a VM. Defaults apply here and nowhere else."""
 
+from setpoint.kinds.compute import data_disks
+from setpoint.kinds.compute.blocks import Accelerator, AttachedDisk, Shielded
 from setpoint.kinds.compute.carried import completed, fit
+from setpoint.kinds.compute.data_disks import STACK_LABEL, declared
 from setpoint.kinds.compute.images import DEFAULT_IMAGE, declared_image, parse_image
 from setpoint.kinds.compute.machines import DEFAULT_MACHINE_TYPE, scheduling, series_of
-from setpoint.kinds.compute.paths import complete, region_of
+from setpoint.kinds.compute.parts import Interface
+from setpoint.kinds.compute.paths import complete
 from setpoint.kinds.compute.scopes import CLOUD_PLATFORM
-from setpoint.kinds.compute.spec import Accelerator, InstanceSpec, Shielded
-from setpoint.kinds.compute.values import DEFAULT_ACCOUNT, EPHEMERAL, NONE
+from setpoint.kinds.compute.spec import InstanceSpec
+from setpoint.kinds.compute.values import ANY_CPU_PLATFORM, DEFAULT_ACCOUNT, EPHEMERAL, NONE
 from setpoint.kinds.compute.vm import SHIELDED_FIELDS
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Json, Subject
-
-STACK_LABEL = "setpoint-stack"
-"""On a persistent boot disk: the stack that may boot from it again."""
-
-ACCESS_CONFIG = {"name": "External NAT", "type": "ONE_TO_ONE_NAT"}
 
 _BOOT_DEVICE = "persistent-disk-0"
 
@@ -26,20 +25,27 @@ def create(subject: Subject[InstanceSpec]) -> Action:
     if "accelerators" in carried:
         spec = spec.model_copy(update={"accelerators": [Accelerator(**card) for card in carried["accelerators"]]})
     body = _body(subject, spec, carried)
+    recipes = data_disks.recipes(subject.stack, spec, spec.data_disks)
     args: Json = {
         "body": body,
-        "address": reserved_address(spec),
-        "parts": _parts(body),
+        "addresses": [
+            {"address": one.reserved_address, "tier": one.network_tier, "internal": one.internal_ip}
+            for one in spec.interfaces
+        ],
+        "recipes": recipes,
+        "parts": _parts(spec, body, recipes),
         "replaces": carried.get("replaces", {}),
     }
-    if spec.disks:
-        origin = f"the disk {spec.disks[0].name}"
+    if spec.boot_source:
+        origin = f"the disk {spec.boot_disk_name}"
     else:
         origin, source = _image(spec, carried)
         args |= source | {"may_grow": "disk_size" in carried}
         if spec.persistent_boot_disk:
             args["reuse"] = {"stack": subject.stack, "adopt": subject.adopt}
-            origin += f", or reuse the boot disk {spec.name} if it was left behind"
+            origin += f", or reuse the boot disk {spec.boot_disk_name} if it was left behind"
+    if new := [data_disks.in_words(disk) for disk in spec.data_disks if disk.new]:
+        origin += f", with {' and '.join(new)}, made if missing"
     machine = "the same machine type" if "machine_type" in carried else spec.machine_type or DEFAULT_MACHINE_TYPE
     memo = {"image": carried["image"]["declared"]} if "image" in carried else {}
     return Action("create", f"create {machine} from {origin}", "insert", args, mark=subject.mark, memo=memo)
@@ -54,8 +60,8 @@ def _image(spec: InstanceSpec, carried: Json) -> tuple[str, Json]:
     if "image" not in carried:
         return DEFAULT_IMAGE.name, {"images": DEFAULT_IMAGE.candidates(spec.project)}
     # If the very image has been withdrawn, what the file last asked for may still exist, as a family does.
-    declared = carried["image"]["declared"]
-    fallback = parse_image(declared).candidates(spec.project) if declared else []
+    asked = carried["image"]["declared"]
+    fallback = parse_image(asked).candidates(spec.project) if asked else []
     return "the same image", {"images": fallback, "inherited_image": carried["image"]["source"]}
 
 
@@ -66,9 +72,9 @@ def _body(subject: Subject[InstanceSpec], spec: InstanceSpec, carried: Json) -> 
     body = {
         "name": spec.name,
         "description": spec.description,
-        "hostname": carried.get("hostname"),
+        "hostname": spec.hostname or carried.get("hostname"),
         "machineType": spec.zonal("machineTypes", machine_type),
-        "minCpuPlatform": carried.get("min_cpu_platform"),
+        "minCpuPlatform": cpu_platform(spec.min_cpu_platform or carried.get("min_cpu_platform")),
         "labels": (spec.labels or {}) | {MARK_LABEL: subject.mark},
         "metadata": {"items": metadata_items(spec.metadata)} if spec.metadata else None,
         "tags": {"items": spec.tags} if spec.tags else None,
@@ -81,19 +87,25 @@ def _body(subject: Subject[InstanceSpec], spec: InstanceSpec, carried: Json) -> 
         "shieldedInstanceConfig": shielded or None,
         "deletionProtection": spec.deletion_protection,
     }
-    return _declared(body)
+    return declared(body)
 
 
-def _parts(body: Json) -> list[Json]:
+def _parts(spec: InstanceSpec, body: Json, recipes: Json) -> list[Json]:
     """What the request names, in the form that `Rehearsal` checks."""
     types = [body["machineType"], body["disks"][0].get("initializeParams", {}).get("diskType")]
     types += (card["acceleratorType"] for card in body["guestAccelerators"])
-    interfaces = ({key: one.get(key) for key in ("network", "subnetwork")} for one in body["networkInterfaces"])
+    interfaces = [{key: one.get(key) for key in ("network", "subnetwork")} for one in body["networkInterfaces"]]
+    existing = (disk for disk in body["disks"] if "source" in disk and disk["source"] not in recipes)
     return [
         *({"type": path} for path in types if path),
         *({"interface": paths} for paths in interfaces),
-        *({"disk": disk["source"], "mode": disk["mode"]} for disk in body["disks"] if "source" in disk),
+        *({"disk": disk["source"], "mode": disk["mode"]} for disk in existing),
+        *(part for pair in zip(spec.interfaces, interfaces, strict=False) for part in internal_part(*pair)),
     ]
+
+
+def internal_part(interface: Interface, paths: Json) -> list[Json]:
+    return [{"internal": interface.internal_ip, "within": paths}] if interface.internal_ip else []
 
 
 def _scheduling(spec: InstanceSpec, machine_type: str, carried: Json) -> Json:
@@ -101,91 +113,105 @@ def _scheduling(spec: InstanceSpec, machine_type: str, carried: Json) -> Json:
     spot = bool(spec.spot or old.get("provisioningModel") == "SPOT")
     preemptible = bool(spec.preemptible or old.get("preemptible"))
     usual = scheduling(machine_type, spot=spot, preemptible=preemptible, tied_to_host=bool(spec.accelerators))
-    policy: Json = usual | old | _declared({"nodeAffinities": carried.get("node_affinities")})
+    policy: Json = usual | old | declared({"nodeAffinities": carried.get("node_affinities")})
     # Only a VM that can migrate, and is no E2, has a choice of maintenance policy.
     if usual["onHostMaintenance"] == "TERMINATE" or series_of(machine_type) == "e2":
         policy["onHostMaintenance"] = usual["onHostMaintenance"]
-    return policy
+    asked = declared_policy(spec)
+    if asked.get("automaticRestart") and usual["preemptible"]:
+        raise Refusal(
+            "Google never restarts a preemptible VM; remove `automatic_restart`, or write `preemptible: false`"
+        )
+    has_choice = usual["onHostMaintenance"] == "MIGRATE" and series_of(machine_type) != "e2"
+    if asked.get("onHostMaintenance") not in (None, usual["onHostMaintenance"]) and not has_choice:
+        raise Refusal(
+            f"on the machine type {machine_type}, this VM must have "
+            f"`on_host_maintenance: {usual['onHostMaintenance']}`; write that, or another `machine_type`"
+        )
+    return policy | asked
+
+
+def declared_policy(spec: InstanceSpec) -> Json:
+    """What `scheduling` says beyond Spot and preemptible."""
+    if policy := spec.scheduling:
+        return declared({"automaticRestart": policy.automatic_restart, "onHostMaintenance": policy.on_host_maintenance})
+    return {}
+
+
+def cpu_platform(platform: str | None) -> str | None:
+    return None if (platform or "").lower() in ("", ANY_CPU_PLATFORM) else platform
 
 
 def _interfaces(spec: InstanceSpec, carried: Json) -> list[Json]:
     default = {"network": complete("default", spec.project, "global/networks")}
-    config = ACCESS_CONFIG | _declared({"networkTier": carried.get("network_tier")})
-    first = carried.get("interface") or network_paths(spec) or default
-    wanted = [first | {"public": spec.external_ip != NONE}, *carried.get("other_interfaces", ())]
+    first, *others = spec.interfaces
+    placed = [(first, carried.get("interface") or spec.network_paths(first) or default)]
+    placed += ((one, spec.network_paths(one)) for one in others)
+    placed += (
+        (Interface(external_ip=EPHEMERAL if one["public"] else NONE), one)
+        for one in carried.get("other_interfaces", ())
+    )
     return [
-        _declared({key: one.get(key) for key in ("network", "subnetwork")} | {"nicType": carried.get("nic_type")})
-        | {"accessConfigs": [config] if one["public"] else []}
-        for one in wanted
+        declared({key: paths.get(key) for key in ("network", "subnetwork")})
+        | declared({"nicType": one.nic_type or carried.get("nic_type")})
+        | {"accessConfigs": [] if one.external_ip == NONE else [access_config(one, carried.get("network_tier"))]}
+        for one, paths in placed
     ]
 
 
+def access_config(interface: Interface, tier: str | None = None) -> Json:
+    config = {"name": interface.access_config_name or "External NAT", "type": "ONE_TO_ONE_NAT"}
+    return config | declared({"networkTier": interface.network_tier or tier})
+
+
 def _disks(stack: str, spec: InstanceSpec, carried: Json) -> list[Json]:
-    listed = [attachment(spec, name) for name in spec.disk_modes]
-    if listed:
-        disks = [listed[0] | {"boot": True, "autoDelete": bool(spec.disk_auto_delete)}]
+    entry = spec.boot_entry or AttachedDisk()
+    if spec.boot_source:
+        boot = {
+            "source": spec.boot_source,
+            "deviceName": spec.boot_disk_name,
+            "autoDelete": bool(spec.disk_auto_delete),
+        }
     else:
-        disks = [_new_boot_disk(stack, spec, carried)]
+        boot = _new_boot_disk(stack, spec, entry.kms_key or carried.get("kms_key"))
+    boot |= {"boot": True, "type": "PERSISTENT", "mode": "READ_WRITE"}
+    disks = [boot | declared({"deviceName": entry.device_name, "interface": entry.interface})]
     devices = carried.get("devices", {})
-    others = [disk | {"deviceName": devices.get(disk["deviceName"], disk["deviceName"])} for disk in listed[1:]]
+    others = [
+        data_disks.attachment(disk) | {"deviceName": disk.device_name or devices.get(disk.name, disk.name)}
+        for disk in spec.data_disks
+    ]
     taken = {disks[0].get("deviceName", _BOOT_DEVICE)}
     for disk in (*others, *carried.get("disks", ())):
         # Google refuses a device name twice, and makes one up for a disk that has none.
         device = None if disk["deviceName"] in taken else disk["deviceName"]
-        disks.append(_declared(disk | {"type": "PERSISTENT", "deviceName": device}))
+        disks.append(declared(disk | {"type": "PERSISTENT", "deviceName": device}))
         taken.add(disk["deviceName"])
-    return disks
+    return disks + [_local_ssd(spec, disk) for disk in spec.local_ssds]
 
 
-def _new_boot_disk(stack: str, spec: InstanceSpec, carried: Json) -> Json:
+def _new_boot_disk(stack: str, spec: InstanceSpec, kms_key: str | None) -> Json:
     parameters = {
-        "diskName": spec.name,
+        "diskName": spec.boot_disk_name,
         "diskSizeGb": spec.disk_size,
         "diskType": spec.zonal("diskTypes", spec.disk_type) if spec.disk_type else None,
         "labels": {STACK_LABEL: stack} if spec.persistent_boot_disk else None,
     }
-    disk = {
-        "boot": True,
-        "type": "PERSISTENT",
-        "mode": "READ_WRITE",
-        "autoDelete": spec.boot_auto_delete is not False,
-        "initializeParams": _declared(parameters),
-        "diskEncryptionKey": {"kmsKeyName": carried["kms_key"]} if "kms_key" in carried else None,
+    disk = {"autoDelete": spec.boot_auto_delete is not False, "initializeParams": declared(parameters)}
+    return disk | data_disks.key_field(kms_key)
+
+
+def _local_ssd(spec: InstanceSpec, disk: AttachedDisk) -> Json:
+    fields = {
+        "type": "SCRATCH",
+        "autoDelete": True,
+        "initializeParams": {"diskType": spec.zonal("diskTypes", "local-ssd")},
     }
-    return _declared(disk)
-
-
-def _declared(fields: Json) -> Json:
-    return {key: value for key, value in fields.items() if value is not None}
-
-
-def attachment(spec: InstanceSpec, name: str) -> Json:
-    return {
-        "source": spec.zonal("disks", name),
-        "deviceName": name,
-        "type": "PERSISTENT",
-        "mode": spec.disk_modes[name],
-        "autoDelete": False,
-    }
+    return fields | declared({"deviceName": disk.device_name, "interface": disk.interface})
 
 
 def metadata_items(metadata: dict[str, str]) -> list[Json]:
     return [{"key": key, "value": value} for key, value in metadata.items()]
-
-
-def network_paths(spec: InstanceSpec) -> Json:
-    """Google works out either one from the other."""
-    paths = {}
-    if spec.network:
-        paths["network"] = complete(spec.network, spec.project, "global/networks")
-    if spec.subnetwork:
-        collection = f"regions/{region_of(spec.zone)}/subnetworks"
-        paths["subnetwork"] = complete(spec.subnetwork, spec.project, collection)
-    return paths
-
-
-def reserved_address(spec: InstanceSpec) -> str | None:
-    return None if spec.external_ip in (NONE, EPHEMERAL) else spec.external_ip
 
 
 def service_account(spec: InstanceSpec, live: Json) -> Json:
@@ -195,7 +221,8 @@ def service_account(spec: InstanceSpec, live: Json) -> Json:
     if email == NONE:
         return {}
     if scopes is None:
-        scopes = live.get("scopes", []) if live else [CLOUD_PLATFORM]
+        # A playbook's `service_accounts` without scopes grants none, and pasting it must not grant more.
+        scopes = live.get("scopes", []) if live or spec.service_accounts else [CLOUD_PLATFORM]
     return {"email": email, "scopes": scopes}
 
 
@@ -207,10 +234,10 @@ def accelerators(spec: InstanceSpec) -> list[Json]:
 
 
 def shielded_config(shielded: Shielded) -> Json:
-    declared = shielded.model_dump(exclude_none=True)
+    given = shielded.model_dump(exclude_none=True)
     # Google refuses integrity monitoring without a vTPM, so either one can settle the other.
     if shielded.vtpm is False:
-        declared["integrity_monitoring"] = False
+        given["integrity_monitoring"] = False
     if shielded.integrity_monitoring:
-        declared["vtpm"] = True
-    return {SHIELDED_FIELDS[option]: value for option, value in declared.items()}
+        given["vtpm"] = True
+    return {SHIELDED_FIELDS[option]: value for option, value in given.items()}

@@ -75,9 +75,12 @@ def parse_image(text: str) -> Image:
 def declared_image(spec: InstanceSpec) -> Image | None:
     if spec.image_family:
         return Image(spec.image_family, spec.image_project, (_FAMILY,))
-    if not spec.image:
-        return None
-    if "/" not in spec.image:
-        return Image(spec.image, spec.image_project)
-    project = project_of(spec.image) or spec.image_project or spec.project
-    return Image(name_of(spec.image), project, (_FAMILY if f"{_FAMILY}/" in spec.image else _IMAGE,))
+    return named_image(spec.image, spec, spec.image_project) if spec.image else None
+
+
+def named_image(image: str, spec: InstanceSpec, project: str | None = None) -> Image:
+    """`image` is a name or a partial URL."""
+    if "/" not in image:
+        return Image(image, project)
+    collection = _FAMILY if f"{_FAMILY}/" in image else _IMAGE
+    return Image(name_of(image), project_of(image) or project or spec.project, (collection,))

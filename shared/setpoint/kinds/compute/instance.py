@@ -1,20 +1,21 @@
 """The kind `gce_instance`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar, Literal
 
-from setpoint.kinds.compute import actions, creation, export, handover
+from setpoint.kinds.compute import actions, blocks, creation, export, folding, handover
 from setpoint.kinds.compute.compare_disks import compare_disks
 from setpoint.kinds.compute.compare_machine import compare_machine
-from setpoint.kinds.compute.compare_network import compare_external_ip, compare_interface
+from setpoint.kinds.compute.compare_network import compare_external_ips, compare_interfaces
 from setpoint.kinds.compute.compare_settings import compare_settings
 from setpoint.kinds.compute.images import DEFAULT_IMAGE, declared_image
-from setpoint.kinds.compute.needs import needs
-from setpoint.kinds.compute.paths import region_of
+from setpoint.kinds.compute.needs import needs, uses
 from setpoint.kinds.compute.permissions import PERMISSIONS
-from setpoint.kinds.compute.spec import InstanceSpec
+from setpoint.kinds.compute.spec import ALIASES, InstanceSpec
 from setpoint.kinds.compute.vm import OUTPUTS, Vm
 from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Location, Observed, Power, Subject
+from setpoint.model.options.shapes import Option
 
 
 class Instance(Kind[InstanceSpec]):
@@ -39,13 +40,19 @@ class Instance(Kind[InstanceSpec]):
     masked = ("metadata",)
     secret_maps = ("metadata",)
     outputs = OUTPUTS
-    aliases: ClassVar[Mapping[str, str]] = {"project_id": "project"}
+    aliases: ClassVar[Mapping[str, str]] = ALIASES
+    state_options: ClassVar[Mapping[str, Mapping[str, str]]] = {
+        "status": {"RUNNING": "started", "TERMINATED": "stopped"}
+    }
     inherits = ("project", "zone")
     plural = "instance_names"
     powered = True
     scope_options = ("project", "location")
     columns = ("name", "zone", "status", "machine_type", "private_ip", "public_ip")
     highlights = ("status", "public_ip")
+
+    def options(self) -> dict[str, Option]:
+        return blocks.with_aliases(super().options(), {})
 
     def locate(self, spec: InstanceSpec) -> Location:
         return Location(f"{spec.project}/{spec.zone}", spec.name)
@@ -65,11 +72,11 @@ class Instance(Kind[InstanceSpec]):
         changes = [
             *compare_settings(subject, vm),
             *compare_disks(subject, vm),
-            *compare_external_ip(spec, vm),
+            *compare_external_ips(spec, vm),
             *compare_machine(spec, vm),
-            *compare_interface(spec, vm),
+            *compare_interfaces(spec, vm),
         ]
-        return actions.pooled(changes)
+        return actions.pooled([replace(change, field=folding.spelled(spec, change.field)) for change in changes])
 
     def delete(self, subject: Subject[InstanceSpec], observed: Observed) -> list[Action]:
         return actions.delete(subject, Vm(**observed.raw))
@@ -101,19 +108,31 @@ class Instance(Kind[InstanceSpec]):
         kept: Json = {option: sorted({*(names or ()), *earlier.get(option, ())}) for option, names in declared.items()}
         image = declared_image(spec)
         if moment == "create":
-            kept["image"] = None if spec.disks else str(image or DEFAULT_IMAGE)
+            kept["image"] = None if spec.boot_source else str(image or DEFAULT_IMAGE)
         else:
             kept["image"] = str(image) if image and moment == "ready" else remembered.get("image")
+        kept |= _own_disks(spec, remembered, moment)
         return {option: value for option, value in kept.items() if value}
 
     def needs(self, spec: InstanceSpec) -> list[tuple[str, Location]]:
         return needs(spec)
 
     def uses(self, spec: InstanceSpec) -> list[tuple[str, str, bool]]:
-        used = [
-            ("disks", f"the disk {name} in {spec.project}/{spec.zone}", mode == "READ_WRITE")
-            for name, mode in spec.disk_modes.items()
-        ]
-        if address := creation.reserved_address(spec):
-            used.append(("external_ip", f"the address {address} in {spec.project}/{region_of(spec.zone)}", True))
-        return used
+        return uses(spec)
+
+
+def _own_disks(spec: InstanceSpec, remembered: Json, moment: str) -> Json:
+    """What a deletion needs to know if the file no longer lists its disks.
+
+    `boot` names a boot disk that was made from an image, where that is not plain: beside listed disks, or under a
+    name of its own. `disposable` names the data disks that go with the VM.
+    """
+    boot = remembered.get("boot")
+    if spec.boot_source:
+        boot = boot if moment == "update" else None
+    elif spec.disks and moment != "update":
+        boot = spec.declared_boot_name or boot or spec.name
+    elif spec.disks and "disks" not in remembered:
+        boot = boot or spec.name
+    is_unsaid = spec.disks is None and moment == "update"
+    return {"boot": boot, "disposable": remembered.get("disposable") if is_unsaid else actions.disposable_disks(spec)}

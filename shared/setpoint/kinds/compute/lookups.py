@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Collection, Iterable
 
 from setpoint.kinds.compute.clients import Clients
-from setpoint.kinds.compute.creation import STACK_LABEL
-from setpoint.kinds.compute.paths import name_of, path_of, project_of, refers_to, region_of
+from setpoint.kinds.compute.data_disks import STACK_LABEL, was_made_by
+from setpoint.kinds.compute.paths import is_name, name_of, path_of, project_of, refers_to, region_of
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Json
 
@@ -60,7 +60,7 @@ class Lookups:
         """Google may attach a namesake disk in place of a new one, and then delete it with the VM."""
         disk: Json = dict(args["body"]["disks"][0])
         parameters = disk.pop("initializeParams")
-        leftover = self.leftover(project, zone, name)
+        leftover = self.leftover(project, zone, name, parameters["diskName"])
         if leftover is None:
             image = self.image(args["images"], args.get("inherited_image"))
             if args.get("may_grow"):
@@ -72,10 +72,37 @@ class Lookups:
             raise CloudError(Fault.STALE, f"the VM {name} exists already")
         self.check_reusable(leftover, zone, args)
         disk.pop("diskEncryptionKey", None)
-        return disk | {"source": f"projects/{project}/zones/{zone}/disks/{name}"}
+        return disk | {"source": f"projects/{project}/zones/{zone}/disks/{leftover['name']}"}
 
-    def leftover(self, project: str, zone: str, name: str) -> Json | None:
+    def data_disk(self, attachment: Json, args: Json) -> Json:
+        """The attachment as it is sent: of the disk that is there, or with what makes it."""
+        path = attachment.get("source", "")
+        recipe = args.get("recipes", {}).get(path)
+        if recipe is None:
+            return attachment
+        if found := self.made_earlier(path, args):
+            return attachment | {"autoDelete": attachment["autoDelete"] and was_made_by(recipe["stack"], found)}
+        image = {"sourceImage": self.image(recipe["images"], None)} if recipe["images"] else {}
+        fields = {key: value for key, value in attachment.items() if key != "source"}
+        return fields | {"initializeParams": recipe["parameters"] | image} | dict(recipe["key"])
+
+    def made_earlier(self, path: str, args: Json) -> Json | None:
+        """The data disk at this path, which must be the stack's own or that of the VM which is being replaced."""
+        found = self._clients.rest.find(path.split("/")[1:])
+        is_inherited = path in args.get("replaces", {}).get("data_disks", ())
+        if found and not (is_inherited or was_made_by(args["recipes"][path]["stack"], found)):
+            raise CloudError(
+                Fault.PERMANENT,
+                f"a disk named {name_of(path)} already exists in {path.split('/')[3]}, and this stack did not make it "
+                "with a VM. Name it with `source` to attach it, or write another `disk_name`.",
+            )
+        return found
+
+    def leftover(self, project: str, zone: str, vm: str, name: str) -> Json | None:
         """The disk that has the name which a new VM's boot disk would get."""
+        if name != vm:
+            # Reading a VM casts doubt only on the disk of its own name, so the listing may be too old for this one.
+            self.doubt_disk(project, zone, name)
         names, until = self._disks.get((project, zone), (set(), 0))
         missing_until = self._missing_disks.get((project, zone), {}).get(name, 0 if name in names else until)
         listed_absent = time.monotonic() < missing_until
@@ -90,29 +117,48 @@ class Lookups:
                 "boot disk. List it under `disks` to boot from it, or delete it.",
             )
 
-    def reservation(self, project: str, zone: str, address: str) -> Json | None:
-        """By IP address or by name."""
-        addresses = [project, "regions", region_of(zone), "addresses"]
-        if address[0].isalpha():
-            return self._clients.rest.find([*addresses, address])
-        found = self._clients.list_all(addresses, filter=f'address = "{address}"')
-        return next((each for each in found if each.get("address") == address and is_external(each)), None)
+    def reservations(self, project: str, zone: str, addresses: Collection[str]) -> list[Json]:
+        """Those of these IP addresses. An internal one may be reserved in several networks."""
+        condition = " OR ".join(f"(address = {json.dumps(address)})" for address in addresses)
+        path = [project, "regions", region_of(zone), "addresses"]
+        found = self._clients.list_all(path, filter=condition) if addresses else []
+        return [each for each in found if each.get("address") in addresses]
 
-    def free_address(self, project: str, zone: str, address: str, ours: Collection[str]) -> Json:
-        """The fields of an access config with this reserved address. Only the VMs at the paths `ours` may hold it."""
-        found = self.reservation(project, zone, address)
-        if found is None or not is_external(found):
-            raise CloudError(
-                Fault.PERMANENT,
-                f"no external address {address} is reserved in {region_of(zone)} of {project}. "
-                "Reserve it with `gcloud compute addresses create`, or write `external_ip: ephemeral`.",
-            )
-        if any(path_of(user) not in ours for user in found.get("users", ())):
-            raise CloudError(
-                Fault.PERMANENT,
-                f"the address {address} is in use by {name_of(found['users'][0])}. Free it, or name another.",
-            )
-        return {"natIP": found["address"], "networkTier": found.get("networkTier")}
+    def _reservation(self, project: str, zone: str, address: str, *, external: bool) -> Json:
+        """By IP address or by name."""
+        if is_name(address):
+            found = [self._clients.rest.find([project, "regions", region_of(zone), "addresses", address])]
+        else:
+            found = list(self.reservations(project, zone, [address]))
+        if reservation := next((each for each in found if each and is_external(each) == external), None):
+            return reservation
+        what, instead = ("external", "`external_ip: ephemeral`") if external else ("internal", "an IP address")
+        raise CloudError(
+            Fault.PERMANENT,
+            f"no {what} address {address} is reserved in {region_of(zone)} of {project}. "
+            f"Reserve it with `gcloud compute addresses create`, or write {instead}.",
+        )
+
+    def external_fields(self, project: str, zone: str, asked: Json, ours: Collection[str]) -> Json:
+        """For an access config, if `asked` names a reserved `address`. Only the VMs at the paths `ours` may hold it."""
+        if not asked.get("address"):
+            return {}
+        found = self._reservation(project, zone, asked["address"], external=True)
+        check_free(found, asked["address"], ours)
+        tier = found.get("networkTier")
+        if asked.get("tier") not in (None, tier):
+            reason = f"the address {asked['address']} is of the tier {tier}. Remove `network_tier`, or name another."
+            raise CloudError(Fault.PERMANENT, reason)
+        return {"natIP": found["address"], "networkTier": tier}
+
+    def internal_fields(self, project: str, zone: str, asked: Json, ours: Collection[str]) -> Json:
+        """The same for an interface and a fixed `internal` address, which need not be reserved."""
+        address = asked.get("internal")
+        if address and is_name(address):
+            found = self._reservation(project, zone, address, external=False)
+            check_free(found, address, ours)
+            address = found["address"]
+        return {"networkIP": address} if address else {}
 
     def image(self, candidates: list[str], inherited: str | None) -> str:
         """The replaced VM's image while that is usable, or else the first of the candidates that exists."""
@@ -137,6 +183,12 @@ class Lookups:
             if self._clients.rest.find(path.split("/")[1:]):
                 return path
         raise no_image(candidates)
+
+
+def check_free(reservation: Json, address: str, ours: Collection[str]) -> None:
+    if others := [user for user in map(path_of, reservation.get("users", ())) if user not in ours]:
+        reason = f"the address {address} is in use by {name_of(others[0])}. Free it, or name another."
+        raise CloudError(Fault.PERMANENT, reason)
 
 
 def no_image(candidates: list[str]) -> CloudError:

@@ -1,9 +1,8 @@
-"""The networks, addresses and disks that a VM's options name, as the locations of other kinds."""
+"""The networks, addresses and disks that a VM's options name."""
 
 from collections.abc import Iterator
 
-from setpoint.kinds.compute.creation import network_paths, reserved_address
-from setpoint.kinds.compute.paths import region_of
+from setpoint.kinds.compute.paths import is_name, region_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.model.kind import Location
 
@@ -11,16 +10,43 @@ _KINDS = {"networks": "gce_network", "subnetworks": "gce_subnetwork", "addresses
 
 
 def needs(spec: InstanceSpec) -> list[tuple[str, Location]]:
+    """As the locations of other kinds."""
     return [_located(path) for path in dict.fromkeys(_paths(spec))]
 
 
+def uses(spec: InstanceSpec) -> list[tuple[str, str, bool]]:
+    paths, modes = _disk_paths(spec), spec.disk_modes
+    if spec.boot_disk_name != spec.name:
+        paths.setdefault(spec.boot_disk_name, spec.zonal("disks", spec.boot_disk_name))
+    used = [
+        ("disks", f"the disk {name} in {_located(path)[1].scope}", modes.get(name) != "READ_ONLY")
+        for name, path in paths.items()
+    ]
+    region = f"{spec.project}/{region_of(spec.zone)}"
+    outer, inner = ("network_interfaces",) * 2 if spec.network_interfaces else ("external_ip", "internal_ip")
+    for interface in spec.interfaces:
+        if interface.reserved_address:
+            used.append((outer, f"the address {interface.reserved_address} in {region}", True))
+        if address := interface.internal_ip:
+            # Two networks may each have the same range.
+            within = "" if is_name(address) else f"{interface.subnetwork or interface.network or 'default'} in "
+            used.append((inner, f"the address {address} in {within}{region}", True))
+    return used
+
+
+def _disk_paths(spec: InstanceSpec) -> dict[str, str]:
+    boot = {spec.boot_disk_name: spec.boot_source} if spec.boot_source else {}
+    return boot | {disk.name: disk.path for disk in spec.data_disks}
+
+
 def _paths(spec: InstanceSpec) -> Iterator[str]:
-    yield from network_paths(spec).values()
-    address = reserved_address(spec)
-    # An IP address does not tell under which name it is reserved.
-    if address and address[0].isalpha():
-        yield f"projects/{spec.project}/regions/{region_of(spec.zone)}/addresses/{address}"
-    yield from (spec.zonal("disks", name) for name in spec.disk_modes)
+    for interface in spec.interfaces:
+        yield from spec.network_paths(interface).values()
+        # An IP address does not tell under which name it is reserved.
+        names = filter(is_name, filter(None, (interface.reserved_address, interface.internal_ip)))
+        yield from (spec.regional("addresses", name) for name in names)
+    yield from filter(None, [spec.boot_source])
+    yield from (disk.path for disk in spec.data_disks if not disk.new)
 
 
 def _located(path: str) -> tuple[str, Location]:

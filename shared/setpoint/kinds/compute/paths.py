@@ -35,3 +35,12 @@ def complete(reference: str, project: str, collection: str) -> str:
 def refers_to(reference: str, url: str) -> bool:
     """A reference constrains only the parts that it spells out."""
     return f"/{path_of(url)}".endswith(f"/{reference}")
+
+
+def is_name(address: str) -> bool:
+    """Whether it is a reserved address's name, and not an IP address."""
+    return address[0].isalpha()
+
+
+def is_regional(url: str) -> bool:
+    return "/regions/" in url

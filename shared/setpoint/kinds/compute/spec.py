@@ -1,74 +1,39 @@
 """The options of `gce_instance`."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from setpoint.kinds.compute import values
-from setpoint.kinds.compute.paths import region_of
+from setpoint.kinds.compute import blocks, folding, rules, values
+from setpoint.kinds.compute.blocks import Accelerator, AttachedDisk, Mode
+from setpoint.kinds.compute.parts import DataDisk, Interface
+from setpoint.kinds.compute.paths import complete, name_of, region_of
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
-from setpoint.model.options.shapes import Also
-from setpoint.model.options.values import CommaList, Options
+from setpoint.model.errors import BadInput
+from setpoint.model.options.values import Options
 
-Mode = Literal["READ_ONLY", "READ_WRITE"]
-
-
-class Disk(Options):
-    """An existing disk."""
-
-    name: Name = Field(description="An existing disk in the VM's zone.")
-    mode: Annotated[Mode, BeforeValidator(lambda mode: str(mode).upper())] | None = Field(
-        None, description="`READ_WRITE` for the first disk, and `READ_ONLY` for the others, by default."
-    )
-
-
-class Accelerator(Options):
-    refused: ClassVar[Mapping[str, str]] = {
-        "accelerator_type": "write `type`",
-        "accelerator_count": "write `count`",
-    }
-
-    type: Name = Field(description="Such as `nvidia-tesla-t4`.")
-    count: Annotated[int, Field(ge=1, le=64)] = Field(1, description="How many; 1 by default.")
-
-
-class Shielded(Options):
-    secure_boot: bool | None = Field(None, description="Boot only signed software.")
-    vtpm: bool | None = Field(None, description="Give it a virtual TPM.")
-    integrity_monitoring: bool | None = Field(None, description="Check each boot against a baseline. Needs `vtpm`.")
-
-    @model_validator(mode="after")
-    def _monitoring_needs_vtpm(self) -> Self:
-        if self.integrity_monitoring and self.vtpm is False:
-            raise ValueError("`integrity_monitoring` needs `vtpm`; turn both on or both off")
-        return self
-
-
-def _named(disk: object) -> object:
-    return {"name": disk} if isinstance(disk, str) else disk
-
-
-def _all_or_none(value: object) -> object:
-    if isinstance(value, dict):
-        return value
-    if str(value).lower() not in ("true", "yes", "on", "false", "no", "off"):
-        raise ValueError("expected true, false, or a mapping of secure_boot, vtpm and integrity_monitoring")
-    return dict.fromkeys(Shielded.model_fields, value)
+ALIASES = {
+    "project_id": "project",
+    "can_ip_forward": "ip_forward",
+    "guest_accelerators": "accelerators",
+    "shielded_instance_config": "shielded_vm",
+}
 
 
 class InstanceSpec(Options):
-    """A check on two options sits on the later one, so that its message has a line."""
+    """A check on two options sits on the later one, so that its message has a line, or else in `rules`."""
 
     refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS | {
         "base_name": "list the names under `instance_names`",
         "num_instances": "list the names under `instance_names`",
         "external_projects": "name the image's project with `image_project`",
-        "internal_ip": "Google assigns the internal address. Other resources can refer to the output `private_ip`",
-        "private_ip": "this is an output, and Google assigns it. Remove this",
+        "private_ip": "this is an output; ask for a fixed address with `internal_ip`",
         "public_ip": "this is an output; ask for an address with `external_ip`",
-        "hostname": "Setpoint cannot set a custom hostname. Remove this",
-        "scheduling": "of Compute Engine's scheduling settings, there are the options `spot` and `preemptible`",
+        "confidential_instance_config": "Setpoint cannot make a Confidential VM. Make it with gcloud, and declare it "
+        "without this option",
+        "label_fingerprint": "Google sets this. Remove it",
+        "boot_disk": "list it under `disks`, with `boot: true`",
         # Ansible means the caller's scopes by this word, while gcloud and Terraform mean the VM's.
         "scopes": "for the VM's access scopes, write `service_account_permissions`. "
         f"If you mean those that Setpoint signs in with, {CREDENTIAL_OPTIONS['scopes']}",
@@ -82,25 +47,29 @@ class InstanceSpec(Options):
     machine_type: values.MachineType | None = Field(
         None, description="Such as `e2-small` or `n2-custom-2-8192`; `e2-medium` by default."
     )
+    min_cpu_platform: values.CpuPlatform | None = Field(None, description="Such as `Intel Skylake`, or `Automatic`.")
+    hostname: values.Hostname | None = Field(None, description="A full domain name, in place of Google's.")
     description: Annotated[str, Field(max_length=2048)] | None = Field(None, description="Free text.")
     labels: Labels | None = Field(None, description="Labels that others added survive.")
     metadata: values.Metadata | None = Field(
         None, description="Text may hold JSON or a Python dict. Others' keys survive, and values are never shown."
     )
-    tags: values.Tags | None = Field(None, description="Network tags. Those that others added survive.")
+    tags: values.Tags | None = Field(
+        None, description="Network tags, also under `items`. Those that others added survive."
+    )
 
-    disks: Annotated[list[Annotated[Disk, BeforeValidator(_named), Also(str)]], CommaList] | None = Field(
-        None, description="Existing disks, by name or as blocks. The first boots the VM."
+    disks: blocks.Disks | None = Field(
+        None, description="Existing disks by name, or any as blocks. The first boots the VM."
     )
     image: values.ImageName | None = Field(
         None, description="An image or a family, by name or URL; `debian-13` by default."
     )
     image_family: Name | None = Field(None, description="A family, in place of `image`.")
     image_project: Project | None = Field(None, description="The project of the image or family.")
-    disk_size: Annotated[int, Field(ge=1, le=65536)] | None = Field(
-        None, description="The boot disk's size in GB; the image's by default."
+    disk_size: blocks.DiskSize | None = Field(None, description="The boot disk's size in GB; the image's by default.")
+    disk_type: values.DiskType | None = Field(
+        None, description="The boot disk's type, such as `pd-balanced` or `pd-ssd`."
     )
-    disk_type: Name | None = Field(None, description="The boot disk's type, such as `pd-balanced` or `pd-ssd`.")
     persistent_boot_disk: bool | None = Field(None, description="`true`: the boot disk outlives the VM.")
     disk_auto_delete: bool | None = Field(
         None, description="Whether the boot disk goes with the VM. It does, unless persistent or listed."
@@ -114,6 +83,10 @@ class InstanceSpec(Options):
     external_ip: values.ExternalIp | None = Field(
         None, description="`ephemeral` (default), `none` (also `no`, `false`), or a reserved address or its name."
     )
+    internal_ip: values.Address | None = Field(None, description="A fixed internal address, or a reserved one's name.")
+    network_interfaces: Annotated[list[blocks.NetworkInterface], Field(min_length=1)] | None = Field(
+        None, description="All its interfaces, in place of the four options above."
+    )
     ip_forward: bool | None = Field(None, description="`true`: it may route packets that are not its own.")
 
     service_account: values.Account | None = Field(
@@ -125,33 +98,98 @@ class InstanceSpec(Options):
     service_account_email: values.Account | None = Field(
         None, description="As `service_account`, but only beside `service_account_permissions`."
     )
+    service_accounts: list[blocks.VmServiceAccount] | None = Field(
+        None, description="At most one, in place of the three options above."
+    )
 
     preemptible: bool | None = Field(None, description="`true`: Google may stop it, and does after 24 hours.")
     spot: bool | None = Field(None, description="`true`: a Spot VM, which is also preemptible.")
+    scheduling: blocks.VmScheduling | None = Field(None, description="What happens when its host is serviced or fails.")
     accelerators: list[Accelerator] | None = Field(None, description="GPUs to attach.")
-    shielded_vm: Annotated[Shielded, BeforeValidator(_all_or_none), Also(bool)] | None = Field(
-        None, description="Shielded VM settings. A boolean sets all three."
-    )
+    shielded_vm: blocks.ShieldedVm | None = Field(None, description="Shielded VM settings. A boolean sets all three.")
     deletion_protection: bool | None = Field(
         None, description="While it is on, a deletion or replacement is `blocked`."
     )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        written = super().parse(values)
+        flat = folding.flat_options(written)
+        spec = written.model_copy(update=flat) if flat else written
+        if problems := list(folding.clashes(written)) or list(rules.problems(spec)):
+            raise BadInput(problems)
+        return spec
+
+    @classmethod
+    def surprises(cls, values: Mapping[str, Any]) -> list[tuple[str, str]]:
+        disks = values.get("disks")
+        listed = [disk for disk in disks if isinstance(disk, dict)] if isinstance(disks, list) else []
+        flags = (str(disk.get("auto_delete")).lower() for disk in listed if disk.get("source") or disk.get("name"))
+        if {"true", "yes", "on", "t", "y", "1"}.isdisjoint(flags):
+            return []
+        return [("disks", "`auto_delete: true` has no effect on an existing disk, which outlives the VM")]
 
     @property
     def account(self) -> str | None:
         return self.service_account or self.service_account_email
 
     @property
+    def boot_entry(self) -> AttachedDisk | None:
+        """The item of `disks` that boots the VM. Without one, the flat options describe a new boot disk."""
+        disks = self.disks or []
+        first = [disk for disk in disks[:1] if disk.boot is None and disk.type != "SCRATCH"]
+        return next(iter([disk for disk in disks if disk.boot] or first), None)
+
+    @property
+    def boot_source(self) -> str | None:
+        """The path of the boot disk, if the file names an existing one."""
+        boot = self.boot_entry
+        return self.path_of_disk(boot.existing) if boot and boot.existing else None
+
+    @property
+    def declared_boot_name(self) -> str | None:
+        boot = self.boot_entry
+        if boot and boot.existing:
+            return name_of(boot.existing)
+        return boot.initialize_params.disk_name if boot and boot.initialize_params else None
+
+    @property
+    def boot_disk_name(self) -> str:
+        return self.declared_boot_name or self.name
+
+    @property
+    def data_disks(self) -> list[DataDisk]:
+        boot = self.boot_entry
+        others = enumerate((disk for disk in self.disks or () if disk is not boot), start=1)
+        return [self._data_disk(disk, index) for index, disk in others if disk.type != "SCRATCH"]
+
+    def _data_disk(self, disk: AttachedDisk, index: int) -> DataDisk:
+        new = disk.initialize_params
+        reference = disk.existing or (new and new.disk_name) or f"{self.name}-{index}"
+        return DataDisk(
+            path=self.regional("disks", reference) if new and new.replica_zones else self.path_of_disk(reference),
+            mode=disk.mode or ("READ_ONLY" if disk.name else "READ_WRITE"),
+            device_name=disk.device_name,
+            interface=disk.interface,
+            auto_delete=None if disk.auto_delete and not new else disk.auto_delete,
+            new=new,
+            kms_key=disk.kms_key,
+        )
+
+    @property
+    def local_ssds(self) -> list[AttachedDisk]:
+        return [disk for disk in self.disks or () if disk.type == "SCRATCH"]
+
+    @property
     def disk_modes(self) -> dict[str, Mode]:
-        """The listed disks, the boot disk first."""
-        return {
-            disk.name: disk.mode or ("READ_ONLY" if index else "READ_WRITE")
-            for index, disk in enumerate(self.disks or ())
-        }
+        """The listed disks: first the boot disk if it is an existing one, and then the data disks."""
+        boot: dict[str, Mode] = {self.boot_disk_name: "READ_WRITE"} if self.boot_source else {}
+        return boot | {disk.name: disk.mode for disk in self.data_disks}
 
     @property
     def kept_disks(self) -> list[str]:
-        """The listed disks that outlive the VM."""
-        return list(self.disk_modes)[1 if self.disk_auto_delete else 0 :]
+        """The listed disks, without a boot disk that goes with the VM."""
+        return list(self.disk_modes)[1 if self.boot_source and self.disk_auto_delete else 0 :]
 
     @property
     def boot_auto_delete(self) -> bool | None:
@@ -160,12 +198,32 @@ class InstanceSpec(Options):
             return self.disk_auto_delete
         if self.persistent_boot_disk:
             return False
-        return None if self.disks else True
+        return None if self.boot_source else True
 
     @property
     def reuses_boot_disk(self) -> bool:
         """Whether the boot disk is left behind for the stack's next VM of this name."""
-        return bool(self.persistent_boot_disk and not self.disks and not self.disk_auto_delete)
+        return bool(self.persistent_boot_disk and not self.boot_source and not self.disk_auto_delete)
+
+    @property
+    def interfaces(self) -> list[Interface]:
+        if not self.network_interfaces:
+            return [Interface(self.network, self.subnetwork, self.internal_ip, self.external_ip)]
+        return list(map(_interface, self.network_interfaces))
+
+    def network_paths(self, interface: Interface) -> dict[str, str]:
+        """Google works out either one from the other."""
+        named = (
+            ("network", interface.network, "global/networks"),
+            ("subnetwork", interface.subnetwork, f"regions/{region_of(self.zone)}/subnetworks"),
+        )
+        return {key: complete(name, self.project, collection) for key, name, collection in named if name}
+
+    def path_of_disk(self, reference: str) -> str:
+        return complete(reference, self.project, f"zones/{self.zone}/disks")
+
+    def regional(self, collection: str, name: str) -> str:
+        return f"projects/{self.project}/regions/{region_of(self.zone)}/{collection}/{name}"
 
     def zonal(self, collection: str, name: str) -> str:
         return f"projects/{self.project}/zones/{self.zone}/{collection}/{name}"
@@ -178,49 +236,9 @@ class InstanceSpec(Options):
             return options | {"external_ip": ""}
         return options
 
-    @field_validator("disks")
-    @classmethod
-    def _check_disks(cls, disks: list[Disk]) -> list[Disk]:
-        if disks and disks[0].mode == "READ_ONLY":
-            raise ValueError("the first disk boots the VM, so it must be READ_WRITE")
-        if len({disk.name for disk in disks}) < len(disks):
-            raise ValueError("a disk is listed twice")
-        return disks
-
-    @field_validator("image", "image_family", "image_project", "disk_type")
-    @classmethod
-    def _needs_new_boot_disk(cls, value: str, info: ValidationInfo) -> str:
-        if info.data.get("disks"):
-            raise ValueError("this is for a new boot disk, but the VM boots from the first of `disks`; remove it")
-        return value
-
-    @field_validator("image_family")
-    @classmethod
-    def _one_image(cls, family: str, info: ValidationInfo) -> str:
-        if info.data.get("image"):
-            raise ValueError("write `image` or `image_family`, not both")
-        return family
-
-    @field_validator("image_project")
-    @classmethod
-    def _project_of_an_image(cls, project: str, info: ValidationInfo) -> str:
-        if (info.data.get("image") or "").startswith("projects/"):
-            raise ValueError("the URL in `image` already names a project; remove this")
-        return project
-
-    @field_validator("subnetwork")
-    @classmethod
-    def _in_the_region(cls, subnetwork: str, info: ValidationInfo) -> str:
-        region = region_of(info.data.get("zone", ""))
-        if region and "/" in subnetwork and f"regions/{region}/" not in subnetwork:
-            raise ValueError(f"the subnetwork must be in the zone's region, {region}")
-        return subnetwork
-
     @field_validator("service_account_permissions")
     @classmethod
-    def _scopes_need_an_account(cls, scopes: list[str], info: ValidationInfo) -> list[str]:
-        if scopes and info.data.get("service_account") == values.NONE:
-            raise ValueError("`service_account: none` takes no permissions; remove one of the two")
+    def _in_order(cls, scopes: list[str]) -> list[str]:
         return sorted(set(scopes))
 
     @field_validator("service_account_email")
@@ -235,16 +253,15 @@ class InstanceSpec(Options):
             raise ValueError("this and `service_account` name different accounts; keep `service_account`")
         return email
 
-    @field_validator("spot")
-    @classmethod
-    def _spot_is_preemptible(cls, spot: bool, info: ValidationInfo) -> bool:
-        if spot and info.data.get("preemptible") is False:
-            raise ValueError("a Spot VM is always preemptible; remove `preemptible: false`")
-        return spot
-
     @field_validator("accelerators")
     @classmethod
     def _not_on_e2(cls, accelerators: list[Accelerator], info: ValidationInfo) -> list[Accelerator]:
         if accelerators and (info.data.get("machine_type") or "").startswith("e2-"):
             raise ValueError("E2 machines take no accelerators; use a `machine_type` such as n1-standard-4")
         return accelerators
+
+
+def _interface(listed: blocks.NetworkInterface) -> Interface:
+    config = next(iter(listed.access_configs or ()), blocks.AccessConfig())
+    addresses = listed.network_ip, folding.external_ip(listed)
+    return Interface(listed.network, listed.subnetwork, *addresses, config.network_tier, config.name, listed.nic_type)

@@ -4,11 +4,12 @@ import ast
 import ipaddress
 import json
 import re
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from setpoint.kinds.compute.paths import NAME, PROJECT, ZONE, path_of
+from setpoint.kinds.compute.paths import NAME, PROJECT, ZONE, name_of, path_of
 from setpoint.kinds.compute.scopes import scope_url
 from setpoint.kinds.google_options import Name
 from setpoint.model.options.shapes import Also
@@ -17,6 +18,7 @@ from setpoint.model.options.values import CommaList, TextMap, matching
 NONE = "none"
 EPHEMERAL = "ephemeral"
 DEFAULT_ACCOUNT = "default"
+ANY_CPU_PLATFORM = "automatic"
 
 _MAX_TAGS = 64
 _MAX_METADATA_VALUE = 256 * 1024
@@ -66,21 +68,66 @@ def _read_external_ip(value: object) -> str:
         return NONE
     if text.lower() in (EPHEMERAL, "yes", "true"):
         return EPHEMERAL
+    return _address(text, "write `ephemeral`, `none`, or a reserved IPv4 address or its name")
+
+
+def _address(text: str, rule: str = "write an IPv4 address, or the name of a reserved one") -> str:
     if re.fullmatch(NAME, text):
         return text
+    if re.fullmatch(rf"{_IN_PROJECT}regions/{NAME}/addresses/{NAME}", path_of(text)):
+        return name_of(text)
     try:
         return str(ipaddress.IPv4Address(text))
     except ValueError:
-        raise ValueError(
-            f"{text[:80]!r} is not valid: write `ephemeral`, `none`, or a reserved IPv4 address or its name"
-        ) from None
+        raise ValueError(f"{text[:80]!r} is not valid: {rule}") from None
 
 
+def _link(*keys: str) -> BeforeValidator:
+    """A playbook names another resource with its task's whole result. The first of these keys in it counts."""
+
+    def read(value: object) -> object:
+        if not isinstance(value, dict):
+            return value
+        if value.keys().isdisjoint(keys):
+            raise ValueError(f"expected a name, a URL, or a mapping with one of {', '.join(keys)}")
+        return next((value[key] for key in keys if value.get(key) is not None), None)
+
+    return BeforeValidator(read)
+
+
+def _name_in(collection: str) -> Callable[[str], str]:
+    """A type is the same in every zone, so of its URL only the name counts."""
+    return lambda text: name_of(text) if re.fullmatch(rf"(.*/)?{collection}/[^/]+", text) else text
+
+
+def _read_tags(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    if value.keys() - {"fingerprint"} != {"items"}:
+        raise ValueError("expected a list, or a mapping with the list under `items`")
+    return value["items"] or []
+
+
+def _check_hostname(hostname: str) -> str:
+    if len(hostname) > 253 or not re.fullmatch(rf"{NAME}(\.{NAME})+", hostname):
+        raise ValueError("write a full domain name in lowercase, such as web.example.com")
+    return hostname
+
+
+_MAPPING = Also(dict[str, Any])
+_BY_URL = _link("selfLink", "self_link", "name")
 _AS_PATH = AfterValidator(path_of)
 _IN_PROJECT = rf"(projects/{PROJECT}/)?"
 
 Zone = Annotated[str, matching(ZONE, "a zone is a region and a letter, such as europe-west1-b")]
-MachineType = Annotated[str, matching(NAME, "write a machine type's name, such as e2-small")]
+ZoneLink = Annotated[Zone, BeforeValidator(lambda zone: _name_in("zones")(str(zone)))]
+DiskType = Annotated[str, AfterValidator(_name_in("diskTypes")), matching(NAME, "write a type such as pd-balanced")]
+AcceleratorType = Annotated[
+    str, AfterValidator(_name_in("acceleratorTypes")), matching(NAME, "write a type such as nvidia-tesla-t4")
+]
+MachineType = Annotated[
+    str, AfterValidator(_name_in("machineTypes")), matching(NAME, "write a machine type's name, such as e2-small")
+]
 ImageName = Annotated[
     str,
     _AS_PATH,
@@ -113,6 +160,28 @@ Account = Annotated[
     ),
 ]
 Scopes = Annotated[list[Annotated[str, AfterValidator(scope_url)]], CommaList]
-Tags = Annotated[list[Name], CommaList, AfterValidator(_check_tags)]
+Tags = Annotated[list[Name], CommaList, BeforeValidator(_read_tags), _MAPPING, AfterValidator(_check_tags)]
 Metadata = Annotated[TextMap, BeforeValidator(_read_metadata), Also(str), AfterValidator(_check_metadata)]
 ExternalIp = Annotated[str, BeforeValidator(_read_external_ip)]
+Address = Annotated[str, AfterValidator(_address)]
+Hostname = Annotated[str, AfterValidator(_check_hostname)]
+CpuPlatform = Annotated[str, matching(r"[A-Za-z][\w .-]{0,62}", "write a platform such as Intel Skylake, or Automatic")]
+KmsKey = Annotated[
+    str,
+    matching(
+        r"projects/[\w.:-]+/locations/[\w-]+/keyRings/[\w-]+/cryptoKeys/[\w-]+",
+        "write projects/PROJECT/locations/LOCATION/keyRings/RING/cryptoKeys/KEY, without a version",
+    ),
+]
+_Disk = Annotated[
+    str,
+    _AS_PATH,
+    matching(
+        rf"({_IN_PROJECT}(zones|regions)/{NAME}/disks/)?{NAME}",
+        "write a disk's name, or projects/PROJECT/zones/ZONE/disks/NAME, or the same with regions/REGION",
+    ),
+]
+DiskLink = Annotated[_Disk | None, _BY_URL, _MAPPING]
+NetworkLink = Annotated[Network | None, _BY_URL, _MAPPING]
+SubnetworkLink = Annotated[Subnetwork | None, _BY_URL, _MAPPING]
+AddressLink = Annotated[Address | None, _link("name", "selfLink", "self_link", "address"), _MAPPING]

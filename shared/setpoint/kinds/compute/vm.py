@@ -1,8 +1,9 @@
 """A VM as the API described it, and the outputs that come from that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from setpoint.kinds.compute.paths import name_of, project_of
+from setpoint.kinds.compute.paths import name_of, path_of, project_of
+from setpoint.kinds.compute.values import EPHEMERAL, NONE
 from setpoint.model.kind import MARK_LABEL, Json, Observed, Power
 from setpoint.model.options.values import MASK
 
@@ -11,6 +12,7 @@ SHIELDED_FIELDS = {
     "vtpm": "enableVtpm",
     "integrity_monitoring": "enableIntegrityMonitoring",
 }
+POLICY_OPTIONS = {"automaticRestart": "automatic_restart", "onHostMaintenance": "on_host_maintenance"}
 OUTPUTS = (
     "name",
     "id",
@@ -46,9 +48,11 @@ class Vm:
     instance: Json
     boot_disk: Json | None
     """`None` if it is not there yet, or is regional."""
-    address_name: str | None
-    """The name under which its public address is reserved."""
+    reserved: dict[str, str] | None
+    """The names under which its addresses are reserved, by IP address."""
     preempted: bool = False
+    data_disks: dict[str, Json] = field(default_factory=dict)
+    """The other persistent disks themselves, by name."""
 
     @property
     def status(self) -> str:
@@ -76,12 +80,34 @@ class Vm:
         return list(self.instance.get("tags", {}).get("items", ()))
 
     @property
+    def interfaces(self) -> list[Json]:
+        return list(self.instance.get("networkInterfaces", ()))
+
+    @property
     def interface(self) -> Json:
         return _first(self.instance, "networkInterfaces")
 
     @property
     def access_config(self) -> Json:
-        return _first(self.interface, "accessConfigs")
+        return access_config_of(self.interface)
+
+    @property
+    def addresses(self) -> list[str]:
+        """The internal and external ones of all its interfaces."""
+        pairs = ((each.get("networkIP"), access_config_of(each).get("natIP")) for each in self.interfaces)
+        return [address for pair in pairs for address in pair if address]
+
+    def reserved_name(self, address: str | None) -> str | None:
+        return (self.reserved or {}).get(address or "")
+
+    @property
+    def address_name(self) -> str | None:
+        return self.reserved_name(self.public_ip)
+
+    def external_ip(self, interface: Json) -> str:
+        """As the option of that name would say it."""
+        config = access_config_of(interface)
+        return (self.reserved_name(config.get("natIP")) or EPHEMERAL) if config else NONE
 
     @property
     def public_ip(self) -> str | None:
@@ -121,8 +147,12 @@ class Vm:
         return next((name for name, disk in self.attachments.items() if disk.get("boot")), None)
 
     @property
+    def local_ssd_count(self) -> int:
+        return sum(disk.get("type") == "SCRATCH" for disk in self.instance.get("disks", ()))
+
+    @property
     def has_local_ssd(self) -> bool:
-        return any(disk.get("type") == "SCRATCH" for disk in self.instance.get("disks", ()))
+        return self.local_ssd_count > 0
 
     @property
     def disks_with_supplied_keys(self) -> list[str]:
@@ -174,6 +204,19 @@ def has_supplied_key(disk: Json) -> bool:
     """For a disk or an attachment. Google keeps only a hash of such a key, and wants the key at each start."""
     key = disk.get("diskEncryptionKey", {})
     return "sha256" in key and "kmsKeyName" not in key
+
+
+def kms_key_of(disk: Json) -> str | None:
+    """For a disk or an attachment, without the version that Google adds."""
+    return disk.get("diskEncryptionKey", {}).get("kmsKeyName", "").partition("/cryptoKeyVersions/")[0] or None
+
+
+def access_config_of(interface: Json) -> Json:
+    return _first(interface, "accessConfigs")
+
+
+def paths_of(interface: Json) -> Json:
+    return {key: path_of(interface[key]) for key in ("network", "subnetwork") if key in interface}
 
 
 def _first(parent: Json, key: str) -> Json:

@@ -135,15 +135,21 @@ def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declarati
     if not isinstance(body, dict) or not isinstance(body.get("kind"), str):
         raise BadInput([Problem(f"a resource is a mapping with a `kind`: {', '.join(kinds.names())}", here)])
     if body["kind"] not in kinds.names():
-        hint = suggestion(body["kind"], kinds.names()) or f"; use one of {', '.join(kinds.names())}"
-        raise BadInput([Problem(f"unknown kind{hint}", (*here, "kind"))])
+        raise BadInput([Problem(f"unknown kind{_kind_hint(body['kind'], kinds)}", (*here, "kind"))])
     kind = kinds.kind(body["kind"])
     declaration = Declaration(key, kind, ResourceKeys(kind=kind.name), {}, {}, None)
     _gather(declaration, body, stack)
+    _take_state_options(declaration)
     _split_keys(declaration)
     _check_state(declaration, stack)
     _take_names(declaration)
     return declaration
+
+
+def _kind_hint(name: str, kinds: Kinds) -> str:
+    if advice := kinds.instead_of(name):
+        return f"; {advice}"
+    return suggestion(name, kinds.names()) or f"; use one of {', '.join(kinds.names())}"
 
 
 def _gather(declaration: Declaration, body: Json, stack: StackKeys) -> None:
@@ -186,9 +192,26 @@ def _check_empty_identity(declaration: Declaration) -> None:
             declaration.complain((name,), "this names the resource and is empty; give it a value, or take it out")
 
 
+def _take_state_options(declaration: Declaration) -> None:
+    """A task may say `state: present` beside one of these, and often keeps it beside `state: absent`."""
+    options = declaration.options
+    for name, meanings in declaration.kind.state_options.items():
+        value = options.pop(name, None)
+        if value is None:
+            continue
+        meant, state = meanings.get(str(value).upper()), str(options.get("state") or "present").lower()
+        if meant is None:
+            declaration.complain((name,), f"expected {' or '.join(meanings)}")
+        elif state in ("present", "active"):
+            options["state"], declaration.spelling["state"] = meant, declaration.spelling[name]
+        elif state != meant and state in meanings.values():
+            declaration.complain((name,), f"this means `state: {meant}`, and `state` says otherwise; keep one")
+
+
 def _split_keys(declaration: Declaration) -> None:
     options, kind = declaration.options, declaration.kind
     known = [*kind.spec.model_fields, *kind.aliases, *ResourceKeys.model_fields, *filter(None, [kind.plural])]
+    known += kind.state_options
     for name in [name for name in options if name not in known and name not in kind.spec.refused]:
         del options[name]
         if len(declaration.problems) <= MAX_PROBLEMS:
