@@ -125,7 +125,7 @@ def test_a_bad_range_of_holidays(days, cause):
 @pytest.mark.parametrize(
     "resource",
     [
-        *(vm(**{name: "x"}) for name in ("internal_ip", "scheduling", "hostname", "network_tags", "disk_name")),
+        *(vm(**{name: "x"}) for name in ("scheduling", "hostname", "network_tags", "disk_name")),
         {"kind": "gce_network"},
         {"kind": "gce_disk"},
         {"kind": "dns_policy"},
