@@ -33,6 +33,16 @@ def test_a_lost_request_or_reply_repeats_nothing_that_matters(world, web, cloud,
 
 
 @pytest.mark.usefixtures("any_memory")
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_data_disk_is_made_once_though_its_calls_are_lost(world, web, cloud, when):
+    web.converge()
+    for method in ("disks.insert", "instances.attachDisk"):
+        world.sandbox.inject(Fault(f"compute.{method}", when=when))
+    web.converge(disks=[{"boot": False, "initialize_params": {"disk_name": "data", "disk_size_gb": 10}}])
+    assert (cloud.disk_names(), list(cloud.attached())) == (["data", "web"], ["web", "data"])
+
+
+@pytest.mark.usefixtures("any_memory")
 def test_a_failed_creation_is_not_taken_for_done(world, web, cloud):
     world.sandbox.inject(Fault("compute.instances.insert", when="operation", reason="INTERNAL_ERROR"))
     web.converge()
