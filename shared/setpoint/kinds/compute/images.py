@@ -75,13 +75,12 @@ def parse_image(text: str) -> Image:
 def declared_image(spec: InstanceSpec) -> Image | None:
     if spec.image_family:
         return Image(spec.image_family, spec.image_project, (_FAMILY,))
-    if not spec.image:
-        return None
-    return image_named(spec.image, spec.project, spec.image_project)
+    return named_image(spec.image, spec.project, spec.image_project) if spec.image else None
 
 
-def image_named(text: str, own_project: str, image_project: str | None = None) -> Image:
-    if "/" not in text:
-        return Image(text, image_project)
-    project = project_of(text) or image_project or own_project
-    return Image(name_of(text), project, (_FAMILY if f"{_FAMILY}/" in text else _IMAGE,))
+def named_image(image: str, own_project: str, project: str | None = None) -> Image:
+    """`image` is a name or a partial URL."""
+    if "/" not in image:
+        return Image(image, project)
+    collection = _FAMILY if f"{_FAMILY}/" in image else _IMAGE
+    return Image(name_of(image), project_of(image) or project or own_project, (collection,))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from setpoint.kinds.compute.images import image_named
+from setpoint.kinds.compute.images import named_image
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.regular.base import Regular, update
 from setpoint.kinds.compute.regular.options import FIXED, Description, Reference, Takes, ZonalSpec, link
@@ -76,7 +76,7 @@ class Disk(Regular[DiskSpec]):
         )
         body = super().body(spec, settings | links)
         return body | (
-            {"sourceImage": image_named(spec.source_image, spec.project).candidates(spec.project)}
+            {"sourceImage": named_image(spec.source_image, spec.project).candidates(spec.project)}
             if spec.source_image
             else {}
         )
