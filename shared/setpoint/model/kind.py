@@ -185,6 +185,8 @@ class Kind(ABC, Generic[SpecT]):
     """The option that makes one resource per name."""
     timeout: ClassVar[float] = 15 * 60
     powered: ClassVar[bool] = False
+    power_only: ClassVar[bool] = False
+    """It is never created, changed or deleted, so `manage` is `power` at most. See `PowerOnly`."""
     follows: ClassVar[bool] = False
     """Whether it publishes referenced addresses: it then drops list items with no value, and `withdraw`s."""
     scope_options: ClassVar[tuple[str, ...]]
@@ -260,14 +262,29 @@ class Kind(ABC, Generic[SpecT]):
         return []
 
 
-class Selector(Kind[SpecT]):
+class PowerOnly(Kind[SpecT]):
+    """A kind whose resources others make. Setpoint only starts and stops them."""
+
+    powered = True
+    power_only = True
+
+    def create(self, subject: Subject[SpecT]) -> list[Action]:
+        return []
+
+    def compare(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
+        return []
+
+    def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]:
+        return []
+
+
+class Selector(PowerOnly[SpecT]):
     """A kind that stands for existing resources of another kind, and only starts and stops them.
 
     Of its `Api`, only `read` is called.
     """
 
     selects: ClassVar[str]
-    powered = True
     scope_options = ()
     columns = ()
 
@@ -278,15 +295,6 @@ class Selector(Kind[SpecT]):
     @abstractmethod
     def wakes_all(self, spec: SpecT) -> bool:
         """Whether a scheduled start wakes even those that the selector did not stop."""
-
-    def create(self, subject: Subject[SpecT]) -> list[Action]:
-        return []
-
-    def compare(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
-        return []
-
-    def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]:
-        return []
 
     def export(self, observed: Observed) -> Export:
         raise Refusal("a selector is not a thing in the cloud")

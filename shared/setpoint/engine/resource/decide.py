@@ -110,6 +110,7 @@ def _create(situation: Situation, settings: bool) -> Decision:
         return Done(Gone("released", "it no longer exists"))
     if record.entry.manage != "all":
         how = f"`manage: {record.entry.manage}`" if not record.entry.rights.deletable else "a name and a `state` alone"
+        how = f"Setpoint only starts and stops a {record.entry.kind}: it" if situation.kind.power_only else how
         place = f" in {record.entry.location.scope}" if record.entry.location.scope else ""
         return Done(Failed(f"it does not exist{place}, and {how} never creates"))
     actions = _creation(situation)

@@ -90,6 +90,8 @@ class Declaration:
     def _entry(self, stack: StackKeys, key: str, options: Json, spec: Options, reads: tuple[str, ...]) -> Entry:
         kind, keys = self.kind, self.keys
         manage, selects = keys.manage or stack.manage, isinstance(kind, Selector)
+        if _is_only_powered(kind) and manage != "observe":
+            manage = "power"
         schedule = (keys.schedule or stack.schedule) if kind.powered else None
         return Entry(
             key=key,
@@ -214,10 +216,18 @@ def _check_state(declaration: Declaration, stack: StackKeys) -> None:
         declaration.complain(("state",), f"a {declaration.kind.name} has no power; use `present` or `absent`")
     elif state == "absent" and isinstance(declaration.kind, Selector):
         declaration.complain(("state",), "a selector only starts and stops; it never deletes")
+    elif (state == "absent" or declaration.keys.manage == "all") and _is_only_powered(declaration.kind):
+        reason = f"Setpoint only starts and stops a {declaration.kind.name}; it never creates, changes or deletes one"
+        declaration.complain(("state" if state == "absent" else "manage",), reason)
     elif declaration.keys.schedule and not declaration.kind.powered:
         declaration.complain(("schedule",), f"a {declaration.kind.name} has no power to schedule")
     elif (manage == "observe" and state != "present") or (manage == "power" and state == "absent"):
         declaration.complain(("state",), f"`{state}` needs a write that `manage: {manage}` forbids")
+
+
+def _is_only_powered(kind: Kind[Any]) -> bool:
+    """A selector is left out, because manifests that give it `manage: all` have always been accepted."""
+    return kind.power_only and not isinstance(kind, Selector)
 
 
 def _take_names(declaration: Declaration) -> None:
