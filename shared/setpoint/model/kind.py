@@ -50,6 +50,8 @@ class Observed:
     power: Power | None = None
     busy: str | None = None
     """The transition that it is in. Nothing is sent until it ends."""
+    starting: str | None = None
+    """It is on, but not yet up. That counts as `busy` only while it is asked to be on, so a stop never waits for it."""
     broken: str | None = None
     """Why the cloud considers it failed."""
     interrupted: bool = False

@@ -33,6 +33,8 @@ def observe(kind: Kind[Any], record: Record, raw: Json | None) -> tuple[Record, 
         record = _with(record, Unowned()).with_power(after_restart=None)
         record = record.with_seen(remembered={}, memo={}, carried={}, edits=Edits(record.seen.edits.open))
         observed = kind.observe(raw, {})
+    if observed.starting and not observed.busy and record.asked_power == "on":
+        observed = replace(observed, busy=observed.starting)
     power = record.seen.power if observed.busy else observed.power
     known = {"outputs": observed.outputs, "ephemeral": observed.ephemeral, "in_transition": bool(observed.busy)}
     return record.with_seen(uid=observed.uid, power=power, **known), observed
