@@ -45,6 +45,10 @@ class Compute:
     def routes(self) -> list[Route]:
         return self._routes
 
+    @property
+    def operations(self) -> Operations:
+        return self._operations
+
     def has_network(self, path: str) -> bool:
         return self._networks.find(path) is not None
 

@@ -32,7 +32,7 @@ def _label_text(text: str) -> bool:
     return len(text) <= 63 and all(c in "_-" or (c.isalnum() and not c.isupper()) for c in text)
 
 
-def _check_labels(labels: dict[str, str]) -> dict[str, str]:
+def check_labels(labels: dict[str, str]) -> dict[str, str]:
     if MARK_LABEL in labels:
         raise ValueError(f"`{MARK_LABEL}` is Setpoint's own label")
     if len(labels) > 63:
@@ -46,7 +46,7 @@ def _check_labels(labels: dict[str, str]) -> dict[str, str]:
     return labels
 
 
-Labels = Annotated[TextMap, AfterValidator(_check_labels)]
+Labels = Annotated[TextMap, AfterValidator(check_labels)]
 Project = Annotated[
     str,
     matching(

@@ -20,7 +20,7 @@ class Places:
         """The latest record of each key from before."""
         keys = {entry.key for entry in manifest.entries}
         self._selectors = {key: record for key, record in self.by_key.items() if record.entry.traits.selects}
-        self._renamed = {old.entry.location: old for key, old in self._selectors.items() if key not in keys}
+        self._renamed = {identity_id(old.entry): old for key, old in self._selectors.items() if key not in keys}
 
     def of(self, entry: Entry) -> tuple[str, Barred | None]:
         """Its record's id. An observer, or a stack that came second, gets a record of its own."""
@@ -41,7 +41,7 @@ class Places:
 
     def _selector_id(self, entry: Entry) -> str:
         """Its members remember whom it stopped, so it stays the same through a rename or a change of its labels."""
-        earlier = self._selectors.get(entry.key) or self._renamed.pop(entry.location, None)
+        earlier = self._selectors.get(entry.key) or self._renamed.pop(identity_id(entry), None)
         return earlier.id if earlier else digest(self._stack, entry.key, identity_id(entry))
 
 

@@ -61,7 +61,7 @@ class ClusterApi(Api):
             group = self._compute.find(path)
         return None if group is None else replies.checked_group(group, path[-1])
 
-    def _clusters(self, scope: str) -> list[Json]:
+    def clusters(self, scope: str) -> list[Json]:
         listing = self._call("list_clusters", {"parent": _parent(scope)})
         if missing := listing.get("missing_zones"):
             raise CloudError(Fault.TRANSIENT, f"GKE could not list the clusters in {', '.join(missing)}. Try again.")
@@ -70,12 +70,12 @@ class ClusterApi(Api):
         return list(listing.get("clusters", ()))
 
     def locations(self, project: str) -> set[str]:
-        return {cluster["location"] for cluster in self._clusters(f"{project}/-")}
+        return {cluster["location"] for cluster in self.clusters(f"{project}/-")}
 
     def read_all(self, scope: str) -> dict[str, Json]:
         location = scope.partition("/")[2]
         # A namesake in one of a region's zones is another cluster.
-        here = [cluster for cluster in self._clusters(scope) if cluster.get("location") == location]
+        here = [cluster for cluster in self.clusters(scope) if cluster.get("location") == location]
 
         @cache
         def groups(*collection: str) -> dict[str, Json]:

@@ -190,7 +190,7 @@ def _check_empty_identity(declaration: Declaration) -> None:
 
 def _split_keys(declaration: Declaration) -> None:
     options, kind = declaration.options, declaration.kind
-    known = [*kind.spec.model_fields, *kind.aliases, *ResourceKeys.model_fields, *filter(None, [kind.plural])]
+    known = [*kind.spec.names(), *kind.aliases, *ResourceKeys.model_fields, *filter(None, [kind.plural])]
     for name in [name for name in options if name not in known and name not in kind.spec.refused]:
         del options[name]
         if len(declaration.problems) <= MAX_PROBLEMS:

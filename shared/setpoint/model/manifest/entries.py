@@ -128,8 +128,14 @@ class Entry:
     stops_on_schedule: bool = False
 
     @property
+    def projects(self) -> list[str]:
+        """Every project that it acts in. Only a selector can have several."""
+        return self.identity["project"].split(",") if "project" in self.identity else []
+
+    @property
     def project(self) -> str | None:
-        return self.identity.get("project")
+        """Its project, if it has exactly one."""
+        return self.projects[0] if len(self.projects) == 1 else None
 
 
 @dataclass(frozen=True)
