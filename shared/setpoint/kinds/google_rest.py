@@ -4,7 +4,7 @@ A proxy or a broken server can answer 200 with anything. So each reply is checke
 and one that is not that resource is a transient error. Callers never take it for an empty scope or an ended operation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -22,17 +22,14 @@ _THREADS = 32
 MOST_PAGES = 1000
 """Room for half a million VMs in one listing."""
 
-_SINGULAR = {"addresses": "address", "resourcePolicies": "resourcePolicy", "rrsets": "resourceRecordSet"}
+_SINGULAR = {"addresses": "address", "resourcePolicies": "resourcePolicy"}
 _ESSENTIAL = {
     "compute#instance": ("name", "id", "zone", "status", "machineType"),
     "compute#disk": ("name", "sizeGb"),
     "compute#operation": ("name", "status"),
-    "dns#managedZone": ("name", "id", "dnsName"),
-    "dns#resourceRecordSet": ("name", "type"),
-    "dns#change": ("id", "status"),
-    "dns#operation": ("id", "status"),
+    "compute#instanceGroupManager": ("name", "id"),
 }
-"""The text fields that every resource of a kind has. For any other kind, that is its name."""
+"""`Resource.essential` for Compute's kinds, where that is more than the name."""
 
 
 class NotFound(CloudError):
@@ -54,17 +51,19 @@ def tune(session: AuthorizedSession, origin: str) -> None:
 
 
 @dataclass(frozen=True)
-class _Resource:
+class Resource:
     """A reply that is one resource."""
 
     kind: str
     identity: dict[str, str] = field(default_factory=dict)
+    essential: tuple[str, ...] = ("name",)
+    """The text fields that every resource of its kind has."""
 
     def flaw(self, body: object) -> str | None:
         if flaw := _wrong_kind(body, self.kind):
             return flaw
         assert isinstance(body, dict)
-        for name in _ESSENTIAL.get(self.kind, ("name",)):
+        for name in self.essential:
             if not (body.get(name) and isinstance(body[name], str)):
                 return f"one that has no `{name}`"
         for name, wanted in self.identity.items():
@@ -77,17 +76,21 @@ class _Resource:
 
 
 @dataclass(frozen=True)
-class _Page:
-    """A reply that is a page of a listing. An empty one may lack its items, but never its kind."""
+class Page:
+    """A reply that is a page of a listing. An empty one may lack its items, but not its kind."""
 
     kind: str
     items: str
-    item: _Resource
+    item: Resource | None
+    """`None` if its items are no resources."""
     per_scope: str | None = None
     """For an aggregated listing: the field that holds the items of each scope."""
+    other_kind: str | None = None
+    kindless: tuple[str, ...] = ()
+    """For a listing that comes without a `kind`: all the fields that it may have."""
 
     def flaw(self, body: object) -> str | None:
-        if flaw := _wrong_kind(body, self.kind):
+        if not self._is_spelled_otherwise(body) and (flaw := _wrong_kind(body, self.kind)):
             return flaw
         assert isinstance(body, dict)
         if not isinstance(body.get("nextPageToken") or "", str):
@@ -95,8 +98,20 @@ class _Page:
         lists = self._lists(body)
         if not all(isinstance(items, list) for items in lists):
             return f"malformed `{self.items}`"
-        flaws = (self.item.flaw(item) for items in lists for item in items)
+        flaws = (self._flaw_of(item) for items in lists for item in items)
         return next((f"a listing that holds {flaw}" for flaw in flaws if flaw), None)
+
+    def _is_spelled_otherwise(self, body: object) -> bool:
+        if not isinstance(body, dict):
+            return False
+        if "kind" in body:
+            return self.other_kind is not None and body["kind"] == self.other_kind
+        return bool(self.kindless) and body.keys() <= set(self.kindless)
+
+    def _flaw_of(self, item: object) -> str | None:
+        if self.item:
+            return self.item.flaw(item)
+        return None if isinstance(item, dict) else "a JSON value that is no object"
 
     def _lists(self, body: Json) -> list[Any]:
         if self.per_scope is None:
@@ -108,7 +123,7 @@ class _Page:
 
 
 @dataclass(frozen=True)
-class _Nothing:
+class Nothing:
     """The reply to a delete that has no operation."""
 
     kind = "empty reply"
@@ -117,8 +132,16 @@ class _Nothing:
         return None if body in (None, {}) else "a body"
 
 
-_Expected = _Resource | _Page | _Nothing
-_OPERATION = _Resource("compute#operation")
+Expected = Resource | Page | Nothing
+Expectation = Callable[[str, Sequence[str], Json | None], Expected]
+"""An API's reply to a method, a path and a body."""
+
+
+def _of_compute(kind: str, identity: dict[str, str] | None = None) -> Resource:
+    return Resource(kind, identity or {}, _ESSENTIAL.get(kind, ("name",)))
+
+
+_OPERATION = _of_compute("compute#operation")
 
 
 def _wrong_kind(body: object, kind: str) -> str | None:
@@ -135,53 +158,43 @@ def _singular(collection: str) -> str:
     return _SINGULAR.get(collection, collection.removesuffix("s"))
 
 
-def _from_compute(method: str, path: Sequence[str], body: Json | None) -> _Expected:
+def _from_compute(method: str, path: Sequence[str], body: Json | None) -> Expected:
+    """This one is here because several families read from Compute. Any other API's is with its family."""
     if method != "GET":
         return _OPERATION
     identity = {}
     match path[1:]:
         case []:
-            return _Resource("compute#project")
+            return Resource("compute#project")
         case ["aggregated", collection]:
             kind = f"compute#{_singular(collection)}"
-            return _Page(f"{kind}AggregatedList", "items", _Resource(kind), collection)
+            return Page(f"{kind}AggregatedList", "items", _of_compute(kind), collection)
+        case [_, _, "instanceGroupManagers", _, "listErrors"]:
+            return Page("list of errors", "items", None, kindless=("items", "nextPageToken"))
         case ["zones", zone, collection, *names]:
             identity["zone"] = zone
         case ["regions", _, collection, *names] | ["global", collection, *names] | [collection, *names]:
             pass
     kind = f"compute#{_singular(collection)}"
     if not names:
-        return _Page(f"{kind}List", "items", _Resource(kind, identity))
+        # Some regional collections have a kind of listing of their own, such as compute#regionAutoscalerList.
+        regional = f"compute#region{collection[0].upper()}{_singular(collection)[1:]}List"
+        other = regional if path[1] == "regions" else None
+        return Page(f"{kind}List", "items", _of_compute(kind, identity), other_kind=other)
     # An image family answers with its newest image, and a custom machine type may have another spelling.
     if len(names) == 1 and collection != "machineTypes":
         identity["name"] = names[0]
-    return _Resource(kind, identity)
-
-
-def _from_dns(method: str, path: Sequence[str], body: Json | None) -> _Expected:
-    collection, *names = path[3:] or path[1:]
-    kind = f"dns#{_singular(collection)}"
-    if method == "DELETE":
-        return _Nothing()
-    if method == "POST":
-        return _Resource(kind, {"name": body["name"]} if body and "name" in body else {})
-    if method != "GET":
-        return _Resource("dns#operation")
-    if not names:
-        return _Page(f"{kind}sListResponse", collection, _Resource(kind))
-    fields = ("id",) if collection in ("changes", "operations") else ("name", "type")
-    return _Resource(kind, dict(zip(fields, names, strict=False)))
-
-
-_EXPECTATIONS = {"compute": _from_compute, "dns": _from_dns}
+    return _of_compute(kind, identity)
 
 
 class Rest:
     """`root` is the path that every call starts with. The service's rules must include `not_found`."""
 
-    def __init__(self, connection: Connection, service: Service, root: str) -> None:
+    def __init__(
+        self, connection: Connection, service: Service, root: str, expect: Expectation = _from_compute
+    ) -> None:
         self._service = service
-        self._expect = _EXPECTATIONS[root.partition("/")[0]]
+        self._expect = expect
         self._root = f"{(connection.endpoint or f'https://{service.host}').rstrip('/')}/{root}"
         self._session = AuthorizedSession(connection.google_credentials())
         tune(self._session, self._root)
@@ -225,7 +238,7 @@ class Rest:
         reason = f"{self._service.host} answered with {what}. If this lasts, check any proxy on the way."
         return CloudError(Fault.TRANSIENT, reason)
 
-    def _checked(self, response: Response, expected: _Expected) -> Json:
+    def _checked(self, response: Response, expected: Expected) -> Json:
         if not response.ok:
             raise self._service.error(response.status_code, response)
         # The error never quotes the body, which may hold a VM's metadata.

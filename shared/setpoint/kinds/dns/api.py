@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from setpoint.kinds.connection import Connection
-from setpoint.kinds.dns import checks
+from setpoint.kinds.dns import checks, replies
 from setpoint.kinds.dns.names import within
 from setpoint.kinds.dns.recent import Recent
 from setpoint.kinds.dns.record_set import location_name
@@ -84,7 +84,7 @@ def _located(kind: str, scope: str, names: Iterable[str]) -> list[tuple[str, Loc
 
 class RecordSetApi(Api):
     def __init__(self, connection: Connection) -> None:
-        self._rest = Rest(connection, _SERVICE, _ROOT)
+        self._rest = Rest(connection, _SERVICE, _ROOT, replies.expected)
         self._recent: Recent[checks.Contents] = Recent()
 
     def read(self, location: Location) -> Json | None:
@@ -162,7 +162,7 @@ class RecordSetApi(Api):
 
 class ManagedZoneApi(Api):
     def __init__(self, connection: Connection) -> None:
-        self._rest = Rest(connection, _SERVICE, _ROOT)
+        self._rest = Rest(connection, _SERVICE, _ROOT, replies.expected)
         self._compute = Rest(connection, _COMPUTE, "compute/v1/projects")
         self._recent: Recent[checks.Neighbours] = Recent()
 
