@@ -12,7 +12,9 @@ from setpoint_sandbox.core.server import Server
 from setpoint_sandbox.core.world import World
 from setpoint_sandbox.dns import Dns
 from setpoint_sandbox.gke import Gke
+from setpoint_sandbox.groups import Groups
 from setpoint_sandbox.secrets import Secrets
+from setpoint_sandbox.sql import Sql
 from setpoint_sandbox.storage import Storage
 from setpoint_sandbox.tasks import Tasks
 
@@ -36,6 +38,8 @@ class Sandbox:
         self.tasks = Tasks(self._world, pubsub_emulator)
         self.storage = Storage(self._world, pubsub_emulator)
         self.gke = Gke(self._world, self.compute.find_network)
+        self.groups = Groups(self._world, self.compute.operations, self.gke.pool_groups)
+        self.sql = Sql(self._world)
         self.cdp = Cdp(self._world)
         self.secrets = Secrets(self._world)
         routes = [
@@ -44,6 +48,8 @@ class Sandbox:
             *self.tasks.routes(),
             *self.storage.routes(),
             *self.gke.routes(),
+            *self.groups.routes(),
+            *self.sql.routes(),
             *self.cdp.routes(),
             *self.secrets.routes(),
         ]
@@ -96,7 +102,7 @@ class Sandbox:
         return fault
 
     def disable_api(self, api: str, project: str) -> None:
-        """`api` is the first part of a call's name: compute, container, dns, cloudtasks or secretmanager."""
+        """`api` is the first part of a call's name, such as compute, container, dns or sqladmin."""
         with self._world.now_frozen():
             self._obstacles.disabled.add((api, project))
 

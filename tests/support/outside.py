@@ -54,6 +54,7 @@ provider "google" {{
   compute_custom_endpoint   = "{url}/compute/v1/"
   container_custom_endpoint = "{url}/v1/"
   dns_custom_endpoint       = "{url}/dns/v1/"
+  sql_custom_endpoint       = "{url}/sql/v1beta4/"
   {settings}
 }}
 """
@@ -82,6 +83,7 @@ def gcloud_environment(folder, url, project, proxy):
         "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{url}/compute/v1/",
         "CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER": f"{url}/",
         "CLOUDSDK_API_ENDPOINT_OVERRIDES_DNS": f"{url}/dns/v1/",
+        "CLOUDSDK_API_ENDPOINT_OVERRIDES_SQL": f"{url}/",
         # gcloud asks whether GKE is enabled. It goes on after a plain 403, but crashes on a refused tunnel.
         "CLOUDSDK_API_ENDPOINT_OVERRIDES_SERVICEUSAGE": f"{proxy['HTTP_PROXY']}/",
     }

@@ -19,9 +19,12 @@ _GOOGLE = {
     "compute": "compute.v1",
     "dns": "dns.v1",
     "v1": "container.v1",
+    "sql": "sqladmin.v1beta4",
     "v2": "cloudtasks.v2",
     **dict.fromkeys(("storage", "upload", "download", "resumable"), "storage.v1"),
 }
+# Google tells these from GKE by the host, which the sandbox has only one of.
+_BESIDE_GKE = {"secrets": "secretmanager.v1", "instances": "sqladmin.v1", "operations": "sqladmin.v1"}
 _CDP = {"environments2": "environments", "datalake": "datalake", "datahub": "datahub"}
 _TYPES = {
     "object": (dict,),
@@ -264,9 +267,8 @@ def problems(exchange, excuse_refused=False):
         return []
     if first == "api" and third in _CDP:
         request, reply = _cdp(_CDP[third], exchange)
-    elif (first, fourth) == ("v1", "secrets"):
-        # Google tells it from GKE by the host, which the sandbox has only one of.
-        request, reply = _google("secretmanager.v1", exchange)
+    elif first == "v1" and fourth in _BESIDE_GKE:
+        request, reply = _google(_BESIDE_GKE[fourth], exchange)
     elif first in _GOOGLE:
         request, reply = _google(_GOOGLE[first], exchange)
     else:

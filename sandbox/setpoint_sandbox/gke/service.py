@@ -6,7 +6,7 @@ from setpoint_sandbox.core.world import World
 from setpoint_sandbox.gke import versions, wire
 from setpoint_sandbox.gke.clusters import Clusters
 from setpoint_sandbox.gke.fleet import Fleet
-from setpoint_sandbox.gke.groups import Groups
+from setpoint_sandbox.gke.groups import PoolGroups
 from setpoint_sandbox.gke.node_pools import NodePools
 from setpoint_sandbox.gke.ranges import Lookup
 
@@ -18,13 +18,13 @@ class Gke:
         self._world = world
         self._fleet = Fleet(world)
         self._lookup = lookup
+        self.pool_groups = PoolGroups(self._fleet)
 
     def routes(self) -> list[Route]:
         return [
             wire.route("getServerConfig", "GET", "/serverConfig", _server_config),
             *Clusters(self._fleet, self._lookup, lambda: self.missing_zones).routes(),
             *NodePools(self._fleet).routes(),
-            *Groups(self._fleet).routes(),
             *self._fleet.operations.routes(),
         ]
 

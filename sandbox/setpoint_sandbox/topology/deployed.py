@@ -42,6 +42,7 @@ FUNCTIONS = {
     "compute": Function("reconcile", concurrency=32, memory_gib=1, timeout=140),
     "gke": Function("reconcile", concurrency=16, memory_gib=0.5, timeout=140),
     "dns": Function("reconcile", concurrency=32, memory_gib=1, timeout=140),
+    "sql": Function("reconcile", concurrency=16, memory_gib=0.5, timeout=140),
     "cdp": Function("reconcile", concurrency=16, memory_gib=0.5, timeout=140),
 }
 """By topic, less its `setpoint-` prefix."""
