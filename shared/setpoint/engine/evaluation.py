@@ -11,4 +11,6 @@ from setpoint.model.state.records import Record
 def evaluate(kinds: Kinds, record: Record, neighbours: Neighbours, now: float) -> Asking[Record | resource.Proposal]:
     if record.entry.traits.selects:
         return selector.evaluate(kinds, record, neighbours, now)
-    return resource.evaluate(kinds.kind(record.entry.kind), members.giving_way(record, neighbours), neighbours, now)
+    kind = kinds.kind(record.entry.kind)
+    record = members.with_saved_memo(kind, members.giving_way(record, neighbours), neighbours)
+    return resource.evaluate(kind, record, neighbours, now)

@@ -189,6 +189,8 @@ class Kind(ABC, Generic[SpecT]):
     powered: ClassVar[bool] = False
     power_only: ClassVar[bool] = False
     """It is never created, changed or deleted, so `manage` is `power` at most. See `PowerOnly`."""
+    wakes_from_memo: ClassVar[bool] = False
+    """A start needs the memo of the stop, even if a selector made that stop and someone else makes the start."""
     follows: ClassVar[bool] = False
     """Whether it publishes referenced addresses: it then drops list items with no value, and `withdraw`s."""
     scope_options: ClassVar[tuple[str, ...]]

@@ -1,7 +1,10 @@
 """Who decides the power of a resource that a stack, selectors and commands without a stack all cover."""
 
+from typing import Any
+
 from setpoint.engine.resource import power
 from setpoint.engine.resource.asks import Neighbours
+from setpoint.model.kind import Kind
 from setpoint.model.state.goal import Release
 from setpoint.model.state.records import Record
 
@@ -14,6 +17,18 @@ def giving_way(record: Record, neighbours: Neighbours) -> Record:
         if reason := _outranked(record, other):
             return power.carried_out(record).with_goal(fate=Release(f"left alone: {reason}"))
     return record
+
+
+def with_saved_memo(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Record:
+    """One record may have put a resource to sleep, and saved its sizes, while another is to wake it."""
+    # Once it has been seen awake, the other's memo is out of date.
+    to_be_woken = record.asked_power == "on" and record.seen.power != "on"
+    if not (kind.wakes_from_memo and to_be_woken) or record.seen.memo:
+        return record
+    savers = [each for each in neighbours.twins(record) if each.seen.memo and record.seen.uid in (None, each.seen.uid)]
+    latest = max(savers, key=lambda each: each.attempt.since, default=None)
+    # With the uid, the memo is dropped if what is found is only a namesake.
+    return record.with_seen(memo=latest.seen.memo, uid=latest.seen.uid) if latest else record
 
 
 def yields(record: Record) -> bool:

@@ -84,9 +84,11 @@ def _entry(selector: Record, target: Kind[Any], label: str, options: Json) -> En
 def _joining(member: Record, selector: Record, now: float) -> Record:
     drift, goal = triggers.is_drift(selector), selector.goal
     record = outcome.restarted(member, goal.run, now, same_request=member.goal.request == goal.request and not drift)
-    record = replace(
-        record, stack=selector.stack, goal=replace(goal, mark=member.id, links=Links(selector=selector.id))
-    )
+    mark = member.goal.mark
+    if member.gone:
+        # Others may have started or stopped it meanwhile. A new mark tells its kind that the memo is from before.
+        record, mark = record.with_seen(power=None), digest(member.id, str(goal.run))
+    record = replace(record, stack=selector.stack, goal=replace(goal, mark=mark, links=Links(selector=selector.id)))
     return record.with_attempt(
         trigger="drift" if drift else "power", fresh=max(member.attempt.fresh, selector.attempt.fresh)
     )

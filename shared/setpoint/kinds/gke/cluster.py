@@ -49,6 +49,7 @@ class Cluster(Kind[ClusterSpec]):
     inherits = ("project", "zone")
     timeout = 2 * 3600
     powered = True
+    wakes_from_memo = True
     scope_options = ("project", "location")
     columns = ("name", "location", "status", "power", "current_master_version", "current_node_count", "endpoint")
     highlights = ("power", "endpoint", "cluster_error", "pool_errors")
