@@ -83,6 +83,7 @@ def test_each_account_has_what_its_function_needs_and_no_more(declared):
         "compute": step | own_role("compute") | attach | {("secretmanager.secretAccessor", "db-password")},
         "gke": step | own_role("gke") | attach,
         "dns": step | own_role("dns"),
+        "sql": step | own_role("sql"),
         "cdp": step | secrets,
     }
     assert declared.grants(WAKER) == publishing(*STEPPERS)
@@ -233,7 +234,7 @@ def test_a_function_that_admits_nothing_starts_without_the_reader_or_any_family(
     unwanted = (
         "yaml",
         "setpoint.model.manifest.loader",
-        *(f"setpoint.kinds.{f}" for f in ("compute", "gke", "dns", "cdp")),
+        *(f"setpoint.kinds.{f}" for f in ("compute", "gke", "dns", "sql", "cdp")),
     )
     code = f"import sys, main, {handler}; sys.exit(', '.join(sys.modules.keys() & {unwanted}) or None)"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT / "functions", check=True)

@@ -31,6 +31,7 @@ locals {
     compute = { timeout = 140, memory = "1Gi", concurrency = 32 }
     dns     = { timeout = 140, memory = "1Gi", concurrency = 32 }
     gke     = { timeout = 140, memory = "512Mi", concurrency = 16 }
+    sql     = { timeout = 140, memory = "512Mi", concurrency = 16 }
     cdp     = { timeout = 140, memory = "512Mi", concurrency = 16 }
   }
 
@@ -108,7 +109,7 @@ resource "google_project_service" "platform" {
 }
 
 locals {
-  family_apis = { compute = ["compute"], gke = ["compute", "container"], dns = ["dns"], cdp = [] }
+  family_apis = { compute = ["compute"], gke = ["compute", "container"], dns = ["dns"], sql = ["sqladmin"], cdp = [] }
 }
 
 # Google can also ask for an API in the project of the account that calls it.

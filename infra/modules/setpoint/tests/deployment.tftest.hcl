@@ -66,7 +66,7 @@ run "messages_are_not_lost" {
 
   assert {
     condition = alltrue([
-      for name in ["command", "config-upload", "stack", "compute", "gke", "dns"] :
+      for name in ["command", "config-upload", "stack", "compute", "gke", "dns", "sql"] :
       google_pubsub_subscription.push[name].dead_letter_policy[0].dead_letter_topic == google_pubsub_subscription.push["dead-letter"].topic
       && google_pubsub_subscription_iam_member.dead_letter_forwarder[name].subscription == google_pubsub_subscription.push[name].name
     ])
@@ -87,7 +87,7 @@ run "messages_are_not_lost" {
 run "each_family_acts_only_in_the_managed_projects" {
   assert {
     condition = toset([for grant in google_project_iam_member.family : "${grant.member} ${grant.project} ${grant.role}"]) == toset([
-      for pair in setproduct(["compute", "gke", "dns"], ["acme-dev", "acme-test"]) :
+      for pair in setproduct(["compute", "gke", "dns", "sql"], ["acme-dev", "acme-test"]) :
       "serviceAccount:setpoint-${pair[0]}@acme-ops.iam.gserviceaccount.com ${pair[1]} projects/${pair[1]}/roles/setpoint_${pair[0]}_acme_ops"
     ])
     error_message = "The grants are not each family's own role in each managed project."
@@ -135,7 +135,7 @@ run "a_family_that_is_off_has_no_function_and_no_grant" {
   }
 
   assert {
-    condition     = length(setintersection(["compute", "gke", "cdp"], concat(keys(google_pubsub_topic.this), keys(google_service_account.this)))) == 0
+    condition     = length(setintersection(["compute", "gke", "sql", "cdp"], concat(keys(google_pubsub_topic.this), keys(google_service_account.this)))) == 0
     error_message = "A family that is off has a topic or an account."
   }
 

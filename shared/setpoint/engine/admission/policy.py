@@ -11,8 +11,9 @@ def check(policy: Policy, manifest: Manifest) -> None:
     for entry in manifest.entries:
         if policy.families is not None and entry.traits.family not in policy.families:
             problems[f"this deployment has the {entry.traits.family} family switched off"] = entry.group
-        elif policy.projects is not None and entry.project and entry.project not in policy.projects:
-            problems[f"project {entry.project} is not among this deployment's managed_projects"] = entry.group
+        elif policy.projects is not None:
+            for project in (project for project in entry.projects if project not in policy.projects):
+                problems[f"project {project} is not among this deployment's managed_projects"] = entry.group
     if policy.projects is not None:
         for entry in {entry.group: entry for entry in manifest.entries}.values():
             for name in secrets.names_in(entry.options):

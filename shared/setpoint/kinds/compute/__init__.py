@@ -2,5 +2,5 @@
 
 KINDS = {
     "gce_instance": ("instance:Instance", "api:InstanceApi"),
-    "gce_selector": ("selector:InstanceSelector", "selector_api:SelectorApi"),
+    "gce_selector": ("selector:InstanceSelector", "selector_api:InstanceSearch"),
 }

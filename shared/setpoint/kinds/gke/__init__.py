@@ -2,4 +2,5 @@
 
 KINDS = {
     "gke_cluster": ("cluster:Cluster", "api:ClusterApi"),
+    "gke_selector": ("selector:ClusterSelector", "selector_api:ClusterSearch"),
 }

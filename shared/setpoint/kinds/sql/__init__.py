@@ -1,3 +1,6 @@
 """Cloud SQL instances, which Setpoint only starts and stops."""
 
-KINDS: dict[str, tuple[str, str]] = {}
+KINDS = {
+    "sql_instance": ("instance:SqlInstance", "api:SqlApi"),
+    "sql_selector": ("selector:SqlSelector", "selector_api:SqlSearch"),
+}

@@ -1,3 +1,5 @@
 """Managed instance groups, which Setpoint only starts and stops."""
 
-KINDS: dict[str, tuple[str, str]] = {}
+KINDS = {
+    "gce_instance_group": ("group:InstanceGroup", "api:GroupApi"),
+}

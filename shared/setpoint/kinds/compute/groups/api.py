@@ -1,0 +1,91 @@
+"""The calls of `gce_instance_group`. A group, its autoscaler and its operations are all in one zone or one region."""
+
+import re
+
+from setpoint.kinds.compute.clients import Clients
+from setpoint.kinds.compute.faults import has_ended
+from setpoint.kinds.compute.groups.live import Group
+from setpoint.kinds.compute.paths import name_of
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.google_rest import NotFound
+from setpoint.kinds.places import REGION
+from setpoint.model.errors import CloudError, Fault
+from setpoint.model.kind import Action, Api, Json, Location
+
+_MANAGERS = "instanceGroupManagers"
+
+
+class GroupApi(Api):
+    def __init__(self, connection: Connection) -> None:
+        self._clients = Clients(connection)
+        self._rest = self._clients.rest
+
+    def read(self, location: Location) -> Json | None:
+        try:
+            manager = self._rest.call("GET", _path(location.scope, _MANAGERS, location.name))
+        except NotFound as error:
+            # A missing project is a 404 too, and must not pass for a group that is gone.
+            if f"/{_MANAGERS}/" in str(error):
+                return None
+            raise
+        return self._completed(location.scope, manager, {})
+
+    def read_all(self, scope: str) -> dict[str, Json]:
+        managers = self._clients.list_all(_path(scope, _MANAGERS))
+        scaled = any(map(_autoscaler_of, managers))
+        autoscalers = {a["name"]: a for a in self._clients.list_all(_path(scope, "autoscalers"))} if scaled else {}
+        return {each["name"]: self._completed(scope, each, autoscalers) for each in managers}
+
+    def _completed(self, scope: str, manager: Json, autoscalers: dict[str, Json]) -> Json:
+        if not isinstance(manager.get("targetSize"), int) or not (manager.get("zone") or manager.get("region")):
+            raise self._rest.nonsense("an instance group that has no size or no location")
+        name = _autoscaler_of(manager)
+        autoscaler = (autoscalers.get(name) or self._rest.find(_path(scope, "autoscalers", name))) if name else None
+        return vars(Group(manager, autoscaler, self._last_error(scope, manager)))
+
+    def _last_error(self, scope: str, manager: Json) -> Json | None:
+        """A resize succeeds even if no VM can be made, and only this list says why."""
+        if not manager.get("currentActions", {}).get("creating"):
+            return None
+        page = self._rest.find(_path(scope, _MANAGERS, manager["name"], "listErrors")) or {}
+        errors: list[Json] = page.get("items", [])
+        return max(errors, key=lambda each: each.get("timestamp", ""), default=None)
+
+    def locations(self, project: str) -> set[str]:
+        found: set[str] = set()
+        for page in self._rest.pages([project, "aggregated", _MANAGERS]):
+            # What cannot be reached is then listed on its own, which either works or says why not.
+            found.update(map(name_of, page.get("unreachables", ())))
+            found.update(name_of(place) for place, held in page.get("items", {}).items() if held.get(_MANAGERS))
+        return found
+
+    def send(self, location: Location, action: Action, request_id: str) -> str | None:
+        try:
+            if action.call == "resize":
+                path = _path(location.scope, _MANAGERS, location.name, "resize")
+                operation = self._rest.call("POST", path, size=action.args["size"], requestId=request_id)
+            else:
+                name, path = action.args["autoscaler"], _path(location.scope, "autoscalers")
+                body = {"name": name, "autoscalingPolicy": {"mode": action.args["mode"]}}
+                operation = self._rest.call("PATCH", path, body, autoscaler=name, requestId=request_id)
+        except NotFound as error:
+            raise CloudError(Fault.STALE, str(error)) from error
+        return None if has_ended(operation) else str(operation["name"])
+
+    def poll(self, location: Location, operation: str) -> bool:
+        found = self._rest.find(_path(location.scope, "operations", operation))
+        return found is None or has_ended(found)
+
+    def recover(self, location: Location, request_id: str) -> str | None:
+        condition = f'clientOperationId = "{request_id}"'
+        found = self._clients.list_all(_path(location.scope, "operations"), filter=condition)
+        return next((each["name"] for each in found if each.get("clientOperationId") == request_id), None)
+
+
+def _path(scope: str, *rest: str) -> list[str]:
+    project, _, place = scope.partition("/")
+    return [project, "regions" if re.fullmatch(REGION, place) else "zones", place, *rest]
+
+
+def _autoscaler_of(manager: Json) -> str:
+    return name_of(manager.get("status", {}).get("autoscaler", ""))

@@ -1,0 +1,113 @@
+"""The kind `gce_instance_group`."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from pydantic import Field
+
+from setpoint.kinds.compute.groups import sleep
+from setpoint.kinds.compute.groups.live import Group
+from setpoint.kinds.compute.paths import name_of, project_of
+from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
+from setpoint.kinds.places import RegionOrZone
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Action, Export, Json, Location, Observed, Power, PowerOnly, Subject
+from setpoint.model.options.values import Options
+
+_NO_SETTINGS = "Setpoint only starts and stops a group, and a start restores the size that it had. Remove this"
+
+
+class GroupSpec(Options):
+    refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS | dict.fromkeys(
+        ("base_instance_name", "instance_template", "named_ports", "size", "target_size"), _NO_SETTINGS
+    )
+
+    project: Project = Field(description="The project's id; the stack's by default.")
+    location: RegionOrZone = Field(description="Its zone, or a regional group's region; the stack's `zone` by default.")
+    name: Name = Field(description="The name of a managed instance group that exists; the key by default.")
+
+
+class InstanceGroup(PowerOnly[GroupSpec]):
+    name = "gce_instance_group"
+    family = "compute"
+    permissions = (
+        "compute.autoscalers.get",
+        "compute.autoscalers.list",
+        "compute.autoscalers.update",
+        "compute.instanceGroupManagers.get",
+        "compute.instanceGroupManagers.list",
+        "compute.instanceGroupManagers.update",
+        "compute.regionOperations.get",
+        "compute.regionOperations.list",
+        "compute.zoneOperations.get",
+        "compute.zoneOperations.list",
+    )
+    spec = GroupSpec
+    identity = ("project", "location", "name")
+    aliases: ClassVar[Mapping[str, str]] = {"zone": "location", "region": "location"}
+    inherits = ("project", "zone")
+    outputs = (
+        "name",
+        "project",
+        "location",
+        "power",
+        "size",
+        "stable",
+        "autoscaler_mode",
+        "instance_template",
+        "instance_group",
+        "self_link",
+        "cannot_stop",
+    )
+    timeout = 30 * 60
+    scope_options = ("project", "location")
+    columns = ("name", "location", "power", "size", "stable", "autoscaler_mode", "instance_template")
+    highlights = ("power", "size", "cannot_stop")
+
+    def locate(self, spec: GroupSpec) -> Location:
+        return Location(f"{spec.project}/{spec.location}", spec.name)
+
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        group = Group(**raw)
+        manager, power = group.manager, _power(group)
+        outputs = {
+            "name": manager["name"],
+            "project": project_of(manager.get("selfLink", "")),
+            "location": group.location,
+            "power": power,
+            "size": group.size,
+            "stable": group.is_stable,
+            "autoscaler_mode": group.mode,
+            "instance_template": name_of(manager.get("instanceTemplate", "")) or None,
+            "instance_group": manager.get("instanceGroup"),
+            "self_link": manager.get("selfLink"),
+            "cannot_stop": group.why_unstoppable,
+        }
+        return Observed(
+            raw,
+            outputs,
+            uid=manager["id"],
+            power=power,
+            busy=group.unrest if power == "off" else None,
+            # The autoscaler's mode is restored first, so that it comes back even if some VM never does.
+            starting=None if sleep.restoration(group, memo) else group.unrest,
+        )
+
+    def power(self, subject: Subject[GroupSpec], observed: Observed, want: Power) -> list[Action]:
+        group = Group(**observed.raw)
+        if group.is_gkes:
+            raise Refusal(f"{group.why_unstoppable}. Declare the `gke_cluster`, or use a `gke_selector`.")
+        return (sleep.start if want == "on" else sleep.stop)(group, subject.memo, subject.mark)
+
+    def reached(self, memo: Json, power: Power) -> Json:
+        return sleep.reached(memo, power)
+
+    def export(self, observed: Observed) -> Export:
+        group = Group(**observed.raw)
+        if group.why_unstoppable:
+            raise Refusal(group.why_unstoppable)
+        return Export({"name": group.manager["name"], "location": group.location})
+
+
+def _power(group: Group) -> Power:
+    return "on" if group.size or group.autoscales else "off"

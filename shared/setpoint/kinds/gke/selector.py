@@ -1,0 +1,35 @@
+"""The kind `gke_selector`: sleep for the existing clusters that carry some labels."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from setpoint.kinds.label_selector import LabelSelector, SelectorSpec
+from setpoint.kinds.places import RegionOrZone
+from setpoint.model.kind import Json
+from setpoint.model.options.values import CommaList
+
+
+class ClusterSelectorSpec(SelectorSpec):
+    locations: Annotated[list[RegionOrZone], CommaList, Field(min_length=1)] | None = Field(
+        None, description="Where to search; a region covers its zones. Everywhere by default."
+    )
+
+    @property
+    def places(self) -> list[str] | None:
+        return self.locations
+
+
+class ClusterSelector(LabelSelector[ClusterSelectorSpec]):
+    name = "gke_selector"
+    family = "gke"
+    permissions = ("container.clusters.list",)
+    spec = ClusterSelectorSpec
+    selects = "gke_cluster"
+    noun = "clusters"
+    aliases: ClassVar[Mapping[str, str]] = {**LabelSelector.aliases, "location": "locations", "zones": "locations"}
+    timeout = 2 * 3600
+
+    def member(self, spec: ClusterSelectorSpec, place: str) -> Json:
+        return {"location": place}

@@ -1,0 +1,22 @@
+"""The search behind `gke_selector`. Its matches are started and stopped as `gke_cluster`s."""
+
+from setpoint.kinds.connection import Connection
+from setpoint.kinds.gke import live
+from setpoint.kinds.gke.api import ClusterApi
+from setpoint.kinds.label_search import Candidate, LabelSearch, Query
+
+
+class ClusterSearch(LabelSearch):
+    def __init__(self, connection: Connection) -> None:
+        self._api = ClusterApi(connection)
+
+    def candidates(self, project: str, query: Query) -> list[Candidate]:
+        return [
+            Candidate(
+                cluster["name"],
+                cluster["location"],
+                cluster.get("resource_labels", {}),
+                unfit="Autopilot" if live.is_autopilot(cluster) else None,
+            )
+            for cluster in self._api.clusters(f"{project}/-")
+        ]

@@ -1,0 +1,141 @@
+"""What the selectors share: their options, their outputs, and the keys of their members."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Project, check_labels
+from setpoint.kinds.label_search import Query
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Json, Location, Observed, Selector
+from setpoint.model.options.shapes import Also
+from setpoint.model.options.values import CommaList, Options, matching, split_commas
+
+_MOST_MATCHES = 5000
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, list | dict):
+        return value
+    return split_commas("" if value is None else str(value)) or [""]
+
+
+def _check_choices(labels: dict[str, list[str]]) -> dict[str, list[str]]:
+    for key, values in labels.items():
+        for value in values:
+            check_labels({key: value})
+    return labels
+
+
+_Values = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_list), Also(str)]
+_Choices = Annotated[dict[str, _Values], Field(min_length=1), AfterValidator(_check_choices)]
+_Name = Annotated[
+    str,
+    matching(
+        r"([a-z0-9][a-z0-9.:-]*/){0,2}[a-z][a-z0-9-]*",
+        "write a whole name such as `web`, or one with its project or place such as `acme-dev/web`",
+    ),
+]
+_Names = Annotated[list[_Name], CommaList]
+
+
+class Exceptions(Options):
+    labels: _Choices | None = Field(None, description="Leave out whatever has any one of these.")
+    named: _Names | None = Field(
+        None, alias="names", description="Leave out these, each as `NAME`, `PROJECT/NAME` or `PLACE/NAME`."
+    )
+
+
+def _as_exceptions(value: object) -> object:
+    if not isinstance(value, dict):
+        return {"names": value}
+    # Taken for a label, a slip in one of these words would leave nothing out.
+    for slip in value.keys() & {"name", "label"}:
+        raise ValueError(f"write `{slip}s`; a label that is called `{slip}` goes under `labels`")
+    return value if not value or value.keys() & set(Exceptions.names()) else {"labels": value}
+
+
+class SelectorSpec(Options):
+    refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS
+
+    projects: Annotated[list[Project], CommaList, Field(min_length=1, max_length=50)] = Field(
+        description="The projects to search, at most 50; the stack's by default."
+    )
+    labels: _Choices = Field(description="A match has all of these. Where a list is given, any value in it will do.")
+    exceptions: Annotated[Exceptions, BeforeValidator(_as_exceptions), Also(_Names), Also(_Choices)] | None = Field(
+        None, alias="except", description="What to leave out. A plain list is `names`, and a plain mapping `labels`."
+    )
+    max_matches: int = Field(
+        100, ge=1, le=_MOST_MATCHES, description="With more matches than this (100; at most 5,000), none is touched."
+    )
+    wake: Literal["stopped", "all"] = Field(
+        "stopped", description="Whom a scheduled start wakes: those that it `stopped` (default), or `all`."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_stored_earlier(cls, values: object) -> object:
+        """Records from before there was `projects` hold `project`."""
+        if not isinstance(values, dict):
+            return values
+        return {"projects" if name == "project" else name: value for name, value in values.items()}
+
+    @property
+    def project(self) -> str:
+        """For `Entry.identity`, where the deployment's policy finds the projects to check."""
+        return ",".join(sorted(set(self.projects)))
+
+    @property
+    @abstractmethod
+    def places(self) -> list[str] | None:
+        """The zones or regions to search, which each kind has its own word for."""
+
+
+SpecT = TypeVar("SpecT", bound=SelectorSpec)
+
+
+class LabelSelector(Selector[SpecT]):
+    noun: ClassVar[str]
+    """What it finds, in the plural."""
+    identity = ("project",)
+    aliases: ClassVar[Mapping[str, str]] = {"project": "projects"}
+    text_maps = ("labels",)
+    outputs = ("count", "names")
+    highlights = ("skipped",)
+
+    @abstractmethod
+    def member(self, spec: SpecT, place: str) -> Json:
+        """A match's options, apart from its project and name."""
+
+    def locate(self, spec: SpecT) -> Location:
+        left_out = spec.exceptions or Exceptions()
+        query = Query(spec.projects, spec.labels, spec.places or (), left_out.labels or {}, left_out.named or ())
+        return query.location()
+
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        names = [_prefix(raw, project) + name for name, _, project in raw["found"][:_MOST_MATCHES]]
+        skipped = {"skipped": raw["skipped"][:100]} if raw["skipped"] else {}
+        return Observed(raw, {"count": len(raw["found"]), "names": names} | skipped)
+
+    def matches(self, spec: SpecT, observed: Observed) -> dict[str, Json]:
+        found = observed.raw["found"]
+        if len(found) > spec.max_matches:
+            raise Refusal(
+                f"{len(found):,} {self.noun} match, and `max_matches` is {spec.max_matches:,}, so none was touched. "
+                "Narrow the labels, or raise it."
+            )
+        uses, members = Counter((project, name) for name, _, project in found), {}
+        for name, place, project in found:
+            key = _prefix(observed.raw, project) + (name if uses[project, name] == 1 else f"{place}/{name}")
+            members[key] = {"project": project, **self.member(spec, place), "name": name}
+        return members
+
+    def wakes_all(self, spec: SpecT) -> bool:
+        return spec.wake == "all"
+
+
+def _prefix(raw: Json, project: str) -> str:
+    return f"{project}/" if raw["several_projects"] else ""

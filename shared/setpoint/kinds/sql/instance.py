@@ -1,0 +1,98 @@
+"""The kind `sql_instance`."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Project
+from setpoint.kinds.sql import live
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Action, Export, Json, Location, Observed, Power, PowerOnly, Subject
+from setpoint.model.options.values import Options, matching
+
+_NO_SETTINGS = "Setpoint only starts and stops a Cloud SQL instance, and finds it by its project and name. Remove this"
+_NAME_RULE = "write the instance's own name, such as shop-db, and not its connection name"
+
+
+class SqlSpec(Options):
+    refused: ClassVar[Mapping[str, str]] = (
+        CREDENTIAL_OPTIONS
+        | dict.fromkeys(("database_version", "labels", "region", "settings", "tier", "zone"), _NO_SETTINGS)
+        | {"activation_policy": "write `state: started` or `state: stopped`, or give it a schedule"}
+    )
+
+    project: Project = Field(description="The project's id; the stack's by default.")
+    name: Annotated[str, matching(r"[a-z]([-a-z0-9]{0,96}[a-z0-9])?", _NAME_RULE)] = Field(
+        description="The name of an instance that exists; the key by default."
+    )
+
+
+class SqlInstance(PowerOnly[SqlSpec]):
+    name = "sql_instance"
+    family = "sql"
+    # Reading an instance's operations takes `get` too.
+    permissions = ("cloudsql.instances.get", "cloudsql.instances.list", "cloudsql.instances.update")
+    spec = SqlSpec
+    identity = ("project", "name")
+    outputs = (
+        "name",
+        "project",
+        "region",
+        "status",
+        "power",
+        "database_version",
+        "tier",
+        "connection_name",
+        "public_ip",
+        "private_ip",
+        "dns_name",
+        "labels",
+        "cannot_stop",
+    )
+    timeout = 30 * 60
+    scope_options = ("project",)
+    columns = ("name", "region", "status", "power", "database_version", "tier", "private_ip", "public_ip")
+    highlights = ("power", "connection_name", "cannot_stop")
+
+    def locate(self, spec: SqlSpec) -> Location:
+        return Location(spec.project, spec.name)
+
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        outputs = {
+            "name": raw["name"],
+            "project": raw.get("project"),
+            "region": raw.get("region"),
+            "status": raw["state"],
+            "power": live.power(raw),
+            "database_version": raw.get("databaseVersion"),
+            "tier": raw.get("settings", {}).get("tier"),
+            "connection_name": raw.get("connectionName"),
+            "public_ip": live.address(raw, "PRIMARY"),
+            "private_ip": live.address(raw, "PRIVATE"),
+            "dns_name": raw.get("dnsName"),
+            "labels": live.labels(raw),
+            "cannot_stop": live.why_unstoppable(raw),
+        }
+        return Observed(
+            raw,
+            outputs,
+            uid=raw.get("createTime"),
+            power=live.power(raw),
+            busy=live.transition(raw),
+            broken=live.breakage(raw),
+        )
+
+    def power(self, subject: Subject[SqlSpec], observed: Observed, want: Power) -> list[Action]:
+        if observed.power == want or observed.broken:
+            return []
+        if want == "off" and (reason := live.why_unstoppable(observed.raw)):
+            raise Refusal(f"{reason}, which Cloud SQL cannot stop. Give it `manage: observe`, or take it out.")
+        body = {"settings": {"activationPolicy": live.POLICIES[want]}}
+        return [Action("start", "start", args=body) if want == "on" else Action("stop", "stop", args=body)]
+
+    def export(self, observed: Observed) -> Export:
+        reason = live.why_unstoppable(observed.raw)
+        if reason:
+            raise Refusal(f"{reason}, which Cloud SQL cannot stop")
+        return Export({"name": observed.raw["name"]})

@@ -1,0 +1,47 @@
+"""Questions about an instance as Cloud SQL describes it."""
+
+from setpoint.model.kind import Json, Power
+
+POLICIES: dict[Power, str] = {"on": "ALWAYS", "off": "NEVER"}
+
+_TRANSITIONS = {
+    "PENDING_CREATE": "being created",
+    "PENDING_DELETE": "being deleted",
+    "MAINTENANCE": "down for maintenance",
+    "ONLINE_MAINTENANCE": "under maintenance",
+    "REPAIRING": "being repaired",
+}
+_UNSTOPPABLE = {
+    "READ_REPLICA_INSTANCE": "a read replica",
+    "READ_POOL_INSTANCE": "a read pool",
+    "ON_PREMISES_INSTANCE": "an external server",
+}
+
+
+def power(instance: Json) -> Power:
+    """A stopped instance is still RUNNABLE; only its policy tells."""
+    return "off" if instance.get("settings", {}).get("activationPolicy") == POLICIES["off"] else "on"
+
+
+def labels(instance: Json) -> dict[str, str]:
+    return dict(instance.get("settings", {}).get("userLabels", {}))
+
+
+def address(instance: Json, type: str) -> str | None:
+    return next((each.get("ipAddress") for each in instance.get("ipAddresses", ()) if each.get("type") == type), None)
+
+
+def transition(instance: Json) -> str | None:
+    state = instance["state"]
+    return f"it is {_TRANSITIONS[state]} ({state})" if state in _TRANSITIONS else None
+
+
+def breakage(instance: Json) -> str | None:
+    if instance["state"] == "SUSPENDED":
+        return f"Google has suspended it: {', '.join(instance.get('suspensionReason', ())) or 'no reason is given'}"
+    return "Cloud SQL reports it as FAILED; its operations tell why" if instance["state"] == "FAILED" else None
+
+
+def why_unstoppable(instance: Json) -> str | None:
+    what = _UNSTOPPABLE.get(instance.get("instanceType", ""))
+    return f"it is {what}" if what else None

@@ -1,0 +1,36 @@
+"""The kind `sql_selector`: power for the existing Cloud SQL instances that carry some labels."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from setpoint.kinds.label_selector import LabelSelector, SelectorSpec
+from setpoint.kinds.places import Region
+from setpoint.kinds.sql.instance import SqlInstance
+from setpoint.model.kind import Json
+from setpoint.model.options.values import CommaList
+
+
+class SqlSelectorSpec(SelectorSpec):
+    regions: Annotated[list[Region], CommaList, Field(min_length=1)] | None = Field(
+        None, description="Where to search. Every region by default."
+    )
+
+    @property
+    def places(self) -> list[str] | None:
+        return self.regions
+
+
+class SqlSelector(LabelSelector[SqlSelectorSpec]):
+    name = "sql_selector"
+    family = "sql"
+    permissions = ("cloudsql.instances.list",)
+    spec = SqlSelectorSpec
+    selects = "sql_instance"
+    noun = "databases"
+    aliases: ClassVar[Mapping[str, str]] = {**LabelSelector.aliases, "region": "regions"}
+    timeout = SqlInstance.timeout
+
+    def member(self, spec: SqlSelectorSpec, place: str) -> Json:
+        return {}

@@ -1,0 +1,67 @@
+"""The kinds that are only started and stopped declare exactly the permissions that their calls need."""
+
+import re
+
+from setpoint_sandbox import Fault
+from tests.support.manifests import stack
+from tests.support.world import PROJECT, ZONE
+
+# A method needs the permission of its own name, once these have been put right in turn.
+SPELLINGS = {
+    r"^sqladmin\.operations\.\w+": "cloudsql.instances.get",
+    r"^sqladmin": "cloudsql",
+    r"projects\.locations\.": "",
+    r"regionInstanceGroupManagers": "instanceGroupManagers",
+    r"regionAutoscalers": "autoscalers",
+    r"(patch|resize)$": "update",
+    r"aggregatedList$": "list",
+    r"listErrors$": "get",
+}
+
+
+def needed(calls):
+    names = {call.name for call in calls}
+    for pattern, spelling in SPELLINGS.items():
+        names = {re.sub(pattern, spelling, name) for name in names}
+    return names
+
+
+def declared_by(world, kind):
+    return set(world.registry.kind(kind).permissions)
+
+
+def sleep_and_wake_with_lost_replies(world, resources, write):
+    assert world.apply(stack(**resources)).ok
+    world.sandbox.inject(Fault(write, when="after", times=len(resources)))
+    assert world.stop().ok
+    assert world.start().ok
+    assert world.destroy().ok
+
+
+def test_sql_instance(world):
+    for name in "abc":
+        world.sandbox.sql.add(PROJECT, name)
+    sleep_and_wake_with_lost_replies(world, {name: {"kind": "sql_instance"} for name in "abc"}, "*.patch")
+    world.registry.api("sql_instance").read_all(PROJECT)
+    assert needed(world.sandbox.calls) == declared_by(world, "sql_instance")
+
+
+def test_gce_instance_group(world):
+    places = {"zonal": ZONE, "regional": ZONE[:-2]}
+    for name, place in places.items():
+        world.sandbox.groups.add(PROJECT, place, name, mode="ON")
+    resources = {name: {"kind": "gce_instance_group", "location": place} for name, place in places.items()}
+    sleep_and_wake_with_lost_replies(world, resources, "*.resize")
+    api = world.registry.api("gce_instance_group")
+    assert [[*api.read_all(f"{PROJECT}/{place}")] for place in sorted(api.locations(PROJECT))] == [
+        ["regional"],
+        ["zonal"],
+    ]
+    assert needed(world.sandbox.calls) == declared_by(world, "gce_instance_group")
+
+
+def test_each_selectors_search(world):
+    for kind in ("gce_selector", "sql_selector", "gke_selector"):
+        world.sandbox.calls.clear()
+        assert world.apply({"stack": kind} | stack(dev={"kind": kind, "labels": {"env": "dev"}})).ok
+        assert needed(world.sandbox.calls) == declared_by(world, kind)
