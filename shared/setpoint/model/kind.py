@@ -50,6 +50,8 @@ class Observed:
     power: Power | None = None
     busy: str | None = None
     """The transition that it is in. Nothing is sent until it ends."""
+    starting: str | None = None
+    """It is on, but not yet up. That counts as `busy` only while it is asked to be on, so a stop never waits for it."""
     broken: str | None = None
     """Why the cloud considers it failed."""
     interrupted: bool = False
@@ -209,6 +211,10 @@ class Kind(ABC, Generic[SpecT]):
     """The option that makes one resource per name."""
     timeout: ClassVar[float] = 15 * 60
     powered: ClassVar[bool] = False
+    power_only: ClassVar[bool] = False
+    """It is never created, changed or deleted, so `manage` is `power` at most. See `PowerOnly`."""
+    wakes_from_memo: ClassVar[bool] = False
+    """A start needs the memo of the stop, even if a selector made that stop and someone else makes the start."""
     follows: ClassVar[bool] = False
     """Whether it publishes referenced addresses: it then drops list items with no value, and `withdraw`s."""
     scope_options: ClassVar[tuple[str, ...]]
@@ -294,14 +300,29 @@ class Kind(ABC, Generic[SpecT]):
         return []
 
 
-class Selector(Kind[SpecT]):
+class PowerOnly(Kind[SpecT]):
+    """A kind whose resources others make. Setpoint only starts and stops them."""
+
+    powered = True
+    power_only = True
+
+    def create(self, subject: Subject[SpecT]) -> list[Action]:
+        return []
+
+    def compare(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
+        return []
+
+    def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]:
+        return []
+
+
+class Selector(PowerOnly[SpecT]):
     """A kind that stands for existing resources of another kind, and only starts and stops them.
 
     Of its `Api`, only `read` is called.
     """
 
     selects: ClassVar[str]
-    powered = True
     scope_options = ()
     columns = ()
 
@@ -312,15 +333,6 @@ class Selector(Kind[SpecT]):
     @abstractmethod
     def wakes_all(self, spec: SpecT) -> bool:
         """Whether a scheduled start wakes even those that the selector did not stop."""
-
-    def create(self, subject: Subject[SpecT]) -> list[Action]:
-        return []
-
-    def compare(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
-        return []
-
-    def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]:
-        return []
 
     def export(self, observed: Observed) -> Export:
         raise Refusal("a selector is not a thing in the cloud")
