@@ -231,6 +231,13 @@ class Kind(ABC, Generic[SpecT]):
         """What to keep of the memo once it has been seen to reach that power."""
         return memo
 
+    def recognise(self, raw: Json, memo: Json, mark: str, sent: Sequence[float], operation: str | None) -> Json:
+        """For a kind with no place for a mark: a memo from which `observe` gives `mark`, if a create made this one.
+
+        `sent` has the time of each try, and `operation` is what `Api.send` returned, unless the reply was lost.
+        """
+        return memo
+
     def hand_over(self, subject: Subject[SpecT], observed: Observed) -> Handover:
         """Asked before a replacement by `subject.successor`, with the same identity or another. May raise `Refusal`."""
         return Handover()

@@ -7,16 +7,20 @@ from setpoint.engine.resource import claims, triggers
 from setpoint.engine.resource.asks import Asking, Neighbours, Read, linked
 from setpoint.engine.resource.situation import Situation
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Action, Json, Kind, Observed
+from setpoint.model.kind import Action, Json, Kind, Observed, Verb
 from setpoint.model.state.goal import Keep
 from setpoint.model.state.ownership import Adopted, Created, Creating, Proven, Unowned, Unpublished
 from setpoint.model.state.records import Edits, Record
 
 _MARKS = 9
+_TRIES = 9
 
 
 def observe(kind: Kind[Any], record: Record, raw: Json | None) -> tuple[Record, Observed | None]:
     """Brings the record up to date with what the cloud returned."""
+    if raw is not None and isinstance(create := record.ownership, Creating):
+        memo = kind.recognise(raw, record.seen.memo, create.mark, create.sent, create.operation)
+        record = record.with_seen(memo=memo)
     observed = None if raw is None else kind.observe(raw, record.seen.memo)
     stranger = observed is not None and observed.uid != record.seen.uid
     if observed and record.attempt.deleted and record.leaving and (stranger or observed.uid is None):
@@ -71,7 +75,7 @@ def when_ready(situation: Situation) -> Record:
     return _with(record, replace(proven, marks=(mark,))) if ours else record
 
 
-def before_write(situation: Situation, action: Action) -> Record:
+def before_write(situation: Situation, action: Action, now: float) -> Record:
     """The mark is saved first, so that the result is known for the stack's own even if no reply comes."""
     record, proven = situation.record, situation.record.proven
     if not action.mark:
@@ -79,11 +83,19 @@ def before_write(situation: Situation, action: Action) -> Record:
     # A name that comes back with its VM's new address is the same name, so one that was adopted stays adopted.
     returns = isinstance(proven, Adopted) and record.follows_addresses
     if action.verb == "create" and not returns:
-        return replace(record, ownership=Creating(action.mark, proven))
+        earlier = record.ownership.sent if isinstance(record.ownership, Creating) else ()
+        return replace(record, ownership=Creating(action.mark, proven, (*earlier, now)[-_TRIES:]))
     # Taking one address out of someone else's data does not make the rest the stack's.
     if isinstance(proven, Created | Adopted) and (action.verb != "withdraw" or situation.subject.ours):
         return _with(record, replace(proven, marks=tuple(dict.fromkeys((*proven.marks, action.mark)))[-_MARKS:]))
     return record
+
+
+def accepted(record: Record, verb: Verb, operation: str) -> Record:
+    """The reply to a create may be all that tells its result from a namesake."""
+    if verb != "create" or not isinstance(record.ownership, Creating):
+        return record
+    return replace(record, ownership=replace(record.ownership, operation=operation))
 
 
 def not_created(record: Record) -> Record:

@@ -17,7 +17,7 @@ _ACTIONS = 20
 def intending(situation: Situation, act: Act, write: Sending) -> Record:
     """Everything that must be known afterwards, however the write ends."""
     kind, action = situation.kind, act.actions[0]
-    record = ownership.before_write(situation, action)
+    record = ownership.before_write(situation, action, write.intent.at)
     seen = replace(record.seen, differences=outcome.differences(act.changes), in_transition=False)
     if action.verb == "create":
         record = record.with_attempt(trigger="apply") if record.attempt.trigger == "recreate" else record
@@ -47,6 +47,7 @@ def sent(record: Record, intent: Intent, reply: str | CloudError | None, now: fl
     if reply is None:
         return written(record, intent, now)
     if isinstance(reply, str):
+        record = ownership.accepted(record, intent.verb, reply)
         record = replace(record.with_attempt(since=now, tries=0), write=Running(intent, reply))
         return outcome.waited(record, intent.summary, now)
     if isinstance(reply, OperationFailed):

@@ -63,6 +63,9 @@ class Creating:
 
     mark: str
     before: Proven = Unowned()
+    sent: tuple[float, ...] = ()
+    operation: str | None = None
+    """When each try was made, and what the reply gave. See `Kind.recognise`."""
     type: Literal["creating"] = "creating"
 
 
