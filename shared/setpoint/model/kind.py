@@ -262,6 +262,10 @@ class Kind(ABC, Generic[SpecT]):
         """Kind and location of what it is attached to, such as a network or a disk. These too become dependencies."""
         return []
 
+    def comes_after(self) -> tuple[str, ...]:
+        """Kinds that it needs beside it. One of those that the file declares in the same parent is a dependency."""
+        return ()
+
     def uses(self, spec: SpecT) -> list[tuple[str, str, bool]]:
         """Option, description and exclusiveness of things that it takes up, such as a writable disk."""
         return []

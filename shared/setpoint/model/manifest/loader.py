@@ -1,6 +1,6 @@
 """Turns a file into a `Manifest`, or into every problem that it has. Nothing here asks the cloud."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
@@ -287,6 +287,29 @@ class _Loader:
                 kind, spec = declaration.kind, self._specs[key]
                 parents = [places[place] for place in (*kind.parents(spec), *kind.needs(spec)) if place in places]
                 dependencies[key] = tuple(dict.fromkeys(members + parents))
+        return self._with_siblings(dependencies)
+
+    def _with_siblings(self, dependencies: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        """Adds what `Kind.comes_after` asks for."""
+        kinds = {key: self._declarations[entry.group].kind for key, entry in self._entries.items()}
+        wanted = {name for kind in kinds.values() for name in kind.comes_after()}
+
+        def place(key: str) -> tuple[str, Location]:
+            return self._entries[key].kind, self._entries[key].location
+
+        def homes(key: str) -> list[tuple[str, Location]]:
+            # A parent that is named by one of its outputs shows only as a reference.
+            referred = (other for other in self._entries[key].reads if other in kinds)
+            parents = kinds[key].parents(self._specs[key])
+            return [*parents, *(place(other) for other in referred if kinds[other].family == kinds[key].family)]
+
+        living = defaultdict(list)
+        for key in (key for key, kind in kinds.items() if kind.name in wanted):
+            for home in homes(key):
+                living[kinds[key].name, home].append(key)
+        for key, kind in kinds.items():
+            siblings = [other for name in kind.comes_after() for home in homes(key) for other in living[name, home]]
+            dependencies[key] = tuple(dict.fromkeys((*dependencies[key], *siblings)))
         return dependencies
 
 
