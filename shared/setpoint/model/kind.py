@@ -125,6 +125,20 @@ class Export:
     """What to make its key from, where the name will not do."""
 
 
+@dataclass(frozen=True)
+class Part:
+    """One of `Kind.parts` that some stack declares."""
+
+    kind: str
+    name: str
+    declared_as: str
+    """`STACK.KEY`, for messages."""
+    wants: Power | None = None
+    """The power that its own stack brings it to."""
+    asleep: bool = False
+    """Nothing holds it, but the last boundary of its schedule was a stop."""
+
+
 SpecT = TypeVar("SpecT", bound=Options)
 
 
@@ -149,6 +163,8 @@ class Subject(Generic[SpecT]):
     """For a deletion that makes way: the spec of what is created next."""
     carried: Json = field(default_factory=dict)
     """For a creation: `Handover.carried` of what it replaces. What the spec declares wins over it."""
+    parts: tuple[Part, ...] = ()
+    """For a start or a deletion: those of `Kind.parts` that are declared."""
 
 
 class Kind(ABC, Generic[SpecT]):
@@ -260,6 +276,12 @@ class Kind(ABC, Generic[SpecT]):
 
     def needs(self, spec: SpecT) -> list[tuple[str, Location]]:
         """Kind and location of what it is attached to, such as a network or a disk. These too become dependencies."""
+        return []
+
+    has_parts: ClassVar[bool] = False
+
+    def parts(self, raw: Json) -> list[tuple[str, Location]]:
+        """With `has_parts`: kind and location of what it starts, stops and deletes along with itself."""
         return []
 
     def comes_after(self) -> tuple[str, ...]:

@@ -55,13 +55,14 @@ class PowerRules:
     def applied_to(self, record: Record) -> Record:
         entry, timetable = record.entry, self.timetable(record)
         if not entry.traits.powered or entry.manage == "observe":
-            return record.with_power(goal=Unmanaged())
+            return record.with_power(goal=Unmanaged(), scheduled=None)
         once, boundary = _once(record.power.goal), record.power.boundary
         if timetable and timetable.passed and timetable.passed.at > boundary:
             once, boundary = Once(timetable.passed.power, "schedule", timetable.passed.at), timetable.passed.at
         goal = _carried_on(self._goal(record, once), record.power.goal, anew=triggers.is_requested(record))
         of_members = self._of_members(record) if entry.traits.selects else {}
-        return record.with_power(goal=goal, boundary=boundary, of_members=of_members)
+        scheduled = timetable.last.power if timetable and timetable.last else None
+        return record.with_power(goal=goal, boundary=boundary, of_members=of_members, scheduled=scheduled)
 
     def _of_members(self, selector: Record) -> dict[str, Held | Override]:
         keys = (key for key in self._named if key.startswith(f"{selector.entry.key}["))

@@ -40,6 +40,7 @@ class Situation:
             owned=record.owned,
             ours=self.observed is not None and self.observed.mark in marks,
             carried=record.seen.carried,
+            parts=record.power.parts,
         )
 
     @property

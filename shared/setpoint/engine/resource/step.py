@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from setpoint.engine.resource import addresses, checks, gates, look, outcome, ownership
+from setpoint.engine.resource import addresses, checks, gates, look, outcome, ownership, parts
 from setpoint.engine.resource.asks import Asking, Neighbours
 from setpoint.engine.resource.situation import Act, Done, Situation, Wait
 from setpoint.model.kind import Kind
@@ -24,6 +24,7 @@ class Proposal:
 def evaluate(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float) -> Asking[Record | Proposal]:
     """The record as it should be saved, or the write to make."""
     record = yield from ownership.claimed(kind, record, neighbours)
+    record = yield from parts.looked_up(kind, record, neighbours)
     if checks.is_due(record):
         record = yield from checks.check(kind, record, neighbours, now)
         if checks.is_due(record):

@@ -3,15 +3,17 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from setpoint.engine import timing
-from setpoint.engine.ports import Ports
-from setpoint.engine.resource import gates, outcome, power
+from setpoint.engine.ports import DamagedState, Ports
+from setpoint.engine.resource import gates, outcome, parts, power
 from setpoint.engine.resource.asks import Read, answered
 from setpoint.engine.resource.step import Proposal, advance
 from setpoint.engine.scope.cloud import Cloud, is_postponement
+from setpoint.engine.scope.neighbours import StoredNeighbours
 from setpoint.engine.selector.step import has_drifted
 from setpoint.engine.tables import Tables
 from setpoint.engine.views import events
@@ -54,6 +56,7 @@ def check(ports: Ports, tables: Tables, cloud: Cloud, scope: Scope) -> tuple[Wat
     found |= _read(ports, cloud, scope, [name for name in names if name not in found], began)
     found = {name: found[name] for name in names}
     kind, interval = ports.registry.kind(scope.kind), ports.policy.drift_interval
+    idle = [_with_parts(kind, record, found[record.entry.location.name], tables) for record in idle]
     changed = [_checked(kind, record, found[record.entry.location.name], began, interval) for record in idle]
     woken = tables.records.save_each([record for record in changed if record])
     if error := next((raw for raw in found.values() if _is_refusal(raw)), None):
@@ -62,6 +65,13 @@ def check(ports: Ports, tables: Tables, cloud: Cloud, scope: Scope) -> tuple[Wat
     quiet = len(idle) + paused == len(records) and not any(changed) and sum(map(len, names)) < _ROOM
     baseline = Baseline(tuple(names), _digest(found), began) if quiet else None
     return Watch(watch.due, None, began, baseline), [*woken.values()]
+
+
+def _with_parts(kind: Kind[Any], record: Record, raw: Json | Exception | None, tables: Tables) -> Record:
+    if kind.has_parts and isinstance(raw, dict):
+        with suppress(DamagedState):  # Then it goes by what its last step found.
+            return parts.noted(kind, record, raw, StoredNeighbours(tables))
+    return record
 
 
 def _is_idle(record: Record) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Discriminator
 
-from setpoint.model.kind import Power
+from setpoint.model.kind import Part, Power
 
 
 @dataclass(frozen=True)
@@ -84,3 +84,7 @@ class PowerState:
     stopped_by_selector: bool = False
     of_members: dict[str, Held | Override] = field(default_factory=dict)
     """For a selector: the goals of those members that a command names, by key."""
+    scheduled: Power | None = None
+    """What the latest boundary of its schedule asked for, even one from before the schedule was applied."""
+    parts: tuple[Part, ...] = ()
+    """Those of its parts that are declared themselves, as last looked up."""

@@ -1,0 +1,47 @@
+"""Parts of a resource that are declared in their own right, in whichever stack, as a Data Hub of an environment is.
+
+The whole learns what their records want, so that it never undoes what they do. The parts need no such help: they
+never start or stop the whole.
+"""
+
+from typing import Any
+
+from setpoint.engine.resource import power
+from setpoint.engine.resource.asks import Asking, Neighbours, Read
+from setpoint.model.kind import Json, Kind, Part
+from setpoint.model.state.ids import location_id
+from setpoint.model.state.records import Record
+
+
+def looked_up(kind: Kind[Any], record: Record, neighbours: Neighbours) -> Asking[Record]:
+    """The look that follows gets the same read, so this costs no further call."""
+    if not _matter(kind, record):
+        return record
+    return noted(kind, record, (yield Read(record, kind.name, record.entry.location, False)), neighbours)
+
+
+def noted(kind: Kind[Any], record: Record, raw: Json | None, neighbours: Neighbours) -> Record:
+    if raw is None or not _matter(kind, record):
+        return record
+    others = neighbours.get([location_id(*place) for place in kind.parts(raw)])
+    return record.with_power(parts=tuple(_part(other) for other in others if _is_declared(other, record)))
+
+
+def _matter(kind: Kind[Any], record: Record) -> bool:
+    """A stop takes every part with it, whatever they want."""
+    starting = "on" in (record.asked_power, record.power.after_restart)
+    deleting = record.leaving or record.attempt.trigger == "recreate"
+    return kind.has_parts and (starting or deleting) and not record.goal.paused
+
+
+def _is_declared(other: Record, whole: Record) -> bool:
+    # What a teardown leaves in place must not go with the whole either.
+    return (other.stack == whole.stack and other.leaving) or (other.stack is not None and not other.gone)
+
+
+def _part(other: Record) -> Part:
+    want = other.asked_power
+    if want == "on" and not (power.is_pending(other) or other.entry.drift == "repair"):
+        want = None  # It would not start itself again.
+    asleep = other.stays and other.asked_power is None and other.power.scheduled == "off"
+    return Part(other.entry.kind, other.entry.location.name, f"{other.stack}.{other.entry.key}", want, asleep)
