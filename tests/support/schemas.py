@@ -264,6 +264,8 @@ def problems(exchange, excuse_refused=False):
         return []
     if first == "api" and third in _CDP:
         request, reply = _cdp(_CDP[third], exchange)
+    elif first == "iam":
+        request, reply = _cdp("iam", exchange)
     elif (first, fourth) == ("v1", "secrets"):
         # Google tells it from GKE by the host, which the sandbox has only one of.
         request, reply = _google("secretmanager.v1", exchange)
