@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from setpoint_sandbox import Fault
-from setpoint_sandbox.cdp import shapes
+from setpoint_sandbox.cdp import cluster_shapes, shapes
 
 SEED = base64.b64encode(bytes(range(32))).decode()
 NAME = "analytics"
@@ -106,8 +106,16 @@ def cdp(models, sandbox, clock):
 
 
 @pytest.mark.parametrize("cloud", BODIES)
-def test_creation_takes_the_fields_of_clouderas_model(models, cloud):
-    definitions = models.load_service_data("environments")["definitions"]
+@pytest.mark.parametrize(
+    ("service", "noun", "taken"),
+    [
+        ("environments", "Environment", shapes.CREATE),
+        ("datalake", "Datalake", cluster_shapes.LAKE),
+        ("datahub", "Cluster", cluster_shapes.HUB),
+    ],
+)
+def test_creation_takes_the_fields_of_clouderas_model(models, cloud, service, noun, taken):
+    definitions = models.load_service_data(service)["definitions"]
 
     def shape(schema):
         schema = definitions[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
@@ -118,7 +126,36 @@ def test_creation_takes_the_fields_of_clouderas_model(models, cloud):
             return [shape(schema["items"])]
         return set(schema.get("enum", [])) or {"string": str, "integer": int, "boolean": bool}[schema["type"]]
 
-    assert shapes.CREATE[cloud] == shape(definitions[f"Create{cloud}EnvironmentRequest"])
+    assert taken[cloud] == shape(definitions[f"Create{cloud}{noun}Request"])
+
+
+def test_lakes_and_hubs_are_refused_out_of_order(cdp, clock):
+    def done(operation, **body):
+        cdp.send(operation, **body)
+        clock.now += 11
+
+    access = {"instanceProfile": "broker", "storageBucketLocation": "s3a://data"}
+    lake, hub = {"service": "datalake", "datalakeName": "lake-one"}, {"service": "datahub", "clusterName": "hub-one"}
+    new_lake = lake | NAMED | {"cloudProviderConfiguration": access}
+    new_hub = hub | NAMED | {"clusterDefinitionName": "Data Mart"}
+    cdp.create()
+    assert "Data Lake is not available" in cdp.refusal("createAWSCluster", **new_hub)
+    done("createAWSDatalake", **new_lake)
+    assert "SDX cluster exists" in cdp.refusal("createAWSDatalake", **new_lake | {"datalakeName": "lake-two"})
+    assert "is not on GCP" in cdp.refusal("createGCPCluster", **new_hub)
+    cdp.send("createAWSCluster", **new_hub)
+    assert cdp.refusal("stopCluster", **hub).startswith("409")
+    clock.now += 11
+    assert "already exists" in cdp.refusal("createAWSCluster", **new_hub)
+    assert "must be terminated" in cdp.refusal("deleteDatalake", **lake)
+    done("stopDatalake", **lake)
+    assert cdp.sandbox.cdp.clusters(NAME) == {"lake-one": "STOPPED", "hub-one": "STOPPED"}
+    assert "Data Lake is not available" in cdp.refusal("startCluster", **hub)
+    done("stopEnvironment", **NAMED)
+    assert "ENV_STOPPED" in cdp.refusal("startDatalake", **lake)
+    done("deleteCluster", **hub)
+    assert cdp.refusal("describeCluster", **hub).startswith("404")
+    assert "start the environment first" in cdp.refusal("createAWSCluster", **new_hub)
 
 
 @pytest.mark.parametrize("cloud", BODIES)

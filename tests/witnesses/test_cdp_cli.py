@@ -2,7 +2,9 @@
 
 import json
 
+from tests.kinds.cdp.cloud import seed
 from tests.kinds.cdp.manifests import NAME, named
+from tests.kinds.cdp.platforms import GROUP, HUB, LAKE, STORAGE, lake, platform, templated
 from tests.support.outside import CDP_KEY_ID, CDP_PRIVATE_KEY, CdpCli
 
 LOGS = {"storageLocationBase": "s3a://acme-logs/a", "instanceProfile": "arn:aws:iam::123456789012:instance-profile/a"}
@@ -25,3 +27,25 @@ def test_the_cdp_cli_creates_reads_and_deletes_an_environment_that_setpoint_adop
     assert (live["status"], live["crn"]) == ("AVAILABLE", made["crn"])
     cdp(f"environments delete-environment --environment-name {NAME}")
     assert cdp("environments list-environments") == {"environments": []}
+
+
+def test_the_cdp_cli_creates_a_lake_and_a_hub_that_setpoint_adopts(world, tmp_path, proxy):
+    cdp = CdpCli(tmp_path, world.sandbox.url, proxy)
+    seed(world)
+    made_lake = cdp(
+        f"datalake create-aws-datalake --datalake-name {LAKE} --environment-name {NAME} --scale ENTERPRISE",
+        *("--cloud-provider-configuration", f"instanceProfile=broker,storageBucketLocation={STORAGE['aws']}"),
+        *("--runtime", "7.2.18", "--tags", "key=team,value=data"),
+    )["datalake"]
+    world.finish_operations()
+    made_hub = cdp(
+        f"datahub create-aws-cluster --cluster-name {HUB} --environment {NAME} --cluster-template Spark",
+        *("--instance-groups", json.dumps([GROUP])),
+    )["cluster"]
+    world.finish_operations()
+    world.writes()
+
+    declared = lake(scale="ENTERPRISE", runtime="7.2.18", tags={"team": "data"})
+    report = world.apply(platform(env=None, lake=declared, hub=templated()))
+    assert [report[key].outputs["crn"] for key in ("lake", "hub")] == [made_lake["crn"], made_hub["crn"]]
+    assert (report.ok, world.destroy().ok, world.writes()) == (True, True, [])

@@ -1,7 +1,14 @@
-"""An environment's Data Lake and Data Hubs, which start and stop in the course of its flows."""
+"""An environment's Data Lake and Data Hubs, which start and stop in its flows and in their own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from setpoint_sandbox.cdp import creation
+from setpoint_sandbox.cdp.errors import refusal
+from setpoint_sandbox.core.errors import Json
+from setpoint_sandbox.core.shapes import present
+
+Stage = Literal["DATALAKE", "DATAHUB"]
 
 _LEFT_ALONE = ("CREATE_FAILED", "PROVISIONING_FAILED", "DELETED_ON_PROVIDER_SIDE")
 
@@ -9,15 +16,42 @@ _LEFT_ALONE = ("CREATE_FAILED", "PROVISIONING_FAILED", "DELETED_ON_PROVIDER_SIDE
 @dataclass(eq=False)
 class Cluster:
     name: str
-    stage: Literal["DATALAKE", "DATAHUB"]
+    stage: Stage
+    serial: str
     status: str = "STOPPED"
     reason: str | None = None
     jams: int = 0
     jam_reason: str = ""
+    details: Json = field(default_factory=dict)
+    owner: str = creation.crn("iam", "user", "")
+    operations: dict[str, str] = field(default_factory=dict)
+    flow: str | None = None
+
+    @property
+    def crn(self) -> str:
+        return creation.crn(self.stage.lower(), "datalake" if self.stage == "DATALAKE" else "cluster", self.serial)
 
     @property
     def running(self) -> str:
         return "RUNNING" if self.stage == "DATALAKE" else "AVAILABLE"
+
+    def described(self, environment: Json) -> Json:
+        own = {
+            "datalakeName" if self.stage == "DATALAKE" else "clusterName": self.name,
+            "crn": self.crn,
+            "status": self.status,
+            "statusReason": self.reason,
+            "environmentCrn": environment["crn"],
+            "cloudPlatform": environment["cloudPlatform"],
+        }
+        return present(own) | self.details
+
+    def set_status(self, status: str, reason: str | None = None) -> None:
+        self.status, self.reason = status, reason
+
+    def check_idle(self) -> None:
+        if self.flow:
+            raise refusal(409, f"'{self.name}' has a flow running ({self.status}). Try again later.")
 
     def turn(self, verb: str) -> bool:
         """`verb` is START or STOP. Returns whether it went well. One that is there already is skipped."""

@@ -175,7 +175,7 @@ class Environments:
             "clusters": [
                 {
                     "clusterName": hub.name,
-                    "crn": creation.crn("datahub", "cluster", hub.name),
+                    "crn": hub.crn,
                     "status": hub.status,
                     "environmentName": environment.name,
                     "environmentCrn": environment.document["crn"],
@@ -192,7 +192,7 @@ class Environments:
                 present(
                     {
                         "datalakeName": lake.name,
-                        "crn": creation.crn("datalake", "datalake", lake.name),
+                        "crn": lake.crn,
                         "status": lake.status,
                         "statusReason": lake.reason,
                         "environmentCrn": environment.document["crn"],

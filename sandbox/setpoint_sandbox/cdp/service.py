@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from setpoint_sandbox.cdp import creation, shapes
-from setpoint_sandbox.cdp.clusters import Cluster
+from setpoint_sandbox.cdp.cluster_calls import ClusterCalls
+from setpoint_sandbox.cdp.clusters import Cluster, Stage
 from setpoint_sandbox.cdp.environments import Environments, Method
 from setpoint_sandbox.cdp.errors import error_body
 from setpoint_sandbox.cdp.flows import Environment
@@ -15,7 +16,7 @@ from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.core.routing import Request, Route
 from setpoint_sandbox.core.world import World
 
-_PATHS = {"environments": "environments2"}
+_PATHS = {"environments": "/api/v1/environments2", "iam": "/iam"}
 
 
 class Cdp:
@@ -30,12 +31,12 @@ class Cdp:
             Route(
                 f"cdp.{method.service}.{method.name}",
                 "POST",
-                f"/api/v1/{_PATHS.get(method.service, method.service)}/{method.name}",
+                _PATHS.get(method.service, f"/api/v1/{method.service}") + f"/{method.name}",
                 partial(self._answer, method),
                 read_only=method.name.startswith(("describe", "list", "get")),
                 error_body=error_body,
             )
-            for method in self._environments.methods()
+            for method in (*self._environments.methods(), *ClusterCalls(self._world, self._environments).methods())
         ]
 
     def trust(self, access_key_id: str, private_key: str) -> None:
@@ -44,10 +45,10 @@ class Cdp:
             self._signatures.trust(access_key_id, private_key)
 
     def attach_datahub(self, name: str, cluster: str = "hub-one") -> None:
-        self._attach(name, Cluster(cluster, "DATAHUB"))
+        self._attach(name, cluster, "DATAHUB")
 
     def attach_datalake(self, name: str, datalake: str = "lake-one") -> None:
-        self._attach(name, Cluster(datalake, "DATALAKE"))
+        self._attach(name, datalake, "DATALAKE")
 
     def clusters(self, name: str) -> dict[str, str]:
         """The status of the Data Lake and of each Data Hub, by name."""
@@ -98,8 +99,9 @@ class Cdp:
             network = {"networkName": name, "subnetIds": []} | environment.get("network", {})
             self._environments.by_name[name] = Environment(document | {"network": copy.deepcopy(network)}, self.habits)
 
-    def _attach(self, name: str, cluster: Cluster) -> None:
+    def _attach(self, name: str, called: str, stage: Stage) -> None:
         with self._world.now_frozen():
+            cluster = Cluster(called, stage, self._world.new_id())
             environment = self._environments.get(name)
             cluster.status = "STOPPED" if environment.status == "ENV_STOPPED" else cluster.running
             environment.clusters[cluster.name] = cluster

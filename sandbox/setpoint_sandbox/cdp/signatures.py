@@ -48,6 +48,11 @@ class Signatures:
             raise refusal(401, "The request's signature does not match.") from None
 
 
+def caller(request: Request) -> str:
+    """The id of the access key."""
+    return _parse(request.headers.get("x-altus-auth", ""))[0]
+
+
 def _parse(header: str) -> tuple[str, str, bytes]:
     try:
         encoded, signature = (base64.b64decode(part, b"-_", validate=True) for part in header.split("."))

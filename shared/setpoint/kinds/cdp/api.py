@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 
 from setpoint.kinds.cdp import clusters, statuses
 from setpoint.kinds.cdp.account import find_account
-from setpoint.kinds.cdp.attached import attached
+from setpoint.kinds.cdp.attached import attached, environments
 from setpoint.kinds.cdp.client import Client, Denied, Rejected, incomplete
 from setpoint.kinds.cdp.rehearsal import DETACH, Rehearsal
 from setpoint.kinds.connection import Connection
@@ -68,6 +68,10 @@ class EnvironmentApi(Api):
         if awaited := action.args.get("awaited"):
             # The engine looks again later with no write in flight, so a stop can still take the place of a start.
             raise CloudError(Fault.BUSY, awaited)
+        if action.call == "startCluster":
+            # The next look finds the hub in transition, and so all that are to start do it side by side.
+            self.client.call(action.call, action.args["body"], "datahub")
+            return None
         try:
             reply = self.client.call(action.call, action.args["body"])
         except Rejected as error:
@@ -81,7 +85,7 @@ class EnvironmentApi(Api):
 
     def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
         self._rehearsal.check(location, action)
-        return []
+        return [(kind, Location("", name)) for kind, name in action.args.get("declared", ())]
 
     def poll(self, location: Location, operation: str) -> bool:
         flow = _Flow(**json.loads(operation))
@@ -99,9 +103,9 @@ class EnvironmentApi(Api):
                 return True
         # Without an id the state is that of the latest operation, which need not be this write's.
         if flow.id and state in ("FAILED", "CANCELLED"):
-            raise _failure(self._ending(flow, state, environment))
+            raise failure(self._ending(flow, state, environment))
         if statuses.is_broken(environment["status"]):
-            raise _failure(statuses.in_words(environment))
+            raise failure(statuses.in_words(environment))
         return not statuses.is_busy(environment["status"])
 
     def recover(self, location: Location, request_id: str) -> str | None:
@@ -171,15 +175,7 @@ class EnvironmentApi(Api):
 
     def _listed(self) -> dict[str, str]:
         """Each environment's CRN, by name."""
-        try:
-            summaries = self.client.call("listEnvironments", {}).get("environments")
-        except Rejected as error:
-            if error.not_found:
-                return {}  # Cloudera's cdpy expects this of an account that has none.
-            raise
-        if summaries is None or not all({"environmentName", "crn"} <= one.keys() for one in summaries):
-            raise CloudError(Fault.TRANSIENT, "CDP's list of environments is incomplete")
-        return {one["environmentName"]: one["crn"] for one in summaries if one.get("status") != statuses.GONE}
+        return {one["environmentName"]: one["crn"] for one in environments(self.client)}
 
 
 def _check_accepted(reply: Json, location: Location, action: Action) -> None:
@@ -190,9 +186,9 @@ def _check_accepted(reply: Json, location: Location, action: Action) -> None:
         raise CloudError(Fault.TRANSIENT, f"CDP's answer to {action.call} is not about {location.name}")
 
 
-def _failure(reason: str) -> OperationFailed:
+def failure(reason: str, creating: bool = False) -> OperationFailed:
     # CDP cannot resume a creation, whatever ended it.
-    passing = _SERVER_SIDE.search(reason) and not reason.startswith("CREATE_FAILED")
+    passing = _SERVER_SIDE.search(reason) and not (creating or reason.startswith("CREATE_FAILED"))
     return OperationFailed(Fault.TRANSIENT if passing else Fault.PERMANENT, reason)
 
 

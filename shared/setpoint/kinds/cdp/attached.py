@@ -1,18 +1,19 @@
-"""Lists the Data Lakes and Data Hubs of one environment, or of the whole account."""
+"""Lists the environments of the account, and the Data Lakes and Data Hubs of one of them or of all."""
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 
+from setpoint.kinds.cdp import statuses
 from setpoint.kinds.cdp.client import Client, Denied, Rejected, incomplete
-from setpoint.kinds.cdp.clusters import HUB, KEY, LAKE, UNLISTED, Cluster
+from setpoint.kinds.cdp.clusters import DELETED, HUB, KEY, LAKE, UNLISTED, Cluster
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Json
 
-_LISTS = (
-    (LAKE, "datalake", "listDatalakes", "datalakes", "datalakeName"),
-    (HUB, "datahub", "listClusters", "clusters", "clusterName"),
-)
-_DELETED = ("DELETED", "DELETE_COMPLETED")
+LISTS = {
+    LAKE: ("datalake", "listDatalakes", "datalakes", "datalakeName"),
+    HUB: ("datahub", "listClusters", "clusters", "clusterName"),
+}
+"""The service, its call, the key of the reply, and the field with the name."""
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,38 @@ class Attached:
 def attached(client: Client, crn: str | None = None) -> Attached:
     refused: dict[str, str] = {}
     found: defaultdict[str | None, list[Json]] = defaultdict(list)
-    for title, service, operation, key, name in _LISTS:
+    for title in LISTS:
         try:
-            reply = client.call(operation, {"environmentName": crn} if crn else {}, service)
+            for owner, cluster in listed(client, title, crn):
+                found[owner].append(cluster)
         except (Denied, Rejected) as error:
             refused[title] = error.said if isinstance(error, Denied) else str(error)
-            continue
-        if key not in reply:
-            raise incomplete(operation)
-        for each in reply[key]:
-            owner = each.get("environmentCrn", crn)
-            if name not in each or crn not in (None, owner):
-                raise CloudError(Fault.TRANSIENT, f"CDP's answer to {operation} is not about what was asked")
-            if (status := each.get("status", "")) not in _DELETED:
-                found[owner].append(asdict(Cluster(title, each[name], status, each.get("statusReason"))))
     return Attached(found, refused)
+
+
+def listed(client: Client, title: str, crn: str | None = None) -> list[tuple[str | None, Json]]:
+    """Its environment's CRN and the fields of its `Cluster`, for each lake or for each hub."""
+    service, operation, key, name = LISTS[title]
+    reply, found = client.call(operation, {"environmentName": crn} if crn else {}, service), []
+    if key not in reply:
+        raise incomplete(operation)
+    for each in reply[key]:
+        owner = each.get("environmentCrn", crn)
+        if name not in each or crn not in (None, owner):
+            raise CloudError(Fault.TRANSIENT, f"CDP's answer to {operation} is not about what was asked")
+        if (status := each.get("status", "")) not in DELETED:
+            found.append((owner, asdict(Cluster(title, each[name], status, each.get("statusReason")))))
+    return found
+
+
+def environments(client: Client) -> list[Json]:
+    """Their summaries."""
+    try:
+        summaries = client.call("listEnvironments", {}).get("environments")
+    except Rejected as error:
+        if error.not_found:
+            return []  # Cloudera's cdpy expects this of an account that has none.
+        raise
+    if summaries is None or not all({"environmentName", "crn"} <= one.keys() for one in summaries):
+        raise CloudError(Fault.TRANSIENT, "CDP's list of environments is incomplete")
+    return [one for one in summaries if one.get("status") != statuses.GONE]

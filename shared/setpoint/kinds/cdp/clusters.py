@@ -10,6 +10,8 @@ KEY = "attachedClusters"
 UNLISTED = "unlistedClusters"
 """Where it puts CDP's reason for each list that it refused, by `LAKE` or `HUB`."""
 LAKE, HUB = "Data Lake", "Data Hub"
+KINDS = {LAKE: "cdp_datalake", HUB: "cdp_datahub"}
+DELETED = ("DELETED", "DELETE_COMPLETED")
 
 State = Literal["running", "stopped", "starting", "stopping", "stuck", "unwell", "stale", "defunct"]
 
@@ -25,6 +27,9 @@ _STATES: dict[State, tuple[str, ...]] = {
     # CDP neither starts nor stops these.
     "defunct": ("CREATE_FAILED", "PROVISIONING_FAILED", "DELETE_FAILED", "DELETED_ON_PROVIDER_SIDE"),
 }
+_AT_REST = ("RUNNING", "AVAILABLE", "MAINTENANCE_MODE_ENABLED")
+_STAGES = ("CREATION", "DELETION", "START", "STOP")
+"""A status that ends in `_FINISHED` may last, unless it closes one stage of these."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,21 @@ class Cluster:
     @property
     def turning(self) -> bool:
         return self.state in ("starting", "stopping")
+
+    @property
+    def working(self) -> bool:
+        """A flow of any sort is under way, so CDP would refuse another. An unknown status counts as one."""
+        finished = self.status.endswith("_FINISHED") and not set(self.status.split("_")) & set(_STAGES)
+        return self.turning or (self.state == "running" and self.status not in _AT_REST and not finished)
+
+    @property
+    def trouble(self) -> str | None:
+        if self.state not in ("stuck", "unwell", "stale", "defunct"):
+            return None
+        text = f"{self.status}: {self.reason}" if self.reason else self.status
+        if self.status in ("CREATE_FAILED", "PROVISIONING_FAILED"):
+            return f"{text.rstrip('.')}. Retry it in CDP, or delete it (`state: absent`) and apply again"
+        return text
 
     @property
     def needs_start(self) -> bool:

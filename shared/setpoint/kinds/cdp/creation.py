@@ -61,7 +61,7 @@ def creation(spec: EnvironmentSpec, mark: str) -> Action:
         },
     }
     summary = f"create environment {spec.name} on {cloud} in {spec.region}"
-    return Action("create", summary, _CALLS[cloud], _pruned(body | _particular(spec, values)), mark)
+    return Action("create", summary, _CALLS[cloud], pruned(body | _particular(spec, values)), mark)
 
 
 def _particular(spec: EnvironmentSpec, values: Json) -> Json:
@@ -80,8 +80,8 @@ def _particular(spec: EnvironmentSpec, values: Json) -> Json:
     }
 
 
-def _pruned(body: Json) -> Json:
-    inner: dict[str, Any] = {key: _pruned(value) if isinstance(value, dict) else value for key, value in body.items()}
+def pruned(body: Json) -> Json:
+    inner: dict[str, Any] = {key: pruned(value) if isinstance(value, dict) else value for key, value in body.items()}
     return {key: value for key, value in inner.items() if value not in (None, {}, [])}
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from setpoint.kinds.cdp import compare, export, handover, power
+from setpoint.kinds.cdp import clusters, compare, export, handover, parts, power
 from setpoint.kinds.cdp.creation import creation
 from setpoint.kinds.cdp.outputs import REFERABLE, outputs_of
 from setpoint.kinds.cdp.spec import ALIASES, SWITCHES, EnvironmentSpec
@@ -39,6 +39,7 @@ class Environment(Kind[EnvironmentSpec]):
     inherits = ()
     timeout = 2 * 3600
     powered = True
+    has_parts = True
     scope_options = ()
     columns = ("name", "status", "cloud_platform", "region", "credential_name")
     highlights = ("status", "cloud_platform", "region", "attached_notes")
@@ -68,19 +69,32 @@ class Environment(Kind[EnvironmentSpec]):
             for change in compare.differences(subject.spec, handover.remembered(subject), observed.raw)
         ]
 
+    def parts(self, raw: Json) -> list[tuple[str, Location]]:
+        return [(clusters.KINDS[each.title], Location("", each.name)) for each in clusters.of(raw)]
+
     def power(self, subject: Subject[EnvironmentSpec], observed: Observed, want: Power) -> list[Action]:
         body: Json = {"environmentName": subject.spec.name}
         hubs = subject.spec.datahub_start is not False
-        if awaited := power.awaited(observed.raw, want, hubs):
+        raw = parts.its_own(observed.raw, subject.parts) if want == "on" else observed.raw
+        # CDP starts every hub or none, so if some have another owner, the rest are started one by one.
+        singly = hubs and clusters.of(raw) != clusters.of(observed.raw)
+        if singly and (stopped := power.hubs_to_start(raw)):
+            return [_hub_start(name) for name in stopped]
+        if awaited := power.awaited(raw, want, hubs):
             verb: Verb = "start" if want == "on" else "stop"
             return [Action(verb, f"wait for its Data Hubs, then {verb} what is left", args={"awaited": awaited})]
         if want == "off":
             stop = Action("stop", "stop", "stopEnvironment", body)
-            return [_upon(observed, stop)] if power.needs_stop(observed.raw) else []
-        body["withDatahubStart"] = hubs
-        summary = "start" if hubs else "start, leaving its Data Hubs stopped"
-        start = Action("start", summary, "startEnvironment", body, memo={_STARTING_HUBS: True} if hubs else {})
-        return [_upon(observed, start)] if power.needs_start(observed.raw, hubs) else []
+            return [_upon(observed, stop)] if power.needs_stop(raw) else []
+        if not power.needs_start(raw, hubs):
+            return []
+        together = body["withDatahubStart"] = hubs and not singly
+        summary = (
+            "start" if together else "start without its Data Hubs" if hubs else "start, leaving its Data Hubs stopped"
+        )
+        start = Action("start", summary, "startEnvironment", body, memo={_STARTING_HUBS: True} if together else {})
+        later = [each.name for each in clusters.of(raw) if singly and each.title == clusters.HUB and each.needs_start]
+        return [_upon(observed, start), *map(_hub_start, later)]
 
     def reached(self, memo: Json, power: Power) -> Json:
         return {}
@@ -98,7 +112,8 @@ class Environment(Kind[EnvironmentSpec]):
         if spec.force:
             body["forced"] = True
             summary += ", even if that leaves cloud resources running (`force`)"
-        return [_upon(observed, Action("delete", summary, "deleteEnvironment", body, loses=tuple(loses)))]
+        action = _upon(observed, Action("delete", summary, "deleteEnvironment", body, loses=tuple(loses)))
+        return [replace(action, args=action.args | {"declared": [(part.kind, part.name) for part in subject.parts]})]
 
     def hand_over(self, subject: Subject[EnvironmentSpec], observed: Observed) -> Handover:
         return handover.hand_over(subject, observed.raw)
@@ -116,3 +131,7 @@ class Environment(Kind[EnvironmentSpec]):
 def _upon(observed: Observed, action: Action) -> Action:
     """Adds what the `Api` needs in order to tell the outcome of the write from the state before it."""
     return replace(action, args={"body": action.args, "crn": observed.uid, "status": observed.raw["status"]})
+
+
+def _hub_start(name: str) -> Action:
+    return Action("start", f"start the Data Hub {name}", "startCluster", {"body": {"clusterName": name}})

@@ -44,7 +44,7 @@ _KEYED_BY_USERS = ("subnetMetadata", "userDefined", "defaults")
 
 def outputs_of(environment: Json) -> Json:
     described = {key: value for key, value in environment.items() if key not in (clusters.KEY, clusters.UNLISTED)}
-    outputs: Json = dict.fromkeys((*REFERABLE, "proxy_config")) | _snake(described)
+    outputs: Json = dict.fromkeys((*REFERABLE, "proxy_config")) | snake(described)
     proxy = outputs["proxy_config"] or {}
     if "password" in proxy:
         proxy["password"] = MASK
@@ -66,11 +66,11 @@ def _attached_notes(environment: Json) -> str | None:
     return "; ".join(note.rstrip(".") for note in notes) or None
 
 
-def _snake(value: Any, keep_keys: bool = False) -> Any:
+def snake(value: Any, keep_keys: bool = False) -> Any:
     if isinstance(value, list):
-        return [_snake(item) for item in value]
+        return [snake(item) for item in value]
     if not isinstance(value, dict):
         return value
     if keep_keys:
-        return {key: _snake(inner) for key, inner in value.items()}
-    return {_WORD_START.sub("_", key).lower(): _snake(inner, key in _KEYED_BY_USERS) for key, inner in value.items()}
+        return {key: snake(inner) for key, inner in value.items()}
+    return {_WORD_START.sub("_", key).lower(): snake(inner, key in _KEYED_BY_USERS) for key, inner in value.items()}

@@ -33,6 +33,13 @@ def awaited(environment: Json, want: Power, hubs: bool) -> str | None:
     return hub if hubs and not broken(environment) and not needs_start(environment, hubs=False) else None
 
 
+def hubs_to_start(environment: Json) -> list[str]:
+    """Those that are down, once FreeIPA and the lake are up."""
+    if statuses.power(environment["status"]) != "on" or broken(environment) or needs_start(environment, hubs=False):
+        return []
+    return sorted(each.name for each in clusters.of(environment) if each.needs_start)
+
+
 def broken(environment: Json) -> str | None:
     """A Data Hub in trouble does not break the environment, which serves its other hubs without it."""
     if statuses.is_broken(environment["status"]):

@@ -109,8 +109,12 @@ def _tags(tags: dict[str, str]) -> dict[str, str]:
 Text = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Text], CommaList]
 Ranges = Annotated[str, AfterValidator(_ranges)]
+Tags = Annotated[TextMap, AfterValidator(_tags)]
+VerifyTls = Annotated[bool, _only(True, "TLS is always verified. Remove this; for a private CA, set CDP_CA_BUNDLE")]
+Debug = Annotated[bool, _only(False, "the SDK's log can hold secrets. Remove this, and use `setpoint explain`")]
+Strict = Annotated[bool, _only(True, "an error from CDP is never passed over. Remove this")]
 _LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-_UPPER = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
+UPPER = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 
 
 class FreeIpa(Options):
@@ -142,7 +146,7 @@ class EnvironmentSpec(Options):
     region: Text | None = Field(None, description="That cloud's region.")
     credential: Text | None = Field(None, description="A credential registered in CDP.")
     description: str | None = Field(None, description="Free text.")
-    tags: Annotated[TextMap, AfterValidator(_tags)] | None = Field(None, description="Tags that others added survive.")
+    tags: Tags | None = Field(None, description="Tags that others added survive.")
     log_location: Text | None = Field(None, description="An `s3a://`, `abfs://` or `gs://` URL.")
     log_identity: Text | None = Field(
         None, description="The instance profile, managed identity or service account that writes logs."
@@ -167,7 +171,7 @@ class EnvironmentSpec(Options):
     inbound_cidr: Ranges | None = Field(None, description="The address range that may connect. AWS and Azure.")
     default_sg: Text | None = Field(None, description="A security group. With `knox_sg`, in place of `inbound_cidr`.")
     knox_sg: Text | None = Field(None, description="The security group of the Knox gateway.")
-    endpoint_access_scheme: Annotated[Literal["PUBLIC", "PRIVATE"], _UPPER] | None = Field(
+    endpoint_access_scheme: Annotated[Literal["PUBLIC", "PRIVATE"], UPPER] | None = Field(
         None, description="Who can reach the endpoint gateway."
     )
     endpoint_access_subnets: Names | None = Field(None, description="The subnets of that gateway.")
@@ -188,15 +192,9 @@ class EnvironmentSpec(Options):
     datahub_start: bool | None = Field(
         None, description="`false`: a start leaves the Data Hubs stopped, and it is on without them."
     )
-    verify_tls: (
-        Annotated[bool, _only(True, "TLS is always verified. Remove this; for a private CA, set CDP_CA_BUNDLE")] | None
-    ) = Field(None, description="Only `true`, so that a task pastes in.")
-    debug: (
-        Annotated[bool, _only(False, "the SDK's log can hold secrets. Remove this, and use `setpoint explain`")] | None
-    ) = Field(None, description="Only `false`, so that a task pastes in.")
-    strict: Annotated[bool, _only(True, "an error from CDP is never passed over. Remove this")] | None = Field(
-        None, description="Only `true`, so that a task pastes in."
-    )
+    verify_tls: VerifyTls | None = Field(None, description="Only `true`, so that a task pastes in.")
+    debug: Debug | None = Field(None, description="Only `false`, so that a task pastes in.")
+    strict: Strict | None = Field(None, description="Only `true`, so that a task pastes in.")
 
     def settings(self) -> Json:
         """What is declared about the environment itself, with dots for what is inside `freeipa`."""

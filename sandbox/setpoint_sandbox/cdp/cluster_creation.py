@@ -1,0 +1,85 @@
+"""Checks a request for a Data Lake or a Data Hub, and turns it into what its description shows."""
+
+import re
+
+from setpoint_sandbox.cdp import creation
+from setpoint_sandbox.cdp.errors import refusal
+from setpoint_sandbox.cdp.flows import Environment
+from setpoint_sandbox.core.errors import Json
+from setpoint_sandbox.core.shapes import present
+
+_SCHEMES = {"AWS": "s3a://", "AZURE": "abfs", "GCP": "gs://"}
+_DEFINED_GROUPS = {"master": 1, "worker": 3, "compute": 0}
+
+
+def check(cloud: str, name: str, environment: Environment) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9-]{3,38}[a-z0-9]", name):
+        raise refusal(400, "The name must have 5 to 40 lowercase letters, digits and hyphens, and start with a letter.")
+    if environment.document["cloudPlatform"] != cloud:
+        raise refusal(400, f"Environment '{environment.name}' is not on {cloud}.")
+    if environment.status == "ENV_STOPPED" or environment.status.startswith(("STOP_", "START_", "DELETE_")):
+        raise refusal(400, f"The environment is in {environment.status} status. Please start the environment first!")
+
+
+def blueprint(what: str, name: str) -> Json:
+    """Every definition and template exists, unless its name starts with `missing`."""
+    if name.startswith("missing"):
+        raise refusal(404, f"Cluster {what} '{name}' was not found.")
+    return {f"cluster{what.title()}Name": name, "crn": creation.crn("datahub", f"cluster{what}", name)}
+
+
+def lake(body: Json, environment: Environment) -> Json:
+    cloud, access = environment.document["cloudPlatform"], dict(body["cloudProviderConfiguration"])
+    storage = access.pop("storageBucketLocation" if cloud == "AWS" else "storageLocation")
+    if not storage.startswith(_SCHEMES[cloud]):
+        raise refusal(400, f"The storage location must start with {_SCHEMES[cloud]}.")
+    if environment.attached("DATALAKE"):
+        raise refusal(400, f"SDX cluster exists for environment name: {environment.name}")
+    tags = environment.document.get("tags", {}).get("userDefined", {}) | _tags(body)
+    runtime = body.get("runtime", "7.3.1")
+    return {
+        "shape": body.get("scale", "LIGHT_DUTY"),
+        "region": environment.document["region"],
+        f"{cloud.lower()}Configuration": access,
+        "cloudStorageBaseLocation": storage,
+        "enableRangerRaz": body.get("enableRangerRaz", False),
+        "productVersions": [{"name": "CDH", "version": f"{runtime}-1.cdh{runtime}.p0.60371244"}],
+        "tags": [{"key": key, "value": value} for key, value in tags.items()],
+    }
+
+
+def hub(body: Json, environment: Environment) -> Json:
+    """Its description has no place for the tags, the definition or the creator."""
+    definition, template = (body.get(key) or body.get(f"{key}Name") for key in ("clusterDefinition", "clusterTemplate"))
+    groups = {group["instanceGroupName"]: group["nodeCount"] for group in body.get("instanceGroups", ())}
+    if not definition and not (template and groups):
+        raise refusal(400, "Either a cluster definition, or a cluster template and instance groups, must be given.")
+    blueprint("definition" if definition else "template", definition or template)
+    _tags(body)
+    lakes = environment.attached("DATALAKE")
+    if not lakes or lakes[0].status != "RUNNING":
+        raise refusal(400, f"Data Lake is not available in environment '{environment.name}'.")
+    return present(
+        {
+            "workloadType": definition or template,
+            "clusterTemplateCrn": creation.crn("datahub", "clustertemplate", definition or template),
+            "datalakeCrn": lakes[0].crn,
+            "multiAz": body.get("multiAz", False),
+            **nodes(groups or _DEFINED_GROUPS),
+        }
+    )
+
+
+def nodes(sizes: dict[str, int]) -> Json:
+    groups = [
+        {
+            "name": name,
+            "instances": [{"id": f"i-{name}{n}", "state": "HEALTHY", "instanceType": "CORE"} for n in range(size)],
+        }
+        for name, size in sizes.items()
+    ]
+    return {"instanceGroups": groups, "nodeCount": sum(sizes.values())}
+
+
+def _tags(body: Json) -> dict[str, str]:
+    return creation.check_tags({tag["key"]: tag["value"] for tag in body.get("tags", ())})

@@ -1,0 +1,169 @@
+"""The `cdp_datahub` kind."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from setpoint.kinds.cdp.cluster.kind import CLOUDS, HOME, ClusterKind, tag_list, with_any_replacement
+from setpoint.kinds.cdp.cluster.spec import HUB_ALIASES, HubSpec
+from setpoint.kinds.cdp.clusters import HUB
+from setpoint.kinds.cdp.creation import pruned
+from setpoint.model.kind import MARK_LABEL, Action, Allowance, Change, Export, Handover, Json, Observed, Subject
+
+OURS = "ownedByCaller"
+"""Where the `Api` notes that CDP has the key's own user as the hub's Owner, a role that it gives to the creator."""
+
+_EARLY, _LATE = 30, 120
+"""Seconds around a create within which its hub is dated: clocks differ, and a request takes time to land."""
+_GROUP_NEEDS = ("nodeCount", "instanceGroupType", "instanceType", "attachedVolumeConfiguration")
+_NOT_ON = {
+    "AWS": ("availabilityZones",),
+    "Azure": ("volumeEncryption", "subnetIds"),
+    "GCP": ("volumeEncryption", "subnetIds"),
+}
+_FIXED = ("definition", "template", "image", "catalog", "subnet", "subnets", "multi_az", "extension", "tags")
+
+
+class Hub(ClusterKind[HubSpec]):
+    name = "cdp_datahub"
+    spec = HubSpec
+    aliases = HUB_ALIASES
+    outputs = (
+        "name",
+        "crn",
+        "status",
+        "status_reason",
+        "environment",
+        "environment_crn",
+        "datalake_crn",
+        "cloud_platform",
+        "workload_type",
+        "node_count",
+        "creation_date",
+        "cluster_template_crn",
+        "image_details",
+        "cloudera_manager",
+        "endpoints",
+    )
+    columns = ("name", "status", "environment", "cloud_platform", "workload_type", "node_count")
+    title = HUB
+    noun = "Cluster"
+    name_field = "clusterName"
+    holds = "its nodes and all that their disks hold, HDFS included"
+
+    def comes_after(self) -> tuple[str, ...]:
+        return ("cdp_datalake",)
+
+    def mark_of(self, raw: Json, memo: Json) -> str | None:
+        """CDP describes a hub without its tags, so the mark is kept beside the CRN."""
+        return memo.get("mark") if memo.get("crn") == raw["crn"] else None
+
+    def recognise(self, raw: Json, memo: Json, mark: str, sent: Sequence[float], operation: str | None) -> Json:
+        made = json.loads(operation)["crn"] == raw["crn"] if operation else _fits_a_lost_reply(raw, memo, sent)
+        return memo | {"crn": raw["crn"], "mark": mark} if made else memo
+
+    def unreported(self, spec: HubSpec) -> Json:
+        values = spec.model_dump(exclude_none=True)
+        fields = {option: values.get(option) for option in _FIXED}
+        for group in spec.groups or ():
+            settings = group.model_dump(exclude={"instanceGroupName", "nodeCount"})
+            fields |= {f"groups.{group.instanceGroupName}.{key}": value for key, value in settings.items()}
+        return fields
+
+    def create(self, subject: Subject[HubSpec]) -> list[Action]:
+        spec = subject.spec
+        self.require(spec, _missing(spec))
+        requests = {cloud: _request(cloud, spec, subject.mark) for cloud in CLOUDS}
+        action = self.creation(subject, requests, definition=spec.definition, template=spec.template)
+        return [replace(action, memo={"environment": spec.environment})]
+
+    def compare(self, subject: Subject[HubSpec], observed: Observed) -> list[Change]:
+        changes, sizes = self.edits(subject, observed), _sizes(observed.raw)
+        for group in subject.spec.groups or ():
+            name, new = group.instanceGroupName, group.nodeCount
+            if sizes and name not in sizes:
+                advice = f"the hub's groups are {', '.join(sizes)}, and its template fixes them. Correct the name"
+                changes.append(Change(f"groups.{name}", None, name, how="never", advice=advice))
+            elif sizes and new not in (None, sizes[name]):
+                changes.append(self._resize(observed, name, sizes[name], new or 0))
+        return with_any_replacement(changes)
+
+    def _resize(self, observed: Observed, group: str, old: int, new: int) -> Change:
+        field = f"groups.{group}.nodeCount"
+        needs: Allowance | None = "replace" if new < old else None
+        if observed.power != "on":
+            advice = "CDP resizes only a hub that runs. Start it first"
+            return Change(field, old, new, how="never", needs=needs, advice=advice)
+        body = {"instanceGroupName": group, "instanceGroupDesiredCount": new}
+        loses = (f"{old - new} of the nodes of {group}, with what their disks hold",) if new < old else ()
+        action = self.upon(observed, "update", f"resize {group} to {new}", "scaleCluster", body, loses)
+        return Change(field, old, new, action, needs=needs)
+
+    def hand_over(self, subject: Subject[HubSpec], observed: Observed) -> Handover:
+        lost = (*self.undeclared(subject), "the tags, sizes and settings that it got outside the file")
+        return Handover({"replaces": True}, lost)
+
+    def export(self, observed: Observed) -> Export:
+        raw = observed.raw
+        notes = [
+            "Left out: definition, template, image, subnets and tags, which CDP does not report as they were given",
+            "Left out: groups, whose sizes an autoscaler may own",
+        ]
+        return Export(pruned({"name": raw["clusterName"], "environment": raw[HOME]["name"]}), notes)
+
+
+def _fits_a_lost_reply(raw: Json, memo: Json, sent: Sequence[float]) -> bool:
+    """The key's own user made it, where and when the unanswered request would have."""
+    if not (raw.get(OURS) and raw.get("creationDate")):
+        return False
+    born = datetime.fromisoformat(raw["creationDate"]).timestamp()
+    there = memo.get("environment") in (raw[HOME]["name"], raw.get("environmentCrn"))
+    return there and any(at - _EARLY <= born <= at + _LATE for at in sent)
+
+
+def _sizes(raw: Json) -> dict[str, int]:
+    return {
+        group["name"]: sum(node.get("state") != "TERMINATED" for node in group.get("instances", ()))
+        for group in raw.get("instanceGroups", ())
+    }
+
+
+def _missing(spec: HubSpec) -> list[str]:
+    if spec.definition:
+        return []
+    if not (spec.template and spec.groups):
+        return ["`definition`, or `template` with `groups`"]
+    return [
+        f"`{option}` in the group {group.instanceGroupName}"
+        for group in spec.groups
+        for option in _GROUP_NEEDS
+        if getattr(group, option) is None
+    ]
+
+
+def _request(cloud: str, spec: HubSpec, mark: str) -> Json | str:
+    groups = [] if spec.definition else [group.model_dump(exclude_none=True) for group in spec.groups or ()]
+    for group in groups:
+        if option := next((option for option in _NOT_ON[cloud] if option in group), None):
+            return f"CDP takes no `{option}` on {cloud}. Remove it from the group {group['instanceGroupName']}"
+        if cloud != "AWS" and "rootVolumeSize" not in group:
+            return f"on {cloud}, the group {group['instanceGroupName']} needs `rootVolumeSize`"
+    if spec.subnets and cloud != "AWS":
+        return f"CDP takes `subnets` only on AWS. On {cloud}, name one in `subnet`"
+    suffix = "" if cloud == "AWS" else "Name"
+    body = {
+        "clusterName": spec.name,
+        f"environment{suffix}": spec.environment,
+        f"clusterDefinition{suffix}": spec.definition,
+        f"clusterTemplate{suffix}": spec.template,
+        "instanceGroups": groups,
+        "subnetName" if cloud == "GCP" else "subnetId": spec.subnet,
+        "subnetIds": spec.subnets,
+        "image": {"id": spec.image, "catalogName": spec.catalog},
+        "multiAz": spec.multi_az,
+        "clusterExtension": spec.extension and spec.extension.model_dump(),
+        # It shows on the machines, and keeps them from inheriting the mark of the environment.
+        "tags": tag_list((spec.tags or {}) | {MARK_LABEL: mark}),
+    }
+    return pruned(body)

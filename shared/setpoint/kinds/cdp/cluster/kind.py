@@ -1,0 +1,171 @@
+"""What the two kinds have in common: statuses, power, deletion, and settings that CDP takes only at creation."""
+
+from abc import abstractmethod
+from collections.abc import Container, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, TypeVar
+
+from setpoint.kinds.cdp import statuses
+from setpoint.kinds.cdp.cluster.spec import SWITCHES, ClusterSpec
+from setpoint.kinds.cdp.clusters import Cluster
+from setpoint.kinds.cdp.outputs import snake
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Action, Change, Json, Kind, Location, Observed, Power, Subject, Verb
+
+SpecT = TypeVar("SpecT", bound=ClusterSpec)
+Moment = Literal["create", "update", "ready"]
+
+HOME = "home"
+"""Where the `Api` adds to a description the `name` and `status` of its environment, and for a hub its `lake`."""
+CLOUDS = ("AWS", "Azure", "GCP")
+"""As the names of the calls spell them."""
+
+
+class ClusterKind(Kind[SpecT]):
+    family = "cdp"
+    identity = ("name",)
+    switches = SWITCHES
+    live: ClassVar[tuple[str, ...]] = ("tags", "force")
+    inherits = ()
+    timeout = 2 * 3600
+    powered = True
+    scope_options = ()
+    highlights = ("status", "environment")
+
+    title: ClassVar[str]
+    noun: ClassVar[str]
+    """As in the names of its calls: `start{noun}`."""
+    name_field: ClassVar[str]
+    holds: ClassVar[str]
+    """What is lost with it."""
+
+    @abstractmethod
+    def unreported(self, spec: SpecT) -> Json:
+        """The settings that no description holds, by field, with `None` for those that the file omits."""
+
+    @abstractmethod
+    def mark_of(self, raw: Json, memo: Json) -> str | None: ...
+
+    def locate(self, spec: SpecT) -> Location:
+        # Names are unique in an account, across its environments.
+        return Location("", spec.name)
+
+    def parents(self, spec: SpecT) -> list[tuple[str, Location]]:
+        return [("cdp_environment", Location("", spec.environment))] if spec.environment else []
+
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        cluster = self.cluster(raw)
+        described = snake(raw)
+        named = {"name": cluster.name, "environment": raw[HOME]["name"]}
+        power: Power | None = "on" if cluster.state == "running" else "off" if cluster.state == "stopped" else None
+        return Observed(
+            raw,
+            {output: described.get(output) for output in self.outputs} | named,
+            uid=raw["crn"],
+            mark=self.mark_of(raw, memo),
+            power=power,
+            busy=f"CDP reports {cluster.status}" if cluster.working else _turning(raw[HOME]),
+            broken=cluster.trouble,
+        )
+
+    def cluster(self, raw: Json) -> Cluster:
+        return Cluster(self.title, raw[self.name_field], raw["status"], raw.get("statusReason"))
+
+    def power(self, subject: Subject[SpecT], observed: Observed, want: Power) -> list[Action]:
+        cluster = self.cluster(observed.raw)
+        if want == "off":
+            return [self.upon(observed, "stop", "stop", f"stop{self.noun}")] if cluster.needs_stop else []
+        if not cluster.needs_start:
+            return []
+        if cause := why_down(observed.raw[HOME]):
+            raise Refusal(f"it cannot run while {cause}. It starts once that runs")
+        return [self.upon(observed, "start", "start", f"start{self.noun}")]
+
+    def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]:
+        name, force = subject.spec.name, bool(subject.spec.force)
+        summary = f"delete {self.title} {name}"
+        summary += ", even if that leaves cloud resources running (`force`)" if force else ""
+        loses = f"the {self.title} {name}, with {self.holds}"
+        return [self.upon(observed, "delete", summary, f"delete{self.noun}", {"force": force}, (loses,))]
+
+    def upon(
+        self,
+        observed: Observed,
+        verb: Verb,
+        summary: str,
+        call: str,
+        body: Json | None = None,
+        loses: tuple[str, ...] = (),
+    ) -> Action:
+        """By CRN, so that a namesake made since the last look is safe."""
+        raw = observed.raw
+        args = {"body": {self.name_field: raw["crn"]} | (body or {}), "crn": raw["crn"], "status": raw["status"]}
+        return Action(verb, summary, call, args | {"environment": raw.get("environmentCrn")}, loses=loses)
+
+    def creation(self, subject: Subject[SpecT], requests: Mapping[str, Json | str], **more: Any) -> Action:
+        """Only the environment tells the cloud, so `requests` has for each the body, or why there can be none."""
+        spec = subject.spec
+        args = {"environment": spec.environment, "requests": requests, "replaces": "replaces" in subject.carried}
+        summary = f"create {self.title} {spec.name} in {spec.environment or 'its environment'}"
+        return Action("create", summary, f"create{{}}{self.noun}", args | more, subject.mark)
+
+    def require(self, spec: SpecT, missing: list[str]) -> None:
+        if missing:
+            raise Refusal(f"the {self.title} {spec.name} does not exist, and creating it needs {', '.join(missing)}")
+
+    def remember(self, spec: SpecT, remembered: Json, moment: Moment) -> Json:
+        # Of an adopted one, nothing is known that the file has not said. The first values stay, so that dropping
+        # an option and declaring it anew does not get past the comparison.
+        values = self.unreported(spec).items()
+        return {field: value for field, value in values if moment == "create" or value is not None} | remembered
+
+    def edits(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
+        """Of `environment`, and of what is `unreported`."""
+        spec, raw, changes = subject.spec, observed.raw, []
+        home = raw[HOME]["name"] or raw.get("environmentCrn")
+        if spec.environment not in (None, home, raw.get("environmentCrn")):
+            changes.append(Change("environment", home, spec.environment, how="recreate"))
+        for field, new in self.unreported(spec).items():
+            old = subject.remembered.get(field, new)
+            if new is not None and (old or None) != (new or None):
+                fixed = field.startswith("tags")
+                changes.append(fixed_tag(field, old, new) if fixed else Change(field, old, new, how="recreate"))
+        return changes
+
+    def undeclared(self, subject: Subject[SpecT], carried: Container[str] = ()) -> list[str]:
+        """What it was created with, and its successor will not be."""
+        declared = self.unreported(subject.successor or subject.spec)
+        dropped = (field for field, value in subject.remembered.items() if value and declared.get(field) is None)
+        return [f"`{field}`, which the file no longer declares" for field in dropped if field not in carried]
+
+
+def fixed_tag(field: str, old: object, new: object) -> Change:
+    advice = "CDP takes tags only at creation. Put it back in the file, or run `setpoint recreate`"
+    return Change(field, old, new, how="never", advice=advice)
+
+
+def with_any_replacement(changes: list[Change]) -> list[Change]:
+    """What cannot be changed is no obstacle if the cluster is made anew anyway, since the new one gets it."""
+    anew = any(change.how == "recreate" for change in changes)
+    return [replace(each, how="recreate", advice=None) if anew and each.how == "never" else each for each in changes]
+
+
+def tag_list(tags: Mapping[str, str]) -> list[Json]:
+    return [{"key": key, "value": value} for key, value in tags.items()]
+
+
+def why_down(home: Json) -> str | None:
+    """What has to run first, and does not."""
+    if home["status"] and statuses.power(home["status"]) == "off":
+        return f"the environment {home['name']} is stopped"
+    lake = home.get("lake") and Cluster(**home["lake"])
+    return str(lake) if lake and lake.needs_start else None
+
+
+def _turning(home: Json) -> str | None:
+    """A start or stop of the environment or the lake works on the cluster too, so nothing is decided meanwhile."""
+    status = home["status"] or ""
+    if status.startswith(("START_", "STOP_")) and statuses.is_busy(status):
+        return f"the environment {home['name']} is {status}"
+    lake = home.get("lake") and Cluster(**home["lake"])
+    return str(lake) if lake and lake.turning else None

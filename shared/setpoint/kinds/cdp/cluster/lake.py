@@ -1,0 +1,151 @@
+"""The `cdp_datalake` kind."""
+
+from dataclasses import replace
+
+from setpoint.kinds.cdp.cluster.kind import CLOUDS, HOME, ClusterKind, Moment, fixed_tag, tag_list, with_any_replacement
+from setpoint.kinds.cdp.cluster.spec import LAKE_ALIASES, LAKE_MARK, LakeSpec
+from setpoint.kinds.cdp.clusters import LAKE
+from setpoint.kinds.cdp.creation import LOG_IDENTITY, pruned
+from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Handover, Json, Observed, Subject
+from setpoint.model.manifest.references import dig
+
+_SCHEMES = {"AWS": ("s3a://",), "Azure": ("abfs://", "abfss://"), "GCP": ("gs://",)}
+_RESIZE = "Setpoint does not resize a lake. Put it back in the file, or run `cdp datalake resize-datalake`"
+_UPGRADE = "Setpoint does not upgrade a lake. Put it back in the file, or run `cdp datalake upgrade-datalake`"
+
+
+class Lake(ClusterKind[LakeSpec]):
+    name = "cdp_datalake"
+    spec = LakeSpec
+    aliases = LAKE_ALIASES
+    live = (*ClusterKind.live, "scale", "runtime")
+    outputs = (
+        "name",
+        "crn",
+        "status",
+        "status_reason",
+        "environment",
+        "environment_crn",
+        "cloud_platform",
+        "region",
+        "shape",
+        "runtime",
+        "creation_date",
+        "cloud_storage_base_location",
+        "enable_ranger_raz",
+        "cloudera_manager",
+        "endpoints",
+        "tags",
+    )
+    columns = ("name", "status", "environment", "cloud_platform", "shape", "runtime")
+    title = LAKE
+    noun = "Datalake"
+    name_field = "datalakeName"
+    holds = "its database: the tables' definitions, Ranger's policies and Atlas's lineage. The files in `storage` stay"
+
+    def mark_of(self, raw: Json, memo: Json) -> str | None:
+        return _tags(raw).get(LAKE_MARK)
+
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        observed = super().observe(raw, memo)
+        return replace(observed, outputs=observed.outputs | {"tags": _tags(raw), "runtime": _runtime(raw)})
+
+    def unreported(self, spec: LakeSpec) -> Json:
+        return dict.fromkeys(("multi_az", "image", "recipes")) | spec.model_dump(
+            include={"multi_az", "image", "recipes"}, exclude_none=True
+        )
+
+    def remember(self, spec: LakeSpec, remembered: Json, moment: Moment) -> Json:
+        return super().remember(spec, remembered, moment) | ({"runtime": spec.runtime} if moment == "create" else {})
+
+    def create(self, subject: Subject[LakeSpec]) -> list[Action]:
+        spec, carried = subject.spec, subject.carried
+        values = carried.get("options", {}) | spec.model_dump(exclude_none=True)
+        if spec.image:
+            values["runtime"] = spec.runtime  # An image has a runtime of its own, which an inherited one could defy.
+        self.require(spec, [f"`{option}`" for option in ("instance_profile", "storage") if option not in values])
+        tags = carried.get("tags", {}) | (spec.tags or {}) | {LAKE_MARK: subject.mark}
+        return [self.creation(subject, {cloud: _request(cloud, values, tags) for cloud in CLOUDS})]
+
+    def compare(self, subject: Subject[LakeSpec], observed: Observed) -> list[Change]:
+        spec, raw, changes = subject.spec, observed.raw, self.edits(subject, observed)
+        for option, old in _reported(raw).items():
+            new = getattr(spec, option)
+            if None in (old, new) or _plain(old, raw) == _plain(new, raw):
+                continue
+            if option == "runtime" and new == subject.remembered.get("runtime"):
+                continue  # It is the runtime at creation, which an upgrade leaves behind.
+            advice = {"scale": _RESIZE, "runtime": _UPGRADE}.get(option)
+            changes.append(Change(option, old, new, how="never" if advice else "recreate", advice=advice))
+        tags = _tags(raw)
+        differing = {key: value for key, value in (spec.tags or {}).items() if tags.get(key) != value}
+        changes += [fixed_tag(f"tags.{key}", tags.get(key), value) for key, value in differing.items()]
+        return with_any_replacement(changes)
+
+    def hand_over(self, subject: Subject[LakeSpec], observed: Observed) -> Handover:
+        raw, successor = observed.raw, subject.successor or subject.spec
+        moves = successor.environment not in (None, raw[HOME]["name"], raw.get("environmentCrn"))
+        options = {option: value for option, value in _reported(raw).items() if value is not None}
+        lost = self.undeclared(subject, ("runtime",))
+        # An environment has room for one lake.
+        return Handover({"options": options, "tags": _own_tags(raw), "replaces": True}, tuple(lost), coexists=moves)
+
+    def lasting(self, carried: Json) -> Json:
+        return {key: value for key, value in carried.items() if key != "replaces"}
+
+    def export(self, observed: Observed) -> Export:
+        raw = observed.raw
+        options = {"name": raw["datalakeName"], "environment": raw[HOME]["name"], **_reported(raw)}
+        notes = ["Left out: multi_az, image and recipes, which Setpoint does not read back"]
+        return Export(pruned(options | {"tags": _own_tags(raw)}), notes)
+
+
+def _request(cloud: str, values: Json, tags: Json) -> Json | str:
+    if not values["storage"].startswith(_SCHEMES[cloud]):
+        return f"its environment is on {cloud}, so `storage` starts with {_SCHEMES[cloud][0]}"
+    if cloud == "GCP" and values.get("raz"):
+        return "CDP takes `raz` only on AWS and Azure. Remove it"
+    location = "storageBucketLocation" if cloud == "AWS" else "storageLocation"
+    body = {
+        "datalakeName": values["name"],
+        "environmentName": values.get("environment"),
+        "cloudProviderConfiguration": {
+            LOG_IDENTITY[cloud.lower()]: values["instance_profile"],
+            location: values["storage"],
+        },
+        "tags": tag_list(tags),
+        "enableRangerRaz": values.get("raz") or None,
+        "multiAz": values.get("multi_az"),
+    }
+    return pruned(body | {option: values.get(option) for option in ("scale", "runtime", "image", "recipes")})
+
+
+def _reported(raw: Json) -> Json:
+    cloud = raw.get("cloudPlatform", "").lower()
+    return {
+        "instance_profile": dig(raw, f"{cloud}Configuration.{LOG_IDENTITY.get(cloud)}"),
+        "storage": raw.get("cloudStorageBaseLocation"),
+        "runtime": _runtime(raw),
+        "scale": raw.get("shape"),
+        "raz": bool(raw.get("enableRangerRaz")),
+    }
+
+
+def _plain(value: object, raw: Json) -> str:
+    text = str(value).rstrip("/")
+    return text.lower() if raw.get("cloudPlatform") == "AZURE" else text
+
+
+def _runtime(raw: Json) -> str | None:
+    """`7.2.18` of `7.2.18-1.cdh7.2.18.p0.51297892`."""
+    versions = (each["version"] for each in raw.get("productVersions", ()) if each["name"] == "CDH")
+    return next((version.partition("-")[0] for version in versions), None)
+
+
+def _tags(raw: Json) -> dict[str, str]:
+    return {tag["key"]: tag["value"] for tag in raw.get("tags", ())}
+
+
+def _own_tags(raw: Json) -> dict[str, str]:
+    tags = _tags(raw).items()
+    return {key: value for key, value in tags if key not in (LAKE_MARK, MARK_LABEL) and not key.startswith("Cloudera-")}

@@ -1,0 +1,27 @@
+"""The calls of `cdp_datalake`."""
+
+from collections.abc import Sequence
+
+from setpoint.kinds.cdp.attached import attached
+from setpoint.kinds.cdp.cluster.api import ClusterApi
+from setpoint.kinds.cdp.clusters import HUB, KINDS, LAKE
+from setpoint.model.kind import Action, Json, Location
+
+
+class LakeApi(ClusterApi):
+    title = LAKE
+    describe_call = "describeDatalake"
+    reply_key = "datalake"
+
+    def rehearse(self, location: Location, action: Action) -> Sequence[tuple[str, Location]]:
+        if action.verb == "delete":
+            return self._in(action.args["environment"], HUB)
+        return super().rehearse(location, action)
+
+    def rehearse_creation(self, action: Action, home: Json) -> Sequence[tuple[str, Location]]:
+        """An environment has room for one lake."""
+        return self._in(home["crn"], LAKE)
+
+    def _in(self, crn: str, title: str) -> list[tuple[str, Location]]:
+        found = attached(self.client, crn).found[crn]
+        return [(KINDS[title], Location("", each["name"])) for each in found if each["title"] == title]

@@ -1,0 +1,146 @@
+"""The options of a `cdp_datalake` and a `cdp_datahub`."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from setpoint.kinds.cdp import spec as shared
+from setpoint.kinds.cdp.spec import UPPER, Debug, Names, Strict, Tags, Text, VerifyTls
+from setpoint.model.options.values import Options, matching
+
+LAKE_MARK = "setpoint-datalake-id"
+"""A lake inherits its environment's tags, so `setpoint-id` on it would say nothing of who made the lake."""
+
+SWITCHES = ("environment", "force", "verify_tls", "debug", "strict")
+"""`environment` is among them so that it can stand beside a `state` alone, for the order."""
+_ALIASES = {"env": "environment"} | {
+    alias: option for alias, option in shared.ALIASES.items() if option in ("delay", "timeout", *SWITCHES)
+}
+LAKE_ALIASES = _ALIASES | {
+    "datalake": "name",
+    "datalake_tags": "tags",
+    "managed_identity": "instance_profile",
+    "storage_location": "storage",
+    "storage_location_base": "storage",
+}
+HUB_ALIASES = _ALIASES | {"datahub": "name", "cluster_name": "name", "datahub_tags": "tags"}
+
+_REFUSED = {option: shared.EnvironmentSpec.refused[option] for option in ("profile", "agent_header")} | {
+    "cloud": "it runs on its environment's cloud. Remove this"
+}
+_UPGRADE = "an upgrade is an act and no state to keep. Remove this, and run `cdp datalake upgrade-datalake`"
+
+
+def _without_mark(tags: dict[str, str]) -> dict[str, str]:
+    if LAKE_MARK in tags:
+        raise ValueError(f"`{LAKE_MARK}` is Setpoint's own tag")
+    return tags
+
+
+class ClusterSpec(Options):
+    name: Annotated[str, matching(r"[a-z0-9-]{5,40}", "use 5 to 40 lowercase letters, digits and hyphens")] = Field(
+        description="5 to 40 lowercase letters, digits and hyphens; the key by default."
+    )
+    environment: Text | None = Field(None, description="The name or CRN of its environment.")
+    tags: Annotated[Tags, AfterValidator(_without_mark)] | None = Field(None, description="Set only at creation.")
+    multi_az: bool | None = Field(None, description="Spread it over availability zones.")
+    force: bool | None = Field(None, description="`true`: CDP forgets it even if cloud resources could not be deleted.")
+    verify_tls: VerifyTls | None = Field(None, description="Only `true`, so that a task pastes in.")
+    debug: Debug | None = Field(None, description="Only `false`, so that a task pastes in.")
+    strict: Strict | None = Field(None, description="Only `true`, so that a task pastes in.")
+
+
+class Image(Options):
+    id: Text | None = Field(None, description="The image's id.")
+    catalogName: Text | None = Field(None, description="Its catalog.")
+    os: Text | None = Field(None, description="An operating system, such as `redhat8`.")
+
+
+class Recipes(Options):
+    instanceGroupName: Text = Field(description="A group of the lake, such as `master`.")
+    recipeNames: Names = Field(description="Recipes registered in CDP.")
+
+
+class LakeSpec(ClusterSpec):
+    refused: ClassVar[Mapping[str, str]] = _REFUSED | dict.fromkeys(
+        ("upgrade", "rolling_upgrade", "upgrade_backup"), _UPGRADE
+    )
+
+    instance_profile: Text | None = Field(
+        None, description="The instance profile, managed identity or service account of ID Broker."
+    )
+    storage: Annotated[str, matching(r"(s3a|abfss?|gs)://.+", "give an s3a://, abfs:// or gs:// URL")] | None = Field(
+        None, description="An `s3a://`, `abfs://` or `gs://` URL."
+    )
+    runtime: Text | None = Field(None, description="The version of Cloudera Runtime at creation.")
+    scale: Annotated[Literal["LIGHT_DUTY", "MEDIUM_DUTY_HA", "ENTERPRISE"], UPPER] | None = Field(
+        None, description="Its size."
+    )
+    raz: bool | None = Field(None, description="Ranger's fine-grained access to storage. AWS and Azure.")
+    image: Image | None = Field(None, description="The image at creation.")
+    recipes: list[Recipes] | None = Field(None, description="Scripts for its groups.")
+
+
+class Volumes(Options):
+    volumeSize: Annotated[int, Field(ge=1)] = Field(description="In GB.")
+    volumeCount: Annotated[int, Field(ge=0)] = Field(description="How many on each node.")
+    volumeType: Text = Field(description="The cloud's type of volume.")
+
+
+class Encryption(Options):
+    enableEncryption: bool | None = Field(None, description="Encrypt the volumes.")
+    encryptionKey: Text | None = Field(None, description="A KMS key's ARN.")
+
+
+class Group(Options):
+    instanceGroupName: Text = Field(description="A host group of the template.")
+    nodeCount: Annotated[int, Field(ge=0)] | None = Field(
+        None, description="How many nodes. Take it out after the creation if the group scales itself."
+    )
+    instanceGroupType: Text | None = Field(None, description="`GATEWAY` or `CORE`.")
+    instanceType: Text | None = Field(None, description="The cloud's type of machine.")
+    rootVolumeSize: Annotated[int, Field(ge=1)] | None = Field(None, description="In GB. Azure and GCP need it.")
+    attachedVolumeConfiguration: list[Volumes] | None = Field(None, description="Its data volumes.")
+    recoveryMode: Annotated[Literal["MANUAL", "AUTO"], UPPER] | None = Field(None, description="Who repairs a node.")
+    recipeNames: Names | None = Field(None, description="Recipes registered in CDP.")
+    volumeEncryption: Encryption | None = Field(None, description="AWS.")
+    subnetIds: Names | None = Field(None, description="In place of the hub's subnets. AWS.")
+    availabilityZones: Names | None = Field(None, description="Azure and GCP.")
+
+
+def _distinct(groups: list[Group]) -> list[Group]:
+    if len({group.instanceGroupName for group in groups}) < len(groups):
+        raise ValueError("two groups have the same `instanceGroupName`")
+    return groups
+
+
+class Extension(Options):
+    customProperties: Text | None = Field(None, description="Values for the template, as JSON text.")
+
+
+class HubSpec(ClusterSpec):
+    refused: ClassVar[Mapping[str, str]] = _REFUSED | {
+        "subnets_filter": "what a filter finds can change unseen. Name the subnets in `subnets`, or one in `subnet`"
+    }
+
+    definition: Text | None = Field(None, description="The name or CRN of a cluster definition.")
+    template: Text | None = Field(None, description="The name or CRN of a cluster template, with `groups`.")
+    groups: Annotated[list[Group], AfterValidator(_distinct)] | None = Field(None, description="Its groups of nodes.")
+    image: Text | None = Field(None, description="The id of the image at creation.")
+    catalog: Text | None = Field(None, description="That image's catalog.")
+    subnet: Text | None = Field(None, description="A subnet's id on AWS, its name on Azure and GCP.")
+    subnets: Names | None = Field(None, description="Several, in place of `subnet`. AWS.")
+    extension: Extension | None = Field(None, description="Values for a template that takes some.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for one, other in (("definition", "template"), ("subnet", "subnets")):
+            if getattr(self, one) and getattr(self, other):
+                raise ValueError(f"`{one}` and `{other}` exclude each other: keep one")
+        sizes = {"instanceGroupName", "nodeCount"}
+        if self.definition and any(group.model_fields_set - sizes for group in self.groups or ()):
+            raise ValueError(
+                "a `definition` has its own groups. Give only `instanceGroupName` and `nodeCount`, or use `template`"
+            )
+        return self
