@@ -24,6 +24,10 @@ def noted(kind: Kind[Any], record: Record, raw: Json | None, neighbours: Neighbo
     if raw is None or not _matter(kind, record):
         return record
     others = neighbours.get([location_id(*place) for place in kind.parts(raw)])
+    if record.leaving:
+        # The file may not link them, as when an earlier edit pointed them at the whole's successor and was blocked.
+        first = (other.id for other in others if other.leaving and record.id not in other.links.after)
+        record = record.with_links(after=tuple(sorted({*record.links.after, *first})))
     return record.with_power(parts=tuple(_part(other) for other in others if _is_declared(other, record)))
 
 
