@@ -201,6 +201,7 @@ class Kind(ABC, Generic[SpecT]):
     """The option that makes one resource per name."""
     timeout: ClassVar[float] = 15 * 60
     powered: ClassVar[bool] = False
+    has_parts: ClassVar[bool] = False
     follows: ClassVar[bool] = False
     """Whether it publishes referenced addresses: it then drops list items with no value, and `withdraw`s."""
     scope_options: ClassVar[tuple[str, ...]]
@@ -277,8 +278,6 @@ class Kind(ABC, Generic[SpecT]):
     def needs(self, spec: SpecT) -> list[tuple[str, Location]]:
         """Kind and location of what it is attached to, such as a network or a disk. These too become dependencies."""
         return []
-
-    has_parts: ClassVar[bool] = False
 
     def parts(self, raw: Json) -> list[tuple[str, Location]]:
         """With `has_parts`: kind and location of what it starts, stops and deletes along with itself."""
