@@ -8,6 +8,7 @@ from tests.kinds.cdp.platforms import GROUP, HUB, LAKE, STORAGE, lake, platform,
 from tests.support.outside import CDP_KEY_ID, CDP_PRIVATE_KEY, CdpCli
 
 LOGS = {"storageLocationBase": "s3a://acme-logs/a", "instanceProfile": "arn:aws:iam::123456789012:instance-profile/a"}
+PUBLIC = "--form-factor public"  # The CLI takes an endpoint that it does not know for a private installation.
 
 
 def test_the_cdp_cli_creates_reads_and_deletes_an_environment_that_setpoint_adopts(world, tmp_path, proxy):
@@ -33,13 +34,13 @@ def test_the_cdp_cli_creates_a_lake_and_a_hub_that_setpoint_adopts(world, tmp_pa
     cdp = CdpCli(tmp_path, world.sandbox.url, proxy)
     seed(world)
     made_lake = cdp(
-        f"datalake create-aws-datalake --datalake-name {LAKE} --environment-name {NAME} --scale ENTERPRISE",
+        f"{PUBLIC} datalake create-aws-datalake --datalake-name {LAKE} --environment-name {NAME} --scale ENTERPRISE",
         *("--cloud-provider-configuration", f"instanceProfile=broker,storageBucketLocation={STORAGE['aws']}"),
         *("--runtime", "7.2.18", "--tags", "key=team,value=data"),
     )["datalake"]
     world.finish_operations()
     made_hub = cdp(
-        f"datahub create-aws-cluster --cluster-name {HUB} --environment {NAME} --cluster-template Spark",
+        f"{PUBLIC} datahub create-aws-cluster --cluster-name {HUB} --environment {NAME} --cluster-template Spark",
         *("--instance-groups", json.dumps([GROUP])),
     )["cluster"]
     world.finish_operations()

@@ -50,7 +50,9 @@ def lake(body: Json, environment: Environment) -> Json:
 
 def hub(body: Json, environment: Environment) -> Json:
     """Its description has no place for the tags, the definition or the creator."""
-    definition, template = (body.get(key) or body.get(f"{key}Name") for key in ("clusterDefinition", "clusterTemplate"))
+    definition, template = (
+        body.get(key) or body.get(f"{key}Name", "") for key in ("clusterDefinition", "clusterTemplate")
+    )
     groups = {group["instanceGroupName"]: group["nodeCount"] for group in body.get("instanceGroups", ())}
     if not definition and not (template and groups):
         raise refusal(400, "Either a cluster definition, or a cluster template and instance groups, must be given.")
