@@ -129,7 +129,7 @@ def test_a_bad_range_of_holidays(days, cause):
         {"kind": "gce_network"},
         {"kind": "gce_disk"},
         {"kind": "dns_policy"},
-        {"kind": "cdp_database"},
+        {"kind": "cdp_dataflow"},
         {"kind": "gce_selector", "labels": {"a": "b"}, "min_matches": 1},
         vm(metadata={"a": "${{ other.internal_ip }}"}),
         record("192.0.2.1", zone_type="x"),
