@@ -149,6 +149,20 @@ class Export:
     """What to make its key from, where the name will not do."""
 
 
+@dataclass(frozen=True)
+class Part:
+    """One of `Kind.parts` that some stack declares."""
+
+    kind: str
+    name: str
+    declared_as: str
+    """`STACK.KEY`, for messages."""
+    wants: Power | None = None
+    """The power that its own stack brings it to."""
+    asleep: bool = False
+    """Nothing holds it, but the last boundary of its schedule was a stop."""
+
+
 SpecT = TypeVar("SpecT", bound=Options)
 
 
@@ -173,6 +187,8 @@ class Subject(Generic[SpecT]):
     """For a deletion that makes way: the spec of what is created next."""
     carried: Json = field(default_factory=dict)
     """For a creation: `Handover.carried` of what it replaces. What the spec declares wins over it."""
+    parts: tuple[Part, ...] = ()
+    """For a start or a deletion: those of `Kind.parts` that are declared."""
 
 
 class Kind(ABC, Generic[SpecT]):
@@ -215,6 +231,7 @@ class Kind(ABC, Generic[SpecT]):
     """It is never created, changed or deleted, so `manage` is `power` at most. See `PowerOnly`."""
     wakes_from_memo: ClassVar[bool] = False
     """A start needs the memo of the stop, even if a selector made that stop and someone else makes the start."""
+    has_parts: ClassVar[bool] = False
     follows: ClassVar[bool] = False
     """Whether it publishes referenced addresses: it then drops list items with no value, and `withdraw`s."""
     scope_options: ClassVar[tuple[str, ...]]
@@ -271,6 +288,13 @@ class Kind(ABC, Generic[SpecT]):
         """What to keep of the memo once it has been seen to reach that power."""
         return memo
 
+    def recognise(self, raw: Json, memo: Json, mark: str, sent: Sequence[float], operation: str | None) -> Json:
+        """For a kind with no place for a mark: a memo from which `observe` gives `mark`, if a create made this one.
+
+        `sent` has the time of each try, and `operation` is what `Api.send` returned, unless the reply was lost.
+        """
+        return memo
+
     def hand_over(self, subject: Subject[SpecT], observed: Observed) -> Handover:
         """Asked before a replacement by `subject.successor`, with the same identity or another. May raise `Refusal`."""
         return Handover()
@@ -294,6 +318,14 @@ class Kind(ABC, Generic[SpecT]):
     def needs(self, spec: SpecT) -> list[tuple[str, Location]]:
         """Kind and location of what it is attached to, such as a network or a disk. These too become dependencies."""
         return []
+
+    def parts(self, raw: Json) -> list[tuple[str, Location]]:
+        """With `has_parts`: kind and location of what it starts, stops and deletes along with itself."""
+        return []
+
+    def comes_after(self) -> tuple[str, ...]:
+        """Kinds that it needs beside it. One of those that the file declares in the same parent is a dependency."""
+        return ()
 
     def uses(self, spec: SpecT) -> list[tuple[str, str, bool]]:
         """Option, description and exclusiveness of things that it takes up, such as a writable disk."""
