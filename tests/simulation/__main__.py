@@ -11,10 +11,10 @@ import sys
 import time
 from functools import partial
 
-from tests.simulation import people, scheduled, seeded
+from tests.simulation import environment, people, scheduled, seeded
 from tests.simulation.witness import Violation
 
-STORMS = {"seeded": seeded.simulate, "scheduled": scheduled.simulate, "people": people.simulate}
+STORMS = {"seeded": seeded.simulate, "scheduled": scheduled.simulate, "people": people.simulate, "environment": environment.simulate}
 
 
 def attempt(storms, seed):

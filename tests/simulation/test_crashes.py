@@ -4,11 +4,13 @@ from itertools import count
 
 import pytest
 
+from tests.simulation.environment import Keeper
 from tests.simulation.rig import Calm, Crash
 from tests.simulation.seeded import Run
 from tests.simulation.stories import CLUSTER, ENVIRONMENT, HEAD, check
 from tests.simulation.wire import wired
 from tests.support.manifests import DOMAIN, record, stack, vm
+from tests.support.samples import SAMPLES
 
 SHARDS = 4
 
@@ -90,3 +92,38 @@ def test_each_action_survives_and_no_write_is_made_twice(kind, shard):
         if not crashed:
             break
     assert number > 30
+
+
+def live_as_sampled(sample, number):
+    """The same for a kind's sample: its creation, its edits, a stop and a start, and its end."""
+    run, faults = Run(0), []
+    run.rig.witness = Keeper(run.rig.outside, run.rig.clock)
+    outside, edits = run.rig.outside, [each for each in (sample.live, sample.replace) if each]
+    steps = [{"manifest": HEAD | sample.manifest(edit, allow="replace")} for edit in (None, *edits)]
+    steps = [("apply", keys) for keys in steps] + [(each, {}) for each in ("stop", "start") if sample.is_on]
+    if sample.seed:
+        sample.seed(run.rig.sandbox)
+    with wired(run.rig):
+        for action, keys in (*steps, ("destroy", {})):
+            faults.append(CrashAt(number))
+            run.rig.faults = faults[-1]
+            run.see_through(run.send(action, **keys or {"stack": "shop"}))
+            assert run.rig.troubles() == []
+            assert action not in ("stop", "start") or sample.is_on(outside) == (action == "start")
+            assert bool(sample.find(outside)) == (action != "destroy" or bool(sample.seed))
+    return run.rig.effects, any(each.left < 0 for each in faults)
+
+
+WITH_A_LIFE = ("gce_instance", "dns_managed_zone", "dns_record_set", "gke_cluster", "cdp_environment", "cdp_datalake")
+"""Above, or for the lake, as a part of the hub's."""
+
+
+@pytest.mark.parametrize("kind", [kind for kind in SAMPLES if kind not in WITH_A_LIFE])
+def test_so_does_every_other_kind(kind):
+    expected, _ = live_as_sampled(SAMPLES[kind], 10**9)
+    for number in count():
+        effects, crashed = live_as_sampled(SAMPLES[kind], number)
+        assert sorted(effects) == sorted(expected), number
+        if not crashed:
+            break
+    assert number > 20

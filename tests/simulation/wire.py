@@ -13,6 +13,7 @@ from setpoint.engine.scope import step
 from setpoint.kinds.cdp import api as cdp_api
 from setpoint.kinds.cdp import rehearsal as cdp_rehearsal
 from setpoint.kinds.compute import lookups
+from setpoint.kinds.compute.regular import users
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.dns import recent
 from setpoint.kinds.gke import rehearsal as gke_rehearsal
@@ -20,6 +21,7 @@ from setpoint.kinds.registry import Registry
 
 ORIGIN = "http://127.0.0.1:9"
 """Nothing is ever sent there."""
+_REGULAR = [f"gce_{noun}" for noun in ("network", "subnetwork", "firewall", "address", "disk", "router")]
 
 
 @cache
@@ -31,8 +33,10 @@ def registry():
 def wired(rig):
     """The SDK clients are slow to build and are kept. What the adapters cache is not."""
     compute, clock = registry().api("gce_instance"), SimpleNamespace(time=rig.clock, monotonic=rig.clock)
-    compute._lookups = lookups.Lookups(compute._clients)
-    compute._lookups._lock = nullcontext()  # Instances that would each have their own share one thread here.
+    for api in (compute, *(registry().api(kind) for kind in _REGULAR)):
+        api._lookups, api._users = lookups.Lookups(api._clients), users.Users(api._clients)
+        # Instances that would each have their own lock share one thread here.
+        api._lookups._lock = api._users._lock = nullcontext()
 
     for kind in ("dns_managed_zone", "dns_record_set"):
         registry().api(kind)._recent = recent.Recent()
@@ -61,6 +65,7 @@ def wired(rig):
         patch.object(step, "SLICE", getattr(rig, "slice", step.SLICE)),
         patch.object(compute, "names_per_call", getattr(rig, "names_per_call", compute.names_per_call)),
         patch.object(lookups, "time", clock),
+        patch.object(users, "time", clock),
         patch.object(cdp_api, "time", clock),
         patch.object(recent, "time", clock),
         patch.object(gke_rehearsal, "time", clock),

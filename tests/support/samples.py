@@ -11,6 +11,22 @@ REGION = ZONE[:-2]
 COMPUTE = f"/compute/v1/projects/{PROJECT}"
 SSH = {"kind": "gce_firewall", "allowed": [{"ip_protocol": "tcp", "ports": [22]}], "source_ranges": ["10.0.0.0/8"]}
 CUSTOM = {"kind": "gce_network", "auto_create_subnetworks": False}
+LAKE = {
+    "kind": "cdp_datalake",
+    "name": "my-lake",
+    "environment": "analytics",
+    "instance_profile": "idbroker@acme-dev.iam.gserviceaccount.com",
+    "storage": "gs://acme-data/lake",
+}
+HUB = {"kind": "cdp_datahub", "name": "my-hub", "environment": "analytics", "definition": "Data Mart"}
+
+
+def part(name):
+    def find(outside):
+        status = outside.environment() and outside.sandbox.cdp.clusters("analytics").get(name)
+        return {"status": status} if status else None
+
+    return find
 
 
 def at(path):
@@ -116,5 +132,31 @@ SAMPLES = {
         live={"credential": "other"},
         scope={},
         is_on=lambda outside: outside.environment()["status"] == "AVAILABLE",
+    ),
+    "cdp_datalake": Sample(
+        LAKE,
+        part("my-lake"),
+        around={"env": environment(name="analytics")},
+        scope={},
+        is_on=lambda outside: part("my-lake")(outside)["status"] == "RUNNING",
+    ),
+    "cdp_datahub": Sample(
+        HUB,
+        part("my-hub"),
+        around={"env": environment(name="analytics"), "lake": LAKE},
+        scope={},
+        is_on=lambda outside: part("my-hub")(outside)["status"] == "AVAILABLE",
+    ),
+    "sql_instance": Sample(
+        {"kind": "sql_instance"},
+        at(f"/v1/projects/{PROJECT}/instances/it"),
+        seed=lambda sandbox: sandbox.sql.add(PROJECT, "it"),
+        is_on=lambda outside: outside.sandbox.sql.policies(PROJECT)["it"] == "ALWAYS",
+    ),
+    "gce_instance_group": Sample(
+        {"kind": "gce_instance_group"},
+        at(f"{COMPUTE}/zones/{ZONE}/instanceGroupManagers/it"),
+        seed=lambda sandbox: sandbox.groups.add(PROJECT, ZONE, "it", 3, mode="ON"),
+        is_on=lambda outside: {(3, "ON"): True, (0, "OFF"): False}[outside.sandbox.groups.state(PROJECT, ZONE, "it")],
     ),
 }

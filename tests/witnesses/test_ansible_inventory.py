@@ -15,10 +15,14 @@ BIN = Path(sys.executable).parent
 
 def test_ansible_inventory_reads_the_running_vms(tmp_path):
     web = vm(instance_names=["web-1", "web-2"], labels={"team": "shop-eu"}, tags=["http-server"])
-    resources = stack(web=web, db=vm(external_ip="none"), off=vm(state="stopped"), twin=vm(name="db", zone="us-east1-b"))
+    resources = stack(
+        web=web, db=vm(external_ip="none"), off=vm(state="stopped"), twin=vm(name="db", zone="us-east1-b")
+    )
     with Sandbox(op_seconds=0.05) as cloud:
         cli = Cli(tmp_path, SETPOINT_ENDPOINT=cloud.url, SETPOINT_STATE=str(tmp_path / "state.db"))
-        applied = cli.json("apply", cli.write({"stack": "shop-dev", "project": "acme-dev", "zone": "europe-west1-b"} | resources))
+        applied = cli.json(
+            "apply", cli.write({"stack": "shop-dev", "project": "acme-dev", "zone": "europe-west1-b"} | resources)
+        )
     ours = cli.json("inventory")
     cli.write(cli.run("inventory", "shop-dev").stdout, "hosts.yaml")
     cli.write(f"#!/bin/sh\nexec {BIN}/setpoint inventory --json\n", "hosts.sh")

@@ -28,6 +28,7 @@ _ESSENTIAL = {
     "compute#disk": ("name", "sizeGb"),
     "compute#operation": ("name", "status"),
     "compute#instanceGroupManager": ("name", "id"),
+    **{f"compute#{each}": ("name", "id", "selfLink") for each in ("firewall", "router")},
 }
 """`Resource.essential` for Compute's kinds, where that is more than the name."""
 
@@ -171,6 +172,10 @@ def _from_compute(method: str, path: Sequence[str], body: Json | None) -> Expect
             return Page(f"{kind}AggregatedList", "items", _of_compute(kind), collection)
         case [_, _, "instanceGroupManagers", _, "listErrors"]:
             return Page("list of errors", "items", None, kindless=("items", "nextPageToken"))
+        case [_, _, "instances", _, "serialPort"]:
+            return Resource("compute#serialPortOutput", {}, ("next",))
+        case [_, _, "instances", _, "getGuestAttributes"]:
+            return Resource("compute#guestAttributes", {}, ("variableKey",))
         case ["zones", zone, collection, *names]:
             identity["zone"] = zone
         case ["regions", _, collection, *names] | ["global", collection, *names] | [collection, *names]:

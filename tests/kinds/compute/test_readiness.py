@@ -1,5 +1,7 @@
 """`ready_when`: an application starts after its database has booted."""
 
+from itertools import pairwise
+
 import pytest
 
 from setpoint.kinds.compute import readiness
@@ -46,13 +48,15 @@ def test_the_application_waits_for_each_boot_and_not_for_an_earlier_one(world, s
     world.writes()
     world.apply(pair(script, ready_when))
     world.check_drift()
-    assert not [call for call in world.sandbox.calls if ".get" in call.name and call.name.endswith(("Output", "Attributes"))]
+    assert not [
+        call for call in world.sandbox.calls if ".get" in call.name and call.name.endswith(("Output", "Attributes"))
+    ]
 
 
 def test_a_guest_attribute_is_asked_for_at_most_ten_times_a_minute(world):
     world.apply(pair(f"sleep 60\n{WRITE.format('yes')}", ATTRIBUTE))
     times = [call.at for call in world.calls_to("compute.instances.getGuestAttributes")]
-    assert min(later - earlier for earlier, later in zip(times, times[1:], strict=False)) > 6
+    assert min(later - earlier for earlier, later in pairwise(times)) > 6
 
 
 def test_a_value_that_may_be_of_the_last_boot_is_not_believed(world):

@@ -157,7 +157,7 @@ def _rehearsed(situation: Situation, action: Action, neighbours: Neighbours) -> 
             if parent in declared and inputs.is_yet_to_be_made(declared[parent]):
                 return None
             if parent not in declared and not (yield from _exists(record, *parent)):
-                return Failed(f"there is no {parent[0]} {parent[1].name} in {parent[1].scope}")
+                return Failed(f"there is no {parent[0]} {' in '.join(filter(None, (parent[1].name, parent[1].scope)))}")
         if not set(situation.later) <= set(kind.live):
             return None  # It would be tried with defaults in place of the values that are still to come.
     if not action.call or action.verb not in ("create", "update", "delete"):

@@ -1,13 +1,14 @@
 """The calls of `gce_instance`."""
 
-import json
 import re
+import time
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from math import inf
 
+from setpoint.kinds.compute import readiness
 from setpoint.kinds.compute.clients import Clients
+from setpoint.kinds.compute.collection import CollectionApi
 from setpoint.kinds.compute.data_disks import as_resource
 from setpoint.kinds.compute.faults import has_ended, masked
 from setpoint.kinds.compute.lookups import Lookups, is_external
@@ -16,8 +17,8 @@ from setpoint.kinds.compute.rehearsal import Rehearsal
 from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound
-from setpoint.model.errors import CloudError, Fault, OperationFailed
-from setpoint.model.kind import Action, Api, Json, Location
+from setpoint.model.errors import CloudError, Fault
+from setpoint.model.kind import Action, Json, Location, Readiness
 from setpoint.model.options.values import instant
 
 _PLAIN_CALLS = {"update": ("PUT",), "set_scheduling": ("POST", "setScheduling")}
@@ -26,12 +27,9 @@ _REGIONAL = "region/"
 """Before the name of an operation that is not in the VM's zone, as that of a regional disk is."""
 
 
-class InstanceApi(Api):
-    names_per_call = 25
-    """Google states no limit for a filter. This keeps one within 2,000 characters."""
-
+class InstanceApi(CollectionApi):
     def __init__(self, connection: Connection) -> None:
-        self._clients = Clients(connection)
+        super().__init__(Clients(connection), "zones")
         self._lookups = Lookups(self._clients)
 
     def read(self, location: Location) -> Json | None:
@@ -73,12 +71,6 @@ class InstanceApi(Api):
         self._lookups.saw_some_disks(*_split(scope), wanted, disks)
         return self._completed(scope, vms, disks)
 
-    def _named(self, scope: str, collection: str, names: Sequence[str]) -> dict[str, Json]:
-        project, zone = _split(scope)
-        condition = " OR ".join(f"(name = {json.dumps(name)})" for name in names)
-        found = self._clients.list_all([project, "zones", zone, collection], filter=condition) if names else []
-        return {each["name"]: each for each in found if each["name"] in names}
-
     def _completed(self, scope: str, vms: list[Vm], disks: dict[str, Json]) -> dict[str, Json]:
         project, zone = _split(scope)
         region = [project, "regions", region_of(zone)]
@@ -91,7 +83,7 @@ class InstanceApi(Api):
         return {vm.instance["name"]: _raw(vm, found, reservations, vm.instance["id"] in preempted) for vm in vms}
 
     def locations(self, project: str) -> set[str]:
-        return {name_of(instance["zone"]) for instance in self._clients.instances_everywhere(project)}
+        return {name_of(instance["zone"]) for instance in self._clients.everywhere(project, "instances")}
 
     def _preempted(self, scope: str, vms: list[Vm]) -> set[str]:
         """The ids of those that Google stopped. Only its operations tell that from a stop by a person."""
@@ -140,34 +132,31 @@ class InstanceApi(Api):
         return None if has_ended(operation) else (_REGIONAL if path[1] == "regions" else "") + str(operation["name"])
 
     def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
-        Rehearsal(self._lookups).check(*_split(location.scope), location.name, action.args)
+        Rehearsal(self._lookups, action.promised).check(*_split(location.scope), location.name, action.args)
         return []
+
+    def probe(self, location: Location, args: Json, memo: Json) -> Readiness:
+        path = self._path(location.scope, "instances", location.name)
+        if not args["attribute"]:
+            reply = self._clients.rest.call("GET", [*path, "serialPort"], start=readiness.position(args, memo))
+            return readiness.from_log(args, memo, reply, time.time())
+        try:
+            found = self._clients.rest.call("GET", [*path, "getGuestAttributes"], variableKey=args["attribute"])
+        except NotFound as error:
+            if error.fault is Fault.STALE:
+                raise  # It is the VM that is missing.
+            return readiness.from_attribute(args, memo, None)
+        except CloudError as error:
+            if "disabled" not in str(error):
+                raise
+            raise CloudError(error.fault, f'{error} Add `enable-guest-attributes: "TRUE"` to its metadata.') from error
+        return readiness.from_attribute(args, memo, found.get("variableValue", ""))
 
     def poll(self, location: Location, operation: str) -> bool:
         project, zone = _split(location.scope)
         place = ["regions", region_of(zone)] if operation.startswith(_REGIONAL) else ["zones", zone]
         found = self._clients.rest.find([project, *place, "operations", operation.removeprefix(_REGIONAL)])
         return found is None or has_ended(found)
-
-    def poll_all(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
-        """Only the unfinished: Google keeps finished operations for up to two weeks."""
-        return {each["name"]: False for each in self._operations(scope, "status != DONE")}
-
-    def poll_some(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
-        ended = {}
-        for name, operation in self._named(scope, "operations", operations).items():
-            # One that failed is left to `poll`, which raises its reason.
-            with suppress(OperationFailed):
-                ended[name] = has_ended(operation)
-        return ended
-
-    def recover(self, location: Location, request_id: str) -> str | None:
-        found = self._operations(location.scope, f'clientOperationId = "{request_id}"')
-        return next((each["name"] for each in found if each.get("clientOperationId") == request_id), None)
-
-    def _operations(self, scope: str, condition: str) -> list[Json]:
-        project, zone = _split(scope)
-        return self._clients.list_all([project, "zones", zone, "operations"], filter=condition)
 
     def _body(self, project: str, zone: str, name: str, action: Action) -> Json | None:
         """The action's body, completed with what only the cloud knows."""

@@ -29,9 +29,6 @@ class Clients:
             item for page in self.rest.pages(path, maxResults=_PAGE_SIZE, **query) for item in page.get("items", ())
         ]
 
-    def instances_everywhere(self, project: str, **query: str) -> list[Json]:
-        return self.everywhere(project, "instances", **query)
-
     def everywhere(self, project: str, collection: str, **query: str) -> list[Json]:
         found: list[Json] = []
         unreachable: set[str] = set()

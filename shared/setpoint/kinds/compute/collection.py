@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.faults import has_ended
-from setpoint.kinds.compute.paths import PROJECT, REGION, ZONE, Level
+from setpoint.kinds.compute.paths import PROJECT, ZONE, Level
+from setpoint.kinds.places import REGION
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.kind import Api, Json, Location
 

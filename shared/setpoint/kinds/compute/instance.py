@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Literal
 
-from setpoint.kinds.compute import actions, blocks, creation, export, folding, handover
+from setpoint.kinds.compute import actions, blocks, creation, export, folding, handover, readiness
 from setpoint.kinds.compute.compare_disks import compare_disks
 from setpoint.kinds.compute.compare_machine import compare_machine
 from setpoint.kinds.compute.compare_network import compare_external_ips, compare_interfaces
@@ -14,7 +14,7 @@ from setpoint.kinds.compute.needs import needs, uses
 from setpoint.kinds.compute.permissions import PERMISSIONS
 from setpoint.kinds.compute.spec import ALIASES, InstanceSpec
 from setpoint.kinds.compute.vm import OUTPUTS, Vm
-from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Location, Observed, Power, Subject
+from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Location, Observed, Power, Probe, Subject
 from setpoint.model.options.shapes import Option
 
 
@@ -24,7 +24,7 @@ class Instance(Kind[InstanceSpec]):
     permissions = PERMISSIONS
     spec = InstanceSpec
     identity = ("project", "zone", "name")
-    switches = ("discard_local_ssd",)
+    switches = ("discard_local_ssd", "ready_when")
     live = (
         "labels",
         "metadata",
@@ -35,7 +35,7 @@ class Instance(Kind[InstanceSpec]):
         "deletion_protection",
         "persistent_boot_disk",
         "disk_auto_delete",
-        "discard_local_ssd",
+        *switches,
     )
     masked = ("metadata",)
     secret_maps = ("metadata",)
@@ -95,6 +95,9 @@ class Instance(Kind[InstanceSpec]):
             return []
         vm = Vm(**observed.raw)
         return [actions.start(vm) if want == "on" else actions.stop(subject.spec, vm)]
+
+    def probe(self, subject: Subject[InstanceSpec], observed: Observed) -> Probe | None:
+        return readiness.probe(subject.spec.ready_when, observed.raw["instance"])
 
     def remember(self, spec: InstanceSpec, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
         """The names of the keys, tags and disks that the file declares, and the image that it asked for."""

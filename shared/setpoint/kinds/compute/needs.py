@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-from setpoint.kinds.compute.paths import is_name, region_of
+from setpoint.kinds.compute.paths import is_name, place, region_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.model.kind import Location
-
-_KINDS = {"networks": "gce_network", "subnetworks": "gce_subnetwork", "addresses": "gce_address", "disks": "gce_disk"}
 
 
 def needs(spec: InstanceSpec) -> list[tuple[str, Location]]:
     """As the locations of other kinds."""
-    return [_located(path) for path in dict.fromkeys(_paths(spec))]
+    return [place(path) for path in dict.fromkeys(_paths(spec))]
 
 
 def uses(spec: InstanceSpec) -> list[tuple[str, str, bool]]:
@@ -19,7 +17,7 @@ def uses(spec: InstanceSpec) -> list[tuple[str, str, bool]]:
     if spec.boot_disk_name != spec.name:
         paths.setdefault(spec.boot_disk_name, spec.zonal("disks", spec.boot_disk_name))
     used = [
-        ("disks", f"the disk {name} in {_located(path)[1].scope}", modes.get(name) != "READ_ONLY")
+        ("disks", f"the disk {name} in {place(path)[1].scope}", modes.get(name) != "READ_ONLY")
         for name, path in paths.items()
     ]
     region = f"{spec.project}/{region_of(spec.zone)}"
@@ -47,8 +45,3 @@ def _paths(spec: InstanceSpec) -> Iterator[str]:
         yield from (spec.regional("addresses", name) for name in names)
     yield from filter(None, [spec.boot_source])
     yield from (disk.path for disk in spec.data_disks if not disk.new)
-
-
-def _located(path: str) -> tuple[str, Location]:
-    _, project, *place, collection, name = path.split("/")
-    return _KINDS[collection], Location("/".join([project, *place[1:]]), name)

@@ -3,9 +3,10 @@
 import re
 from typing import Literal
 
+from setpoint.model.kind import Location
+
 Level = Literal["global", "regions", "zones"]
 
-REGION = r"[a-z]+(-[a-z]+)+\d+"
 ZONE = r"[a-z]+(-[a-z]+)+\d+-[a-z][a-z0-9]*"
 NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 PROJECT = rf"([a-z0-9][a-z0-9.-]*:)?{NAME}"
@@ -52,3 +53,9 @@ def is_name(address: str) -> bool:
 
 def is_regional(url: str) -> bool:
     return "/regions/" in url
+
+
+def place(path: str) -> tuple[str, Location]:
+    """The kind and location of what a whole path names."""
+    _, project, _, *below, collection, name = path.replace("/images/family/", "/images/").split("/")
+    return f"gce_{singular(collection)}", Location("/".join((project, *below)), name)

@@ -25,6 +25,8 @@ PERMISSIONS = (
     "compute.instances.deleteAccessConfig",
     "compute.instances.detachDisk",
     "compute.instances.get",
+    "compute.instances.getGuestAttributes",
+    "compute.instances.getSerialPortOutput",
     "compute.instances.list",
     "compute.instances.resume",
     "compute.instances.setDeletionProtection",

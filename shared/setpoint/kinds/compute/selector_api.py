@@ -20,7 +20,7 @@ class InstanceSearch(LabelSearch):
             paths = ([project, "zones", zone, "instances"] for zone in query.places)
             instances = [each for path in paths for each in self._clients.list_all(path, **narrowing)]
         else:
-            instances = self._clients.instances_everywhere(project, **narrowing)
+            instances = self._clients.everywhere(project, "instances", **narrowing)
         vms = (Vm(instance, None, None) for instance in instances)
         # A managed instance group would only start it again, and GKE's nodes inherit their cluster's labels.
         free = (vm for vm in vms if not vm.in_managed_group)

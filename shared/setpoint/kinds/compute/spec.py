@@ -9,6 +9,7 @@ from setpoint.kinds.compute import blocks, folding, rules, values
 from setpoint.kinds.compute.blocks import Accelerator, AttachedDisk, Mode
 from setpoint.kinds.compute.parts import DataDisk, Interface
 from setpoint.kinds.compute.paths import complete, name_of, region_of
+from setpoint.kinds.compute.readiness import ReadyWhen
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
 from setpoint.model.errors import BadInput
 from setpoint.model.options.values import Options
@@ -73,6 +74,10 @@ class InstanceSpec(Options):
     persistent_boot_disk: bool | None = Field(None, description="`true`: the boot disk outlives the VM.")
     disk_auto_delete: bool | None = Field(
         None, description="Whether the boot disk goes with the VM. It does, unless persistent or listed."
+    )
+    ready_when: ReadyWhen | None = Field(
+        None,
+        description="`running` (the default), `booted`, or `{guest_attribute: NAMESPACE/KEY}`. Dependants wait for it.",
     )
     discard_local_ssd: bool | None = Field(
         None, description="`true` lets a VM with local SSD stop, which loses that data."

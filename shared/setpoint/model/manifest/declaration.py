@@ -144,6 +144,8 @@ def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declarati
     _take_state_options(declaration)
     _split_keys(declaration)
     _check_state(declaration, stack)
+    for option, message in kind.problems(declaration.options):
+        declaration.complain((option,), message)
     _take_names(declaration)
     return declaration
 

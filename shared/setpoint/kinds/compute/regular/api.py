@@ -10,7 +10,8 @@ from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.collection import CollectionApi
 from setpoint.kinds.compute.faults import COMPUTE, has_ended
 from setpoint.kinds.compute.lookups import Lookups
-from setpoint.kinds.compute.regular.base import links_in, place
+from setpoint.kinds.compute.paths import place
+from setpoint.kinds.compute.regular.base import links_in
 from setpoint.kinds.compute.regular.users import Users
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound

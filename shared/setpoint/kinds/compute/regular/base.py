@@ -92,7 +92,7 @@ class Regular(Kind[SpecT]):
         return Location(spec.scope, spec.name)
 
     def needs(self, spec: SpecT) -> list[tuple[str, Location]]:
-        return [place(path) for path in links_in(self.declared(spec))]
+        return [paths.place(path) for path in links_in(self.declared(spec))]
 
     def observe(self, raw: Json, memo: Json) -> Observed:
         place = {name: paths.name_of(raw[name]) for name in ("region", "zone") if name in self.identity}
@@ -257,12 +257,6 @@ def links_in(value: Any) -> Iterator[str]:
         yield from (path for item in value for path in links_in(item))
     elif isinstance(value, str) and _LINK.fullmatch(path := paths.path_of(value)):
         yield path
-
-
-def place(path: str) -> tuple[str, Location]:
-    """The kind and location of what a whole path names."""
-    _, project, _, *below, collection, name = path.replace("/images/family/", "/images/").split("/")
-    return f"gce_{paths.singular(collection)}", Location("/".join((project, *below)), name)
 
 
 @cache

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from setpoint.kinds.compute import paths
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
+from setpoint.kinds.places import REGION
 from setpoint.model.kind import MARK_LABEL
 from setpoint.model.options.shapes import Also
 from setpoint.model.options.values import CommaList, Options, matching
@@ -95,7 +96,7 @@ class GlobalSpec(Options):
 
 
 class RegionalSpec(GlobalSpec):
-    region: Annotated[str, AfterValidator(_region), matching(paths.REGION, "write a region, such as europe-west1")] = (
+    region: Annotated[str, AfterValidator(_region), matching(REGION, "write a region, such as europe-west1")] = (
         Field(description="The default is the region of the stack's `zone`.")
     )
 
