@@ -321,7 +321,7 @@ class Api(Protocol):
 
     def read_some(self, scope: str, names: Sequence[str]) -> dict[str, Json]:
         """What `read_all` would give for these, at a cost that does not grow with the scope."""
-        raise NotImplementedError
+        return {name: raw for name in names if (raw := self.read(Location(scope, name))) is not None}
 
     def read_all(self, scope: str) -> dict[str, Json]:
         """Every page, keyed by `Location.name`. Raises rather than return an incomplete answer."""
@@ -332,6 +332,7 @@ class Api(Protocol):
 
     def prepare(self) -> None:
         """A write is likely to follow, so whatever that needs can be loaded while the reads wait for the network."""
+        return
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         """Makes the write. Returns the operation to poll, or `None` if there is nothing to wait for."""

@@ -41,10 +41,7 @@ def test_it_is_taken_with_no_write_feeds_references_and_outlives_destroy(world, 
 def test_a_missing_one_fails_and_is_not_created(world):
     row = world.apply(stack(db=DB))["db"]
     assert (row.phase, world.writes()) == ("failed", [])
-    assert (
-        row.reason
-        == "it does not exist in acme-dev, and Setpoint only starts and stops a sql_instance: it never creates"
-    )
+    assert row.reason == "it does not exist in acme-dev, and Setpoint never creates a sql_instance"
 
 
 @pytest.mark.parametrize(

@@ -110,9 +110,9 @@ def _create(situation: Situation, settings: bool) -> Decision:
         return Done(Gone("released", "it no longer exists"))
     if record.entry.manage != "all":
         how = f"`manage: {record.entry.manage}`" if not record.entry.rights.deletable else "a name and a `state` alone"
-        how = f"Setpoint only starts and stops a {record.entry.kind}: it" if situation.kind.power_only else how
         place = f" in {record.entry.location.scope}" if record.entry.location.scope else ""
-        return Done(Failed(f"it does not exist{place}, and {how} never creates"))
+        never = f"Setpoint never creates a {record.entry.kind}" if situation.kind.power_only else f"{how} never creates"
+        return Done(Failed(f"it does not exist{place}, and {never}"))
     actions = _creation(situation)
     if not actions:
         return Done(Ready("not published, as it has no value"))
