@@ -5,6 +5,7 @@ import base64
 import re
 import subprocess
 import sys
+from functools import partial
 from typing import get_args
 from unittest.mock import Mock
 
@@ -190,18 +191,24 @@ def queries_of(client):
     return [call.kwargs["request"]["structured_query"] for call in client._firestore_api.run_query.call_args_list]
 
 
+def on_both(methods, *arguments, **options):
+    return [each(*arguments, **options) for each in methods][-1]
+
+
 def test_no_query_needs_an_index_that_is_not_there(world, recording_client, monkeypatch):
     hosted = FirestoreStore(recording_client)
     queries = {name for name in vars(FirestoreStore) if not name.startswith("_")} - {"get", "put", "delete"}
     for name in queries:
         methods = getattr(hosted, name), getattr(world.store, name)
-        monkeypatch.setattr(world.store, name, lambda *given, both=methods: [each(*given) for each in both][-1])
+        monkeypatch.setattr(world.store, name, partial(on_both, methods))
     world.apply(MIXED)
     world.run_for(700)
     world.engine.rejections("shop-dev")
     world.destroy("shop-dev")
     made = queries_of(recording_client)
-    assert {query.from_[0].collection_id for query in made} == {f"setpoint-{name}" for name in get_args(Collection)}
+    # `home` is read by its id alone.
+    searchable = {f"setpoint-{name}" for name in get_args(Collection)} - {"setpoint-home"}
+    assert {query.from_[0].collection_id for query in made} == searchable
     searched = set().union(*map(filtered_fields, made))
     assert {"due", "busy", "watch"} <= searched
     assert not searched & {"body", "expires"}
@@ -231,10 +238,12 @@ def test_the_alerts_match_what_is_logged(declared, world, caplog):
 
 @pytest.mark.parametrize("handler", ["reconcile", "tick"])
 def test_a_function_that_admits_nothing_starts_without_the_reader_or_any_family(handler):
-    unwanted = (
-        "yaml",
-        "setpoint.model.manifest.loader",
-        *(f"setpoint.kinds.{f}" for f in ("compute", "gke", "dns", "sql", "cdp")),
-    )
-    code = f"import sys, main, {handler}; sys.exit(', '.join(sys.modules.keys() & {unwanted}) or None)"
+    families = tuple(f"setpoint.kinds.{family}." for family in ("compute", "gke", "dns", "sql", "cdp"))
+    # A family's package only lists its kinds, and the registry reads that list.
+    code = f"""
+import sys, main, {handler}
+unwanted = [name for name in ("yaml", "setpoint.model.manifest.loader") if name in sys.modules]
+unwanted += [name for name, each in sys.modules.items() if name.startswith({families}) and each.__package__ != name]
+sys.exit(", ".join(unwanted) or None)
+"""
     subprocess.run([sys.executable, "-c", code], cwd=ROOT / "functions", check=True)

@@ -131,6 +131,9 @@ class Managers(Located):
         if "region" in request.params and not body.get("distributionPolicy", {}).get("zones"):
             zones = [{"zone": names.link(f"{scope.replace('/regions/', '/zones/')}-{each}")} for each in "bcd"]
             body["distributionPolicy"] = {"targetShape": "EVEN"} | body.get("distributionPolicy", {}) | {"zones": zones}
+        # Terraform sends this block empty, and expects none back.
+        if not any(body.get("resourcePolicies", {}).values()):
+            body.pop("resourcePolicies", None)
         path = self.store(scope, body | templates)
         return self.occupy(request, path, lambda: self.set_target(path, body["targetSize"]), lambda: self.remove(path))
 

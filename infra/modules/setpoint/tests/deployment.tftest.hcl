@@ -237,7 +237,7 @@ run "mistaken_settings_are_refused" {
   command = plan
 
   variables {
-    families            = ["compute", "sql"]
+    families            = ["compute", "spanner"]
     drift_interval      = "often"
     max_instances       = 0
     attachable_accounts = ["serviceAccount:web-server@acme-dev.iam.gserviceaccount.com"]
