@@ -14,7 +14,7 @@ from setpoint_sandbox.core.shapes import conform, present
 from setpoint_sandbox.core.world import World
 
 _DEFAULT_NETWORK = "global/networks/default"
-_DEFAULTS = {"description": "", "direction": "INGRESS", "priority": 1000, "disabled": False}
+_DEFAULTS: Json = {"description": "", "direction": "INGRESS", "priority": 1000, "disabled": False}
 _WITH_PORTS = ("tcp", "udp", "sctp", "6", "17", "132")
 _PROTOCOLS = {*_WITH_PORTS, "icmp", "esp", "ah", "ipip", "all", *map(str, range(256))}
 _TAGS = ("sourceTags", "targetTags")

@@ -9,7 +9,7 @@ from setpoint_sandbox.core.errors import Json, invalid, required
 from setpoint_sandbox.core.shapes import present
 
 _SOURCES = "sourceSubnetworkIpRangesToNat"
-_DEFAULTS = {
+_DEFAULTS: Json = {
     "type": "PUBLIC",
     "autoNetworkTier": "PREMIUM",
     "endpointTypes": ["ENDPOINT_TYPE_VM"],

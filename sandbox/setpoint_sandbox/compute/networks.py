@@ -11,7 +11,7 @@ from setpoint_sandbox.core.routing import Request, Route
 from setpoint_sandbox.core.shapes import conform, present
 from setpoint_sandbox.core.world import World
 
-_DEFAULTS = {
+_DEFAULTS: Json = {
     "routingConfig": {"routingMode": "REGIONAL", "bgpBestPathSelectionMode": "LEGACY"},
     "networkFirewallPolicyEnforcementOrder": "AFTER_CLASSIC_FIREWALL",
 }

@@ -91,7 +91,7 @@ class Routers(Collection):
 def _bgp(asked: Json) -> Json:
     if not asked:
         return {}
-    bgp = {"advertiseMode": "DEFAULT", "keepaliveInterval": 20} | present(asked)
+    bgp: Json = {"advertiseMode": "DEFAULT", "keepaliveInterval": 20} | present(asked)
     asn = bgp.get("asn")
     if asn is not None and not (asn == 16550 or 64512 <= asn <= 65534 or 4_200_000_000 <= asn <= 4_294_967_294):
         raise invalid("resource.bgp.asn", asn, "Must be a private ASN.")

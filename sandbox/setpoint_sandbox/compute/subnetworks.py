@@ -16,7 +16,7 @@ from setpoint_sandbox.core.shapes import conform, present
 from setpoint_sandbox.core.world import World
 
 _AUTOMATIC = IPv4Network("10.128.0.0/9")
-_DEFAULTS = {
+_DEFAULTS: Json = {
     "privateIpGoogleAccess": False,
     "privateIpv6GoogleAccess": "DISABLE_GOOGLE_ACCESS",
     "purpose": "PRIVATE",
