@@ -62,7 +62,7 @@ class Firewalls(Collection):
 
 
 def _rule(body: Json) -> Json:
-    rule = _DEFAULTS | present(body) | {"logConfig": _logging(body.get("logConfig", {}))}
+    rule: Json = _DEFAULTS | present(body) | {"logConfig": _logging(body.get("logConfig", {}))}
     if ("allowed" in rule) == ("denied" in rule):
         raise invalid("resource.allowed", "", "Exactly one of allowed and denied must be specified.")
     action = "allowed" if "allowed" in rule else "denied"
