@@ -83,6 +83,11 @@ class _Host:
         for body in bodies:
             ask(self._sandbox, "POST", path, body)
 
+    def seed(self, service: str, method: str, calls: list[tuple[object, ...]], **options: object) -> None:
+        """Calls one of the sandbox's own ways to make something exist."""
+        for arguments in calls:
+            getattr(getattr(self._sandbox, service), method)(*arguments, **options)
+
     def last_body(self, method: str) -> Json:
         return next(call.body for call in reversed(self._sandbox.calls) if call.name == method)
 
@@ -108,6 +113,7 @@ class Cloud:
         """Counts the calls since it was last asked."""
         self.limit_rate = host.limit_rate
         self.post = host.post
+        self.seed = host.seed
         self.last_body = host.last_body
         self.items = host.items
         self.require_status = host.require_status

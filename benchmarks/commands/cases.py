@@ -81,6 +81,7 @@ def specials(many: int, others: int) -> dict[str, Special]:
                 steps.APPLY,
             ),
         ),
+        "keeping": Special(f"The state of {many:,} VMs", "gce_instance", many, steps.KEEPING),
         "no_stack": Special(
             "No stack",
             "gce_instance",

@@ -1,52 +1,21 @@
-"""For each kind: how to declare many of it, and how to see in the sandbox what became of them."""
-
-import base64
-import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from email.utils import formatdate
-from urllib.request import ProxyHandler, Request, build_opener
+"""The fixture of each kind."""
 
 from benchmarks.cloud import Cloud, instances_path
+from benchmarks.commands.environment import ENVIRONMENT
+from benchmarks.commands.fixture import LABEL, Fixture, Live, ask_cdp, name
 from benchmarks.common import IMAGE, MACHINE_TYPE, ZONE, Json
 
 ORIGIN = "bench.example.com."
 ZONE_NAME = "bench"
-_LABEL = "edition"
-
-
-@dataclass(frozen=True)
-class Live:
-    edition: int
-    """The number in a setting that an edit changes in place."""
-    on: bool | None = None
-    id: str | None = None
-    """What a recreation changes, if the cloud has such a thing."""
-
-
-@dataclass(frozen=True)
-class Fixture:
-    options: Callable[[int, int], Json]
-    """Of the resource with this number, in this edition."""
-    live: Callable[[Cloud, str], dict[str, Live]]
-    """What a project holds, by name."""
-    prepare: Callable[[Cloud, str, int], None] = lambda cloud, project, size: None
-    """Makes what has to be there before the stack."""
-    scope: Sequence[str] = ("--project", "{project}")
-    """The options of `list` and `export`."""
-
-
-def name(number: int) -> str:
-    return f"item-{number:04}"
 
 
 def _instance(number: int, edition: int) -> Json:
-    return {"machine_type": MACHINE_TYPE, "image": IMAGE, "labels": {_LABEL: str(edition)}}
+    return {"machine_type": MACHINE_TYPE, "image": IMAGE, "labels": {LABEL: str(edition)}}
 
 
 def _instances(cloud: Cloud, project: str) -> dict[str, Live]:
     return {
-        vm["name"]: Live(int(vm["labels"][_LABEL]), {"RUNNING": True, "TERMINATED": False}.get(vm["status"]), vm["id"])
+        vm["name"]: Live(int(vm["labels"][LABEL]), {"RUNNING": True, "TERMINATED": False}.get(vm["status"]), vm["id"])
         for vm in cloud.items(instances_path(project), "items")
     }
 
@@ -56,7 +25,7 @@ def _make_instances(cloud: Cloud, project: str, size: int) -> None:
         "machineType": f"zones/{ZONE}/machineTypes/{MACHINE_TYPE}",
         "disks": [{"boot": True, "autoDelete": True, "initializeParams": {"sourceImage": IMAGE}}],
         "networkInterfaces": [{"network": "global/networks/default"}],
-        "labels": {_LABEL: "1"},
+        "labels": {LABEL: "1"},
     }
     cloud.post(instances_path(project), [body | {"name": name(number)} for number in range(size)])
 
@@ -66,12 +35,12 @@ def _zones_path(project: str) -> str:
 
 
 def _zone(number: int, edition: int) -> Json:
-    return {"dns_name": f"{name(number)}.{ORIGIN}", "labels": {_LABEL: str(edition)}}
+    return {"dns_name": f"{name(number)}.{ORIGIN}", "labels": {LABEL: str(edition)}}
 
 
 def _zones(cloud: Cloud, project: str) -> dict[str, Live]:
     zones = cloud.items(_zones_path(project), "managedZones")
-    return {zone["name"]: Live(int(zone["labels"][_LABEL]), id=zone["id"]) for zone in zones}
+    return {zone["name"]: Live(int(zone["labels"][LABEL]), id=zone["id"]) for zone in zones}
 
 
 def _make_zone(cloud: Cloud, project: str, size: int) -> None:
@@ -95,7 +64,7 @@ def _cluster(number: int, edition: int) -> Json:
     return {
         # A network has room for only a few dozen ranges of the default size.
         "cluster_ipv4_cidr": f"10.{number // 32}.{number % 32 * 8}.0/21",
-        "resource_labels": {_LABEL: str(edition)},
+        "resource_labels": {LABEL: str(edition)},
         "node_pools": [{"name": "main", "node_count": 1}],
     }
 
@@ -108,7 +77,7 @@ def _clusters(cloud: Cloud, project: str) -> dict[str, Live]:
         return any(sizes[url.rpartition("/")[2]] for pool in cluster["nodePools"] for url in pool["instanceGroupUrls"])
 
     return {
-        cluster["name"]: Live(int(cluster["resourceLabels"][_LABEL]), has_nodes(cluster), cluster["id"])
+        cluster["name"]: Live(int(cluster["resourceLabels"][LABEL]), has_nodes(cluster), cluster["id"])
         for cluster in cloud.items(f"/v1/projects/{project}/locations/{ZONE}/clusters", "clusters")
     }
 
@@ -124,42 +93,40 @@ def _environment(number: int, edition: int) -> Json:
         "vpc_id": "vpc-0a1b2c3d",
         "subnet_ids": ["subnet-0a1", "subnet-0b2", "subnet-0c3"],
         "inbound_cidr": "10.0.0.0/8",
-        "tags": {_LABEL: str(edition)},
+        "tags": {LABEL: str(edition)},
     }
 
 
 def _environments(cloud: Cloud, project: str) -> dict[str, Live]:
-    names = [each["environmentName"] for each in _ask_cdp(cloud, "listEnvironments", {})["environments"]]
-    described = (_ask_cdp(cloud, "describeEnvironment", {"environmentName": each})["environment"] for each in names)
+    names = [each["environmentName"] for each in ask_cdp(cloud, "environments2/listEnvironments", {})["environments"]]
+    described = (
+        ask_cdp(cloud, "environments2/describeEnvironment", {"environmentName": each})["environment"] for each in names
+    )
     power = {"AVAILABLE": True, "ENV_STOPPED": False}
     return {
-        each["environmentName"]: Live(int(each["tags"]["userDefined"][_LABEL]), power.get(each["status"]), each["crn"])
+        each["environmentName"]: Live(int(each["tags"]["userDefined"][LABEL]), power.get(each["status"]), each["crn"])
         for each in described
     }
 
 
-def _ask_cdp(cloud: Cloud, method: str, body: Json) -> Json:
-    # A sandbox that was given no key takes any signature of the right form.
-    parts = (json.dumps({"access_key_id": "bench", "auth_method": "ed25519v1"}).encode(), b"bench")
-    headers = {
-        "Content-Type": "application/json",
-        "x-altus-auth": b".".join(map(base64.urlsafe_b64encode, parts)).decode(),
-        "x-altus-date": formatdate(usegmt=True),
-    }
-    with _DIRECT.open(
-        Request(f"{cloud.url}/api/v1/environments2/{method}", json.dumps(body).encode(), headers)
-    ) as reply:
-        return dict(json.load(reply))
+def _make_clusters(cloud: Cloud, project: str, size: int) -> None:
+    def body(number: int) -> Json:
+        block, pools = _cluster(number, 1)["cluster_ipv4_cidr"], [{"name": "main", "initialNodeCount": 1}]
+        return {"name": name(number), "clusterIpv4Cidr": block, "resourceLabels": {LABEL: "1"}, "nodePools": pools}
 
+    cloud.post(
+        f"/v1/projects/{project}/locations/{ZONE}/clusters", [{"cluster": body(number)} for number in range(size)]
+    )
 
-_DIRECT = build_opener(ProxyHandler({}))
 
 FIXTURES = {
     "gce_instance": Fixture(_instance, _instances),
     # The size of a selector is the number of its matches.
-    "gce_selector": Fixture(lambda *_: {"labels": {_LABEL: "1"}, "max_matches": 5000}, _instances, _make_instances),
+    "gce_selector": Fixture(lambda *_: {"labels": {LABEL: "1"}, "max_matches": 5000}, _instances, _make_instances),
     "dns_managed_zone": Fixture(_zone, _zones),
     "dns_record_set": Fixture(_record, _records, _make_zone, ("--project", "{project}", "--managed-zone", ZONE_NAME)),
     "gke_cluster": Fixture(_cluster, _clusters),
+    "gke_selector": Fixture(lambda *_: {"labels": {LABEL: "1"}, "max_matches": 5000}, _clusters, _make_clusters),
     "cdp_environment": Fixture(_environment, _environments, scope=()),
+    **ENVIRONMENT,
 }

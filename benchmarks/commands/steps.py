@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -24,7 +25,28 @@ def _selects(trial: Trial) -> bool:
 
 
 def _makes(trial: Trial) -> bool:
+    return trial.makes
+
+
+def _names_one(trial: Trial) -> bool:
     return not trial.selects
+
+
+def _is_edited(trial: Trial) -> bool:
+    return trial.makes and trial.fixture.editions > 1
+
+
+def _holds_edited(trial: Trial, names: Collection[str]) -> bool:
+    return holds(trial, names, trial.fixture.editions)
+
+
+def _add_a_stack(trial: Trial) -> None:
+    (trial.folder / "other.yaml").write_text("{stack: other, resources: {}}")
+    trial.run("apply other.yaml")
+
+
+def _is_transferred(trial: Trial, output: str) -> bool:
+    return f"with {trial.size + trial.selects:,} resource" in output
 
 
 def _begin(trial: Trial) -> None:
@@ -57,7 +79,10 @@ def _is_unchanged(trial: Trial, output: str) -> bool:
 
 
 def _is_exported(trial: Trial, output: str) -> bool:
-    return _names_all(trial, output) and len(yaml.load(output, yaml.CSafeLoader)["resources"]) == trial.size
+    return (
+        _names_all(trial, output)
+        and len(yaml.load(output, yaml.CSafeLoader)["resources"].keys() - {"default"}) == trial.size
+    )
 
 
 def _is_on_page(trial: Trial, output: str) -> bool:
@@ -80,7 +105,7 @@ def _note_live(trial: Trial) -> None:
 def _is_recreated(trial: Trial, output: str) -> bool:
     renewed = {name for name, each in trial.live().items() if each != trial.noted[name]}
     first = trial.names[0]
-    return holds(trial, trial.names, 2) and renewed == ({first} if trial.noted[first].id else set())
+    return _holds_edited(trial, trial.names) and renewed == ({first} if trial.noted[first].id else set())
 
 
 def _hold_prune(trial: Trial) -> None:
@@ -110,14 +135,15 @@ LIFE = (
     Step("plan, new", "plan stack.yaml", lambda t, out: f"{t.size:,} to create" in out, _makes),
     Step("plan, new", "plan stack.yaml", _finds_matches, _selects),
     APPLY,
-    Step("apply, new", "apply stack.yaml", _all_ready, _selects),
+    Step("apply, new", "apply stack.yaml", _all_ready, lambda t: not t.makes),
     Step("plan, unchanged", "plan stack.yaml", _is_unchanged),
     Step("apply, unchanged", "apply stack.yaml", lambda t, out: _all_ready(t, out) and "nothing changed" in out),
     STATUS,
     Step("explain", "explain bench.{key}", lambda t, out: out.startswith(f"bench.{t.names[0]}  {t.kind}")),
     PAGE,
-    Step("list", "list {kind} {scope}", _names_all, _makes),
-    Step("export", "export {kind} {scope}", _is_exported, _makes),
+    Step("list", "list {kind} {scope}", _names_all, _names_one),
+    Step("export", "export {kind} {scope}", _is_exported, _names_one),
+    Step("inventory", "inventory", _names_all, lambda t: t.kind in ("gce_instance", "gce_selector")),
     Step("kubeconfig", "kubeconfig bench.{key} --path kubeconfig", _has_context, lambda t: t.kind == "gke_cluster"),
     Step("run --once", "run --once", _is_drift_checked),
     Step("stop", "stop bench", lambda t, out: holds(t, t.names, off=t.names), _is_powered, writes=True),
@@ -126,14 +152,14 @@ LIFE = (
         "stop --only",
         "stop bench --only {key}",
         lambda t, out: holds(t, t.names, off=t.names[:1]),
-        lambda t: t.powered and _makes(t),
+        lambda t: t.powered and _names_one(t),
         writes=True,
     ),
     Step(
         "start --only",
         "start bench --only {key}",
         lambda t, out: holds(t, t.names),
-        lambda t: t.powered and _makes(t),
+        lambda t: t.powered and _names_one(t),
         writes=True,
     ),
     Step("extend", "extend bench --for 2d", lambda t, out: "(in 31d 23h)" in out or "(in 32d)" in out),
@@ -143,12 +169,34 @@ LIFE = (
         "apply, edited",
         "apply stack.yaml",
         lambda t, out: holds(t, t.names, 2),
-        _makes,
+        _is_edited,
         lambda t: t.declare(t.resources(2)),
         writes=True,
     ),
+    Step("history", "history bench", lambda t, out: "changed item-0000" in out, lambda t: t.kind == "gce_instance"),
+    Step(
+        "rollback", "rollback bench", lambda t, out: holds(t, t.names), lambda t: t.kind == "gce_instance", writes=True
+    ),
+    Step(
+        "rollback, undone",
+        "rollback bench",
+        lambda t, out: holds(t, t.names, 2),
+        lambda t: t.kind == "gce_instance",
+        writes=True,
+    ),
     Step("recreate", "recreate bench.{key} --yes", _is_recreated, _makes, _note_live, writes=True),
-    Step("approve", "approve bench", lambda t, out: holds(t, t.names[_HELD_PRUNE:], 2), _makes, _hold_prune, True),
+    Step("approve", "approve bench", lambda t, out: _holds_edited(t, t.names[_HELD_PRUNE:]), _makes, _hold_prune, True),
     Step("destroy", "destroy bench --yes", lambda t, out: holds(t, ()), _makes, _undo_prune, writes=True),
-    Step("destroy", "destroy bench --yes", lambda t, out: "released" in out and holds(t, t.names), _selects),
+    Step(
+        "destroy", "destroy bench --yes", lambda t, out: "released" in out and holds(t, t.names), lambda t: not t.makes
+    ),
 )
+
+KEEPING = (
+    replace(APPLY, before=_begin),
+    Step("state backup", "state backup state.bak", _is_transferred),
+    Step("move", "move bench.{key} other", lambda t, out: "passes to other" in out, before=_add_a_stack),
+    Step("state restore", "state restore state.bak", _is_transferred),
+    Step("state move", "state move moved.db", _is_transferred),
+)
+"""These handle records, whatever their kind."""

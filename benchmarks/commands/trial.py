@@ -12,7 +12,8 @@ from zoneinfo import ZoneInfo
 import yaml
 
 from benchmarks.cloud import Cloud
-from benchmarks.commands.kinds import FIXTURES, Live, name
+from benchmarks.commands.fixture import Live, name
+from benchmarks.commands.kinds import FIXTURES
 from benchmarks.common import ZONE, Failed, Json
 from benchmarks.programs import timed
 from setpoint.kinds.connection import Connection
@@ -48,6 +49,7 @@ class Trial:
         self.fixture = FIXTURES[kind]
         self.powered: bool = REGISTRY.kind(kind).powered
         self.selects = isinstance(REGISTRY.kind(kind), Selector)
+        self.makes = not (self.selects or REGISTRY.kind(kind).power_only)
         self.names = [name(number) for number in range(size)]
         self.declared = 1 if self.selects else size
         self.figures: Json = {}

@@ -21,6 +21,7 @@ from setpoint.cli.app import app
 
 _SIZES = (1, 100, 1_000)
 _SMALL_SIZES = (2,)
+_COLUMNS = 6
 _CLOUD = Case(0.1)
 _UNTIMED = {"demo", "sandbox"}
 """They run the simulation, whose pace is set for people to watch."""
@@ -68,16 +69,13 @@ def table(figures: Json) -> str:
     kinds, parts = figures["kinds"], []
     if kinds:
         sizes = " / ".join(f"{int(size):,}" for size in next(iter(kinds.values())))
-        rows = [
-            [
-                f"`{title}`",
-                *(_cell([each[title] for each in runs.values() if title in each]) for runs in kinds.values()),
-            ]
-            for title in dict.fromkeys(step.title for step in LIFE)
-        ]
+        parts.append(
+            f"Seconds for {sizes} resources (API calls for the last), with {figures['op_seconds']:g} s operations."
+        )
+        names = list(kinds)
         parts += [
-            f"Seconds for {sizes} resources (API calls for the last), with {figures['op_seconds']:g} s operations.",
-            _markdown(["Command", *(f"`{kind}`" for kind in kinds)], [row for row in rows if any(row[1:])]),
+            _of_kinds({kind: kinds[kind] for kind in names[at : at + _COLUMNS]})
+            for at in range(0, len(names), _COLUMNS)
         ]
     if cases := figures["cases"]:
         rows = [
@@ -85,6 +83,14 @@ def table(figures: Json) -> str:
         ]
         parts.append(_markdown(["Case", "Seconds (API calls)"], rows))
     return "\n\n".join(parts)
+
+
+def _of_kinds(kinds: Json) -> str:
+    rows = [
+        [f"`{title}`", *(_cell([each[title] for each in runs.values() if title in each]) for runs in kinds.values())]
+        for title in dict.fromkeys(step.title for step in LIFE)
+    ]
+    return _markdown(["Command", *(f"`{kind}`" for kind in kinds)], [row for row in rows if any(row[1:])])
 
 
 def _cell(runs: Sequence[Json]) -> str:

@@ -3,13 +3,17 @@
 import ast
 import json
 import re
+import sys
 
+import pytest
 from google.cloud.compute_v1 import InstancesClient
 from google.cloud.container_v1 import ClusterManagerClient
 from pydantic.alias_generators import to_camel
 
 from setpoint.kinds.compute.sdk import _DISK_CALLS
+from tests.support.hosted import run
 from tests.support.processes import ROOT
+from tests.support.samples import SAMPLES
 from tests.support.world import MANAGED_ZONE, PROJECT, ZONE
 
 REGION = ZONE[:-2]
@@ -114,12 +118,16 @@ def test_compute(world, declared):
     regional = {"boot": False, "initialize_params": {"disk_size_gb": 200, "replica_zones": [ZONE, f"{REGION}-d"]}}
     converge(world, web=web | {"disks": [regional], "network": "default", "internal_ip": "inner"})
     converge(world, web=web | {"persistent_boot_disk": True})
+    converge(world, web=web | {"persistent_boot_disk": True, "ready_when": "booted"})
+    guest = {"ready_when": {"guest_attribute": "app/ready"}, "metadata": {"enable-guest-attributes": "true"}}
+    assert not world.apply({"resources": {"web": web | guest | {"timeout": 20}}}).ok
     fleet = {"kind": "gce_instance", "instance_names": [f"vm-{n}" for n in range(8)]}
     selector = {"kind": "gce_selector", "labels": {"env": "dev"}, "zones": None}
     converge(world, web=web | {"persistent_boot_disk": True}, fleet=fleet, dev=selector)
     assert world.destroy().ok
 
-    assert needed(world.sandbox.calls) == declared.permissions("compute")
+    assert needed(world.sandbox.calls) == set(world.registry.kind("gce_instance").permissions)
+    assert needed(world.sandbox.calls) < declared.permissions("compute")
     writes = {name for name in strings_in("compute") if hasattr(InstancesClient, f"{name}_unary")}
     in_the_code = {f"compute.instances.{to_camel(name)}" for name in writes - {"resize"}}
     in_the_code |= {f"compute.disks.{to_camel(name)}" for name in _DISK_CALLS.values()}
@@ -170,3 +178,22 @@ def test_dns(world, declared):
     assert world.destroy().ok
 
     assert needed(world.sandbox.calls) == declared.permissions("dns")
+
+
+def test_the_roles_are_made_of_what_the_kinds_declare():
+    written = json.loads((ROOT / "infra/modules/setpoint/permissions.json").read_text())
+    assert written == json.loads(run(sys.executable, ROOT / "scripts/permissions.py")), "run `make docs`"
+
+
+@pytest.mark.parametrize(
+    "kind", [f"gce_{noun}" for noun in ("network", "subnetwork", "firewall", "address", "disk", "router")]
+)
+def test_the_role_covers_the_calls_of_a_regular_kind(world, declared, kind):
+    sample = SAMPLES[kind]
+    world.plan(sample.manifest())
+    for edit in (None, sample.live, sample.replace):
+        assert world.apply(sample.manifest(edit, allow="replace")).ok
+    assert world.destroy().ok
+    spelled = {"insert": "create", "patch": "update", "aggregatedList": "list"}
+    calls = (call.name.rpartition(".") for call in world.sandbox.calls)
+    assert {f"{of}.{spelled.get(verb, verb)}" for of, _, verb in calls} <= declared.permissions("compute")

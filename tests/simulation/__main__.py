@@ -14,7 +14,12 @@ from functools import partial
 from tests.simulation import environment, people, scheduled, seeded
 from tests.simulation.witness import Violation
 
-STORMS = {"seeded": seeded.simulate, "scheduled": scheduled.simulate, "people": people.simulate, "environment": environment.simulate}
+STORMS = {
+    "seeded": seeded.simulate,
+    "scheduled": scheduled.simulate,
+    "people": people.simulate,
+    "environment": environment.simulate,
+}
 
 
 def attempt(storms, seed):

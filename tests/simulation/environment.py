@@ -4,8 +4,8 @@ import json
 from copy import deepcopy
 
 from tests.people.helpers import environment
-from tests.simulation.seeded import Run, Storm
 from tests.simulation.rig import Calm
+from tests.simulation.seeded import Run, Storm
 from tests.simulation.stories import HEAD
 from tests.simulation.wire import wired
 from tests.simulation.witness import MARK, require
@@ -29,7 +29,12 @@ _GOOGLE = {
     | {"disks": [{"boot": True, "initialize_params": {"source_image": "debian-13"}}, {"source": "data"}]},
     "workers": {"kind": "gce_instance_group", "depends_on": ["db", "cache"]},
 }
-_CDP = {"env": environment(name="analytics"), "lake": LAKE, "hub": HUB, "idle": HUB | {"name": "idle-hub", "state": "stopped"}}
+_CDP = {
+    "env": environment(name="analytics"),
+    "lake": LAKE,
+    "hub": HUB,
+    "idle": HUB | {"name": "idle-hub", "state": "stopped"},
+}
 _EDITS = [
     ("sub", "ip_cidr_range", "10.20.0.0/20"),
     ("sub", "private_ip_google_access", True),
@@ -84,7 +89,8 @@ class Keeper:
             return False
         if "it" in resources:
             return path.endswith("/it")
-        return "/firewalls/" in path and resources.get("rule", {}).get("name", "rule") != path.rpartition("/")[2]
+        declared = "rule" in resources and resources["rule"].get("name", "rule")
+        return "/firewalls/" in path and declared != path.rpartition("/")[2]
 
     def answered(self, call):
         """Nothing to note."""
@@ -134,11 +140,20 @@ class Environment(Run):
 
     def check_power(self, on):
         sandbox, outside = self.rig.sandbox, self.rig.outside
-        found = [sandbox.sql.policies(PROJECT)["db"], sandbox.groups.state(PROJECT, ZONE, "workers"), outside.vm("cache")["status"]]
-        require(found == (["ALWAYS", (3, "ON"), "RUNNING"] if on else ["NEVER", (0, "OFF"), "TERMINATED"]), f"power is {found}")
+        found = [
+            sandbox.sql.policies(PROJECT)["db"],
+            sandbox.groups.state(PROJECT, ZONE, "workers"),
+            outside.vm("cache")["status"],
+        ]
+        require(
+            found == (["ALWAYS", (3, "ON"), "RUNNING"] if on else ["NEVER", (0, "OFF"), "TERMINATED"]),
+            f"power is {found}",
+        )
         if "env" in self.resources:
             parts = sandbox.cdp.clusters("analytics")
-            wanted = {"my-lake": "RUNNING", "my-hub": "AVAILABLE"} if on else dict.fromkeys(("my-lake", "my-hub"), "STOPPED")
+            wanted = (
+                {"my-lake": "RUNNING", "my-hub": "AVAILABLE"} if on else dict.fromkeys(("my-lake", "my-hub"), "STOPPED")
+            )
             require(parts == wanted | {"idle-hub": "STOPPED"}, f"CDP has {parts}")
 
     def check_settings(self):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.simulation import people, scheduled
+from tests.simulation import environment, people, scheduled
 from tests.simulation.outside import address_of
 from tests.simulation.rig import Rig
 from tests.simulation.seeded import Run, simulate
@@ -34,12 +34,19 @@ def test_people_lose_nothing_that_they_were_not_shown(first, subtests):
             assert people.simulate(seed)
 
 
+@pytest.mark.parametrize("first", range(0, 40, 10))
+def test_a_whole_environment_converges_and_leaves_nothing(first, subtests):
+    for seed in range(first, first + 10):
+        with subtests.test(seed=seed):
+            assert environment.simulate(seed)
+
+
 def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation", "1", "7"]
     other = subprocess.run(
         command, cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": "1"}, capture_output=True, text=True, check=True
     )
-    assert other.stdout.split() == [simulate(7), scheduled.simulate(7), people.simulate(7)]
+    assert other.stdout.split() == [simulate(7), scheduled.simulate(7), people.simulate(7), environment.simulate(7)]
     assert simulate(7) != simulate(8)
 
 

@@ -1,7 +1,7 @@
 """What a VM's guest shows to the API: its serial log and its guest attributes.
 
 No guest runs. Both are worked out from the time of the last start, and from these lines of the `startup-script`:
-`sleep SECONDS`, `echo TEXT`, `exit STATUS`, and a `curl` with `--data VALUE` to `…/guest-attributes/NAMESPACE/KEY`.
+`sleep SECONDS`, `echo TEXT`, `exit STATUS`, and a `curl` with `--data "VALUE"` to `…/guest-attributes/NAMESPACE/KEY`.
 """
 
 import re
@@ -17,7 +17,7 @@ from setpoint_sandbox.core.world import World
 
 _KEPT = 1 << 20
 _AGENT = "google_metadata_script_runner[612]:"
-_WRITES = re.compile(r"""curl .*--data ["']?(.*?)["']? .*guest-attributes/([\w-]+/[\w-]+)""")
+_WRITES = re.compile(r"""curl .*--data ["'](.*?)["'] .*guest-attributes/([\w-]+/[\w-]+)""")
 
 
 @dataclass

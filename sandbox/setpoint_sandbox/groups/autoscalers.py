@@ -32,7 +32,7 @@ class Autoscalers(Located):
             *self.both("patch", "PATCH", "", self._patch, "autoscaler"),
         ]
 
-    def store(self, scope: str, body: Json) -> str:
+    def add(self, scope: str, body: Json) -> str:
         path, header = self.new(scope, body.get("name"))
         if "maxNumReplicas" not in body.get("autoscalingPolicy", {}):
             raise required("resource.autoscalingPolicy.maxNumReplicas")
@@ -57,7 +57,7 @@ class Autoscalers(Located):
         super().remove(path)
 
     def _insert(self, request: Request) -> Json:
-        path = self.store(names.scope_of(request), conform(request.body, _SHAPE))
+        path = self.add(names.scope_of(request), conform(request.body, _SHAPE))
         return self.occupy(request, path, lambda: None, lambda: self.remove(path))
 
     def _patch(self, request: Request) -> Json:

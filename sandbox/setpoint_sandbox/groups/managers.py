@@ -85,7 +85,7 @@ class Managers(Located):
             raise names.in_use(path, autoscaler)
         return super().delete(request)
 
-    def store(self, scope: str, body: Json) -> str:
+    def add(self, scope: str, body: Json) -> str:
         """A group that has yet to make its VMs."""
         path, header = self.new(scope, body.get("name"))
         stateful = any(body.get("statefulPolicy", {}).get("preservedState", {}).values())
@@ -134,7 +134,7 @@ class Managers(Located):
         # Terraform sends this block empty, and expects none back.
         if not any(body.get("resourcePolicies", {}).values()):
             body.pop("resourcePolicies", None)
-        path = self.store(scope, body | templates)
+        path = self.add(scope, body | templates)
         return self.occupy(request, path, lambda: self.set_target(path, body["targetSize"]), lambda: self.remove(path))
 
     def _template(self, version: Json, scope: str) -> str:

@@ -30,10 +30,10 @@ class Groups:
         if stateful:
             body["statefulPolicy"] = {"preservedState": {"disks": {"data": {"autoDelete": "NEVER"}}}}
         with self._world.now_frozen():
-            path = self._managers.store(scope, body)
+            path = self._managers.add(scope, body)
             if mode:
                 policy = {"mode": mode, "maxNumReplicas": 10}
-                self._autoscalers.store(scope, {"name": f"{name}-scaler", "target": path, "autoscalingPolicy": policy})
+                self._autoscalers.add(scope, {"name": f"{name}-scaler", "target": path, "autoscalingPolicy": policy})
             self._managers.catch_up(path)
 
     def state(self, project: str, location: str, name: str) -> tuple[int, str | None]:

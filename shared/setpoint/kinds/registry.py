@@ -9,12 +9,25 @@ from setpoint.kinds import ansible_modules
 from setpoint.kinds.connection import Connection
 from setpoint.model.kind import Api, Kind, Secrets
 
-_PACKAGES = ("compute", "compute.regular", "compute.groups", "sql", "dns", "gke", "cdp")
-"""Each has `KINDS`: by name, where in it the `Kind` and the `Api` are."""
 _KINDS = {
-    name: [f"{package}.{path}" for path in paths]
-    for package in _PACKAGES
-    for name, paths in import_module(f"setpoint.kinds.{package}").KINDS.items()
+    "gce_instance": ("compute.instance:Instance", "compute.api:InstanceApi"),
+    "gce_selector": ("compute.selector:InstanceSelector", "compute.selector_api:InstanceSearch"),
+    "gce_network": ("compute.regular.network:Network", "compute.regular.api:NetworkApi"),
+    "gce_subnetwork": ("compute.regular.subnetwork:Subnetwork", "compute.regular.api:SubnetworkApi"),
+    "gce_firewall": ("compute.regular.firewall:Firewall", "compute.regular.api:FirewallApi"),
+    "gce_address": ("compute.regular.address:Address", "compute.regular.api:AddressApi"),
+    "gce_disk": ("compute.regular.disk:Disk", "compute.regular.api:DiskApi"),
+    "gce_router": ("compute.regular.router:Router", "compute.regular.api:RouterApi"),
+    "gce_instance_group": ("compute.groups.group:InstanceGroup", "compute.groups.api:GroupApi"),
+    "sql_instance": ("sql.instance:SqlInstance", "sql.api:SqlApi"),
+    "sql_selector": ("sql.selector:SqlSelector", "sql.selector_api:SqlSearch"),
+    "dns_managed_zone": ("dns.zone:ManagedZone", "dns.api:ManagedZoneApi"),
+    "dns_record_set": ("dns.record_set:RecordSet", "dns.api:RecordSetApi"),
+    "gke_cluster": ("gke.cluster:Cluster", "gke.api:ClusterApi"),
+    "gke_selector": ("gke.selector:ClusterSelector", "gke.selector_api:ClusterSearch"),
+    "cdp_environment": ("cdp.environment:Environment", "cdp.api:EnvironmentApi"),
+    "cdp_datalake": ("cdp.cluster.lake:Lake", "cdp.cluster.lake_api:LakeApi"),
+    "cdp_datahub": ("cdp.cluster.hub:Hub", "cdp.cluster.hub_api:HubApi"),
 }
 
 

@@ -413,7 +413,7 @@ class Api(Protocol):
 
     def probe(self, location: Location, args: Json, memo: Json) -> Readiness:
         """For kinds that give a `Probe`."""
-        raise NotImplementedError
+        return Readiness("ready")
 
     def poll(self, location: Location, operation: str) -> bool:
         """Whether it has ended, or been forgotten by the cloud. Raises `OperationFailed` if it ended badly."""

@@ -96,8 +96,8 @@ class GlobalSpec(Options):
 
 
 class RegionalSpec(GlobalSpec):
-    region: Annotated[str, AfterValidator(_region), matching(REGION, "write a region, such as europe-west1")] = (
-        Field(description="The default is the region of the stack's `zone`.")
+    region: Annotated[str, AfterValidator(_region), matching(REGION, "write a region, such as europe-west1")] = Field(
+        description="The default is the region of the stack's `zone`."
     )
 
     @property
