@@ -182,7 +182,8 @@ class Consent:
         gone = [each for s, each in self._had if s == stack and family(each) == family(name)]
         had = any(each == name or not self.outside.find(each) for each in gone)
         had |= (stack, family(resource)) in self.ledger.retrying
-        require(had and not self.ledger.is_torn_down(stack), f"unasked creation: {stack} never had {name}")
+        # A create that set out before an expiry cannot be called back, and a storm holds a call up for 20 s at most.
+        require(had and not self.ledger.is_torn_down(stack, seconds=20), f"unasked creation: {stack} never had {name}")
 
     def _going(self, name):
         resource = name.partition("/")[0]

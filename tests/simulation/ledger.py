@@ -99,8 +99,8 @@ class Ledger:
         applies = [each.body["manifest"] for each in self.open_requests("apply") if each.stack == stack]
         return [*applies, self._before.get(stack, _NOTHING)] if applies else [self.files[stack]]
 
-    def is_torn_down(self, stack):
-        return self.now() >= self._teardowns[stack]
+    def is_torn_down(self, stack, seconds=0):
+        return self.now() >= self._teardowns[stack] + seconds
 
     def owner(self, name):
         holding = self.holdings.get(name)
