@@ -1,7 +1,5 @@
 """Pub/Sub: one step. Deployed once per family."""
 
-from dataclasses import asdict
-
 from flask import Request
 
 from setpoint.model.wakes import read_wake
@@ -13,4 +11,4 @@ from setpoint.runtime.triggers import message_of
 def on_wake(hosted: Hosted, request: Request) -> None:
     wake = read_wake(message_of(request).data)
     hosted.engine.step(wake)
-    log.info("stepped", extra={"fields": asdict(wake)})
+    log.info("stepped", extra={"fields": {"family": wake.family, "id": wake.id}})

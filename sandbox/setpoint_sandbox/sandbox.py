@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Self
 
+from setpoint_sandbox import iam
 from setpoint_sandbox.cdp import Cdp
 from setpoint_sandbox.compute import Compute
 from setpoint_sandbox.core.faults import Fault, Obstacles
@@ -44,6 +45,7 @@ class Sandbox:
         self.cdp = Cdp(self._world)
         self.secrets = Secrets(self._world)
         routes = [
+            *iam.routes(self._obstacles),
             *self.compute.routes(),
             *self.dns.routes(),
             *self.tasks.routes(),

@@ -21,10 +21,16 @@ _GOOGLE = {
     "v1": "container.v1",
     "sql": "sqladmin.v1beta4",
     "v2": "cloudtasks.v2",
+    "v3": "cloudresourcemanager.v3",
     **dict.fromkeys(("storage", "upload", "download", "resumable"), "storage.v1"),
 }
 # Google tells these from GKE by the host, which the sandbox has only one of.
-_BESIDE_GKE = {"secrets": "secretmanager.v1", "instances": "sqladmin.v1", "operations": "sqladmin.v1"}
+_BESIDE_GKE = {
+    "secrets": "secretmanager.v1",
+    "instances": "sqladmin.v1",
+    "operations": "sqladmin.v1",
+    "serviceAccounts": "iam.v1",
+}
 _CDP = {"environments2": "environments", "datalake": "datalake", "datahub": "datahub"}
 # Terraform's provider sends this option of its own with every NAT, although the API has no such field.
 _TERRAFORM_STRAY = ("initialNatIps", [])

@@ -79,6 +79,12 @@ class Obstacles:
         self.denied.clear()
         self.limit_rate(None)
 
+    def withholds(self, permission: str) -> bool:
+        """Whether a call that takes this permission has been denied."""
+        of, _, verb = permission.replace("cloudsql.", "sqladmin.").rpartition(".")
+        calls = [f"{of}.{each}" for each in (verb, *(call for call, its in _PERMISSION_VERBS.items() if its == verb))]
+        return any(fnmatchcase(call, each.replace("projects.locations.", "")) for call in calls for each in self.denied)
+
     def limit_rate(self, per_minute: int | None) -> None:
         self._per_minute = per_minute
         self._used.clear()

@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+import re
 import shlex
 import signal
 import sys
@@ -13,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.topology.pubsub import EmulatorError
 from setpoint_sandbox.topology.servers import CannotStart, missing_for_emulators
 from setpoint_sandbox.topology.topology import BUCKET, PROJECT, Topology
@@ -61,11 +63,17 @@ def main() -> None:
     folder = Path(tempfile.mkdtemp(prefix="setpoint-emulate-"))
     _say("Starting Google's emulators, the sandbox and the functions...")
     try:
-        with Topology(options.source.resolve(), folder, options.op_seconds, signals.check) as topology:
+        with Topology(
+            options.source.resolve(), folder, options.op_seconds, signals.check, teams=dict(options.team)
+        ) as topology:
             topology.pubsub.subscribe("watch", "events", {})
             with _exported(topology.environment):
                 cli = os.path.relpath(Path(sys.executable).with_name("setpoint"))
                 _say(_GUIDE.format(project=PROJECT, bucket=BUCKET, env_file=_ENV_FILE, cli=cli, folder=folder))
+                for team, _ in options.team:
+                    _say(
+                        f"The team {team} has SETPOINT_TEAM={team}, setpoint-commands-{team} and gs://{BUCKET}-{team}."
+                    )
                 _watch(topology, options.tick_seconds, signals)
     except _Interrupted:
         _say("Stopped.")
@@ -78,7 +86,24 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--op-seconds", type=_seconds, default=2.0, help="how long a cloud operation takes (2)")
     parser.add_argument("--tick-seconds", type=_seconds, default=5.0, help="between ticks (5); 0 for no tick")
     parser.add_argument("--source", type=Path, default=Path("functions/main.py"), help="the functions' entry points")
+    parser.add_argument(
+        "--team",
+        type=_team,
+        action="append",
+        default=[],
+        metavar="NAME=PROJECT,…",
+        help="a team with its projects, and any service accounts; its CDP names begin with NAME-. May be repeated",
+    )
     return parser.parse_args()
+
+
+def _team(text: str) -> tuple[str, Json]:
+    name, _, listed = text.partition("=")
+    owned = [each.strip() for each in listed.split(",") if each.strip()]
+    if not (re.fullmatch(r"[a-z]([a-z0-9-]{0,28}[a-z0-9])?", name) and owned):
+        raise argparse.ArgumentTypeError("expected NAME=PROJECT, such as shop=shop-dev")
+    projects, accounts = [each for each in owned if "@" not in each], [each for each in owned if "@" in each]
+    return name, {"projects": projects, "attachable_accounts": accounts, "cdp_prefix": f"{name}-"}
 
 
 def _seconds(text: str) -> float:
@@ -125,6 +150,7 @@ def _line(data: bytes) -> str:
             f"{event['type']:<8}",
             ".".join(filter(None, (event["stack"], event.get("key")))),
             event.get("action") and f"{event['action']} by {event['by']}",
+            event.get("team") and f"[team {event['team']}]",
             event["request_id"] and f"({event['request_id']})",
             event["type"] == "settled" and ("ok" if event["ok"] else "not ok"),
             event.get("reason"),

@@ -1,9 +1,11 @@
 """Wires the functions to their topics, as a deployment does."""
 
+import json
 import math
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Self
 
@@ -35,6 +37,7 @@ class Topology:
         check: Callable[[], None] = lambda: None,
         processes: Mapping[str, int] | None = None,
         retries: Retries = _BRIEFLY,
+        teams: Mapping[str, Json] | None = None,
     ) -> None:
         """`source` is the functions' main.py. Logs go to `folder`. `check` raises to abandon the start.
 
@@ -46,6 +49,7 @@ class Topology:
         self._check = check
         self._processes = dict.fromkeys(FUNCTIONS, 1) | dict(processes or {})
         self._retries = retries
+        self._teams = dict(teams or {})
         self.functions: dict[str, Program] = {}
         """By topic. A function's further processes are TOPIC-2, TOPIC-3 and so on."""
         self.pushers: dict[str, Pusher] = {}
@@ -110,6 +114,8 @@ class Topology:
             "SETPOINT_FAMILIES": "*",
             "SETPOINT_QUEUE": QUEUE,
             "SETPOINT_QUEUE_ACCOUNT": f"setpoint-waker@{PROJECT}.iam.gserviceaccount.com",
+            "SETPOINT_TEAMS": json.dumps(self._teams),
+            "SETPOINT_ACCOUNT": f"setpoint-{name}@{PROJECT}.iam.gserviceaccount.com",
             "XDG_RUNTIME_DIR": str(runtime),
         }
         command += ["--host=127.0.0.1", "--port={port}"]
@@ -131,18 +137,34 @@ class Topology:
             self.pubsub.create_topic(topic)
         for topic in FUNCTIONS:
             self._subscribe(topic)
+        for team in self._teams:
+            for shared in ("commands", "uploads"):
+                self.pubsub.create_topic(f"{shared}-{team}")
+                self._subscribe(f"{shared}-{team}", shared)
+            self.sandbox.storage.add_bucket(f"{BUCKET}-{team}", self.pubsub.topic(f"uploads-{team}"))
+        self._store_policy()
+
+    def _store_policy(self) -> None:
+        fields = {"format": {"integerValue": 2}, "body": {"stringValue": json.dumps({"teams": self._teams})}}
+        path = f"/v1/projects/{PROJECT}/databases/(default)/documents/setpoint-home/policy"
+        with closing(HTTPConnection(self._emulators[1].address, timeout=60)) as connection:
+            connection.request("PATCH", path, json.dumps({"fields": fields}), {"Content-Type": "application/json"})
+            if (reply := connection.getresponse()).status != 200:
+                raise EmulatorError(f"the Firestore emulator refused the policy: {reply.read().decode()}")
 
     def _names(self, topic: str) -> list[str]:
         return [topic, *(f"{topic}-{number}" for number in range(2, self._processes[topic] + 1))]
 
-    def _subscribe(self, topic: str) -> None:
-        settings: Json = {"ackDeadlineSeconds": FUNCTIONS[topic].ack_deadline}
+    def _subscribe(self, topic: str, shared: str | None = None) -> None:
+        """A team's topic goes to the function of the `shared` one."""
+        function = shared or topic
+        settings: Json = {"ackDeadlineSeconds": FUNCTIONS[function].ack_deadline}
         if topic not in _NO_DEAD_LETTERS:
             letters = self.pubsub.topic("dead-letters")
             settings["deadLetterPolicy"] = {"deadLetterTopic": letters, "maxDeliveryAttempts": self._retries.attempts}
         self.pubsub.subscribe(topic, topic, settings)
-        addresses = [self.functions[name].address for name in self._names(topic)]
-        self.pushers[topic] = Pusher(self.pubsub, topic, FUNCTIONS[topic], addresses, self._retries)
+        addresses = [self.functions[name].address for name in self._names(function)]
+        self.pushers[topic] = Pusher(self.pubsub, topic, FUNCTIONS[function], addresses, self._retries)
         self._running.callback(self.pushers[topic].stop)
 
     def _own(self, program: Program) -> Program:

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from setpoint.cli import arguments, completion, manifests
-from setpoint.cli.commands import daemon, history, inspection, inventory, listing, transfer
+from setpoint.cli.commands import daemon, doctor, history, inspection, inventory, listing, transfer
 from setpoint.cli.commands.kubeconfig import default_path, write_declared, write_kubeconfig
 from setpoint.cli.session import Session
 from setpoint.cli.show.output import count, print_json, say
@@ -271,6 +271,29 @@ def move(
 ) -> None:
     """Hand a resource to another stack, with its ownership and saved sizes."""
     raise typer.Exit(1 if _session(as_json).move(*arguments.split_resource(resource), other).damage else 0)
+
+
+@app.command(epilog=_example("assign shop-dev shop"))
+def assign(
+    stack: StackName,
+    team: Annotated[str, Argument(metavar="TEAM", help="A team, or `administrators`.")],
+    as_json: AsJson = False,
+) -> None:
+    """Hand a stack to a team. Only the administrators may."""
+    _command("assign", stack, True, as_json, to=team)
+
+
+@app.command("doctor", epilog=_example("doctor shop.yaml"))
+def run_doctor(
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="Without one, every stack.")] = None,
+    var: Var = None,
+    var_file: VarFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check credentials, APIs and every permission that will be needed. Only reads."""
+    session = _session(as_json)
+    loaded = _load(session, file, var_file, var) if file else None
+    raise typer.Exit(0 if doctor.examine(session, loaded, as_json) else 1)
 
 
 state = typer.Typer(

@@ -43,7 +43,11 @@ class Engine:
         """Never waits for the cloud, and does nothing if nothing is due. With `stack`, it leaves the others alone."""
         if self.state.home().refusal:
             return
-        if wake.family == STACKS:
+        if wake.checkup:
+            from setpoint.engine import checkups  # Few functions ever need it.
+
+            checkups.answer(self.ports, self.state, wake.id)
+        elif wake.family == STACKS:
             step_stack(self.ports, self.state, wake.id)
         else:
             step_scope(self.ports, self.state, wake.id, stack)
@@ -91,11 +95,11 @@ class Engine:
         records.update_each(records.get_all(each.id for each in records.due(float("inf"))).values(), hastened)
         stacks.update_each(stacks.find(), renewed)
 
-    def rejections(self, name: str | None) -> list[Rejection]:
-        return queries.rejections(self.state, name)
+    def rejections(self, name: str | None, team: str | None = None) -> list[Rejection]:
+        return queries.rejections(self.state, name, team)
 
-    def stack_names(self) -> list[str]:
-        return queries.stack_names(self.state)
+    def stack_names(self, team: str | None = None) -> list[str]:
+        return queries.stack_names(self.state, team)
 
     def stack(self, name: str) -> Stack:
         return queries.stack(self.state, name)

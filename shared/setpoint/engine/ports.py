@@ -6,7 +6,8 @@ from random import Random
 from typing import Any, Literal, Protocol, TypeVar
 
 from setpoint.model.errors import SetpointError
-from setpoint.model.kind import Api, Json, Kinds, Secrets
+from setpoint.model.kind import Api, Finding, Json, Kinds, Need, Secrets
+from setpoint.model.teams import Team
 from setpoint.model.wakes import Wake
 
 T = TypeVar("T")
@@ -15,7 +16,7 @@ R = TypeVar("R")
 FORMAT = 2
 """Of what this version stores. It reads every earlier format too."""
 
-Collection = Literal["stacks", "resources", "revisions", "watches", "rejections", "home"]
+Collection = Literal["stacks", "resources", "revisions", "watches", "rejections", "home", "checkups"]
 Scalar = str | float | bool | None
 Versions = Mapping[str, Any]
 
@@ -109,6 +110,8 @@ class Presence(Protocol):
 class Registry(Kinds, Protocol):
     def api(self, name: str) -> Api: ...
 
+    def examine(self, needs: Sequence[Need]) -> list[Finding]: ...
+
     def secrets(self) -> Secrets: ...
 
 
@@ -130,6 +133,7 @@ class Policy:
     project: str | None = None
     """For a command that names none."""
     drift_interval: float = 600.0
+    teams: Mapping[str, Team] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

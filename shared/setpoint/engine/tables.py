@@ -27,6 +27,7 @@ from setpoint.model.kind import Json
 from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state import format_1
 from setpoint.model.state.attempt import Unchecked, Vetoed
+from setpoint.model.state.checkups import Checkup
 from setpoint.model.state.home import HOME, Home, Whereabouts
 from setpoint.model.state.ids import identity_id
 from setpoint.model.state.ownership import Creator, Unowned
@@ -38,7 +39,7 @@ from setpoint.model.wakes import STACKS, Wake
 
 _log = logging.getLogger(__name__)
 
-T = TypeVar("T", Stack, Record, Scope, Rejection, Home)
+T = TypeVar("T", Stack, Record, Scope, Rejection, Home, Checkup)
 V = TypeVar("V")
 
 _CHUNK = 200_000
@@ -254,6 +255,10 @@ def _rejection_fields(rejection: Rejection) -> dict[str, Scalar]:
     return {"stack": rejection.stack, "expires": rejection.request.at + _REJECTION_LIFE}
 
 
+def _checkup_fields(checkup: Checkup) -> dict[str, Scalar]:
+    return {"request": checkup.request, "expires": checkup.at + 86400}
+
+
 class Tables:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -262,6 +267,7 @@ class Tables:
         self.readable_records = self.records.readable()
         self.scopes = Table(store, "watches", Scope, _scope_fields).readable()
         self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
+        self.checkups = Table(store, "checkups", Checkup, _checkup_fields)
         self._homes = Table(store, "home", Home, lambda _: {})
 
     def home(self) -> Home:

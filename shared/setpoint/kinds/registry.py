@@ -7,7 +7,7 @@ from typing import Any
 
 from setpoint.kinds import ansible_modules
 from setpoint.kinds.connection import Connection
-from setpoint.model.kind import Api, Kind, Secrets
+from setpoint.model.kind import Api, Finding, Kind, Need, Secrets
 
 _KINDS = {
     "gce_instance": ("compute.instance:Instance", "compute.api:InstanceApi"),
@@ -56,6 +56,10 @@ class Registry:
             if name not in self._apis:
                 self._apis[name] = _load(_KINDS[name][1])(self.connection)
             return self._apis[name]
+
+    def examine(self, needs: Sequence[Need]) -> list[Finding]:
+        findings: list[Finding] = _load("preflight:Preflight")(self).examine(needs)
+        return findings
 
     def secrets(self) -> Secrets:
         with self._lock:

@@ -14,6 +14,7 @@ from setpoint.model.manifest import rendering, source
 from setpoint.model.manifest.entries import StackName
 from setpoint.model.options.values import CommaList, Moment, Options, Span, split_commas, suggestion
 
+ADMINISTRATORS = "administrators"
 _Short = Annotated[str, Field(max_length=200)]
 
 
@@ -108,17 +109,45 @@ class Move(_Command):
     to: StackName
 
 
+class Assign(_Command):
+    action: Literal["assign"]
+    stack: StackName
+    to: str
+    """A team, or `administrators`."""
+
+
+class Doctor(_Command):
+    action: Literal["doctor"]
+    manifest: Any = None
+    vars: dict[str, str] = Field(default_factory=dict)
+
+
 class Extend(_Command):
     action: Literal["extend"]
     stack: StackName
     length: Span = Field(alias="for")
 
 
-Command = Apply | Rollback | Move | SetPower | SetPowerByLabel | SetPowerOfOne | Plain | Approve | Recreate | Extend
-_COMMANDS: dict[str, type[Command]] = {
+Command = (
+    Apply
+    | Assign
+    | Doctor
+    | Rollback
+    | Move
+    | SetPower
+    | SetPowerByLabel
+    | SetPowerOfOne
+    | Plain
+    | Approve
+    | Recreate
+    | Extend
+)
+ACTIONS: dict[str, type[Command]] = {
     "apply": Apply,
     "rollback": Rollback,
     "move": Move,
+    "assign": Assign,
+    "doctor": Doctor,
     "start": SetPower,
     "stop": SetPower,
     "destroy": Plain,
@@ -155,7 +184,8 @@ def read_body(data: bytes, attributes: Mapping[str, str]) -> Json:
         body = json.loads(data, parse_float=str, parse_int=str) if data.strip() else {}
     except (ValueError, RecursionError) as error:
         body = error
-    if given.get("action") == "apply" and not (isinstance(body, dict) and "manifest" in body):
+    has_file = given.get("action") == "apply" or (given.get("action") == "doctor" and data.strip())
+    if has_file and not (isinstance(body, dict) and "manifest" in body):
         return given | {"manifest": data}
     if not isinstance(body, dict):
         cause = f": {body}" if isinstance(body, Exception) else ""
@@ -193,10 +223,10 @@ def as_bytes(text: str | bytes) -> bytes:
 
 def parse_command(body: Json) -> Command:
     action = body.get("action")
-    if not isinstance(action, str) or action not in _COMMANDS:
-        hint = suggestion(str(action), _COMMANDS)
-        raise BadInput(f"a command needs an `action`, in its data or as an attribute: {', '.join(_COMMANDS)}{hint}")
-    model = _COMMANDS[action]
+    if not isinstance(action, str) or action not in ACTIONS:
+        hint = suggestion(str(action), ACTIONS)
+        raise BadInput(f"a command needs an `action`, in its data or as an attribute: {', '.join(ACTIONS)}{hint}")
+    model = ACTIONS[action]
     if model is SetPower and "stack" not in body:
         model = SetPowerOfOne if "kind" in body else SetPowerByLabel if "label" in body else SetPower
     return model.parse(body)

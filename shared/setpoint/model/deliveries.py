@@ -10,6 +10,8 @@ class Message:
     published: float
     data: bytes
     attributes: Mapping[str, str]
+    team: str | None = None
+    """Whose subscription delivered it. `None`: the administrators'."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Upload:
     created: float
     size: int
     metadata: Mapping[str, str]
+    team: str | None = None
 
     @property
     def url(self) -> str:

@@ -5,6 +5,7 @@ calls. Ownership, adoption, permission to restart or replace, order, retries and
 """
 
 import dataclasses
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ Verb = Literal["create", "update", "start", "stop", "delete", "withdraw"]
 Allowance = Literal["restart", "replace"]
 
 MARK_LABEL = "setpoint-id"
+DEFAULT_ACCOUNT = "default"
 SECRET_FIELDS = "secret_fields"
 """The one key of a memo that is the engine's: the fields, as in `Change`, to which the file has given a `secret()`."""
 CALL_TIMEOUT = 30.0
@@ -163,6 +165,27 @@ class Part:
     """Nothing holds it, but the last boundary of its schedule was a stop."""
 
 
+@dataclass(frozen=True)
+class Need:
+    """What the resources of one kind in one project will ever need of the cloud."""
+
+    kind: str
+    project: str | None
+    location: Location
+    """Of one of them, to try a read on."""
+    permissions: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    ok: bool
+    text: str
+    fix: str | None = None
+    """A command."""
+
+
 SpecT = TypeVar("SpecT", bound=Options)
 
 
@@ -240,6 +263,14 @@ class Kind(ABC, Generic[SpecT]):
     """The outputs that `setpoint list` prints."""
     highlights: ClassVar[tuple[str, ...]] = ()
     """The outputs that `status` prints."""
+    free_text: ClassVar[tuple[str, ...]] = ()
+    """Further options in which naming a project or an account gives no access to it, so any team may."""
+    public_projects: ClassVar[tuple[str, ...]] = ()
+    """Those that any team may link to."""
+    account_wide: ClassVar[tuple[str, ...]] = ()
+    """Options that name things outside any project, which a team may do only under its own prefix."""
+    power_permissions: ClassVar[tuple[str, ...]] = ()
+    """Those of `permissions` that a start and a stop need, besides reading."""
     referred_as: ClassVar[tuple[str, ...]] = ()
     """The options in which other kinds name one of these, for the references in an export."""
 
@@ -271,6 +302,17 @@ class Kind(ABC, Generic[SpecT]):
     def texts(self, observed: Observed, option: str) -> Mapping[str, str]:
         """What the resource has for one of `secret_maps`, unmasked."""
         return {}
+
+    def permissions_to(self, manage: str) -> list[str]:
+        def is_needed(permission: str) -> bool:
+            powers = manage == "power" and (self.power_only or permission in self.power_permissions)
+            return manage == "all" or powers or re.search(r"\.(get|list)$", permission) is not None
+
+        return [*filter(is_needed, self.permissions)]
+
+    def default_account(self, options: Mapping[str, Any]) -> list[str]:
+        """The options that, by leaving an account out, would have it run as its project's default one."""
+        return []
 
     def problems(self, options: Mapping[str, Any]) -> list[tuple[str, str]]:
         """Option and message, for rules about which options are given. A spec lacks those that hold references."""

@@ -18,6 +18,8 @@ class Wake:
     family: str
     id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,62}$")]
     """A stack's name, or a scope's id."""
+    checkup: bool = False
+    """Then the id is that of a `Checkup`."""
 
 
 _WAKE = TypeAdapter(Wake)

@@ -83,7 +83,7 @@ class PubSubWaker:
 
 
 def _encode(wake: Wake) -> bytes:
-    return json.dumps(asdict(wake)).encode()
+    return json.dumps({name: value for name, value in asdict(wake).items() if value}).encode()
 
 
 def _setting(name: str) -> str:

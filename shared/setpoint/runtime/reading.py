@@ -45,8 +45,10 @@ def patiently(
         sleep(max(pause, 0))
 
 
-def make_plan(engine: Engine, manifest: Manifest, sleep: Sleep = time.sleep, reclaim: bool = False) -> Report:
-    return plan(engine, manifest, _Caller(engine.ports.clock, sleep), reclaim)
+def make_plan(
+    engine: Engine, manifest: Manifest, sleep: Sleep = time.sleep, reclaim: bool = False, team: str | None = None
+) -> Report:
+    return plan(engine, manifest, _Caller(engine.ports.clock, sleep), reclaim, team)
 
 
 class _Caller:

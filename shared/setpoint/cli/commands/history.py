@@ -19,12 +19,12 @@ def show(session: Session, name: str, as_json: bool) -> None:
     elif not edits:
         say(f"The stack `{name}` was destroyed, and its revisions with it.")
     else:
-        header: list[Part] = [(title, "bold") for title in ("REVISION", "WHEN", "BY", "WHAT")]
-        rows: list[list[Part]] = [
-            [str(each.revision.number), wall_clock(each.revision.at, stack.zone), each.revision.by or "", _what(each)]
-            for each in edits
-        ]
-        console().print(render.table([header, *rows]))
+        rows: list[list[Part]] = [[(title, "bold") for title in ("REVISION", "WHEN", "TEAM", "BY", "WHAT")]]
+        for edit in edits:
+            made, team = edit.revision, edit.revision.team or "(administrators)"
+            rows.append([str(made.number), wall_clock(made.at, stack.zone), team, made.by or "", _what(edit)])
+        has_teams = any(edit.revision.team for edit in edits)
+        console().print(render.table(rows if has_teams else [row[:2] + row[3:] for row in rows]))
 
 
 def _what(edit: Edit) -> str:

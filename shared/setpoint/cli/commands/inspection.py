@@ -30,8 +30,8 @@ def status(session: Session, name: str | None, as_json: bool) -> bool:
     """Returns whether all is well."""
     with session.runtime() as runtime:
         engine = runtime.engine
-        rejections = engine.rejections(name)
-        names = engine.stack_names()
+        rejections = engine.rejections(name, session.settings.team)
+        names = engine.stack_names(session.settings.team)
         if name and (name in names or not rejections):
             names = [name]
         elif name:
@@ -50,6 +50,8 @@ def status(session: Session, name: str | None, as_json: bool) -> bool:
 
 def _status_json(report: Report, seen: dict[str, float]) -> Json:
     document = report.as_json()
+    if team := report.stack.origin.team:
+        document["team"] = team.name
     for row in document["resources"]:
         row["last_seen"] = iso(seen[row["key"]]) if row["key"] in seen else None
     return document
@@ -64,6 +66,9 @@ def _print_status(
     elif reports:
         header: list[Part] = [(title, "bold") for title in ("STACK", "PROJECT", "RESOURCES")]
         rows = [[r.stack.name, r.stack.origin.project or "", render.tally(r.rows)] for r in reports]
+        if any(teams := [r.stack.origin.team.name if r.stack.origin.team else "" for r in reports]):
+            header.append(("TEAM", "bold"))
+            rows = [[*row, team] for row, team in zip(rows, teams, strict=True)]
         console().print(render.table([header, *rows]))
         say_each(f"{r.stack.name}: {pause_of(r.stack).sentence}" for r in reports if r.stack.origin.restored)
     elif not rejections:

@@ -1,18 +1,22 @@
 """Admission: a request takes effect with one compare-and-set on its stack's record, or not at all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
+from setpoint.engine import checkups
 from setpoint.engine.admission import commands, keys, move, policy
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.tables import Tables, manifest_text, wake_for
 from setpoint.engine.views import queries
 from setpoint.model.commands import (
+    ADMINISTRATORS,
     Apply,
     Approve,
+    Assign,
     Command,
+    Doctor,
     Extend,
     Move,
     Plain,
@@ -25,7 +29,7 @@ from setpoint.model.commands import (
 )
 from setpoint.model.errors import BadInput
 from setpoint.model.manifest import loader
-from setpoint.model.manifest.entries import Manifest
+from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.manifest.rendering import Inputs
 from setpoint.model.state.ids import digest, identity_id
 from setpoint.model.state.stacks import Damaged, Live, Request, Revision, Stack
@@ -41,13 +45,9 @@ class Admission:
         self._tables = tables
 
     def submit(self, command: Command, request: Request) -> Stack:
+        assert not isinstance(command, Doctor), "it concerns no stack, and goes to `examine`"
         if isinstance(command, Apply):
-            kinds, given, inputs = self._ports.registry, command.manifest, Inputs(command.vars)
-            if isinstance(given, str | bytes):
-                manifest = loader.load(as_bytes(given), kinds, request.source or "manifest", inputs)
-            else:
-                manifest = loader.from_tree(given, kinds, inputs)
-            return self.apply(manifest, request, reclaim=command.reclaim)
+            return self.apply(self._manifest(command, request), request, reclaim=command.reclaim)
         if isinstance(command, Rollback):
             return self._roll_back(command, request)
         if isinstance(command, Move):
@@ -57,6 +57,24 @@ class Admission:
         if command.action == "destroy" and request.delivery:
             self._note_destroy(command.stack, request)
         return self._commit(command.stack, request, lambda stack, now: self._obey(stack, command, request, now))
+
+    def examine(self, command: Doctor, request: Request) -> None:
+        manifest = None if command.manifest is None else self._manifest(command, request)
+        checkups.hand_out(
+            self._ports, self._tables, checkups.checkups_for(self._ports, self._tables, manifest, request)
+        )
+
+    def _manifest(self, command: Apply | Doctor, request: Request) -> Manifest:
+        kinds, given, inputs = self._ports.registry, command.manifest, Inputs(command.vars)
+        if isinstance(given, str | bytes):
+            return loader.load(as_bytes(given), kinds, request.source or "manifest", inputs)
+        return loader.from_tree(given, kinds, inputs)
+
+    def _stack(self, name: str, request: Request) -> Stack:
+        return policy.permitted(self._ports.policy, queries.stack(self._tables, name), request)
+
+    def _check(self, entries: Iterable[Entry], stack: Stack) -> None:
+        policy.check(self._ports.policy, self._ports.registry, entries, stack.origin.team)
 
     def apply(self, manifest: Manifest, request: Request, vacated: str | None = None, reclaim: bool = False) -> Stack:
         """`vacated` is a bucket object that no longer exists, and so no longer holds its stack's name."""
@@ -80,7 +98,7 @@ class Admission:
                 return self._tables.read_revision(stack, revision), revision.number
 
     def _roll_back(self, command: Rollback, request: Request) -> Stack:
-        stack = queries.stack(self._tables, command.stack)
+        stack = self._stack(command.stack, request)
         if request.delivery in stack.inbox.deliveries:
             return self._commit(stack.name, request, lambda same, _: same)
         manifest, number = self.restorable(command.stack, command.to)
@@ -88,26 +106,31 @@ class Admission:
 
     def _move(self, command: Move, request: Request) -> Stack:
         """Each of the three commits can be repeated, should a delivery be cut short between them."""
-        stack, heir = queries.stack(self._tables, command.stack), queries.stack(self._tables, command.to)
+        stack, heir = self._stack(command.stack, request), self._stack(command.to, request)
         if request.delivery not in (*stack.inbox.deliveries, *heir.inbox.deliveries):
             commands.check_possible(stack, "move", self._ports.clock())
             commands.check_possible(heir, "take over", self._ports.clock())
-            if self._hand_over(command) and heir.name != stack.name:
+            if self._hand_over(command, request) and heir.name != stack.name:
                 self._commit(heir.name, request, lambda other, now: commands.next_run(other, request, now))
         return self._commit(stack.name, request, lambda same, _: same)
 
-    def _hand_over(self, command: Move) -> bool:
+    def _hand_over(self, command: Move, request: Request) -> bool:
         """Returns whether the other stack declares any of them."""
         while True:
             self._check_home()
-            stack, heir = queries.stack(self._tables, command.stack), queries.stack(self._tables, command.to)
+            stack, heir = self._stack(command.stack, request), self._stack(command.to, request)
             with suppress(Conflict):
                 declared = {identity_id(entry): entry for entry in self._tables.read_revision(heir).entries}
                 records = move.handed_over(queries.report(self._tables, stack), command.key, command.to, declared)
+                self._check((record.entry for record in records), heir)
                 return any(record.id in declared for record in self._tables.records.save_all(records))
 
     def _obey(
-        self, stack: Stack, command: SetPower | Plain | Approve | Recreate | Extend, request: Request, now: float
+        self,
+        stack: Stack,
+        command: SetPower | Plain | Approve | Recreate | Extend | Assign,
+        request: Request,
+        now: float,
     ) -> Stack:
         commands.check_possible(queries.known(self._tables, command.stack, stack), command.action, now)
         if isinstance(command, SetPower):
@@ -119,20 +142,38 @@ class Admission:
         if isinstance(command, Recreate):
             entries = keys.declared(self._tables.read_revision(stack), command.key)
             return commands.recreate(stack, entries, command.key, request, now)
+        if isinstance(command, Assign):
+            return self._assign(stack, command.to, request, now)
         if isinstance(command, Extend):
             return commands.extend(stack, command.length, now)
         return (commands.destroy if command.action == "destroy" else commands.set_paused)(stack, request, now)
+
+    def _assign(self, stack: Stack, to: str, request: Request, now: float) -> Stack:
+        """What it still holds of earlier revisions has to be within the team's bounds too."""
+        stack = policy.owned_by(stack, None if to == ADMINISTRATORS else policy.team_named(self._ports.policy, to))
+        if stack.origin.team:
+            self._check(self._tables.read_revision(stack).entries if stack.revision.digest else (), stack)
+            self._check((each.entry for each in self._tables.records.find(stack=stack.name) if not each.gone), stack)
+        # Its file is in another bucket from now on.
+        return commands.next_run(replace(stack, origin=replace(stack.origin, source=None)), request, now)
 
     def _note_destroy(self, name: str, request: Request) -> None:
         """A destroy that overtakes its stack's first apply must still supersede it."""
         self._check_home()
         while not (stack := self._tables.stacks.get(name) or Stack(name)).run and isinstance(stack.life, Live):
             with suppress(Conflict):
-                self._tables.stacks.save(commands.in_order(stack, request))
+                self._tables.stacks.save(
+                    commands.in_order(policy.permitted(self._ports.policy, stack, request), request)
+                )
                 return
 
     def _set_power_unnamed(self, command: SetPowerByLabel | SetPowerOfOne, request: Request) -> Stack:
-        tree = {"stack": "unnamed", "project": self._ports.policy.project, "drift": "ignore"}
+        own = policy.team_named(self._ports.policy, request.team).projects if request.team else ()
+        tree = {
+            "stack": "unnamed",
+            "project": own[0] if len(own) == 1 else self._ports.policy.project,
+            "drift": "ignore",
+        }
         manifest = loader.from_tree(
             tree | {"resources": {"target": command.resource(self._ports.registry)}}, self._ports.registry
         )
@@ -152,7 +193,7 @@ class Admission:
                 return commands.set_power(stack, command.power, only, until, request, now)
 
             return self._commit(holder.stack, request, through_holder)
-        name = f"unnamed-{identity_id(entry)[:12]}"
+        name = f"unnamed-{(digest(request.team, identity_id(entry)) if request.team else identity_id(entry))[:12]}"
         manifest = replace(
             manifest,
             stack=name,
@@ -168,13 +209,13 @@ class Admission:
     def _apply(
         self, manifest: Manifest, request: Request, first: Change, reclaim: bool = False, restores: int | None = None
     ) -> Stack:
-        policy.check(self._ports.policy, manifest)
         text = manifest_text(manifest)
         fresh = Revision(f"{self._ports.random.getrandbits(80):020x}", 0, digest(text), 0, restores=restores)
         displaced: set[str] = set()
 
         def change(stack: Stack, now: float) -> Stack:
             nonlocal fresh, displaced
+            self._check(manifest.entries, stack)
             stack, displaced = commands.apply(first(stack, now), manifest, request, now, reclaim), set()
             if stack.revision.digest == fresh.digest:
                 return stack
@@ -195,6 +236,7 @@ class Admission:
             with suppress(Conflict):
                 stack, now = self._tables.stacks.get(name) or Stack(name), self._ports.clock()
                 if request.delivery not in stack.inbox.deliveries:
+                    stack = policy.permitted(self._ports.policy, stack, request)
                     commands.check_order(stack, request, now)
                     stack = self._tables.stacks.save(commands.accepted(change(stack, now), request, now))
                 self._ports.waker.wake([wake_for(stack)])

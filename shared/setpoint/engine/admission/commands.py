@@ -17,7 +17,6 @@ from setpoint.model.state.stacks import (
     Destroyed,
     Expiry,
     Live,
-    Origin,
     PowerCommand,
     Request,
     Revision,
@@ -85,6 +84,8 @@ def next_run(stack: Stack, request: Request, now: float) -> Stack:
 
 
 def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
+    if request.team and stack.name.startswith("unnamed-") and request.action not in ("start", "stop"):
+        raise BadInput("names that begin with `unnamed-` are for commands that name no stack")
     if isinstance(stack.life, Arriving):
         raise BadInput(stack.life.reason)
     if isinstance(stack.life, Destroyed) or stack.lingers:
@@ -105,7 +106,7 @@ def apply(stack: Stack, manifest: Manifest, request: Request, now: float, reclai
     check_origin(stack, manifest, request)
     if stack.destroyed:
         # An unfinished teardown still has its timetables, so that what it left loses no boundary.
-        stack = replace(stack, origin=Origin(restored=stack.origin.restored), commands=())
+        stack = replace(stack, origin=replace(stack.origin, project=None, source=None), commands=())
     stack = next_run(stack, request, now)
     timetables = {name: _timetable(stack.timetables.get(name), each, now) for name, each in manifest.schedules.items()}
     return replace(
@@ -125,7 +126,9 @@ def revised(stack: Stack, revision: Revision, request: Request) -> Stack:
     earlier = stack.revision.kept[1 - _REVISIONS :]
     return replace(
         stack,
-        revision=replace(revision, number=stack.revision.number + 1, at=request.at, by=request.by, earlier=earlier),
+        revision=replace(
+            revision, number=stack.revision.number + 1, at=request.at, by=request.by, team=request.team, earlier=earlier
+        ),
     )
 
 
@@ -264,7 +267,7 @@ def check_possible(stack: Stack, action: str, now: float) -> None:
             f"resuming would destroy the stack `{stack.name}`, going by a state that was {stack.origin.restored}. "
             f"To keep it, apply its manifest first. Otherwise run `setpoint destroy {stack.name} --yes` first."
         )
-    if action in ("destroy", "pause", "resume"):
+    if action in ("destroy", "pause", "resume", "assign"):
         return
     # What a teardown could not delete can still be started and stopped.
     if stack.destroyed and not (stack.lingers and action in ("start", "stop", "move")):

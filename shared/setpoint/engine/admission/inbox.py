@@ -30,7 +30,11 @@ class Objects(Protocol):
 def take_message(engine: Engine, message: Message) -> None:
     request, stack = _request_of(message)
     try:
-        engine.admit.submit(commands.parse_command(commands.read_body(message.data, message.attributes)), request)
+        command = commands.parse_command(commands.read_body(message.data, message.attributes))
+        if isinstance(command, commands.Doctor):
+            engine.admit.examine(command, request)
+        else:
+            engine.admit.submit(command, request)
     except BadInput as error:
         _reject(engine, stack, request, error.problems)
     except DamagedState as error:
@@ -72,13 +76,14 @@ def rejection_id(request: Request) -> str:
 def _upload_request(upload: Upload) -> Request:
     request_id = upload.metadata.get("request_id", f"{upload.name}#{upload.generation}")[-200:]
     delivery = digest(upload.url, str(upload.generation))
-    return Request("apply", f"upload of {upload.url}", upload.created, request_id, delivery, upload.url)
+    return Request("apply", f"upload of {upload.url}", upload.created, request_id, delivery, upload.url, upload.team)
 
 
 def _request_of(message: Message) -> tuple[Request, str | None]:
     labels = commands.labels_of(message.data, message.attributes)
     action, by = labels.get("action", "command"), labels.get("by", "message")
-    return Request(action, by, message.published, labels.get("request_id"), message.id), labels.get("stack")
+    request = Request(action, by, message.published, labels.get("request_id"), message.id, team=message.team)
+    return request, labels.get("stack")
 
 
 def _reject(engine: Engine, stack: str | None, request: Request, found: Iterable[Problem]) -> None:

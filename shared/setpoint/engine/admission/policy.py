@@ -1,24 +1,92 @@
-"""Whether this installation may act on what a manifest names."""
+"""Who may ask for what, and what a manifest may name. Every request passes here, and so does a plan. Pure."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Literal
 
 from setpoint.engine.ports import Policy
+from setpoint.model import teams
 from setpoint.model.errors import BadInput, Problem
+from setpoint.model.kind import Kinds
 from setpoint.model.manifest import secrets
-from setpoint.model.manifest.entries import Manifest
+from setpoint.model.manifest.entries import Entry
+from setpoint.model.options.values import MAX_PROBLEMS
+from setpoint.model.state.stacks import Live, Request, Stack
+from setpoint.model.teams import Team
+
+Rule = Literal["the stack's team", "any team", "administrators"]
+
+RULES: dict[str, Rule] = {
+    "apply": "the stack's team",
+    "rollback": "the stack's team",
+    "start": "the stack's team",
+    "stop": "the stack's team",
+    "destroy": "the stack's team",
+    "pause": "the stack's team",
+    "resume": "the stack's team",
+    "approve": "the stack's team",
+    "recreate": "the stack's team",
+    "extend": "the stack's team",
+    # Of both stacks.
+    "move": "the stack's team",
+    # It changes nothing, and looks only at what the team may name.
+    "doctor": "any team",
+    "assign": "administrators",
+}
+"""Who may send each action, besides the administrators. An action that is missing here is refused to every team."""
 
 
-def check(policy: Policy, manifest: Manifest) -> None:
-    problems = {}
-    for entry in manifest.entries:
-        if policy.families is not None and entry.traits.family not in policy.families:
-            problems[f"this deployment has the {entry.traits.family} family switched off"] = entry.group
-        elif policy.projects is not None:
-            for project in (project for project in entry.projects if project not in policy.projects):
-                problems[f"project {project} is not among this deployment's managed_projects"] = entry.group
-    if policy.projects is not None:
-        for entry in {entry.group: entry for entry in manifest.entries}.values():
-            for name in secrets.names_in(entry.options):
-                if (project := secrets.project_of(name)) not in policy.projects:
-                    message = f"it names a secret of {project}, which is not among this deployment's managed_projects"
-                    problems[message] = entry.group
-    if problems:
-        raise BadInput(Problem(message, ("resources", key)) for message, key in problems.items())
+def team_named(policy: Policy, name: str) -> Team:
+    if name not in policy.teams:
+        raise BadInput(f"there is no team `{name[:100]}`; this deployment has {', '.join(policy.teams) or 'none'}")
+    return policy.teams[name]
+
+
+def permitted(policy: Policy, stack: Stack, request: Request) -> Stack:
+    """The stack with its team's present bounds. One that does not exist yet is the sender's."""
+    sender, owner = team_named(policy, request.team) if request.team else None, stack.origin.team
+    if not stack.run and isinstance(stack.life, Live):
+        # All that it holds is the time of a destroy that came early, which binds only whoever sent that.
+        same = (owner and owner.name) == request.team
+        stack, owner = stack if same else Stack(stack.name, version=stack.version), sender
+    if sender:
+        rule = RULES.get(request.action, "administrators")
+        if rule == "administrators":
+            raise BadInput(f"only the administrators may send `{request.action}`")
+        if rule == "the stack's team" and (owner and owner.name) != sender.name:
+            whose = f"the team {owner.name}" if owner else "the administrators"
+            raise BadInput(f"the stack `{stack.name}` belongs to {whose}, and this comes from the team {sender.name}")
+    return owned_by(stack, owner and policy.teams.get(owner.name, owner))
+
+
+def owned_by(stack: Stack, team: Team | None) -> Stack:
+    return stack if stack.origin.team == team else replace(stack, origin=replace(stack.origin, team=team))
+
+
+def check(policy: Policy, kinds: Kinds, entries: Iterable[Entry], team: Team | None) -> None:
+    """A team's stack stays within the team's bounds, even when an administrator applies it."""
+    problems: dict[Problem, None] = {}
+    # The VMs of `instance_names` differ only in their names.
+    for entry in {entry.group: entry for entry in entries}.values():
+        here = ("resources", entry.group)
+        found = [Problem(message, here) for message in _outside(policy, team, entry)]
+        if team and not found:
+            beyond = teams.trespasses(team, kinds.kind(entry.kind), entry.options, entry.manage == "all")
+            found = [Problem(message, (*here, *path)) for path, message in beyond]
+        problems |= dict.fromkeys(found)
+    # Each cause is told once, however many resources share it.
+    if causes := {problem.message: problem for problem in problems}:
+        raise BadInput([*causes.values()][:MAX_PROBLEMS])
+
+
+def _outside(policy: Policy, team: Team | None, entry: Entry) -> Iterator[str]:
+    if policy.families is not None and entry.traits.family not in policy.families:
+        yield f"this deployment has the {entry.traits.family} family switched off"
+        return
+    allowed = team.projects if team else policy.projects
+    whose = f"the team {team.name}'s projects" if team else "this deployment's managed_projects"
+    if allowed is None:
+        return
+    yield from (f"project {project} is not among {whose}" for project in entry.projects if project not in allowed)
+    for project in map(secrets.project_of, secrets.names_in(entry.options)):
+        yield from [f"it names a secret of {project}, which is not among {whose}"] if project not in allowed else ()

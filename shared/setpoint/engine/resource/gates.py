@@ -7,8 +7,9 @@ from typing import Any
 from setpoint.engine.resource import claims, inputs, order, power, replacement, triggers
 from setpoint.engine.resource.asks import Neighbours, linked
 from setpoint.engine.resource.order import Hold
+from setpoint.model import teams
 from setpoint.model.errors import BadInput, Refusal
-from setpoint.model.kind import Kind
+from setpoint.model.kind import Json, Kind
 from setpoint.model.manifest import references
 from setpoint.model.options.values import Options
 from setpoint.model.state.attempt import Passed, Vetoed
@@ -146,6 +147,7 @@ def with_inputs(kind: Kind[Any], record: Record, dependencies: Sequence[Record])
         resolved = inputs.resolve(record, dependencies)
         if resolved.inputs != record.seen.inputs and triggers.is_drift(record) and not triggers.may_update(record):
             resolved = inputs.as_last_resolved(record.entry.options, record.seen.inputs)
+        _check_bounds(kind, record, resolved.options)
         spec = kind.spec.parse(resolved.options)
     except Refusal as refusal:
         return Gate(record, Blocked(str(refusal)))
@@ -155,6 +157,12 @@ def with_inputs(kind: Kind[Any], record: Record, dependencies: Sequence[Record])
         known = record.seen.inputs | resolved.inputs if resolved.later else resolved.inputs
         record = triggers.following(record.with_seen(inputs=known))
     return Gate(record, None, True, True, spec, resolved.later, dependencies)
+
+
+def _check_bounds(kind: Kind[Any], record: Record, options: Json) -> None:
+    if record.goal.team and record.entry.reads:
+        for path, message in teams.trespasses(record.goal.team, kind, options, record.entry.manage == "all"):
+            raise Refusal(f"{path[0]}: with its references filled in, {message}")
 
 
 def as_last_seen(kind: Kind[Any], record: Record) -> Gate:

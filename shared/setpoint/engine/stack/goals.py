@@ -205,7 +205,7 @@ class _Run:
     def _restarted(self, old: Record, applying: bool) -> Record:
         stack = self._stack
         record = outcome.restarted(old, stack.run, self._now, self._continues(old))
-        record = record.with_goal(request=stack.request, paused=stack.paused)
+        record = record.with_goal(request=stack.request, paused=stack.paused, team=stack.origin.team)
         record = record.with_attempt(fresh=max(old.attempt.fresh, stack.asked))
         if applying:
             self.applied.add(old.id)

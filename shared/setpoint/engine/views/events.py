@@ -12,6 +12,7 @@ from setpoint.model.times import iso
 
 def event(type: str, stack: str | None, request: Request | None, now: float, **details: object) -> Json:
     asked = {"request_id": request.id, "action": request.action, "by": request.by} if request else {"request_id": None}
+    asked |= {"team": request.team} if request and request.team else {}
     return {"type": type, "stack": stack, **asked, "time": iso(now), **details}
 
 

@@ -25,7 +25,13 @@ class Edit:
 
     def as_json(self) -> Json:
         revision = self.revision
-        asked = {"revision": revision.number, "at": iso(revision.at), "by": revision.by, "restores": revision.restores}
+        asked = {
+            "revision": revision.number,
+            "at": iso(revision.at),
+            "by": revision.by,
+            "team": revision.team,
+            "restores": revision.restores,
+        }
         return asked | {name: getattr(self, name) for name in _LISTED} | {"changed": dict(self.changed)}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
-from setpoint.engine.admission import commands
+from setpoint.engine.admission import commands, policy
 from setpoint.engine.engine import Engine
 from setpoint.engine.evaluation import evaluate
 from setpoint.engine.resource import checks, claims, inputs, outcome, permits, power, writes
@@ -49,13 +49,14 @@ class Caller(Protocol):
         """Makes calls side by side whose answers will be wanted. An error is left for `call` to raise."""
 
 
-def plan(engine: Engine, manifest: Manifest, caller: Caller, reclaim: bool = False) -> Report:
+def plan(engine: Engine, manifest: Manifest, caller: Caller, reclaim: bool = False, team: str | None = None) -> Report:
     now, stack = engine.ports.clock(), engine.state.stacks.get(manifest.stack) or Stack(manifest.stack)
+    request = Request("apply", "a plan", now, team=team)
+    stack = policy.permitted(engine.ports.policy, stack, request)
+    policy.check(engine.ports.policy, engine.ports.registry, manifest.entries, stack.origin.team)
     edited = stack.revision.digest != digest(manifest_text(manifest))
     revision = replace(stack.revision, number=stack.revision.number + edited)
-    stack = clock.advance(
-        commands.apply(replace(stack, revision=revision), manifest, Request("plan", "", now), now, reclaim), now
-    )
+    stack = clock.advance(commands.apply(replace(stack, revision=revision), manifest, request, now, reclaim), now)
     # The plan of a paused stack shows what resuming it would do.
     paused, stack = stack.paused, replace(stack, paused=False)
     existing = records_for(engine.state, manifest)

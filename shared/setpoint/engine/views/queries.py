@@ -10,8 +10,8 @@ from setpoint.model.options.values import suggestion
 from setpoint.model.state.stacks import Arriving, Rejection, Stack
 
 
-def stack_names(tables: Tables) -> list[str]:
-    return sorted(stack.name for stack in tables.stacks.find() if stack.run)
+def stack_names(tables: Tables, team: str | None = None) -> list[str]:
+    return sorted(stack.name for stack in tables.stacks.find() if stack.run and stack.is_for(team))
 
 
 def stack(tables: Tables, name: str) -> Stack:
@@ -37,7 +37,7 @@ def known(tables: Tables, name: str, found: Stack | None) -> Stack:
     return found
 
 
-def rejections(tables: Tables, name: str | None) -> list[Rejection]:
+def rejections(tables: Tables, name: str | None, team: str | None = None) -> list[Rejection]:
     """The manifests that were turned away and not put right since, for one stack or all."""
     if name and not is_stack_name(name):
         return []
@@ -46,6 +46,9 @@ def rejections(tables: Tables, name: str | None) -> list[Rejection]:
 
     def stands(rejection: Rejection) -> bool:
         stack, request = stacks.get(rejection.stack or ""), rejection.request
+        # One team's try at another's stack is no trouble of that stack's.
+        if (request.team != team) if team else (stack and stack.run and not stack.is_for(request.team)):
+            return False
         if stack is None or request.source not in (None, stack.origin.source):
             return request.action == "apply"
         return request.action == "apply" and request.at > stack.inbox.latest.get("apply", 0)

@@ -132,7 +132,7 @@ class Report:
 
     def fulfils(self, action: str) -> bool:
         """Whether such a request has had its way. A pause holds most of them back."""
-        return self.ok and (not self.stack.paused or action in ("pause", "extend"))
+        return self.ok and (not self.stack.paused or action in ("pause", "extend", "assign"))
 
     @property
     def left(self) -> list[Row]:

@@ -30,6 +30,7 @@ _STARTING_HUBS = "starting_hubs"
 class Environment(Kind[EnvironmentSpec]):
     name = "cdp_environment"
     family = "cdp"
+    account_wide = ("name", "credential", "proxy")
     spec = EnvironmentSpec
     identity = ("name",)
     switches = SWITCHES

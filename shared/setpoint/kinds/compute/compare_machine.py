@@ -7,9 +7,8 @@ from setpoint.kinds.compute.actions import needing, update, while_stopped
 from setpoint.kinds.compute.machines import can_migrate, has_own_gpus, same_machine, scheduling, series_of
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.spec import InstanceSpec
-from setpoint.kinds.compute.values import DEFAULT_ACCOUNT
 from setpoint.kinds.compute.vm import POLICY_OPTIONS, SHIELDED_FIELDS, Vm
-from setpoint.model.kind import Action, Change, Json
+from setpoint.model.kind import DEFAULT_ACCOUNT, Action, Change, Json
 
 
 def compare_machine(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:

@@ -10,10 +10,10 @@ from setpoint.kinds.compute.parts import Interface
 from setpoint.kinds.compute.paths import complete
 from setpoint.kinds.compute.scopes import CLOUD_PLATFORM
 from setpoint.kinds.compute.spec import InstanceSpec
-from setpoint.kinds.compute.values import ANY_CPU_PLATFORM, DEFAULT_ACCOUNT, EPHEMERAL, NONE
+from setpoint.kinds.compute.values import ANY_CPU_PLATFORM, EPHEMERAL, NONE
 from setpoint.kinds.compute.vm import SHIELDED_FIELDS
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import MARK_LABEL, Action, Json, Subject
+from setpoint.model.kind import DEFAULT_ACCOUNT, MARK_LABEL, Action, Json, Subject
 
 _BOOT_DEVICE = "persistent-disk-0"
 

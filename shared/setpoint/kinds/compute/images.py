@@ -22,6 +22,7 @@ _PUBLIC_PROJECTS = {
     "ubuntu-": "ubuntu-os-cloud",
     "windows-": "windows-cloud",
 }
+PUBLIC_PROJECTS = tuple(_PUBLIC_PROJECTS.values())
 _IMAGE = "global/images"
 _FAMILY = "global/images/family"
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from setpoint.kinds.compute import actions, blocks, creation, export, folding, handover, readiness
 from setpoint.kinds.compute.compare_disks import compare_disks
 from setpoint.kinds.compute.compare_machine import compare_machine
 from setpoint.kinds.compute.compare_network import compare_external_ips, compare_interfaces
 from setpoint.kinds.compute.compare_settings import compare_settings
-from setpoint.kinds.compute.images import DEFAULT_IMAGE, declared_image
+from setpoint.kinds.compute.images import DEFAULT_IMAGE, PUBLIC_PROJECTS, declared_image
 from setpoint.kinds.compute.needs import needs, uses
 from setpoint.kinds.compute.permissions import PERMISSIONS
 from setpoint.kinds.compute.spec import ALIASES, InstanceSpec
@@ -22,6 +22,8 @@ class Instance(Kind[InstanceSpec]):
     name = "gce_instance"
     family = "compute"
     permissions = PERMISSIONS
+    power_permissions = ("compute.instances.start", "compute.instances.stop", "compute.instances.resume")
+    public_projects = PUBLIC_PROJECTS
     spec = InstanceSpec
     identity = ("project", "zone", "name")
     switches = ("discard_local_ssd", "ready_when")
@@ -53,6 +55,17 @@ class Instance(Kind[InstanceSpec]):
 
     def options(self) -> dict[str, Option]:
         return blocks.with_aliases(super().options(), {})
+
+    def default_account(self, options: Mapping[str, Any]) -> list[str]:
+        listed = options.get("service_accounts")
+        accounts = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+        if (
+            options.get("service_account")
+            or options.get("service_account_email")
+            or any(each.get("email") for each in accounts)
+        ):
+            return []
+        return [option for option in ("service_account_permissions", "service_accounts") if options.get(option)]
 
     def locate(self, spec: InstanceSpec) -> Location:
         return Location(f"{spec.project}/{spec.zone}", spec.name)

@@ -12,12 +12,12 @@ from pydantic import AfterValidator, BeforeValidator
 from setpoint.kinds.compute.paths import NAME, PROJECT, ZONE, name_of, path_of
 from setpoint.kinds.compute.scopes import scope_url
 from setpoint.kinds.google_options import Name
+from setpoint.model.kind import DEFAULT_ACCOUNT
 from setpoint.model.options.shapes import Also
 from setpoint.model.options.values import CommaList, TextMap, matching
 
 NONE = "none"
 EPHEMERAL = "ephemeral"
-DEFAULT_ACCOUNT = "default"
 ANY_CPU_PLATFORM = "automatic"
 
 _MAX_TAGS = 64

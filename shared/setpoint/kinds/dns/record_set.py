@@ -32,6 +32,7 @@ class RecordSet(Kind[RecordSetSpec]):
     name = "dns_record_set"
     family = "dns"
     permissions = PERMISSIONS
+    free_text = ("target",)
     spec = RecordSetSpec
     identity = ("project", "managed_zone", "name", "type")
     live = ("ttl", "target")

@@ -1,8 +1,10 @@
 """The `gke_cluster` kind."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
+from setpoint.kinds.declared import from_api
 from setpoint.kinds.gke import (
     addresses,
     compare_cluster,
@@ -32,6 +34,7 @@ from setpoint.model.kind import (
     Power,
     Subject,
 )
+from setpoint.model.manifest.references import dig
 from setpoint.model.options.shapes import Option
 
 
@@ -39,6 +42,7 @@ class Cluster(Kind[ClusterSpec]):
     name = "gke_cluster"
     family = "gke"
     permissions = PERMISSIONS
+    power_permissions = ("container.clusters.update",)
     spec = FULL_SPEC
     identity = ("project", "location", "name")
     switches = ("kubectl_path", "kubectl_context")
@@ -54,6 +58,19 @@ class Cluster(Kind[ClusterSpec]):
     scope_options = ("project", "location")
     columns = ("name", "location", "status", "power", "current_master_version", "current_node_count", "endpoint")
     highlights = ("power", "endpoint", "cluster_error", "pool_errors")
+
+    def default_account(self, options: Mapping[str, Any]) -> list[str]:
+        """Each pool has an account of its own, and so have those that GKE makes by itself."""
+        given = from_api(dict(options))
+        pools, scaler = given.get("node_pools"), given.get("autoscaling")
+        if dig(given, "autopilot.enabled") or dig(scaler, "enable_node_autoprovisioning"):
+            if not dig(scaler, "autoprovisioning_node_pool_defaults.service_account"):
+                return ["autoscaling"]
+            if dig(given, "autopilot.enabled"):
+                return []
+        if isinstance(pools, list) and pools:
+            return [] if all(dig(pool, "config.service_account") for pool in pools) else ["node_pools"]
+        return [] if dig(given, "node_config.service_account") else ["node_config"]
 
     def locate(self, spec: ClusterSpec) -> Location:
         return Location(f"{spec.project}/{spec.location}", spec.name)

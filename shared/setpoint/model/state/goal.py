@@ -7,6 +7,7 @@ from pydantic import Discriminator
 
 from setpoint.model.state.stacks import Request
 from setpoint.model.state.status import Trouble
+from setpoint.model.teams import Team
 
 
 @dataclass(frozen=True)
@@ -91,3 +92,5 @@ class Goal:
     fate: Fate = Keep()
     links: Links = Links()
     paused: bool = False
+    team: Team | None = None
+    """The stack's. Admission could not check the values of references against its bounds."""

@@ -9,6 +9,7 @@ from pydantic import Discriminator
 from setpoint.model.errors import Problem
 from setpoint.model.kind import Json, Power
 from setpoint.model.schedule import Boundary, Schedule
+from setpoint.model.teams import Team
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,12 @@ class Request:
     """The same for every delivery of one message or upload."""
     source: str | None = None
     """The bucket object, for an upload."""
+    team: str | None = None
+    """Known from the subscription that delivered it; `by` is only the sender's word. `None`: the administrators."""
 
     def __str__(self) -> str:
-        return f"{self.action} by {self.by}" + (f" ({self.id})" if self.id else "")
+        team = f" from the team {self.team}," if self.team else ""
+        return f"{self.action}{team} by {self.by}" + (f" ({self.id})" if self.id else "")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Revision:
     at: float = 0.0
     """The time of the request that made it."""
     by: str | None = None
+    team: str | None = None
     restores: int | None = None
     """The revision that a rollback copied."""
     earlier: tuple["Revision", ...] = ()
@@ -103,6 +108,8 @@ class Origin:
     project: str | None = None
     source: str | None = None
     """The bucket object that holds its name."""
+    team: Team | None = None
+    """Its owner, with the bounds that it had at the last request. `None`: the administrators."""
     restored: str | None = None
     """What became of the state, until a person has resumed or destroyed the stack."""
 
@@ -221,6 +228,10 @@ class Stack:
 
     def with_inbox(self, **changes: Any) -> Self:
         return replace(self, inbox=replace(self.inbox, **changes))
+
+    def is_for(self, team: str | None) -> bool:
+        """Every stack is for the administrators."""
+        return team is None or (self.origin.team is not None and self.origin.team.name == team)
 
     @property
     def id(self) -> str:

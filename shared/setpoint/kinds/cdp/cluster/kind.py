@@ -23,6 +23,7 @@ CLOUDS = ("AWS", "Azure", "GCP")
 
 class ClusterKind(Kind[SpecT]):
     family = "cdp"
+    account_wide = ("name", "environment")
     identity = ("name",)
     switches = SWITCHES
     live: ClassVar[tuple[str, ...]] = ("tags", "force")

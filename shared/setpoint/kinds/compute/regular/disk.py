@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from setpoint.kinds.compute.images import named_image
+from setpoint.kinds.compute.images import PUBLIC_PROJECTS, named_image
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.regular.base import Regular, update
 from setpoint.kinds.compute.regular.options import FIXED, Description, Reference, Takes, ZonalSpec, link
@@ -53,6 +53,7 @@ class Disk(Regular[DiskSpec]):
     collection = "disks"
     calls = ("disks.resize", "disks.setLabels", "images.useReadOnly", "snapshots.get", "snapshots.useReadOnly")
     marked_by_label = True
+    public_projects = PUBLIC_PROJECTS
     columns = ("name", "zone", "size_gb", "type")
     referred_as = ("disks",)
 

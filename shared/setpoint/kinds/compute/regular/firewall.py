@@ -64,6 +64,7 @@ class Firewall(Regular[FirewallSpec]):
     collection = "firewalls"
     calls = ("firewalls.update", "networks.updatePolicy")
     unset = {"disabled": False, "enable": False, "direction": "INGRESS"}  # noqa: RUF012
+    free_text = ("source_service_accounts", "target_service_accounts")
     columns = ("name", "network", "direction", "priority", "source_ranges", "target_tags")
 
     def problems(self, options: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -1,0 +1,25 @@
+"""`setpoint doctor`."""
+
+from dataclasses import asdict
+
+from setpoint.cli import arguments
+from setpoint.cli.manifests import Loaded
+from setpoint.cli.session import Session
+from setpoint.cli.show.output import count, print_json, say
+
+
+def examine(session: Session, loaded: Loaded | None, as_json: bool) -> bool:
+    """Returns whether all is well."""
+    with session.runtime() as runtime:
+        manifest, data = (loaded.manifest, loaded.data) if loaded else (None, b"")
+        findings = runtime.examine(manifest, data, arguments.caller())
+    problems = sum(not each.ok for each in findings)
+    if as_json:
+        print_json({"ok": not problems, "findings": [asdict(each) for each in findings]})
+        return not problems
+    for each in sorted(findings, key=lambda each: not each.ok):
+        say(("ok       ", "green") if each.ok else ("problem  ", "bold red"), each.text)
+        if each.fix:
+            say(f"         To grant it: {each.fix}")
+    say(f"{count(problems, 'problem')}." if problems else "Nothing is missing.")
+    return not problems

@@ -1,0 +1,65 @@
+"""`setpoint doctor`: what some resources will ever need of the cloud, and whether that is granted. It only reads."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from setpoint.engine.admission import policy
+from setpoint.engine.ports import Ports
+from setpoint.engine.tables import Tables
+from setpoint.model import teams
+from setpoint.model.errors import BadInput
+from setpoint.model.kind import DEFAULT_ACCOUNT, Kinds, Need, Selector
+from setpoint.model.manifest import secrets
+from setpoint.model.manifest.entries import Entry, Manifest
+from setpoint.model.state.checkups import Checkup
+from setpoint.model.state.ids import digest
+from setpoint.model.state.stacks import Request, Stack
+from setpoint.model.wakes import Wake
+
+
+def checkups_for(ports: Ports, tables: Tables, manifest: Manifest | None, request: Request) -> list[Checkup]:
+    """One for each family. Without a manifest, for every stack that the sender may act on."""
+    sender = policy.permitted(ports.policy, Stack(""), request).origin.team
+    if manifest:
+        entries: Sequence[Entry] = manifest.entries
+        policy.check(ports.policy, ports.registry, entries, sender)
+    else:
+        stacks = (each for each in tables.stacks.find() if each.revision.digest and each.is_for(request.team))
+        entries = [entry for stack in stacks for entry in tables.read_revision(stack).entries]
+    if not entries:
+        raise BadInput("there is no resource to check; name a manifest")
+    families = defaultdict(list)
+    for need in _needs(ports.registry, entries):
+        families[ports.registry.kind(need.kind).family].append(need)
+    return [Checkup(digest(request.delivery or ""), name, request.at, tuple(needs)) for name, needs in families.items()]
+
+
+def hand_out(ports: Ports, tables: Tables, checkups: Sequence[Checkup]) -> None:
+    tables.checkups.overwrite(checkups)
+    ports.waker.wake([Wake(each.family, each.id, checkup=True) for each in checkups])
+
+
+def answer(ports: Ports, tables: Tables, id: str) -> None:
+    if (checkup := tables.checkups.get(id)) and checkup.findings is None:
+        tables.checkups.overwrite([replace(checkup, findings=tuple(ports.registry.examine(checkup.needs)))])
+
+
+def _needs(kinds: Kinds, entries: Iterable[Entry]) -> list[Need]:
+    """One for each kind and project."""
+    found: dict[tuple[str, str | None], Need] = {}
+    for entry in {(each.group, each.location.scope, str(each.options)): each for each in entries}.values():
+        kind, makes = kinds.kind(entry.kind), entry.manage == "all"
+        target = kinds.kind(kind.selects) if isinstance(kind, Selector) else kind
+        named = (each.value for each in teams.named_in(kind, entry.options, makes) if each.sort == "account")
+        accounts = {each for each in named if makes and kind.permissions and each not in ("none", DEFAULT_ACCOUNT)}
+        projects: Sequence[str | None] = entry.projects
+        for project in projects or [None]:
+            before = found.get((entry.kind, project)) or Need(entry.kind, project, entry.location)
+            found[entry.kind, project] = replace(
+                before,
+                permissions=tuple(sorted({*before.permissions, *target.permissions_to(entry.manage)})),
+                accounts=tuple(sorted({*before.accounts, *accounts})),
+                secrets=tuple(sorted({*before.secrets, *secrets.names_in(entry.options)})),
+            )
+    return [*found.values()]

@@ -1,0 +1,141 @@
+"""Asks Google what the account that this process runs as may do. Nothing here writes."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from google.auth.transport.requests import AuthorizedSession
+
+from setpoint.kinds.google_errors import Denied, Service
+from setpoint.kinds.google_rest import NotFound, not_found
+from setpoint.model.errors import CloudError, Fault, NoScope
+from setpoint.model.kind import CALL_TIMEOUT, Finding, Need
+
+if TYPE_CHECKING:
+    from setpoint.kinds.registry import Registry
+
+_PROJECTS = Service("cloudresourcemanager.googleapis.com", "a role in that project", not_found)
+_ACCOUNTS = Service("iam.googleapis.com", "roles/iam.serviceAccountUser", not_found)
+_PER_CALL = 100
+_ACT_AS = "iam.serviceAccounts.actAs"
+_ROLES = {
+    "compute.firewalls.": "roles/compute.securityAdmin",
+    **dict.fromkeys(
+        ("compute.routers.", "compute.networks.", "compute.subnetworks.", "compute.addresses."),
+        "roles/compute.networkAdmin",
+    ),
+    "compute.": "roles/compute.instanceAdmin.v1",
+    "container.": "roles/container.clusterAdmin",
+    "cloudsql.": "roles/cloudsql.editor",
+    "dns.": "roles/dns.admin",
+}
+"""A predefined role that holds the permissions which begin so. The first that fits is meant."""
+
+
+class Preflight:
+    def __init__(self, registry: "Registry") -> None:
+        self._registry = registry
+        self._connection = registry.connection
+
+    def examine(self, needs: Sequence[Need]) -> list[Finding]:
+        findings = [each for need in needs for each in self._reach(need)]
+        for project, group in groupby(sorted(needs, key=lambda need: need.project or ""), lambda need: need.project):
+            if wanted := sorted({each for need in group for each in need.permissions}):
+                findings += self._permissions(str(project), wanted)
+        findings += [self._attachable(each) for each in sorted({each for need in needs for each in need.accounts})]
+        findings += [self._readable(each) for each in sorted({each for need in needs for each in need.secrets})]
+        return [*dict.fromkeys(findings)]
+
+    def _reach(self, need: Need) -> Iterator[Finding]:
+        """One real read shows that the credentials work and the API is on, and takes no further permission."""
+        family, where = self._registry.kind(need.kind).family, f" in {need.project}" if need.project else ""
+        try:
+            with suppress(NoScope):
+                self._registry.api(need.kind).read(need.location)
+        except CloudError as error:
+            # A permission that is missing is named below, along with all the others.
+            if not (isinstance(error, Denied) and need.permissions and "Grant " in str(error)):
+                yield Finding(False, f"{self._account} cannot use the {family} API{where}: {error}")
+            return
+        yield Finding(True, f"the {family} API answers{where}")
+
+    def _permissions(self, project: str, wanted: Sequence[str]) -> Iterator[Finding]:
+        try:
+            held = self._held(_PROJECTS, f"v3/projects/{quote(project, safe='')}", wanted)
+        except CloudError as error:
+            yield Finding(False, f"the permissions of {self._account} in {project} cannot be checked: {error}")
+            return
+        missing = [each for each in wanted if each not in held]
+        if not missing:
+            yield Finding(True, f"{self._account} has all {len(wanted)} permissions that it needs in {project}")
+        for role in dict.fromkeys(map(_role_with, missing)):
+            names = ", ".join(each for each in missing if _role_with(each) == role)
+            command = f"gcloud projects add-iam-policy-binding {project} --member={self._member} --role={role}"
+            yield Finding(False, f"{self._account} lacks {names} in {project}", command)
+
+    def _attachable(self, email: str) -> Finding:
+        try:
+            if self._held(_ACCOUNTS, f"v1/projects/-/serviceAccounts/{quote(email, safe='@')}", [_ACT_AS]):
+                return Finding(True, f"{self._account} may attach {email}")
+        except NotFound:
+            return Finding(False, f"there is no service account {email}")
+        except CloudError as error:
+            return Finding(False, f"whether {self._account} may attach {email} cannot be checked: {error}")
+        grant = f"--member={self._member} --role={_ACCOUNTS.role}"
+        command = f"gcloud iam service-accounts add-iam-policy-binding {quote(email, safe='@+')} {grant}"
+        return Finding(False, f"{self._account} lacks {_ACT_AS} on {email}", command)
+
+    def _readable(self, secret: str) -> Finding:
+        name = secret.partition("/versions/")[0]
+        try:
+            self._registry.secrets().access(secret)
+        except CloudError as error:
+            grant = f"--member={self._member} --role=roles/secretmanager.secretAccessor"
+            command = f"gcloud secrets add-iam-policy-binding {name} {grant}"
+            return Finding(
+                False, f"{self._account} cannot read {name}: {error}", command if isinstance(error, Denied) else None
+            )
+        return Finding(True, f"{self._account} can read {name}")
+
+    def _held(self, service: Service, resource: str, permissions: Sequence[str]) -> set[str]:
+        url, held = f"{self._connection.endpoint or f'https://{service.host}'}/{resource}:testIamPermissions", set()
+        with AuthorizedSession(self._connection.google_credentials()) as session:
+            for at in range(0, len(permissions), _PER_CALL):
+                with service.errors():
+                    reply = session.post(
+                        url, json={"permissions": permissions[at : at + _PER_CALL]}, timeout=CALL_TIMEOUT
+                    )
+                if not reply.ok:
+                    raise service.error(reply.status_code, reply)
+                try:
+                    held |= set(reply.json().get("permissions", ()))
+                except (AttributeError, TypeError, ValueError):
+                    raise CloudError(Fault.TRANSIENT, f"{service.host} gave no list of permissions") from None
+        return held
+
+    @property
+    def _email(self) -> str | None:
+        """A function is told its own. A person's credentials do not say whose they are."""
+        with suppress(CloudError):
+            found = os.environ.get("SETPOINT_ACCOUNT") or getattr(
+                self._connection.google_credentials(), "service_account_email", ""
+            )
+            return found if "@" in found else None
+        return None
+
+    @property
+    def _account(self) -> str:
+        return self._email or "your account"
+
+    @property
+    def _member(self) -> str:
+        if self._email is None:
+            return '"user:$(gcloud config get account)"'
+        return f"{'serviceAccount' if self._email.endswith('gserviceaccount.com') else 'user'}:{self._email}"
+
+
+def _role_with(permission: str) -> str:
+    return next(role for start, role in _ROLES.items() if permission.startswith(start))

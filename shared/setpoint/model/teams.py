@@ -1,0 +1,87 @@
+"""A team, and what in a resource's options lies outside its bounds.
+
+Options are searched as text, and not field by field, so a link that a kind gains later is covered from the start.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from setpoint.model.errors import Path
+from setpoint.model.kind import DEFAULT_ACCOUNT, Json, Kind
+
+_IN_PROJECT = re.compile(r"projects/([^/\s]*)", re.IGNORECASE)
+_ACCOUNT = re.compile(r"[\w.+-]{1,100}@[\w.-]{1,200}gserviceaccount\.com", re.IGNORECASE)
+_DEFAULT_EMAIL = re.compile(r"\d+-compute@developer\.gserviceaccount\.com")
+_PROJECT_KEYS = ("project", "projectid", "imageproject")
+_ACCOUNT_KEYS = ("serviceaccount", "serviceaccountemail", "email")
+_FREE_TEXT = ("description", "labels", "tags")
+
+
+@dataclass(frozen=True)
+class Team:
+    name: str
+    projects: tuple[str, ...] = ()
+    shared_projects: tuple[str, ...] = ()
+    """It may link to what is there, such as a Shared VPC or an image, but manage nothing."""
+    attachable_accounts: tuple[str, ...] = ()
+    cdp_prefix: str | None = None
+
+
+@dataclass(frozen=True)
+class Named:
+    path: Path
+    sort: Literal["project", "account", "cdp name"]
+    value: str
+
+
+def named_in(kind: Kind[Any], options: Json, makes: bool) -> Iterator[Named]:
+    """A value that still holds a reference is passed over. `makes`: Setpoint may create it, and so fill in defaults."""
+    free = {*_FREE_TEXT, *kind.masked, *kind.text_maps, *kind.free_text}
+    found = [each for path, text in _texts(options, (), free) for each in _named(kind, path, text)]
+    found += [Named((option,), "account", DEFAULT_ACCOUNT) for option in kind.default_account(options) if makes]
+    return (each for each in found if "${{" not in each.value)
+
+
+def trespasses(team: Team, kind: Kind[Any], options: Json, makes: bool) -> Iterator[tuple[Path, str]]:
+    projects = {*team.projects, *team.shared_projects, *kind.public_projects}
+    has_default = any(map(_DEFAULT_EMAIL.fullmatch, team.attachable_accounts))
+    accounts = {*map(str.lower, team.attachable_accounts), "none", *([DEFAULT_ACCOUNT] if has_default else ())}
+    for each in named_in(kind, options, makes):
+        value = each.value[:200]
+        if each.sort == "project" and value not in projects:
+            yield each.path, f"this names the project {value}, which is not one of the team {team.name}'s"
+        elif each.sort == "account" and value.lower() not in accounts:
+            account = "the project's default account" if value == DEFAULT_ACCOUNT else value
+            yield each.path, f"this uses {account}, which is not among the team {team.name}'s attachable_accounts"
+        elif each.sort == "cdp name" and not (team.cdp_prefix and value.startswith(team.cdp_prefix)):
+            rule = f"only names that begin with `{team.cdp_prefix}`" if team.cdp_prefix else "nothing"
+            yield each.path, f"in CDP the team {team.name} may use {rule}"
+
+
+def _texts(value: Any, path: Path, free: set[str]) -> Iterator[tuple[Path, str]]:
+    if isinstance(value, dict):
+        yield from (each for key, item in value.items() if key not in free for each in _texts(item, (*path, key), free))
+    elif isinstance(value, list):
+        yield from (each for index, item in enumerate(value) for each in _texts(item, (*path, index), free))
+    elif value is not None:
+        yield path, str(value)
+
+
+def _named(kind: Kind[Any], path: Path, text: str) -> Iterator[Named]:
+    key = next(part for part in reversed(path) if isinstance(part, str)).replace("_", "").lower()
+    if path[0] in kind.account_wide:
+        yield Named(path, "cdp name", text.strip())
+    if key in _PROJECT_KEYS:
+        yield Named(path, "project", text.strip())
+    if key in _ACCOUNT_KEYS:
+        yield Named(path, "account", text.strip() or DEFAULT_ACCOUNT)
+    elif "@" in text:
+        yield from (Named(path, "account", account) for account in _ACCOUNT.findall(text))
+    # A server might take `a/../b` for `b`, so that counts as a project that nobody has.
+    plain = unquote(text)
+    yield from (
+        Named(path, "project", name) for name in (*_IN_PROJECT.findall(plain), *re.findall(r"(?:^|/)(\.\.)/", plain))
+    )
