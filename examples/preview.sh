@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # A preview for one pull request: preview.sh plan|up|down NUMBER [COMMIT]
-# It needs no state from an earlier job. With SETPOINT_STATE=firestore://PROJECT, a deployment does the work.
+# It needs no state from an earlier job. With SETPOINT_STATE=firestore://PROJECT and SETPOINT_TEAM=previews,
+# a deployment does the work, and the job can touch nothing but that team's stacks.
 set -euo pipefail
 stack="pr-$2"
 manifest=("$(dirname "$0")/preview.yaml" --reclaim --var "name=$stack" --var "commit=${3:-unknown}")

@@ -139,6 +139,7 @@ LIFE = (
     Step("plan, unchanged", "plan stack.yaml", _is_unchanged),
     Step("apply, unchanged", "apply stack.yaml", lambda t, out: _all_ready(t, out) and "nothing changed" in out),
     STATUS,
+    Step("doctor", "doctor stack.yaml", lambda t, out: "Nothing is missing" in out),
     Step("explain", "explain bench.{key}", lambda t, out: out.startswith(f"bench.{t.names[0]}  {t.kind}")),
     PAGE,
     Step("list", "list {kind} {scope}", _names_all, _names_one),
@@ -195,6 +196,7 @@ LIFE = (
 KEEPING = (
     replace(APPLY, before=_begin),
     Step("state backup", "state backup state.bak", _is_transferred),
+    Step("assign", "assign bench administrators", _all_ready),
     Step("move", "move bench.{key} other", lambda t, out: "passes to other" in out, before=_add_a_stack),
     Step("state restore", "state restore state.bak", _is_transferred),
     Step("state move", "state move moved.db", _is_transferred),

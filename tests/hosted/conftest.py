@@ -6,6 +6,7 @@ from setpoint_sandbox.topology.servers import missing_for_emulators
 from setpoint_sandbox.topology.topology import Topology
 from tests.support.hosted import Deployment
 from tests.support.processes import ROOT
+from tests.support.teams import TEAMS
 
 
 @pytest.fixture(scope="package")
@@ -13,7 +14,8 @@ def topology(tmp_path_factory):
     """It has no tick unless a test sends one, so that the tick cannot hide a wake that was never sent."""
     if missing := missing_for_emulators():
         pytest.skip(missing)
-    with Topology(ROOT / "functions/main.py", tmp_path_factory.mktemp("topology"), op_seconds=0.5) as topology:
+    folder, teams = tmp_path_factory.mktemp("topology"), TEAMS | {"previews": {"projects": ["previews-project"]}}
+    with Topology(ROOT / "functions/main.py", folder, op_seconds=0.5, teams=teams) as topology:
         yield topology
 
 

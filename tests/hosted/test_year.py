@@ -1,4 +1,4 @@
-"""Previews, ownership and the state's moves, on Google's emulators."""
+"""Ownership and the state's moves, on Google's emulators."""
 
 import itertools
 import time
@@ -17,13 +17,8 @@ from tests.people.helpers import DEV, SELECTOR, cluster
 from tests.support.hosted import manifest_of
 from tests.support.manifests import vm
 from tests.support.moving import check_every_kill
-from tests.support.preview import check_a_preview
 from tests.support.processes import Cli, eventually
 from tests.support.world import ZONE
-
-
-def test_previews_on_a_deployment(deployment, tmp_path):
-    check_a_preview(deployment.sandbox.url, tmp_path, "previews-project", dict)
 
 
 def test_rollback_move_and_reclaim_are_messages(deployment):

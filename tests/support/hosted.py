@@ -57,7 +57,7 @@ class Deployment:
 
         body, attributes = eventually(ending)
         assert body["type"] == type, body
-        assert attributes == {name: body[name] for name in ("type", "stack", "request_id") if body[name]}
+        assert attributes == {name: body[name] for name in ("type", "stack", "request_id", "team") if body.get(name)}
         return body
 
     def event(self, **keys):

@@ -40,6 +40,14 @@ class Denied(CloudError):
     """The caller lacks a permission."""
 
 
+class Disabled(CloudError):
+    """The API is switched off in the project."""
+
+    def __init__(self, cause: str, host: str) -> None:
+        super().__init__(Fault.PERMANENT, f"{cause} Run `gcloud services enable {host}` there.")
+        self.host = host
+
+
 @dataclass(frozen=True)
 class Reply:
     """An error reply."""
@@ -99,8 +107,7 @@ class Service:
         if reply.status >= 500 or reply.status == 408:
             return CloudError(Fault.TRANSIENT, reply.message)
         if reply.reasons & _DISABLED:
-            cause = reply.message.partition(" Enable it by")[0]
-            return CloudError(Fault.PERMANENT, f"{cause} Run `gcloud services enable {self.host}` there.")
+            return Disabled(reply.message.partition(" Enable it by")[0], self.host)
         if reply.status == 401:
             return CloudError(Fault.PERMANENT, f"{reply.message} {_LOGIN}")
         if reply.status == 403 and reply.reasons & _DENIED and not reply.reasons & _NOT_DENIED:

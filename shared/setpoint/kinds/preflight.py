@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from google.auth.transport.requests import AuthorizedSession
 
-from setpoint.kinds.google_errors import Denied, Service
+from setpoint.kinds.google_errors import Denied, Disabled, Service
 from setpoint.kinds.google_rest import NotFound, not_found
 from setpoint.model.errors import CloudError, Fault, NoScope
 from setpoint.model.kind import CALL_TIMEOUT, Finding, Need
@@ -55,6 +55,10 @@ class Preflight:
         try:
             with suppress(NoScope):
                 self._registry.api(need.kind).read(need.location)
+        except Disabled as error:
+            command = f"gcloud services enable {error.host} --project={need.project}"
+            yield Finding(False, f"{self._account} cannot use {error.host}{where}, as it is not enabled", command)
+            return
         except CloudError as error:
             # A permission that is missing is named below, along with all the others.
             if not (isinstance(error, Denied) and need.permissions and "Grant " in str(error)):

@@ -20,6 +20,6 @@ def examine(session: Session, loaded: Loaded | None, as_json: bool) -> bool:
     for each in sorted(findings, key=lambda each: not each.ok):
         say(("ok       ", "green") if each.ok else ("problem  ", "bold red"), each.text)
         if each.fix:
-            say(f"         To grant it: {each.fix}")
+            say(f"         Run: {each.fix}")
     say(f"{count(problems, 'problem')}." if problems else "Nothing is missing.")
     return not problems

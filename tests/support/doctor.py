@@ -1,0 +1,25 @@
+"""What `doctor` has to tell, whoever does the asking."""
+
+from tests.support.manifests import OFFICE_HOURS, vm
+
+
+def check_doctor(cli, sandbox, account, member):
+    manifest = {"stack": "ill", "project": "ill-project", "zone": "europe-west1-b", "schedule": OFFICE_HOURS}
+    file = cli.write(manifest | {"resources": {"web": vm()}})
+    writes = len(sandbox.writes())
+    assert "Nothing is missing" in cli.run("doctor", file).stdout
+
+    sandbox.deny("compute.instances.stop")
+    told = " ".join(cli.run("doctor", file, status=1).stdout.split())
+    assert f"{account} lacks compute.instances.stop in ill-project" in told
+    grant = (
+        f"gcloud projects add-iam-policy-binding ill-project --member={member} --role=roles/compute.instanceAdmin.v1"
+    )
+    assert grant in told
+
+    sandbox.clear_faults()
+    sandbox.disable_api("compute", "ill-project")
+    (problem,) = [each for each in cli.json("doctor", file, status=1)["findings"] if not each["ok"]]
+    assert account in problem["text"]
+    assert problem["fix"] == "gcloud services enable compute.googleapis.com --project=ill-project"
+    assert len(sandbox.writes()) == writes
