@@ -273,6 +273,8 @@ class Kind(ABC, Generic[SpecT]):
     """Those of `permissions` that a start and a stop need, besides reading."""
     referred_as: ClassVar[tuple[str, ...]] = ()
     """The options in which other kinds name one of these, for the references in an export."""
+    trusts: ClassVar[tuple[str, ...]] = ()
+    """Options that give access to an address, and so may not refer to an output that is `fleeting`."""
 
     @abstractmethod
     def locate(self, spec: SpecT) -> Location: ...
@@ -345,6 +347,10 @@ class Kind(ABC, Generic[SpecT]):
         """What to keep of `carried` once the successor exists, in case drift repair has to make it again."""
         return {}
 
+    def restored(self, outputs: Json) -> Json | None:
+        """`carried` for one that someone deleted, from its last outputs. With `None`, what `lasting` gave stays."""
+        return None
+
     def withdraw(self, observed: Observed, addresses: Sequence[str]) -> list[Action]:
         """For kinds that follow: takes out the values that hold these addresses, and touches nothing else."""
         return []
@@ -372,6 +378,14 @@ class Kind(ABC, Generic[SpecT]):
     def uses(self, spec: SpecT) -> list[tuple[str, str, bool]]:
         """Option, description and exclusiveness of things that it takes up, such as a writable disk."""
         return []
+
+    def makes(self, spec: SpecT, options: Mapping[str, Any]) -> list[tuple[str, Location]]:
+        """Kind and location of what its creation makes besides itself, which the file must not declare as well."""
+        return []
+
+    def fleeting(self, options: Mapping[str, Any]) -> Mapping[str, str]:
+        """Outputs whose address a stop hands back to the cloud, each with advice on how to keep it."""
+        return {}
 
 
 class PowerOnly(Kind[SpecT]):

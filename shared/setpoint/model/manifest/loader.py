@@ -135,6 +135,7 @@ class _Loader:
             self._collect(self._declarations[key])
         places = self._check_identities()
         self._check_uses()
+        self._check_made(places)
         if self._stack.expires_after and self._stack.expires_at:
             self._note([Problem("give this or `expires_after`, not both", ("expires_at",))])
         if self._problems:
@@ -189,6 +190,9 @@ class _Loader:
         elif target.names is not None and reference.key == target.key and not use.alone:
             one = f"{target.entry_keys[0]}.{reference.output}"
             declaration.complain(use.path, f"{reference} is a list; inside a text, name one, such as {one}")
+        elif use.path[0] in declaration.kind.trusts and (advice := kind.fleeting(target.options).get(output)):
+            risk = f"a stop gives {reference} back to the cloud, and whoever gets it next would be trusted"
+            declaration.complain(use.path, f"{risk}; {advice}")
 
     def _ordered(self, dependencies: Mapping[str, Iterable[str]]) -> list[str]:
         try:
@@ -273,6 +277,14 @@ class _Loader:
                     declaration.complain((option,), f"`{first}` and `{entry.key}` cannot share {thing}")
                     self._collect(declaration)
                     break
+
+    def _check_made(self, places: Mapping[tuple[str, Location], str]) -> None:
+        made = {key: entry for key, entry in self._entries.items() if entry.state != "absent" and entry.manage == "all"}
+        for key, entry in made.items():
+            for kind, location in self._declarations[entry.group].kind.makes(self._specs[key], entry.options):
+                if other := made.get(places.get((kind, location), "")):
+                    clash = f"`{key}` makes a {kind} named {location.name} itself"
+                    self._complain(other.group, f"{clash}; rename this one, or have `{key}` attach it instead")
 
     def _dependencies(
         self, named: dict[str, list[str]], places: dict[tuple[str, Location], str]
