@@ -10,7 +10,7 @@ from setpoint.kinds.compute.compare_machine import compare_machine
 from setpoint.kinds.compute.compare_network import compare_external_ips, compare_interfaces
 from setpoint.kinds.compute.compare_settings import compare_settings
 from setpoint.kinds.compute.images import DEFAULT_IMAGE, PUBLIC_PROJECTS, declared_image
-from setpoint.kinds.compute.needs import needs, uses
+from setpoint.kinds.compute.needs import fleeting, makes, needs, uses
 from setpoint.kinds.compute.permissions import PERMISSIONS
 from setpoint.kinds.compute.spec import ALIASES, InstanceSpec
 from setpoint.kinds.compute.vm import OUTPUTS, Vm
@@ -135,6 +135,12 @@ class Instance(Kind[InstanceSpec]):
 
     def uses(self, spec: InstanceSpec) -> list[tuple[str, str, bool]]:
         return uses(spec)
+
+    def makes(self, spec: InstanceSpec, options: Mapping[str, Any]) -> list[tuple[str, Location]]:
+        return makes(spec, options)
+
+    def fleeting(self, options: Mapping[str, Any]) -> Mapping[str, str]:
+        return fleeting(options)
 
 
 def _own_disks(spec: InstanceSpec, remembered: Json, moment: str) -> Json:

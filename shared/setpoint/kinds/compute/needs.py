@@ -1,10 +1,13 @@
 """The networks, addresses and disks that a VM's options name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from setpoint.kinds.compute.paths import is_name, place, region_of
 from setpoint.kinds.compute.spec import InstanceSpec
+from setpoint.kinds.compute.values import UNRESERVED
 from setpoint.model.kind import Location
+from setpoint.model.manifest.references import dig
 
 
 def needs(spec: InstanceSpec) -> list[tuple[str, Location]]:
@@ -30,6 +33,21 @@ def uses(spec: InstanceSpec) -> list[tuple[str, str, bool]]:
             within = "" if is_name(address) else f"{interface.subnetwork or interface.network or 'default'} in "
             used.append((inner, f"the address {address} in {within}{region}", True))
     return used
+
+
+def makes(spec: InstanceSpec, options: Mapping[str, Any]) -> list[tuple[str, Location]]:
+    if spec.disks is None and options.get("disks"):
+        return []  # They hold a reference, which may be to the disk that it boots from.
+    boot = [] if spec.boot_source else [spec.zonal("disks", spec.boot_disk_name)]
+    return [place(path) for path in (*boot, *(disk.path for disk in spec.data_disks if disk.new))]
+
+
+def fleeting(options: Mapping[str, Any]) -> dict[str, str]:
+    """It reads the options as written, since a spec lacks an address that is given by a reference."""
+    address = options.get("external_ip") or dig(options, "network_interfaces.0.access_configs.0.nat_ip")
+    if address and str(address).strip().lower() not in UNRESERVED:
+        return {}
+    return {"public_ip": "declare a gce_address and name it as the VM's `external_ip`"}
 
 
 def _disk_paths(spec: InstanceSpec) -> dict[str, str]:

@@ -19,6 +19,10 @@ from setpoint.model.options.values import CommaList, TextMap, matching
 NONE = "none"
 EPHEMERAL = "ephemeral"
 ANY_CPU_PLATFORM = "automatic"
+_NO_ADDRESS = (NONE, "no", "false")
+_ANY_ADDRESS = (EPHEMERAL, "yes", "true")
+UNRESERVED = (*_NO_ADDRESS, *_ANY_ADDRESS)
+"""The values of `external_ip` that name no reserved address."""
 
 _MAX_TAGS = 64
 _MAX_METADATA_VALUE = 256 * 1024
@@ -64,9 +68,9 @@ def _read_external_ip(value: object) -> str:
     text = str(value).strip()
     if not text:
         raise ValueError("an empty value could mean either; write `none` or `ephemeral`")
-    if text.lower() in (NONE, "no", "false"):
+    if text.lower() in _NO_ADDRESS:
         return NONE
-    if text.lower() in (EPHEMERAL, "yes", "true"):
+    if text.lower() in _ANY_ADDRESS:
         return EPHEMERAL
     return _address(text, "write `ephemeral`, `none`, or a reserved IPv4 address or its name")
 
