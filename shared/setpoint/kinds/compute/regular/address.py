@@ -17,7 +17,8 @@ from setpoint.kinds.compute.regular.options import (
     Takes,
 )
 from setpoint.kinds.google_options import Labels
-from setpoint.model.kind import Json, Observed
+from setpoint.model.errors import Refusal
+from setpoint.model.kind import Handover, Json, Observed, Subject
 
 _Ip = Annotated[str, AfterValidator(lambda text: str(ip_address(text.strip())))]
 _Type = Annotated[Literal["EXTERNAL", "INTERNAL"], UPPER]
@@ -67,6 +68,18 @@ class Address(Regular[AddressSpec]):
         foreign = ("network_tier",) if settings.get("address_type") == "INTERNAL" else ("subnetwork", "network")
         dropped = ("labels", *(option for option in foreign if getattr(spec, option) is None))
         return super().body(spec, {option: value for option, value in settings.items() if option not in dropped})
+
+    def hand_over(self, subject: Subject[AddressSpec], observed: Observed) -> Handover:
+        handover, new = super().hand_over(subject, observed), subject.successor or subject.spec
+        external = self._successor(new, handover.carried).get("address_type") != "INTERNAL"
+        made_first = handover.coexists and self.locate(new) != self.locate(subject.spec)
+        if external and new.address and not made_first:
+            raise Refusal(
+                f"replacing it would give up {observed.outputs['address']} for good, and Google reserves {new.address} "
+                "only while a VM of the project has it. Leave `address` out to get a new one, or declare another "
+                "gce_address under a new key"
+            )
+        return handover
 
     def coexists(self, old: Json, new: Json) -> bool:
         return bool(new.get("address") != old["address"])

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from ipaddress import ip_address, ip_network
 from typing import ClassVar
 
 from setpoint.kinds.compute import paths
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.collection import CollectionApi
 from setpoint.kinds.compute.faults import COMPUTE, has_ended
-from setpoint.kinds.compute.lookups import Lookups
+from setpoint.kinds.compute.lookups import Lookups, is_usable
 from setpoint.kinds.compute.paths import place
 from setpoint.kinds.compute.regular.base import links_in
 from setpoint.kinds.compute.regular.users import Users
@@ -23,6 +24,8 @@ class RegularApi(CollectionApi):
     collection: ClassVar[str]
     level: ClassVar[paths.Level]
     role: ClassVar[str] = "roles/compute.networkAdmin"
+    must_fit: ClassVar[tuple[str, ...]] = ()
+    """The fields of a request that `misfit` is given."""
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(Clients(connection, replace(COMPUTE, role=self.role)), self.level)
@@ -71,13 +74,22 @@ class RegularApi(CollectionApi):
         if action.call == "delete":
             found = self.read(location)
             return [place(path) for path in self._users.of(found)] if found else []
-        for path in dict.fromkeys(links_in(self._resolved(action))):
+        body = self._resolved(action) or {}
+        asked = {field: body[field] for field in self.must_fit if field in body}
+        for path in dict.fromkeys(links_in(body)):
             if place(path) not in action.promised:
-                self._lookups.once(self._check_exists, path)
+                self._lookups.once(self._check_link, path, asked)
         return []
 
-    def _check_exists(self, path: str) -> None:
-        if self._lookups.peek(path) is None:
+    def misfit(self, asked: Json, linked: Json) -> str | None:
+        """Why these fields of a request do not go with a resource that it names."""
+        return None
+
+    def _check_link(self, path: str, asked: Json) -> None:
+        found = self._lookups.peek(path)
+        if found and (reason := self.misfit(asked, found)):
+            raise CloudError(Fault.PERMANENT, reason)
+        if found is None:
             kind, location = place(path)
             raise CloudError(
                 Fault.PERMANENT, f"there is no {kind.removeprefix('gce_')} {location.name} in {location.scope}"
@@ -120,10 +132,26 @@ class FirewallApi(RegularApi):
 
 class AddressApi(RegularApi):
     collection, level = "addresses", "regions"
+    must_fit = ("address",)
+
+    def misfit(self, asked: Json, linked: Json) -> str | None:
+        address, block = asked.get("address"), linked.get("ipCidrRange")
+        if address and block and ip_address(address).version == 4 and ip_address(address) not in ip_network(block):
+            return f"the address {address} is outside {block}, the range of the subnetwork {linked['name']}"
+        return None
 
 
 class DiskApi(RegularApi):
     collection, level, role = "disks", "zones", "roles/compute.storageAdmin"
+    must_fit = ("sizeGb",)
+
+    def misfit(self, asked: Json, linked: Json) -> str | None:
+        if linked.get("kind") == "compute#image" and not is_usable(linked):
+            return f"the image {linked['name']} is obsolete, and makes no new disks. Write another `source_image`."
+        size, least = asked.get("sizeGb"), int(linked.get("diskSizeGb", 0))
+        if size and size < least:
+            return f"it would have {size} GB, but {linked['name']} needs a `size_gb` of at least {least}"
+        return None
 
 
 class RouterApi(RegularApi):

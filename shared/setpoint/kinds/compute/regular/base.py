@@ -212,7 +212,7 @@ class Regular(Kind[SpecT]):
         successor = subject.successor or subject.spec
         own, carried, lost = self.declared(successor), dict[str, Any](), list[str]()
         here = "/".join(paths.path_of(observed.raw["selfLink"]).split("/")[:-2])
-        for option, value in self._present(observed).items():
+        for option, value in self._present(observed.outputs).items():
             if self._is_shared(option):
                 value = self._shared(option, None, value, subject.remembered.get(option, []))
             elif option in own or not self._settings[option].carried:
@@ -229,8 +229,8 @@ class Regular(Kind[SpecT]):
     def lasting(self, carried: Json) -> Json:
         return carried
 
-    def _present(self, observed: Observed) -> Json:
-        values = {option: observed.outputs[option] for option in self._settings}
+    def _present(self, outputs: Json) -> Json:
+        values = {option: outputs.get(option) for option in self._settings}
         values |= {"labels": users_labels(values["labels"] or {})} if "labels" in values else {}
         return {option: value for option, value in values.items() if value not in (None, "", [], {})}
 
@@ -239,7 +239,9 @@ class Regular(Kind[SpecT]):
             raise Refusal(f"it belongs to {owner}")
         project = paths.project_of(observed.raw["selfLink"])
         values = {
-            option: value for option, value in self._present(observed).items() if self._settings[option].how != "edit"
+            option: value
+            for option, value in self._present(observed.outputs).items()
+            if self._settings[option].how != "edit"
         }
         identity = {name: observed.outputs[name] for name in reversed(self.identity[1:])}
         return Export(identity | _short(_known(self.spec, values), f"projects/{project}/"))

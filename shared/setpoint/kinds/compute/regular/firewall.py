@@ -4,35 +4,80 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
+from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.regular.base import Regular
 from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, GlobalSpec, NetworkLink, Ranges
 from setpoint.kinds.google_options import Name
 from setpoint.model.errors import Lacking
-from setpoint.model.kind import Change, Json, Observed, Subject
+from setpoint.model.kind import Change, Export, Json, Observed, Subject
 from setpoint.model.options.values import CommaList, Options, matching
 
 _SOURCES = ("source_ranges", "source_tags", "source_service_accounts")
-_TOGETHER = (_SOURCES, ("target_tags", "target_service_accounts"), ("allowed", "denied"))
+_TARGETS = ("target_tags", "target_service_accounts")
+_TOGETHER = (_SOURCES, _TARGETS, ("allowed", "denied"))
 """Each group is one setting. Otherwise a rule that went from a range to a tag would stay open to that range."""
 _NO_SOURCE = (
     "an ingress rule with no source would be open to everyone. Give `source_ranges`, `source_tags` or "
     "`source_service_accounts`; for everyone, write `source_ranges: [0.0.0.0/0]`"
 )
+_WITH_PORTS = ("tcp", "udp", "sctp", "6", "17", "132")
+
+
+def _not_empty(everything: str) -> AfterValidator:
+    """Google takes an empty list for no limit, and a variable or a reference can be empty by accident."""
+
+    def check(items: list[str]) -> list[str]:
+        if not items:
+            raise ValueError(
+                f"this is empty, which would mean {everything}. Name at least one, or leave the option out"
+            )
+        return items
+
+    return AfterValidator(check)
+
+
+def _port(text: str) -> str:
+    numbers = [*map(int, text.split("-"))]
+    if not numbers[0] <= numbers[-1] <= 65535:
+        raise ValueError(f"{text!r} is not valid: ports end at 65535, and a range starts with the lower one")
+    return text
+
+
+def _protocol(text: str) -> str:
+    if text.isdecimal() and int(text) > 255:
+        raise ValueError(f"{text!r} is not valid: protocol numbers end at 255. A port goes under `ports`")
+    return text
+
+
 _Tags = Annotated[list[Name], CommaList]
 _Accounts = Annotated[list[Annotated[str, matching(r"[\w.+-]+@[\w.-]+", "write an email address")]], CommaList]
-_Port = Annotated[str, matching(r"\d{1,5}(-\d{1,5})?", "write a port such as 443, or a range such as 8000-8999")]
+_Port = Annotated[
+    str,
+    matching(r"\d{1,5}(-\d{1,5})?", "write a port such as 443, or a range such as 8000-8999"),
+    AfterValidator(_port),
+]
 _Protocol = matching(
     r"tcp|udp|icmp|esp|ah|sctp|ipip|all|\d{1,3}", "write tcp, udp, icmp, esp, ah, sctp, ipip, all or a number"
 )
 
 
 class Traffic(Options):
-    ip_protocol: Annotated[str, AfterValidator(str.lower), _Protocol] = Field(description="Such as `tcp`, or `all`.")
-    ports: Annotated[list[_Port], CommaList] = Field(default_factory=list, description="Without any, every port.")
+    ip_protocol: Annotated[str, AfterValidator(str.lower), _Protocol, AfterValidator(_protocol)] = Field(
+        description="Such as `tcp`, or `all`."
+    )
+    ports: Annotated[list[_Port], CommaList, _not_empty("every port")] = Field(
+        default_factory=list, description="If omitted, every port."
+    )
+
+    @model_validator(mode="after")
+    def _has_ports(self) -> Self:
+        if self.ports and self.ip_protocol not in _WITH_PORTS:
+            raise ValueError(f"only tcp, udp and sctp have `ports`, and this is {self.ip_protocol}")
+        return self
 
 
 class LogConfig(Options):
@@ -49,9 +94,15 @@ class FirewallSpec(GlobalSpec):
     source_ranges: Ranges | None = Field(None, description="Where traffic comes from.")
     source_tags: _Tags | None = Field(None, description="From VMs with these tags.")
     source_service_accounts: _Accounts | None = Field(None, description="From VMs with these accounts.")
-    destination_ranges: Ranges | None = Field(None, description="Where traffic goes to.")
-    target_tags: _Tags | None = Field(None, description="The VMs that it applies to; by default, all.")
-    target_service_accounts: _Accounts | None = Field(None, description="The same, by account.")
+    destination_ranges: Annotated[Ranges, _not_empty("every address")] | None = Field(
+        None, description="Where traffic goes to."
+    )
+    target_tags: Annotated[_Tags, _not_empty("every VM")] | None = Field(
+        None, description="The VMs that it applies to; by default, all."
+    )
+    target_service_accounts: Annotated[_Accounts, _not_empty("every VM")] | None = Field(
+        None, description="The same, by account."
+    )
     priority: int | None = Field(None, ge=0, le=65535, description="The lowest wins; 1000 by default.")
     disabled: bool | None = Field(None, description="`true`: it has no effect.")
     log_config: LogConfig | None = Field(None, description="Logging.")
@@ -65,6 +116,7 @@ class Firewall(Regular[FirewallSpec]):
     calls = ("firewalls.update", "networks.updatePolicy")
     unset = {"disabled": False, "enable": False, "direction": "INGRESS"}  # noqa: RUF012
     free_text = ("source_service_accounts", "target_service_accounts")
+    trusts = ("source_ranges", "destination_ranges")
     columns = ("name", "network", "direction", "priority", "source_ranges", "target_tags")
 
     def problems(self, options: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -85,13 +137,33 @@ class Firewall(Regular[FirewallSpec]):
         if not (settings.get("allowed") or settings.get("denied")):
             raise Lacking("it does not exist, and creating it needs `allowed` or `denied`", "allowed", "denied")
         _check_sources(settings)
-        return super().body(spec, {"network": spec.path("default", "global/networks")} | settings)
+        _check_ends(settings)
+        return super().body(
+            spec, settings | {"network": spec.path(settings.get("network", "default"), "global/networks")}
+        )
 
     def change(self, subject: Subject[FirewallSpec], observed: Observed, change: Change, whole: Any) -> Change:
         if change.field in _SOURCES:
             _check_sources({"direction": observed.outputs["direction"]} | self.declared(subject.spec))
         turned = change.field in ("allowed", "denied") and not (change.old and change.new)
         return replace(change, how="recreate") if turned else change
+
+    def restored(self, outputs: Json) -> Json:
+        """Google's defaults are the widest, so a rule that was made from the file alone could let more through."""
+        # By name, since the file may have moved it to another project meanwhile.
+        return self._present(outputs) | {"network": name_of(outputs["network"])}
+
+    def lasting(self, carried: Json) -> Json:
+        return {}
+
+    def export(self, observed: Observed) -> Export:
+        export = super().export(observed)
+        traffic = {
+            option: [{key: value for key, value in entry.items() if value} for entry in export.options[option]]
+            for option in ("allowed", "denied")
+            if option in export.options
+        }
+        return replace(export, options=export.options | traffic)
 
     def belongs_to(self, observed: Observed) -> str | None:
         return "GKE" if observed.raw["name"].startswith(("gke-", "k8s-")) else None
@@ -100,6 +172,16 @@ class Firewall(Regular[FirewallSpec]):
 def _check_sources(settings: Json) -> None:
     if settings.get("direction") != "EGRESS" and not any(map(settings.get, _SOURCES)):
         raise Lacking(_NO_SOURCE, *_SOURCES)
+
+
+def _check_ends(settings: Json) -> None:
+    """A successor has settings that the file omits, so these cannot be told from the file."""
+    given = [option for option in (*_SOURCES[1:], *_TARGETS) if settings.get(option)]
+    if settings.get("direction") == "EGRESS" and (sources := [option for option in given if option in _SOURCES]):
+        raise Lacking(f"an egress rule cannot have `{sources[0]}`; write `{sources[0]}: []`", *_SOURCES)
+    if len({option.endswith("tags") for option in given}) > 1:
+        reason = f"a rule goes by tags or by service accounts, and this would have `{'` and `'.join(given)}`"
+        raise Lacking(reason, *_SOURCES, *_TARGETS)
 
 
 def _by_protocol(settings: Json) -> Json:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from setpoint.kinds.compute.paths import place
 from setpoint.kinds.compute.regular.base import Regular
 from setpoint.kinds.compute.regular.options import (
     FIXED,
@@ -104,6 +105,10 @@ class Router(Regular[RouterSpec]):
     def declared(self, spec: RouterSpec) -> Json:
         own = super().declared(spec)
         return own | ({"nats": [_completed(spec, nat) for nat in own["nats"]]} if "nats" in own else {})
+
+    def uses(self, spec: RouterSpec) -> list[tuple[str, str, bool]]:
+        addresses = (place(path)[1] for nat in self.declared(spec).get("nats", ()) for path in nat["nat_ips"])
+        return [("nats", f"the address {each.name} in {each.scope}", True) for each in addresses]
 
     def loses(self, observed: Observed) -> tuple[str, ...]:
         parts = {"nats": "the NAT {}, and every connection through it", "bgpPeers": "the BGP session {}"}

@@ -2,37 +2,58 @@
 
 from dataclasses import replace
 from ipaddress import ip_network
-from typing import Annotated, Any, Literal
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.regular.base import Regular, update
 from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, NetworkLink, Range, RegionalSpec, Takes
 from setpoint.kinds.google_options import Name
+from setpoint.model.errors import Refusal
 from setpoint.model.kind import Change, Json, Observed, Subject
 from setpoint.model.options.values import Options
 
 _AUTOMATIC = ip_network("10.128.0.0/9")
+_RESERVED = [ip_network(text) for text in ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4")]
 _Access = Literal[
     "DISABLE_GOOGLE_ACCESS", "ENABLE_OUTBOUND_VM_ACCESS_TO_GOOGLE", "ENABLE_BIDIRECTIONAL_ACCESS_TO_GOOGLE"
 ]
 
 
+def _usable(text: str) -> str:
+    block = ip_network(text)
+    if block.version != 4 or not 4 <= block.prefixlen <= 29:
+        raise ValueError(f"{text} is not valid: a subnetwork's range is IPv4, from /4 to /29")
+    if reserved := next(filter(block.overlaps, _RESERVED), None):
+        raise ValueError(f"{text} overlaps {reserved}, which no subnetwork may use")
+    return text
+
+
+_Block = Annotated[Range, AfterValidator(_usable)]
+
+
 class SecondaryRange(Options):
     range_name: Name = Field(description="Its name, as GKE's options give it.")
-    ip_cidr_range: Range = Field(description="Its addresses.")
+    ip_cidr_range: _Block = Field(description="Its addresses.")
 
 
 class SubnetworkSpec(RegionalSpec):
     network: Annotated[NetworkLink | None, FIXED] = Field(None, description="Its network.")
-    ip_cidr_range: Annotated[Range | None, FIXED] = Field(None, description="Its addresses. It can grow in place.")
+    ip_cidr_range: Annotated[_Block | None, FIXED] = Field(None, description="Its addresses. It can grow in place.")
     description: Annotated[Description | None, FIXED] = Field(None, description="Free text.")
     secondary_ip_ranges: Annotated[list[SecondaryRange] | None, Takes(key="range_name")] = Field(
         None, description="Further ranges. Those that others add, as GKE does, stay."
     )
     private_ip_google_access: bool | None = Field(None, description="VMs with no public address reach Google's APIs.")
     private_ipv6_google_access: Annotated[_Access, UPPER] | None = Field(None, description="The same for IPv6.")
+
+    @model_validator(mode="after")
+    def _ranges_are_apart(self) -> Self:
+        if overlap := _overlap(self.model_dump()):
+            raise ValueError(overlap)
+        return self
 
 
 class Subnetwork(Regular[SubnetworkSpec]):
@@ -50,6 +71,12 @@ class Subnetwork(Regular[SubnetworkSpec]):
     columns = ("name", "region", "network", "ip_cidr_range")
     highlights = ("ip_cidr_range",)
     referred_as = ("subnetwork", "subnetworks")
+
+    def body(self, spec: SubnetworkSpec, settings: Json) -> Json:
+        # A successor also has the ranges that the file omits.
+        if overlap := _overlap(settings):
+            raise Refusal(overlap)
+        return super().body(spec, settings)
 
     def change(self, subject: Subject[SubnetworkSpec], observed: Observed, change: Change, whole: Any) -> Change:
         if change.field == "private_ip_google_access":
@@ -75,9 +102,15 @@ class Subnetwork(Regular[SubnetworkSpec]):
         return sorted(super().compare(subject, observed), key=lambda change: change.new is not None)
 
     def uses(self, spec: SubnetworkSpec) -> list[tuple[str, str, bool]]:
-        if not (spec.network and spec.ip_cidr_range):
-            return []
-        return [("ip_cidr_range", f"the range {spec.ip_cidr_range} in {self.declared(spec)['network']}", True)]
+        """Two ranges overlap only if one holds the other. So each takes itself alone, and shares all that hold it."""
+        own = self.declared(spec)
+        return [
+            (option, f"the range {block.supernet(new_prefix=length)} in {own['network']}", length == block.prefixlen)
+            for option in ("ip_cidr_range", "secondary_ip_ranges")
+            if spec.network
+            for block in _ranges({option: own.get(option)})
+            for length in range(block.prefixlen, 3, -1)
+        ]
 
     def coexists(self, old: Json, new: Json) -> bool:
         overlap = any(one.overlaps(other) for one in _ranges(old) for other in _ranges(new))
@@ -93,6 +126,11 @@ class Subnetwork(Regular[SubnetworkSpec]):
 
 def _holds(outer: str, inner: str) -> bool:
     return ip_network(outer).overlaps(ip_network(inner)) and ip_network(outer).prefixlen < ip_network(inner).prefixlen
+
+
+def _overlap(settings: Json) -> str | None:
+    pairs = pairwise(sorted(_ranges(settings)))
+    return next((f"its ranges {one} and {other} overlap" for one, other in pairs if one.overlaps(other)), None)
 
 
 def _ranges(settings: Json) -> list[Any]:
