@@ -51,6 +51,7 @@ ATTEMPTS = {
             "rollback": {},
             "recreate": {"key": "db"},
             "extend": {"for": "1h"},
+            "snooze": {"for": "1h"},
             "move": {"key": "db", "to": "shop-app"},
         }.items()
     },

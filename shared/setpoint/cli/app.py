@@ -349,6 +349,17 @@ def approve(
     _command("approve", stack, wait, as_json, revision=revision)
 
 
+@app.command(epilog=_example("snooze shop-dev --for 1h --only web"))
+def snooze(
+    stack: StackName,
+    length: Annotated[str, Option("--for", metavar="DURATION", help="Such as 1h.")],
+    only: Only = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put off the next scheduled stop. Starts nothing."""
+    _command("snooze", stack, False, as_json, only=only or None, **{"for": length})
+
+
 @app.command(epilog=_example("extend pr-41 --for 4h"))
 def extend(
     stack: StackName,

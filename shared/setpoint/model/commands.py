@@ -128,6 +128,13 @@ class Extend(_Command):
     length: Span = Field(alias="for")
 
 
+class PutOff(_Command):
+    action: Literal["snooze"]
+    stack: StackName
+    length: Annotated[Span, Field(le=7 * 86400)] = Field(alias="for")
+    only: Annotated[list[str], CommaList, Field(min_length=1)] | None = None
+
+
 Command = (
     Apply
     | Assign
@@ -141,6 +148,7 @@ Command = (
     | Approve
     | Recreate
     | Extend
+    | PutOff
 )
 ACTIONS: dict[str, type[Command]] = {
     "apply": Apply,
@@ -156,6 +164,7 @@ ACTIONS: dict[str, type[Command]] = {
     "approve": Approve,
     "recreate": Recreate,
     "extend": Extend,
+    "snooze": PutOff,
 }
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _ATTRIBUTES = (

@@ -40,6 +40,7 @@ class Schedule:
     lead: float = 0.0
     holidays: tuple[str, ...] = ()
     enforce: bool = False
+    warn: float = 0.0
 
     @property
     def zone(self) -> ZoneInfo:
@@ -210,6 +211,9 @@ class ScheduleKeys(Options):
         description="Country codes, dates and `first..last` ranges on which a start moves to the next working day.",
     )
     enforce: bool = Field(False, description="Hold the scheduled power at all times.")
+    warn: Annotated[Span, Field(le=_DAY)] | None = Field(
+        None, description="Give a `stopping` event this long before each stop."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -219,10 +223,12 @@ class ScheduleKeys(Options):
             raise ValueError("`enforce` needs both `start` and `stop`, or it would hold one state for ever")
         if not self.start and (self.lead or self.holidays):
             raise ValueError("`lead` and `holidays` move starts, and this schedule has no `start`")
+        if self.warn and not self.stop:
+            raise ValueError("`warn` comes before a stop, and this schedule has no `stop`")
         if clash := _first_clash(tuple(self.start or ()), tuple(self.stop or ())):
             raise ValueError(f"`start` and `stop` both come at {clash:%H:%M} on some days; move one of them")
         return self
 
     def schedule(self) -> Schedule:
         start, stop, holidays = (tuple(items or ()) for items in (self.start, self.stop, self.holidays))
-        return Schedule(self.timezone, start, stop, self.lead or 0.0, holidays, self.enforce)
+        return Schedule(self.timezone, start, stop, self.lead or 0.0, holidays, self.enforce, self.warn or 0.0)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from setpoint.engine import checkups
-from setpoint.engine.admission import commands, keys, move, policy
+from setpoint.engine.admission import commands, keys, move, policy, snooze
 from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.tables import Tables, manifest_text, wake_for
 from setpoint.engine.views import queries
@@ -20,6 +20,7 @@ from setpoint.model.commands import (
     Extend,
     Move,
     Plain,
+    PutOff,
     Recreate,
     Rollback,
     SetPower,
@@ -128,7 +129,7 @@ class Admission:
     def _obey(
         self,
         stack: Stack,
-        command: SetPower | Plain | Approve | Recreate | Extend | Assign,
+        command: SetPower | Plain | Approve | Recreate | Extend | Assign | PutOff,
         request: Request,
         now: float,
     ) -> Stack:
@@ -142,6 +143,10 @@ class Admission:
         if isinstance(command, Recreate):
             entries = keys.declared(self._tables.read_revision(stack), command.key)
             return commands.recreate(stack, entries, command.key, request, now)
+        if isinstance(command, PutOff):
+            now_held = queries.report(self._tables, stack)
+            only = keys.powered(self._tables.read_revision(stack), command.only or (), lambda: now_held)
+            return snooze.snoozed(now_held, only, command.length, request, now)
         if isinstance(command, Assign):
             return self._assign(stack, command.to, request, now)
         if isinstance(command, Extend):

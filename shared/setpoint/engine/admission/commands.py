@@ -149,8 +149,10 @@ def _retired(stack: Stack) -> dict[str, Timetable]:
 def _timetable(before: Timetable | None, schedule: Schedule, now: float) -> Timetable:
     if before and before.schedule == schedule:
         return replace(before, retired=False)
-    inherited = before.caught_up(now).passed if before else None
-    return Timetable(schedule, now, *schedule.around(now), inherited)
+    fresh = Timetable(schedule, now, *schedule.around(now))
+    if before is None:
+        return fresh
+    return replace(fresh, inherited=before.caught_up(now).passed, snoozes=before.snoozes, warned=before.warned)
 
 
 def _following_keys(commands: Sequence[PowerCommand], manifest: Manifest) -> tuple[PowerCommand, ...]:

@@ -27,6 +27,7 @@ RULES: dict[str, Rule] = {
     "approve": "the stack's team",
     "recreate": "the stack's team",
     "extend": "the stack's team",
+    "snooze": "the stack's team",
     # Of both stacks.
     "move": "the stack's team",
     # It changes nothing, and looks only at what the team may name.

@@ -7,6 +7,8 @@ The first of these that applies decides:
 3. a schedule with `enforce`
 4. a boundary, or the return from an override, that has not been carried out
 5. nothing: people may do as they like
+
+A snooze suspends a stop by 3 or 4, and never asks for a start.
 """
 
 from dataclasses import replace
@@ -17,7 +19,7 @@ from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Change, Power
 from setpoint.model.state.power import Deferred, Held, Once, Override, PowerGoal, PowerState, Unmanaged
 from setpoint.model.state.records import Record
-from setpoint.model.state.stacks import PowerCommand, Stack, Timetable
+from setpoint.model.state.stacks import PowerCommand, Snooze, Stack, Timetable
 
 _STATES: dict[str, Power] = {"started": "on", "stopped": "off"}
 
@@ -37,6 +39,15 @@ class PowerRules:
         self._stack = stack
         self._whole = next((command for command in stack.commands if not command.only), None)
         self._named = {key: command for command in stack.commands for key in command.only}
+        snoozes = (snooze for timetable in stack.timetables.values() for snooze in timetable.snoozes)
+        self._snoozes = {key: snooze for snooze in snoozes for key in snooze.keys}
+
+    def snooze_for(self, *keys: str) -> Snooze | None:
+        """A member has two keys: its own, and its selector's."""
+        return max(filter(None, map(self._snoozes.get, keys)), key=lambda each: each.until, default=None)
+
+    def _is_put_off(self, key: str) -> bool:
+        return key in self._snoozes and self._snoozes[key].since <= self._stack.asked
 
     def timetable(self, record: Record) -> Timetable | None:
         return None if record.entry.schedule is None else self._stack.timetables.get(record.entry.schedule)
@@ -60,9 +71,12 @@ class PowerRules:
         if timetable and timetable.passed and timetable.passed.at > boundary:
             once, boundary = Once(timetable.passed.power, "schedule", timetable.passed.at), timetable.passed.at
         goal = _carried_on(self._goal(record, once), record.power.goal, anew=triggers.is_requested(record))
-        of_members = self._of_members(record) if entry.traits.selects else {}
+        goal = _put_off(goal) if self._is_put_off(entry.key) else goal
+        if entry.traits.selects:
+            keys = (key for key in self._snoozes if key.partition("[")[0] == entry.key)
+            record = record.with_power(of_members=self._of_members(record), snoozed=(*filter(self._is_put_off, keys),))
         scheduled = timetable.last.power if timetable and timetable.last else None
-        return record.with_power(goal=goal, boundary=boundary, of_members=of_members, scheduled=scheduled)
+        return record.with_power(goal=goal, boundary=boundary, scheduled=scheduled)
 
     def _of_members(self, selector: Record) -> dict[str, Held | Override]:
         keys = (key for key in self._named if key.startswith(f"{selector.entry.key}["))
@@ -97,9 +111,16 @@ def for_member(member: Record, selector: Record, wake_all: bool) -> Record:
         # A boundary that passes during its own override is what it then goes back to.
         goal = _member_goal(member.with_power(goal=goal), named, wake_all)
     goal = _carried_on(goal, before, anew=triggers.is_requested(selector))
+    goal = _put_off(goal) if {member.entry.key, selector.entry.key} & {*selector.power.snoozed} else goal
     # If this stop cancels a pending start, the selector has stopped it, and so the next scheduled start wakes it.
     overtakes_a_start = isinstance(asked, Once | Held) and asked.power == "off" and once and once.power == "on"
     return member.with_power(goal=goal, stopped_by_selector=member.power.stopped_by_selector or bool(overtakes_a_start))
+
+
+def _put_off(goal: PowerGoal) -> PowerGoal:
+    if isinstance(goal, Once | Held) and goal.power == "off" and goal.by not in ("command", "state"):
+        return Unmanaged(goal.at, _once(goal))
+    return goal
 
 
 def _member_goal(member: Record, asked: PowerGoal, wake_all: bool) -> PowerGoal:
@@ -148,7 +169,7 @@ def _once(goal: PowerGoal) -> Once | None:
     """The boundary or return that has yet to be carried out."""
     if isinstance(goal, Deferred):
         return _once(goal.before)
-    if isinstance(goal, Override):
+    if isinstance(goal, Override | Unmanaged):
         return goal.then
     if isinstance(goal, Held) and goal.parked:
         return Once("off", "return")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from setpoint.engine import timing
 from setpoint.engine.admission import commands
 from setpoint.engine.resource.power import has_ended
+from setpoint.engine.stack import warnings
 from setpoint.engine.views import events
 from setpoint.model.manifest.entries import STACK_SCHEDULE
 from setpoint.model.state.records import Record
@@ -41,6 +42,7 @@ def is_behind(stack: Stack, now: float) -> bool:
 def _next_runs(stack: Stack) -> list[float]:
     moments = [timetable.next.at if timetable.next else None for timetable in stack.timetables.values()]
     moments += [*(command.until for command in stack.commands), stack.expiry.at if stack.expiry else None]
+    moments += [snooze.until for timetable in stack.timetables.values() for snooze in timetable.snoozes]
     return list(filter(None, moments))
 
 
@@ -55,13 +57,22 @@ def _following_schedules(stack: Stack, now: float) -> Stack:
     later = replace(stack, timetables={name: timetable.caught_up(now) for name, timetable in stack.timetables.items()})
     later = replace(later, commands=tuple(_in_force(later, now)))
     boundary = max(filter(None, (timetable.passed for timetable in later.timetables.values())), default=None)
-    if boundary and later.timetables != stack.timetables:
+    crossed = later.timetables != stack.timetables
+    ended = [each.until for timetable in stack.timetables.values() for each in timetable.snoozes if each.until <= now]
+    later = replace(later, timetables={name: _awake(each, now) for name, each in later.timetables.items()})
+    if boundary and crossed:
         request = Request("start" if boundary.power == "on" else "stop", "schedule", boundary.at)
+    elif ended:
+        request = Request("stop", "the end of a snooze", max(ended))
     elif later.commands != stack.commands:
         request = Request("return", "the end of an override", now)
     else:
         return stack
     return commands.awaiting_result(commands.next_run(later, request, now), request)
+
+
+def _awake(timetable: Timetable, now: float) -> Timetable:
+    return replace(timetable, snoozes=tuple(each for each in timetable.snoozes if each.until > now))
 
 
 def _in_force(stack: Stack, now: float) -> Iterator[PowerCommand]:
@@ -96,4 +107,4 @@ def next_moment(stack: Stack) -> float | None:
     if isinstance(stack.life, Destroyed):
         return None
     moments = [*_next_runs(stack), stack.consent.renew_at, stack.expiry.warn_at if stack.expiry else None]
-    return None if stack.paused else min(filter(None, moments), default=None)
+    return None if stack.paused else min(filter(None, (*moments, *warnings.moments(stack))), default=None)

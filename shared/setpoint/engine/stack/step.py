@@ -7,7 +7,7 @@ from dataclasses import replace
 from setpoint.engine import timing
 from setpoint.engine.admission import commands
 from setpoint.engine.ports import Conflict, DamagedState, Ports
-from setpoint.engine.stack import clock, partial, permits, teardown
+from setpoint.engine.stack import clock, partial, permits, teardown, warnings
 from setpoint.engine.stack.goals import assign
 from setpoint.engine.tables import Tables, stack_damaged, wake_for, wakes_for
 from setpoint.engine.views import events, queries
@@ -43,7 +43,10 @@ class _Step:
 
     def _work(self) -> None:
         ports, tables = self._ports, self._tables
-        advanced = clock.advance(self._stack, max(ports.clock(), self._stack.due or 0))
+        now = max(ports.clock(), self._stack.due or 0)
+        advanced = clock.advance(self._stack, now)
+        if any(moment <= now for moment in warnings.moments(advanced)):
+            advanced = warnings.given(report_of(advanced, tables.records.find(stack=advanced.name)), now)
         stack = self._stack if advanced == self._stack else self._save(advanced)
         if stack.outbox:
             ports.events.emit(stack.outbox)

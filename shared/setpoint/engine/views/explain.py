@@ -120,6 +120,9 @@ def _power(stack: Stack, outlook: Outlook, now: float) -> str:
     if isinstance(goal, Held) and goal.by == "state":
         overrides = ", which overrides the schedule" if timetable else ""
         return f"held {STATES[goal.power]} by `state: {ruled.entry.state}`{overrides}{unreached}"
+    if (snooze := outlook.snooze) and timetable and snooze.until > now:
+        put_off = f"its stop of {wall_clock(snooze.since, zone)} is put off until {when(snooze.until, now, zone)}"
+        return f"{put_off}: {snooze.request}, {wall_clock(snooze.request.at, zone)}"
     if isinstance(own := record.power.goal, Once) and own.by == "return":
         return f"going back to {STATES[own.power]}, as it was before an override{unreached}"
     if timetable and timetable.last and timetable.schedule.enforce:
@@ -160,10 +163,8 @@ def _coming(stack: Stack, outlook: Outlook, watch: Watch | None, now: float) -> 
         coming.append((record.due, "another try" if record.settled else "another look"))
     ahead = turns(stack, outlook, now)
     for turn in ahead:
-        verb = VERBS[turn.power]
-        coming.append(
-            (turn.at, f"the override ends, and it {verb}s" if turn.ends_command else f"the schedule's {verb}")
-        )
+        verb, ends = VERBS[turn.power], "override" if turn.ends_command else "snooze" if turn.ends_snooze else None
+        coming.append((turn.at, f"the {ends} ends, and it {verb}s" if ends else f"the schedule's {verb}"))
     if command and command.until and outlook.has_power and not any(turn.ends_command for turn in ahead):
         coming.append((command.until, "the override ends"))
     if watch:

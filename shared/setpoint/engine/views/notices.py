@@ -1,18 +1,18 @@
 """What is in force for a stack as a whole, besides its manifest: the CLI's closing lines and the page's tiles. Pure."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from setpoint.engine.views.freshness import has_expired, overdue_since, unchecked_since
-from setpoint.engine.views.outlook import STATES, VERBS, Outlook, earliest, outlooks, turns
+from setpoint.engine.views.outlook import STATES, VERBS, Outlook, earliest, named, outlooks, sizes_of, turns
 from setpoint.engine.views.report import Report
 from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import PowerCommand, Stack
 from setpoint.model.times import when
 
-Topic = Literal["damaged", "overdue", "paused", "teardown", "command", "start", "stop", "expiry", "expired"]
+Topic = Literal["damaged", "overdue", "paused", "teardown", "command", "snooze", "start", "stop", "expiry", "expired"]
 
 NO_ENGINE = "Is `setpoint run`, or the deployment, running?"
 _TURNS = 20
@@ -52,7 +52,8 @@ def notices(report: Report, now: float, read_at: float | None = None) -> list[No
     if has_expired(stack, now):
         return [*found, *_expiry(stack, now)]
     powered = outlooks(report)
-    return [*found, *_commands(stack, powered, now), *_turns(stack, powered, now), *_expiry(stack, now)]
+    found += [*_commands(stack, powered, now), *_snoozes(stack, powered, now)]
+    return [*found, *_turns(stack, powered, now), *_expiry(stack, now)]
 
 
 def pause_of(stack: Stack) -> Notice:
@@ -93,12 +94,12 @@ def end_of(stack: Stack, command: PowerCommand, scheduled: bool, now: float) -> 
 
 def _commands(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Notice]:
     """A command is told for those that it still rules."""
-    sizes = _sizes(powered)
+    sizes = sizes_of(powered)
     for command in stack.commands:
         ruled = [each for each in powered if each.command is command]
         if not ruled:
             continue
-        keys = _named(ruled, sizes) if command.only or len(ruled) < len(powered) else []
+        keys = named(ruled, sizes) if command.only or len(ruled) < len(powered) else []
         ends = [each.command_ends for each in ruled]
         end = max(filter(None, ends)) if all(ends) else None
         verb, until = VERBS[command.power], end_of(stack, command, end is not None, now)
@@ -109,12 +110,23 @@ def _commands(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[
         yield Notice("command", sentence, label, end, f"{verb} by {command.request.by}")
 
 
+def _snoozes(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Notice]:
+    groups, sizes = defaultdict(list), sizes_of(powered)
+    for each in powered:
+        if each.snooze and each.follows_schedule and each.snooze.until > now:
+            groups[each.snooze.until, each.snooze.request.by].append(each)
+    for (until, by), group in sorted(groups.items())[:_TURNS]:
+        keys = named(group, sizes) if len(group) < len(powered) else []
+        sentence = f"Snoozed by {by}: the stop{_of(keys)} is put off until {when(until, now, stack.zone)}."
+        yield Notice("snooze", sentence, "Snoozed" + (f" ({_few(keys)})" if keys else ""), until, f"by {by}")
+
+
 def _turns(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Notice]:
     """The next start and the next stop under each schedule, earliest first, naming whom it is for unless it is all."""
     by_schedule = defaultdict(list)
     for each in powered:
         by_schedule[each.ruled.entry.schedule].append(each)
-    found, sizes = [], _sizes(powered)
+    found, sizes = [], sizes_of(powered)
     for name, group in by_schedule.items():
         takers = defaultdict(list)
         for each in group:
@@ -122,7 +134,7 @@ def _turns(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Not
                 takers[turn].append(each)
         for turn in earliest(takers):
             everyone = len(takers[turn]) == len(powered) and not name
-            found.append((turn, [] if everyone else _named(takers[turn], sizes)))
+            found.append((turn, [] if everyone else named(takers[turn], sizes)))
     found.sort()
     for turn, whom in found[:_TURNS]:
         label, note = f"Next {VERBS[turn.power]}{_of(whom)}", "when the override ends" if turn.ends_command else ""
@@ -146,17 +158,6 @@ def _expiry(stack: Stack, now: float) -> Iterator[Notice]:
         yield Notice("expiry", sentence, "Expires", at, "but not while paused")
     else:
         yield Notice("expiry", f"Expires {moment}, and is then destroyed.", "Expires", at)
-
-
-def _sizes(some: Sequence[Outlook]) -> Counter[str]:
-    return Counter(each.ruled.entry.group for each in some)
-
-
-def _named(some: Sequence[Outlook], sizes: Counter[str]) -> list[str]:
-    """By the key in the file, where all that it stands for are among them: `web` for `web[a]` and `web[b]`."""
-    whole = {group for group, count in _sizes(some).items() if count == sizes[group]}
-    names = (each.ruled.entry.group if each.ruled.entry.group in whole else each.record.entry.key for each in some)
-    return list(dict.fromkeys(names))
 
 
 def _few(names: Sequence[str]) -> str:

@@ -3,19 +3,20 @@
 `explain`, the CLI's closing lines and the status page all ask here, so they cannot disagree.
 """
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 
-from setpoint.engine.resource.power import PowerRules
+from setpoint.engine.resource.power import PowerRules, has_ended
 from setpoint.engine.views.report import Report
 from setpoint.model.kind import Power
 from setpoint.model.schedule import Boundary, Schedule
 from setpoint.model.state.goal import Barred
 from setpoint.model.state.power import Override
 from setpoint.model.state.records import Record
-from setpoint.model.state.stacks import PowerCommand, Stack, Timetable
+from setpoint.model.state.stacks import PowerCommand, Snooze, Stack, Timetable
 
 VERBS: dict[Power, str] = {"on": "start", "off": "stop"}
 STATES: dict[Power, str] = {"on": "running", "off": "stopped"}
@@ -32,6 +33,7 @@ class Turn:
     at: float
     power: Power
     ends_command: bool = False
+    ends_snooze: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Outlook:
     """The one that the rules name: for a member, its selector."""
     command: PowerCommand | None
     timetable: Timetable | None
+    snooze: Snooze | None
 
     @property
     def has_power(self) -> bool:
@@ -67,14 +70,26 @@ def outlook_of(rules: PowerRules, record: Record, by_id: Mapping[str, Record]) -
         ruled,
         rules.command_for(ruled, record.entry.key if record.links.selector else ""),
         rules.timetable(ruled),
+        rules.snooze_for(record.entry.key, ruled.entry.key),
     )
 
 
-def outlooks(report: Report) -> list[Outlook]:
-    """Of all that the stack starts and stops. A selector that has members is told through them."""
+def outlooks(report: Report, selectors: bool = False) -> list[Outlook]:
+    """Of all that the stack starts and stops. A selector that has members is told through them, unless asked for."""
     rules = PowerRules(report.stack)
     found = (outlook_of(rules, record, report.stored) for record in report.records.values())
-    return [each for each in found if each.has_power and not each.record.links.members]
+    return [each for each in found if each.has_power and (selectors or not each.record.links.members)]
+
+
+def sizes_of(some: Sequence[Outlook]) -> Counter[str]:
+    return Counter(each.ruled.entry.group for each in some)
+
+
+def named(some: Sequence[Outlook], sizes: Counter[str]) -> list[str]:
+    """By the key in the file, where all that it stands for are among them: `web` for `web[a]` and `web[b]`."""
+    whole = {group for group, count in sizes_of(some).items() if count == sizes[group]}
+    names = (each.ruled.entry.group if each.ruled.entry.group in whole else each.record.entry.key for each in some)
+    return list(dict.fromkeys(names))
 
 
 def turns(stack: Stack, outlook: Outlook, now: float) -> list[Turn]:
@@ -93,7 +108,21 @@ def turns(stack: Stack, outlook: Outlook, now: float) -> list[Turn]:
         missed = [reached.last] if reached.last and reached != timetable and not end else []
         coming = _first_of_each(timetable.schedule, reached.next) if reached.next else ()
         found += [Turn(each.at, each.power) for each in (*missed, *coming)]
+    if timetable and outlook.snooze:
+        found = _put_off(found, outlook.snooze, timetable, command)
     return earliest(turn for turn in found if turn.at < expires)
+
+
+def _put_off(found: list[Turn], snooze: Snooze, timetable: Timetable, command: PowerCommand | None) -> list[Turn]:
+    kept = [turn for turn in found if turn.power == "on" or not snooze.since <= turn.at < snooze.until]
+    then = _caught_up(timetable, snooze.until)
+    if command and command.until and command.until > snooze.until:
+        return kept
+    started = then.last and then.last.power == "on" and then.last.at > snooze.since
+    commanded = command and not command.until and not has_ended(command, then)
+    kept += [] if started or commanded else [Turn(snooze.until, "off", ends_snooze=True)]
+    coming = _first_of_each(timetable.schedule, then.next) if then.next else ()
+    return kept + [Turn(each.at, each.power) for each in coming]
 
 
 def earliest(found: Iterable[Turn]) -> list[Turn]:

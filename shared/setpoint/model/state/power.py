@@ -12,14 +12,6 @@ from setpoint.model.kind import Part, Power
 
 
 @dataclass(frozen=True)
-class Unmanaged:
-    """People may do as they like."""
-
-    at: float = 0.0
-    type: Literal["unmanaged"] = "unmanaged"
-
-
-@dataclass(frozen=True)
 class Once:
     """It is brought there, and then left to people. A `return` follows the end of an override."""
 
@@ -27,6 +19,16 @@ class Once:
     by: Literal["schedule", "return"]
     at: float = 0.0
     type: Literal["once"] = "once"
+
+
+@dataclass(frozen=True)
+class Unmanaged:
+    """People may do as they like."""
+
+    at: float = 0.0
+    then: Once | None = None
+    """A stop that a snooze has put off."""
+    type: Literal["unmanaged"] = "unmanaged"
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ class PowerState:
     stopped_by_selector: bool = False
     of_members: dict[str, Held | Override] = field(default_factory=dict)
     """For a selector: the goals of those members that a command names, by key."""
+    snoozed: tuple[str, ...] = ()
+    """For a selector: the keys, its own or its members', whose stop is being put off."""
     scheduled: Power | None = None
     """What the latest boundary of its schedule asked for, even one from before the schedule was applied."""
     parts: tuple[Part, ...] = ()

@@ -68,6 +68,16 @@ class PowerCommand:
 
 
 @dataclass(frozen=True)
+class Snooze:
+    """From `since`, the time of the first stop that it puts off, no stop is made until `until`."""
+
+    since: float
+    until: float
+    keys: tuple[str, ...]
+    request: Request
+
+
+@dataclass(frozen=True)
 class Timetable:
     """Where a schedule has got to."""
 
@@ -80,6 +90,9 @@ class Timetable:
     """The last boundary of the schedule before an edit, which may not have been carried out yet."""
     retired: bool = False
     """It has left the file, and lasts only while a resource that could not be deleted follows it."""
+    snoozes: tuple[Snooze, ...] = ()
+    warned: tuple[float, ...] = ()
+    """The stops whose warning has been given."""
 
     @property
     def passed(self) -> Boundary | None:

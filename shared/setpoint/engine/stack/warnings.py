@@ -1,0 +1,62 @@
+"""The warning before a scheduled stop. Pure."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from setpoint.engine.views import events
+from setpoint.engine.views.outlook import Outlook, named, outlooks, sizes_of, turns
+from setpoint.engine.views.report import Report
+from setpoint.model.state.stacks import Stack
+from setpoint.model.times import iso
+
+_KEYS = 100
+
+
+def moments(stack: Stack) -> list[float]:
+    """When the warnings that have not been given are due."""
+    return [warning for _, _, warning in _unwarned(stack)]
+
+
+def _unwarned(stack: Stack) -> Iterator[tuple[str, float, float]]:
+    """The timetable's name, the time of a stop, and that of its warning."""
+    for name, timetable in stack.timetables.items() if not stack.paused else ():
+        stops = [each.until for each in timetable.snoozes] + [each.until for each in stack.commands if each.until]
+        stops += [timetable.next.at] if timetable.next and timetable.next.power == "off" else []
+        if lead := timetable.schedule.warn:
+            yield from ((name, stop, stop - lead) for stop in stops if stop not in timetable.warned)
+
+
+def given(report: Report, now: float) -> Stack:
+    """One event for each stop, whichever schedules it is in, naming those that it will really stop."""
+    stack, powered = report.stack, outlooks(report)
+    due = defaultdict(set)
+    for name, stop, warning in _unwarned(stack):
+        if warning <= now:
+            due[name].add(stop)
+    stopping = defaultdict(list)
+    for each in (each for each in powered if each.ruled.entry.schedule in due and _may_be_running(each)):
+        for turn in turns(stack, each, now):
+            if turn.power == "off" and turn.at in due[str(each.ruled.entry.schedule)] and each.follows_schedule:
+                stopping[turn.at].append(each)
+    told = [_event(stack, stop, group, powered, now) for stop, group in sorted(stopping.items())]
+    timetables = {
+        name: replace(each, warned=tuple(sorted({*(stop for stop in each.warned if stop > now), *due[name]})))
+        for name, each in stack.timetables.items()
+        if name in due
+    }
+    return replace(stack, timetables=stack.timetables | timetables, outbox=(*stack.outbox, *told))
+
+
+def _may_be_running(outlook: Outlook) -> bool:
+    # With no drift check, nobody would have seen that a person started it.
+    return outlook.record.seen.power != "off" or outlook.record.entry.drift == "ignore"
+
+
+def _event(
+    stack: Stack, stop: float, group: Sequence[Outlook], powered: Sequence[Outlook], now: float
+) -> dict[str, object]:
+    keys = named(group, sizes_of(powered))[:_KEYS]
+    return events.event(
+        "stopping", stack.name, None, now, stops_at=iso(stop), timezone=str(stack.zone), keys=keys, count=len(group)
+    )
