@@ -7,6 +7,8 @@ import pytest
 
 from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.admission.policy import RULES
+from setpoint.engine.transfer.restore import restore
+from setpoint.engine.transfer.snapshot import take
 from setpoint.model.commands import ACTIONS
 from setpoint.model.errors import BadInput
 from setpoint.runtime.reading import make_plan
@@ -120,12 +122,41 @@ def test_a_rollback_cannot_bring_back_what_the_team_has_lost(world):
     assert "attachable_accounts" in send(world, "shop", {"action": "rollback", "stack": "shop-two"})
 
 
-def test_a_destroy_that_comes_early_does_not_hold_a_name_against_another_team(world):
+@pytest.mark.parametrize("teams", [["shop"], ["bank", "shop"]])
+def test_a_destroy_that_comes_early_binds_its_own_team_and_no_other(world, teams):
     late = replace(message(world, {"action": "apply", "manifest": own("bank", "next", next=vm())}), team="bank")
-    send(world, "shop", {"action": "destroy", "stack": "next"})
+    for team in teams:
+        send(world, team, {"action": "destroy", "stack": "next"})
     take_message(world.engine, late)
     world.run_for(120)
-    assert world.vm("next", project="bank-dev").status == "RUNNING"
+    assert (world.vm("next", project="bank-dev") is None) == ("bank" in teams)
+
+
+def test_a_team_can_only_pause_a_stack_in_a_project_that_it_has_lost(world):
+    set_teams(world, TEAMS | {"shop": {"projects": ["shop-prod"]}})
+    emptied = {"action": "apply", "manifest": {"stack": "shop-app", "prune": True, "resources": {}}}
+    assert not send(world, "shop", {"action": "pause", "stack": "shop-app"})
+    for body in (emptied, *({"action": each, "stack": "shop-app"} for each in ("resume", "stop", "destroy"))):
+        assert "Only the administrators can act on it now" in send(world, "shop", body)
+    assert not world.writes()
+
+
+@pytest.mark.parametrize("edit", [{"metadata": {"startup-script": "id"}}, {"name": "new", "allow": ["replace"]}, {}])
+def test_an_account_that_the_file_leaves_out_is_not_the_teams_to_use(world, edit):
+    for each in (vm(service_account=BANK_VM), vm()):
+        apply(world, None, own("shop", "old", old=each))
+    send(world, None, {"action": "assign", "stack": "old", "to": "shop"})
+    world.writes()
+    apply(world, "shop", own("shop", "old", old=vm(**edit)))
+    send(world, "shop", {"action": "recreate", "stack": "old", "key": "old"})
+    assert (world.writes(), "attachable_accounts" in world.status("old")["old"].reason) == ([], True)
+
+
+def test_a_restore_does_not_give_a_stack_back(world):
+    backup = take(world.engine.state)
+    send(world, None, {"action": "assign", "stack": "shop-app", "to": "administrators"})
+    restore(backup, world.engine.state, "restored", world.clock())
+    assert "belongs to the administrators" in send(world, "shop", {"action": "resume", "stack": "shop-app"})
 
 
 def test_the_schedule_of_a_team_that_was_removed_goes_on(world):

@@ -126,8 +126,7 @@ def test_a_bad_range_of_holidays(days, cause):
     "resource",
     [
         *(vm(**{name: "x"}) for name in ("scheduling", "hostname", "network_tags", "disk_name")),
-        {"kind": "gce_network"},
-        {"kind": "gce_disk"},
+        {"kind": "gce_snapshot"},
         {"kind": "dns_policy"},
         {"kind": "cdp_dataflow"},
         {"kind": "gce_selector", "labels": {"a": "b"}, "min_matches": 1},

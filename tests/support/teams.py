@@ -36,6 +36,7 @@ _STACK = "belongs to the team bank"
 _PROJECT = "project bank-dev is not among the team shop's projects"
 _ACCOUNT = "not among the team shop's attachable_accounts"
 _CLUSTER = {"kind": "gke_cluster", "location": ZONE}
+_NODES = {"node_config": {"service_account": SHOP_VM}}
 _HUB = {"kind": "cdp_datahub", "manage": "power"}
 
 ATTEMPTS = {
@@ -94,6 +95,21 @@ ATTEMPTS = {
         _ACCOUNT,
     ),
     "default account of nodes": (_apply(_CLUSTER | {"node_pools": [{"name": "main"}]}), _ACCOUNT),
+    "default account, with autopilot spelt out as off": (
+        _apply(
+            _CLUSTER
+            | {
+                "autopilot": {"enabled": False},
+                "autoscaling": {"autoprovisioning_node_pool_defaults": {"service_account": SHOP_VM}},
+                "node_pools": [{"name": "main"}],
+            }
+        ),
+        _ACCOUNT,
+    ),
+    "workload pool": (
+        _apply(_CLUSTER | {"workload_identity_config": {"workload_pool": "bank-dev.svc.id.goog"}} | _NODES),
+        "the project bank-dev",
+    ),
     "secret": (_apply(vm(metadata={"key": "${{ secret(projects/bank-dev/secrets/db) }}"})), "a secret of bank-dev"),
     "variable": (
         _apply(vm(service_account="${{ vars.who }}"), vars={"who": SHOP_VM}) | {"vars": {"who": BANK_VM}},

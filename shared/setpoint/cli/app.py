@@ -280,7 +280,9 @@ def assign(
     as_json: AsJson = False,
 ) -> None:
     """Hand a stack to a team. Only the administrators may."""
-    _command("assign", stack, True, as_json, to=team)
+    report = _session(as_json).command({"action": "assign", "stack": stack, "to": team})
+    say(f"{stack} now belongs to the {f'team {team}' if report.stack.origin.team else team}.", stderr=as_json)
+    raise typer.Exit(0 if report.fulfils("assign") else 1)
 
 
 @app.command("doctor", epilog=_example("doctor shop.yaml"))

@@ -9,7 +9,7 @@ from setpoint.engine.ports import Ports
 from setpoint.engine.tables import Tables
 from setpoint.model import teams
 from setpoint.model.errors import BadInput
-from setpoint.model.kind import DEFAULT_ACCOUNT, Kinds, Need, Selector
+from setpoint.model.kind import Kinds, Need, Selector
 from setpoint.model.manifest import secrets
 from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.state.checkups import Checkup
@@ -49,10 +49,11 @@ def _needs(kinds: Kinds, entries: Iterable[Entry]) -> list[Need]:
     """One for each kind and project."""
     found: dict[tuple[str, str | None], Need] = {}
     for entry in {(each.group, each.location.scope, str(each.options)): each for each in entries}.values():
-        kind, makes = kinds.kind(entry.kind), entry.manage == "all"
+        kind, makes = kinds.kind(entry.kind), entry.makes
         target = kinds.kind(kind.selects) if isinstance(kind, Selector) else kind
-        named = (each.value for each in teams.named_in(kind, entry.options, makes) if each.sort == "account")
-        accounts = {each for each in named if makes and kind.permissions and each not in ("none", DEFAULT_ACCOUNT)}
+        named = [*teams.named_in(kind, entry.options, makes)] if makes and kind.permissions else []
+        accounts = {each.value for each in named if each.sort == "account"} - {"none"}
+        linked = {each.value for each in named if each.sort == "project"} - {*entry.projects, *kind.public_projects}
         projects: Sequence[str | None] = entry.projects
         for project in projects or [None]:
             before = found.get((entry.kind, project)) or Need(entry.kind, project, entry.location)
@@ -60,6 +61,7 @@ def _needs(kinds: Kinds, entries: Iterable[Entry]) -> list[Need]:
                 before,
                 permissions=tuple(sorted({*before.permissions, *target.permissions_to(entry.manage)})),
                 accounts=tuple(sorted({*before.accounts, *accounts})),
+                linked=tuple(sorted({*before.linked, *linked})),
                 secrets=tuple(sorted({*before.secrets, *secrets.names_in(entry.options)})),
             )
     return [*found.values()]

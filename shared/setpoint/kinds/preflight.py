@@ -12,7 +12,7 @@ from google.auth.transport.requests import AuthorizedSession
 from setpoint.kinds.google_errors import Denied, Disabled, Service
 from setpoint.kinds.google_rest import NotFound, not_found
 from setpoint.model.errors import CloudError, Fault, NoScope
-from setpoint.model.kind import CALL_TIMEOUT, Finding, Need
+from setpoint.model.kind import CALL_TIMEOUT, DEFAULT_ACCOUNT, Finding, Need
 
 if TYPE_CHECKING:
     from setpoint.kinds.registry import Registry
@@ -47,6 +47,10 @@ class Preflight:
                 findings += self._permissions(str(project), wanted)
         findings += [self._attachable(each) for each in sorted({each for need in needs for each in need.accounts})]
         findings += [self._readable(each) for each in sorted({each for need in needs for each in need.secrets})]
+        linked = sorted({each for need in needs for each in need.linked})
+        findings += [
+            Finding(True, f"whether {self._account} may use what is in {each}", checked=False) for each in linked
+        ]
         return [*dict.fromkeys(findings)]
 
     def _reach(self, need: Need) -> Iterator[Finding]:
@@ -81,6 +85,9 @@ class Preflight:
             yield Finding(False, f"{self._account} lacks {names} in {project}", command)
 
     def _attachable(self, email: str) -> Finding:
+        if email == DEFAULT_ACCOUNT:
+            text = f"whether {self._account} may attach the project's default account; name it, and that is checked"
+            return Finding(True, text, checked=False)
         try:
             if self._held(_ACCOUNTS, f"v1/projects/-/serviceAccounts/{quote(email, safe='@')}", [_ACT_AS]):
                 return Finding(True, f"{self._account} may attach {email}")

@@ -176,6 +176,8 @@ class Need:
     permissions: tuple[str, ...] = ()
     accounts: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
+    linked: tuple[str, ...] = ()
+    """Other projects that they name."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,7 @@ class Finding:
     text: str
     fix: str | None = None
     """A command."""
+    checked: bool = True
 
 
 SpecT = TypeVar("SpecT", bound=Options)
@@ -311,6 +314,10 @@ class Kind(ABC, Generic[SpecT]):
             return manage == "all" or powers or re.search(r"\.(get|list)$", permission) is not None
 
         return [*filter(is_needed, self.permissions)]
+
+    def runs_as(self, subject: Subject[SpecT], observed: Observed | None) -> str | None:
+        """The service account that it has, or takes over from what it replaces, if the file names none."""
+        return None
 
     def default_account(self, options: Mapping[str, Any]) -> list[str]:
         """The options that, by leaving an account out, would have it run as its project's default one."""

@@ -62,7 +62,11 @@ def trespasses(team: Team, kind: Kind[Any], options: Json, makes: bool) -> Itera
 
 
 def _texts(value: Any, path: Path, free: set[str]) -> Iterator[tuple[Path, str]]:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and path and str(path[-1]).replace("_", "").lower() == "resourcemanagertags":
+        # These are keyed by `PROJECT/NAME`, or by an id that names no project.
+        keys = (str(key) for key in value.get("tags", value))
+        yield from ((path, f"projects/{key}") for key in keys if not key.startswith("tagKeys/"))
+    elif isinstance(value, dict):
         yield from (each for key, item in value.items() if key not in free for each in _texts(item, (*path, key), free))
     elif isinstance(value, list):
         yield from (each for index, item in enumerate(value) for each in _texts(item, (*path, index), free))
@@ -74,8 +78,8 @@ def _named(kind: Kind[Any], path: Path, text: str) -> Iterator[Named]:
     key = next(part for part in reversed(path) if isinstance(part, str)).replace("_", "").lower()
     if path[0] in kind.account_wide:
         yield Named(path, "cdp name", text.strip())
-    if key in _PROJECT_KEYS:
-        yield Named(path, "project", text.strip())
+    if key in _PROJECT_KEYS or key == "workloadpool":
+        yield Named(path, "project", text.strip().removesuffix(".svc.id.goog"))
     if key in _ACCOUNT_KEYS:
         yield Named(path, "account", text.strip() or DEFAULT_ACCOUNT)
     elif "@" in text:

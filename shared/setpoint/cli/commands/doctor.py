@@ -17,9 +17,11 @@ def examine(session: Session, loaded: Loaded | None, as_json: bool) -> bool:
     if as_json:
         print_json({"ok": not problems, "findings": [asdict(each) for each in findings]})
         return not problems
-    for each in sorted(findings, key=lambda each: not each.ok):
-        say(("ok       ", "green") if each.ok else ("problem  ", "bold red"), each.text)
+    for each in sorted(findings, key=lambda each: (not each.ok, not each.checked)):
+        fine = ("ok         ", "green") if each.checked else ("unchecked  ", "yellow")
+        say(fine if each.ok else ("problem    ", "bold red"), each.text)
         if each.fix:
-            say(f"         Run: {each.fix}")
-    say(f"{count(problems, 'problem')}." if problems else "Nothing is missing.")
+            say(f"           Run: {each.fix}")
+    some = "" if all(each.checked for each in findings) else ", of what could be checked"
+    say(f"{count(problems, 'problem')}." if problems else f"Nothing is missing{some}.")
     return not problems

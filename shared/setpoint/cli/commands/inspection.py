@@ -10,6 +10,7 @@ from setpoint.cli import arguments
 from setpoint.cli.session import Session
 from setpoint.cli.show import render
 from setpoint.cli.show.output import Part, console, print_json, say, say_each
+from setpoint.engine.admission import policy
 from setpoint.engine.views.explain import explain_row, overridden
 from setpoint.engine.views.freshness import last_seen
 from setpoint.engine.views.notices import notices, pause_of
@@ -32,6 +33,8 @@ def status(session: Session, name: str | None, as_json: bool) -> bool:
         engine = runtime.engine
         rejections = engine.rejections(name, session.settings.team)
         names = engine.stack_names(session.settings.team)
+        if session.settings.team and not names:
+            policy.team_named(runtime.planner().ports.policy, session.settings.team)
         if name and (name in names or not rejections):
             names = [name]
         elif name:
@@ -61,6 +64,7 @@ def _print_status(
     session: Session, name: str | None, reports: list[Report], watches: dict[str, Watch], rejections: list[Rejection]
 ) -> None:
     if name and reports:
+        say_each([f"{name} belongs to the team {team.name}."] if (team := reports[0].stack.origin.team) else ())
         console().print(render.status(reports[0], session.registry, last_seen(reports[0], watches), time.time()))
         say_each(notice.sentence for notice in (() if reports[0].damage else notices(reports[0], time.time())))
     elif reports:

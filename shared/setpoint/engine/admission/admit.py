@@ -8,6 +8,7 @@ from functools import cache, partial
 from setpoint.engine import checkups
 from setpoint.engine.admission import commands, keys, move, policy
 from setpoint.engine.ports import Conflict, Ports
+from setpoint.engine.resource import inputs
 from setpoint.engine.tables import Tables, manifest_text, wake_for
 from setpoint.engine.views import queries
 from setpoint.model.commands import (
@@ -32,6 +33,7 @@ from setpoint.model.manifest import loader
 from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.manifest.rendering import Inputs
 from setpoint.model.state.ids import digest, identity_id
+from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Damaged, Live, Request, Revision, Stack
 
 Change = Callable[[Stack, float], Stack]
@@ -65,13 +67,22 @@ class Admission:
         )
 
     def _manifest(self, command: Apply | Doctor, request: Request) -> Manifest:
-        kinds, given, inputs = self._ports.registry, command.manifest, Inputs(command.vars)
+        kinds, given, values = self._ports.registry, command.manifest, Inputs(command.vars)
         if isinstance(given, str | bytes):
-            return loader.load(as_bytes(given), kinds, request.source or "manifest", inputs)
-        return loader.from_tree(given, kinds, inputs)
+            return loader.load(as_bytes(given), kinds, request.source or "manifest", values)
+        return loader.from_tree(given, kinds, values)
 
     def _stack(self, name: str, request: Request) -> Stack:
-        return policy.permitted(self._ports.policy, queries.stack(self._tables, name), request)
+        return self._permitted(queries.stack(self._tables, name), request)
+
+    def _permitted(self, stack: Stack, request: Request) -> Stack:
+        stack = policy.permitted(self._ports.policy, stack, request)
+        if request.team and stack.origin.team and stack.run and request.action != "pause":
+            policy.check_held(self._ports.registry, (each.entry for each in self._held(stack)), stack.origin.team)
+        return stack
+
+    def _held(self, stack: Stack) -> list[Record]:
+        return [each for each in self._tables.readable_records.find(stack=stack.name) if not each.gone]
 
     def _check(self, entries: Iterable[Entry], stack: Stack) -> None:
         policy.check(self._ports.policy, self._ports.registry, entries, stack.origin.team)
@@ -141,6 +152,7 @@ class Admission:
             return commands.approve(stack, command.revision, request, now)
         if isinstance(command, Recreate):
             entries = keys.declared(self._tables.read_revision(stack), command.key)
+            self._check(entries, stack)
             return commands.recreate(stack, entries, command.key, request, now)
         if isinstance(command, Assign):
             return self._assign(stack, command.to, request, now)
@@ -153,7 +165,7 @@ class Admission:
         stack = policy.owned_by(stack, None if to == ADMINISTRATORS else policy.team_named(self._ports.policy, to))
         if stack.origin.team:
             self._check(self._tables.read_revision(stack).entries if stack.revision.digest else (), stack)
-            self._check((each.entry for each in self._tables.records.find(stack=stack.name) if not each.gone), stack)
+            self._check(map(_as_resolved, self._held(stack)), stack)
         # Its file is in another bucket from now on.
         return commands.next_run(replace(stack, origin=replace(stack.origin, source=None)), request, now)
 
@@ -236,7 +248,7 @@ class Admission:
             with suppress(Conflict):
                 stack, now = self._tables.stacks.get(name) or Stack(name), self._ports.clock()
                 if request.delivery not in stack.inbox.deliveries:
-                    stack = policy.permitted(self._ports.policy, stack, request)
+                    stack = self._permitted(stack, request)
                     commands.check_order(stack, request, now)
                     stack = self._tables.stacks.save(commands.accepted(change(stack, now), request, now))
                 self._ports.waker.wake([wake_for(stack)])
@@ -251,3 +263,8 @@ class Admission:
 
 def _end(command: SetPower | SetPowerByLabel | SetPowerOfOne, request: Request) -> float | None:
     return request.at + command.length if command.length else command.until
+
+
+def _as_resolved(record: Record) -> Entry:
+    resolved = inputs.as_last_resolved(record.entry.options, record.seen.inputs)
+    return replace(record.entry, options=record.entry.options | resolved.options)

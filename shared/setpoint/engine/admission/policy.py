@@ -46,9 +46,7 @@ def permitted(policy: Policy, stack: Stack, request: Request) -> Stack:
     """The stack with its team's present bounds. One that does not exist yet is the sender's."""
     sender, owner = team_named(policy, request.team) if request.team else None, stack.origin.team
     if not stack.run and isinstance(stack.life, Live):
-        # All that it holds is the time of a destroy that came early, which binds only whoever sent that.
-        same = (owner and owner.name) == request.team
-        stack, owner = stack if same else Stack(stack.name, version=stack.version), sender
+        stack, owner = _early_destroys_of(stack, request.team), sender
     if sender:
         rule = RULES.get(request.action, "administrators")
         if rule == "administrators":
@@ -57,6 +55,15 @@ def permitted(policy: Policy, stack: Stack, request: Request) -> Stack:
             whose = f"the team {owner.name}" if owner else "the administrators"
             raise BadInput(f"the stack `{stack.name}` belongs to {whose}, and this comes from the team {sender.name}")
     return owned_by(stack, owner and policy.teams.get(owner.name, owner))
+
+
+def _early_destroys_of(stack: Stack, sender: str | None) -> Stack:
+    """All that such a stack holds is the time of a destroy that came early, which binds only whoever sent that."""
+    latest, owner = dict(stack.inbox.latest), stack.origin.team
+    if "apply" in latest:
+        latest[f"apply of {owner and owner.name}"] = latest.pop("apply")
+    own = latest.pop(f"apply of {sender}", None)
+    return stack.with_inbox(latest=latest | ({"apply": own} if own else {}))
 
 
 def owned_by(stack: Stack, team: Team | None) -> Stack:
@@ -71,12 +78,22 @@ def check(policy: Policy, kinds: Kinds, entries: Iterable[Entry], team: Team | N
         here = ("resources", entry.group)
         found = [Problem(message, here) for message in _outside(policy, team, entry)]
         if team and not found:
-            beyond = teams.trespasses(team, kinds.kind(entry.kind), entry.options, entry.manage == "all")
+            beyond = teams.trespasses(team, kinds.kind(entry.kind), entry.options, entry.makes)
             found = [Problem(message, (*here, *path)) for path, message in beyond]
         problems |= dict.fromkeys(found)
     # Each cause is told once, however many resources share it.
     if causes := {problem.message: problem for problem in problems}:
         raise BadInput([*causes.values()][:MAX_PROBLEMS])
+
+
+def check_held(kinds: Kinds, entries: Iterable[Entry], team: Team) -> None:
+    """Where a stack's resources are. That may have stopped being the team's since they were applied."""
+    for entry in {(entry.kind, entry.location.scope, entry.group): entry for entry in entries}.values():
+        others = (project for project in entry.projects if project not in team.projects)
+        lost = [f"project {project} is not among the team {team.name}'s projects" for project in others]
+        lost += [told for _, told in teams.trespasses(team, kinds.kind(entry.kind), entry.identity, makes=False)]
+        if lost:
+            raise BadInput(f"the stack holds `{entry.key}`, and {lost[0]}. Only the administrators can act on it now.")
 
 
 def _outside(policy: Policy, team: Team | None, entry: Entry) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from setpoint.engine.resource import claims, permits, power, replacement, triggers
 from setpoint.engine.resource.situation import Act, Decision, Done, Situation, Wait, listed
+from setpoint.model import teams
 from setpoint.model.errors import Lacking, Refusal
 from setpoint.model.kind import Action, Change, Handover, Observed, Subject
 from setpoint.model.state.attempt import LastError, Permit
@@ -18,9 +19,18 @@ LATER = "(known after apply)"
 
 
 def compare(situation: Situation, observed: Observed) -> tuple[Change, ...]:
+    _check_account(situation)
     changes = situation.kind.compare(situation.subject, observed)
     # Without these options the kind would take them for dropped.
     return tuple(change for change in changes if change.field.partition(".")[0] not in situation.later)
+
+
+def _check_account(situation: Situation) -> None:
+    """Whoever may set a VM's startup script can act as its account, even one that the file does not name."""
+    team, kind = situation.record.goal.team, situation.kind
+    if team and (account := kind.runs_as(situation.subject, situation.observed)):
+        for _, message in teams.trespasses(team, kind, {"service_account": account}, makes=False):
+            raise Refusal(f"{message}. Give it an account of the team's, or none.")
 
 
 def decide(situation: Situation, changes: tuple[Change, ...], settings: bool) -> Decision:
@@ -116,6 +126,7 @@ def _create(situation: Situation, settings: bool) -> Decision:
         place = f" in {record.entry.location.scope}" if record.entry.location.scope else ""
         never = f"Setpoint never creates a {record.entry.kind}" if situation.kind.power_only else f"{how} never creates"
         return Done(Failed(f"it does not exist{place}, and {never}"))
+    _check_account(situation)
     actions = _creation(situation)
     if not actions:
         return Done(Ready("not published, as it has no value"))

@@ -161,7 +161,7 @@ def with_inputs(kind: Kind[Any], record: Record, dependencies: Sequence[Record])
 
 def _check_bounds(kind: Kind[Any], record: Record, options: Json) -> None:
     if record.goal.team and record.entry.reads:
-        for path, message in teams.trespasses(record.goal.team, kind, options, record.entry.manage == "all"):
+        for path, message in teams.trespasses(record.goal.team, kind, options, record.entry.makes):
             raise Refusal(f"{path[0]}: with its references filled in, {message}")
 
 

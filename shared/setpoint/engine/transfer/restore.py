@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from setpoint.engine.admission import commands
+from setpoint.engine.admission import commands, policy
 from setpoint.engine.tables import Tables
 from setpoint.engine.transfer.move import clear_if_moved
 from setpoint.engine.transfer.snapshot import Snapshot, add_records, woken
@@ -29,6 +29,9 @@ def restore(backup: Snapshot, target: Tables, why: str, now: float) -> Snapshot:
     for record in existing.values():
         runs[record.stack] = max(runs[record.stack], record.goal.run)
     stacks = [stack.with_runs(latest=max(stack.run, runs[stack.name])) for stack in backup.stacks]
+    # A backup must not give a stack back to a team from which it has been taken since.
+    owners = {name: stack.origin.team for name, stack in present.items() if stack.run}
+    stacks = [policy.owned_by(stack, owners.get(stack.name, stack.origin.team)) for stack in stacks]
     target.stacks.overwrite([_paused(stack, why, now) for stack in stacks])
     return backup
 

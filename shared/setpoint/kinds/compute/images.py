@@ -22,7 +22,16 @@ _PUBLIC_PROJECTS = {
     "ubuntu-": "ubuntu-os-cloud",
     "windows-": "windows-cloud",
 }
-PUBLIC_PROJECTS = tuple(_PUBLIC_PROJECTS.values())
+PUBLIC_PROJECTS = (
+    *_PUBLIC_PROJECTS.values(),
+    *(
+        "deeplearning-platform-release",
+        "ubuntu-os-accelerator-images",
+        "rhel-sap-cloud",
+        "suse-sap-cloud",
+        "vm-options",
+    ),
+)
 _IMAGE = "global/images"
 _FAMILY = "global/images/family"
 

@@ -22,7 +22,9 @@ class Instance(Kind[InstanceSpec]):
     name = "gce_instance"
     family = "compute"
     permissions = PERMISSIONS
-    power_permissions = ("compute.instances.start", "compute.instances.stop", "compute.instances.resume")
+    power_permissions = tuple(
+        f"compute.instances.{verb}" for verb in ("start", "stop", "resume", "getSerialPortOutput", "getGuestAttributes")
+    )
     public_projects = PUBLIC_PROJECTS
     spec = InstanceSpec
     identity = ("project", "zone", "name")
@@ -55,6 +57,10 @@ class Instance(Kind[InstanceSpec]):
 
     def options(self) -> dict[str, Option]:
         return blocks.with_aliases(super().options(), {})
+
+    def runs_as(self, subject: Subject[InstanceSpec], observed: Observed | None) -> str | None:
+        kept = observed.outputs.get("service_account") if observed else subject.carried.get("account", {}).get("email")
+        return None if subject.spec.account else kept
 
     def default_account(self, options: Mapping[str, Any]) -> list[str]:
         listed = options.get("service_accounts")

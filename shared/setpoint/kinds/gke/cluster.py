@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
+from pydantic import TypeAdapter
+
 from setpoint.kinds.declared import from_api
 from setpoint.kinds.gke import (
     addresses,
@@ -63,10 +65,11 @@ class Cluster(Kind[ClusterSpec]):
         """Each pool has an account of its own, and so have those that GKE makes by itself."""
         given = from_api(dict(options))
         pools, scaler = given.get("node_pools"), given.get("autoscaling")
-        if dig(given, "autopilot.enabled") or dig(scaler, "enable_node_autoprovisioning"):
+        autopilot = _is_true(dig(given, "autopilot.enabled"))
+        if autopilot or _is_true(dig(scaler, "enable_node_autoprovisioning")):
             if not dig(scaler, "autoprovisioning_node_pool_defaults.service_account"):
                 return ["autoscaling"]
-            if dig(given, "autopilot.enabled"):
+            if autopilot:
                 return []
         if isinstance(pools, list) and pools:
             return [] if all(dig(pool, "config.service_account") for pool in pools) else ["node_pools"]
@@ -142,3 +145,11 @@ class Cluster(Kind[ClusterSpec]):
 
     def remember(self, spec: ClusterSpec, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
         return declared.remember(spec, remembered if moment == "update" else {})
+
+
+def _is_true(text: object) -> bool:
+    """Options are text until a spec reads them. A reference counts as false until its value is known."""
+    try:
+        return TypeAdapter(bool).validate_python(text)
+    except ValueError:
+        return False

@@ -128,6 +128,11 @@ class Entry:
     stops_on_schedule: bool = False
 
     @property
+    def makes(self) -> bool:
+        """Setpoint may create it."""
+        return self.manage == "all" and self.state != "absent"
+
+    @property
     def projects(self) -> list[str]:
         """Every project that it acts in. Only a selector can have several."""
         return self.identity["project"].split(",") if "project" in self.identity else []
