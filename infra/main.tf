@@ -4,8 +4,8 @@ terraform {
   required_providers {
     google = {
       source = "hashicorp/google"
-      # The release that the tests run against.
-      version = "~> 7.33.0"
+      # Exactly the release that the tests run against, because it runs with the deployer's rights.
+      version = "7.33.0"
     }
   }
 
@@ -30,6 +30,7 @@ module "setpoint" {
   families              = var.families
   attachable_accounts   = var.attachable_accounts
   readable_secrets      = var.readable_secrets
+  teams                 = var.teams
   operators             = var.operators
   uploaders             = var.uploaders
   event_subscribers     = var.event_subscribers

@@ -32,6 +32,18 @@ variable "readable_secrets" {
   default = null
 }
 
+variable "teams" {
+  type = map(object({
+    members             = set(string)
+    projects            = set(string)
+    attachable_accounts = optional(set(string), [])
+    shared_projects     = optional(set(string), [])
+    cdp_prefix          = optional(string)
+    read_state          = optional(bool, true)
+  }))
+  default = {}
+}
+
 variable "operators" {
   type    = set(string)
   default = null

@@ -24,6 +24,17 @@ run "everything" {
     create_database       = true
     firestore_location    = "eur3"
 
+    teams = {
+      shop = {
+        members             = ["group:shop@example.com"]
+        projects            = ["acme-test"]
+        attachable_accounts = ["web-server@acme-dev.iam.gserviceaccount.com"]
+        shared_projects     = ["acme-net"]
+        cdp_prefix          = "shop-"
+        read_state          = true
+      }
+    }
+
     scheduled_commands = {
       evening = {
         schedule  = "0 19 * * 1-5"

@@ -25,6 +25,7 @@ locals {
   members       = { for name, email in local.emails : name => "serviceAccount:${email}" }
   account_paths = { for name, email in local.emails : name => "projects/${var.project}/serviceAccounts/${email}" }
   pubsub_agent  = "serviceAccount:service-${data.google_project.this.number}@gcp-sa-pubsub.iam.gserviceaccount.com"
+  tasks_agent   = "serviceAccount:service-${data.google_project.this.number}@gcp-sa-cloudtasks.iam.gserviceaccount.com"
 }
 
 resource "google_project_iam_member" "state" {
@@ -60,13 +61,14 @@ resource "google_cloud_tasks_queue_iam_member" "enqueuer" {
   member   = local.members[each.key]
 }
 
-# Whoever creates a task must be allowed to act as the account that it names.
+# Whoever creates a task must be allowed to act as the account that it names. Google's guide asks the same for the agent
+# that sends it.
 resource "google_service_account_iam_member" "waker_user" {
-  for_each = local.steppers
+  for_each = merge({ for name in local.steppers : name => local.members[name] }, { agent = local.tasks_agent })
 
   service_account_id = local.account_paths.waker
   role               = "roles/iam.serviceAccountUser"
-  member             = local.members[each.key]
+  member             = each.value
 }
 
 # Projects that enabled Pub/Sub by April 2021 lack this by default.
@@ -77,7 +79,9 @@ resource "google_service_account_iam_member" "push_tokens" {
 }
 
 resource "google_storage_bucket_iam_member" "manifest_reader" {
-  bucket = google_storage_bucket.config.name
+  for_each = google_storage_bucket.config
+
+  bucket = each.value.name
   role   = "roles/storage.objectViewer"
   member = local.members.config-upload
 }

@@ -11,7 +11,7 @@ resource "google_cloudfunctions2_function" "this" {
   labels   = local.labels
 
   build_config {
-    runtime           = "python311"
+    runtime           = "python313"
     entry_point       = each.value.entry_point
     service_account   = local.account_paths.builder
     docker_repository = "projects/${var.project}/locations/${var.region}/repositories/${google_artifact_registry_repository.images.repository_id}"
@@ -37,10 +37,13 @@ resource "google_cloudfunctions2_function" "this" {
 
     environment_variables = merge(
       {
-        SETPOINT_STATE = "firestore://${var.project}"
-        # functions-framework sizes its thread pool by the CPUs, whatever Cloud Run sends at once.
-        THREADS = each.value.size.concurrency
+        SETPOINT_STATE   = "firestore://${var.project}"
+        SETPOINT_ACCOUNT = local.emails[each.key]
+        # functions-framework sizes its thread pool by the CPUs, whatever Cloud Run sends at once. Half are spare, because
+        # a request that has timed out keeps its thread while Cloud Run sends the next.
+        THREADS = 2 * each.value.size.concurrency
       },
+      length(var.teams) > 0 ? { SETPOINT_TEAMS = jsonencode(local.team_rules) } : {},
       lookup(local.environments, each.key, {}),
     )
 

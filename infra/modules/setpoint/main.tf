@@ -1,6 +1,16 @@
 locals {
-  # Leaves out allUsers, allAuthenticatedUsers and whole domains.
-  named_member = "^(user|group|serviceAccount|principal|principalSet):."
+  managed_projects    = setunion(var.managed_projects, values(var.teams)[*].projects...)
+  attachable_accounts = setunion(var.attachable_accounts, values(var.teams)[*].attachable_accounts...)
+
+  # What the functions and the CLI are told of each team. Who its members are is IAM's business alone.
+  team_rules = {
+    for name, team in var.teams : name => {
+      projects            = team.projects
+      attachable_accounts = team.attachable_accounts
+      shared_projects     = team.shared_projects
+      cdp_prefix          = team.cdp_prefix
+    }
+  }
 
   # `stack` hands work to the others and makes no cloud call, so it is always there.
   steppers = setunion(["stack"], var.families)
@@ -9,7 +19,7 @@ locals {
 
   admission_environment = {
     # An unset variable allows every project. A lone comma allows none, and cannot be dropped as empty.
-    SETPOINT_MANAGED_PROJECTS = coalesce(join(",", var.managed_projects), ",")
+    SETPOINT_MANAGED_PROJECTS = coalesce(join(",", local.managed_projects), ",")
     SETPOINT_FAMILIES         = join(",", var.families)
   }
 
@@ -41,8 +51,9 @@ locals {
       command = {
         entry_point = "command"
         topic       = "commands"
-        publishes   = toset(["stack", "events"])
-        size        = { timeout = 300, memory = "1Gi", concurrency = 4 }
+        # `setpoint doctor` has each family's function test its own permissions.
+        publishes = setunion(local.steppers, ["events"])
+        size      = { timeout = 300, memory = "1Gi", concurrency = 4 }
       }
       config-upload = {
         entry_point = "config_upload"
@@ -91,6 +102,7 @@ resource "google_project_service" "platform" {
     "artifactregistry",
     "cloudbuild",
     "cloudfunctions",
+    "cloudresourcemanager",
     "cloudscheduler",
     "cloudtasks",
     "firestore",
@@ -116,7 +128,7 @@ locals {
 resource "google_project_service" "managed" {
   for_each = {
     for pair in setproduct(
-      setunion(var.managed_projects, [var.project]),
+      setunion(local.managed_projects, [var.project]),
       toset(flatten([for family in var.families : local.family_apis[family]])),
     ) : join("/", pair) => pair
   }

@@ -1,10 +1,22 @@
 locals {
+  admitting = ["command", "config-upload"]
+
+  # Each has a topic of the same name. A message does not say who published it, so a function tells a team's requests by
+  # the subscription that brings them.
+  subscriptions = merge(
+    { for name, function in local.functions : name => { function = name, topic = function.topic } },
+    {
+      for pair in setproduct(local.admitting, keys(var.teams)) :
+      join("/", pair) => { function = pair[0], topic = "${local.functions[pair[0]].topic}-${pair[1]}" }
+    },
+  )
+
   # The next tick replaces a lost one, and a dead letter has nowhere further to go.
-  dead_lettered = setsubtract(keys(local.functions), ["tick", "dead-letter"])
+  dead_lettered = setsubtract(keys(local.subscriptions), ["tick", "dead-letter"])
 }
 
 resource "google_pubsub_topic" "this" {
-  for_each = setunion(["events"], [for function in local.functions : function.topic])
+  for_each = setunion(["events"], values(local.subscriptions)[*].topic)
 
   project = var.project
   name    = "setpoint-${each.key}"
@@ -19,7 +31,7 @@ locals {
 
 # Not Eventarc triggers, which have no setting for the deadline, the backoff or dead letters.
 resource "google_pubsub_subscription" "push" {
-  for_each = local.functions
+  for_each = local.subscriptions
 
   project = var.project
   name    = "setpoint-${each.value.topic}"
@@ -27,11 +39,11 @@ resource "google_pubsub_subscription" "push" {
   labels  = local.labels
 
   # A shorter deadline would deliver a message again while it is being handled. The margin is for a cold start.
-  ack_deadline_seconds       = each.value.size.timeout + 30
+  ack_deadline_seconds       = local.functions[each.value.function].size.timeout + 30
   message_retention_duration = each.key == "tick" ? "600s" : "604800s"
 
   push_config {
-    push_endpoint = google_cloudfunctions2_function.this[each.key].service_config[0].uri
+    push_endpoint = google_cloudfunctions2_function.this[each.value.function].service_config[0].uri
 
     oidc_token {
       service_account_email = local.emails.push
@@ -48,8 +60,9 @@ resource "google_pubsub_subscription" "push" {
 
     content {
       dead_letter_topic = dead_letter_policy.value
-      # A push that finds every instance busy counts as an attempt, so a burst needs many.
-      max_delivery_attempts = 20
+      # A push that finds every instance busy counts as an attempt, so a burst needs many. The tick replaces a lost
+      # wake, but nothing replaces a request, so that gets Pub/Sub's most: about three hours.
+      max_delivery_attempts = contains(local.admitting, each.value.function) ? 100 : 20
     }
   }
 
@@ -92,6 +105,11 @@ resource "google_cloud_tasks_queue" "wakes" {
     max_attempts = 5
     min_backoff  = "1s"
     max_backoff  = "30s"
+  }
+
+  # Without this, nothing records why a task failed.
+  stackdriver_logging_config {
+    sampling_ratio = 1
   }
 
   depends_on = [google_project_service.platform]

@@ -5,7 +5,7 @@ output "state" {
 
 output "config_bucket" {
   description = "Where manifests are uploaded."
-  value       = "gs://${google_storage_bucket.config.name}"
+  value       = "gs://${google_storage_bucket.config["uploads"].name}"
 }
 
 output "commands_topic" {
@@ -16,6 +16,16 @@ output "commands_topic" {
 output "events_topic" {
   description = "Where results are published."
   value       = local.topic_paths.events
+}
+
+output "teams" {
+  description = "Where each team uploads its manifests and publishes its commands."
+  value = {
+    for name, _ in var.teams : name => {
+      config_bucket  = "gs://${google_storage_bucket.config["uploads-${name}"].name}"
+      commands_topic = local.topic_paths["commands-${name}"]
+    }
+  }
 }
 
 output "family_accounts" {

@@ -1,15 +1,30 @@
-resource "google_pubsub_topic_iam_member" "operator" {
-  for_each = var.operators
+# The rights to send wait for what receives, so that nothing sent during a first deployment is lost unseen.
 
-  project = var.project
-  topic   = google_pubsub_topic.this["commands"].name
-  role    = "roles/pubsub.publisher"
-  member  = each.key
+locals {
+  team_members = merge([
+    for name, team in var.teams : { for member in team.members : "${name}/${member}" => { team = name, member = member } }
+  ]...)
 }
 
-# The CLI changes state only by sending commands, so the deployment's rules bind it too.
+# Publishing is all that a team may do in Pub/Sub. With a right to subscriptions, it could pass for another team.
+resource "google_pubsub_topic_iam_member" "operator" {
+  for_each = merge(
+    { for member in var.operators : member => { topic = "commands", member = member } },
+    { for key, grant in local.team_members : key => { topic = "commands-${grant.team}", member = grant.member } },
+  )
+
+  project = var.project
+  topic   = google_pubsub_topic.this[each.value.topic].name
+  role    = "roles/pubsub.publisher"
+  member  = each.value.member
+
+  depends_on = [google_pubsub_subscription.push]
+}
+
+# The CLI changes state only by sending commands, so the deployment's rules bind it too. Each member has one grant however
+# often it is listed, or leaving one team would take away what another gave.
 resource "google_project_iam_member" "operator" {
-  for_each = var.operators
+  for_each = setunion(var.operators, [for team in var.teams : team.members if team.read_state]...)
 
   project = var.project
   role    = "roles/datastore.viewer"
@@ -18,11 +33,16 @@ resource "google_project_iam_member" "operator" {
 
 # Overwriting an object takes the permission to delete it, which objectCreator lacks.
 resource "google_storage_bucket_iam_member" "uploader" {
-  for_each = var.uploaders
+  for_each = merge(
+    { for member in var.uploaders : member => { bucket = "uploads", member = member } },
+    { for key, grant in local.team_members : key => { bucket = "uploads-${grant.team}", member = grant.member } },
+  )
 
-  bucket = google_storage_bucket.config.name
+  bucket = google_storage_bucket.config[each.value.bucket].name
   role   = "roles/storage.objectUser"
-  member = each.key
+  member = each.value.member
+
+  depends_on = [google_storage_notification.uploads, google_storage_bucket_iam_member.manifest_reader]
 }
 
 resource "google_pubsub_topic_iam_member" "event_subscriber" {

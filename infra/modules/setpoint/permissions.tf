@@ -5,7 +5,7 @@ locals {
   permissions = jsondecode(file("${path.module}/permissions.json"))
 
   roles = {
-    for pair in setproduct(var.managed_projects, keys(local.permissions)) :
+    for pair in setproduct(local.managed_projects, keys(local.permissions)) :
     join("/", pair) => { project = pair[0], family = pair[1] }
   }
 }
@@ -34,7 +34,7 @@ resource "google_project_iam_member" "family" {
 
 resource "google_service_account_iam_member" "attachable" {
   for_each = {
-    for pair in setproduct(setintersection(var.families, ["compute", "gke"]), var.attachable_accounts) :
+    for pair in setproduct(setintersection(var.families, ["compute", "gke"]), local.attachable_accounts) :
     join("/", pair) => { family = pair[0], email = pair[1] }
   }
 

@@ -15,7 +15,7 @@ resource "google_firestore_database" "state" {
 
 # No query needs a composite index: each is equalities only, or one range. Nothing searches by `body`, the large field.
 resource "google_firestore_field" "body" {
-  for_each = toset(["stacks", "resources", "revisions", "watches", "rejections", "home"])
+  for_each = toset(["stacks", "resources", "revisions", "watches", "rejections", "checkups", "home"])
 
   project    = var.project
   collection = "setpoint-${each.key}"
@@ -27,8 +27,10 @@ resource "google_firestore_field" "body" {
 }
 
 resource "google_firestore_field" "expires" {
+  for_each = toset(["rejections", "checkups"])
+
   project    = var.project
-  collection = "setpoint-rejections"
+  collection = "setpoint-${each.key}"
   field      = "expires"
 
   ttl_config {}
@@ -37,9 +39,37 @@ resource "google_firestore_field" "expires" {
   depends_on = [google_project_service.platform, google_firestore_database.state]
 }
 
+# The CLI's `plan` reads this, so that it refuses what the functions would.
+resource "google_firestore_document" "policy" {
+  project     = var.project
+  collection  = "setpoint-home"
+  document_id = "policy"
+
+  fields = jsonencode({
+    format = { integerValue = "2" }
+    body = {
+      stringValue = jsonencode({ projects = local.managed_projects, families = var.families, teams = local.team_rules })
+    }
+  })
+
+  depends_on = [google_project_service.platform, google_firestore_database.state]
+}
+
+locals {
+  config_bucket = "${var.project}-setpoint-config"
+
+  # By the topic that hears of their uploads.
+  config_buckets = merge(
+    { uploads = local.config_bucket },
+    { for name, _ in var.teams : "uploads-${name}" => "${local.config_bucket}-${name}" },
+  )
+}
+
 resource "google_storage_bucket" "config" {
+  for_each = local.config_buckets
+
   project                     = var.project
-  name                        = "${var.project}-setpoint-config"
+  name                        = each.value
   location                    = var.region
   uniform_bucket_level_access = true
   public_access_prevention    = "enforced"
@@ -68,17 +98,22 @@ data "google_storage_project_service_account" "this" {
 }
 
 resource "google_pubsub_topic_iam_member" "upload_notifier" {
+  for_each = local.config_buckets
+
   project = var.project
-  topic   = google_pubsub_topic.this["uploads"].name
+  topic   = google_pubsub_topic.this[each.key].name
   role    = "roles/pubsub.publisher"
   member  = "serviceAccount:${data.google_storage_project_service_account.this.email_address}"
 }
 
 resource "google_storage_notification" "uploads" {
-  bucket         = google_storage_bucket.config.name
-  topic          = local.topic_paths.uploads
+  for_each = google_storage_bucket.config
+
+  bucket         = each.value.name
+  topic          = local.topic_paths[each.key]
   event_types    = ["OBJECT_FINALIZE"]
   payload_format = "JSON_API_V1"
 
-  depends_on = [google_pubsub_topic_iam_member.upload_notifier]
+  # A topic keeps nothing for a subscription that is made later.
+  depends_on = [google_pubsub_topic_iam_member.upload_notifier, google_pubsub_subscription.push]
 }

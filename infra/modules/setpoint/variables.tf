@@ -1,10 +1,26 @@
+locals {
+  project_id      = "^[a-z][a-z0-9-]{4,28}[a-z0-9]$"
+  account_address = "^[a-z0-9-]+@[a-z0-9.-]+\\.gserviceaccount\\.com$"
+
+  # Leaves out allUsers, allAuthenticatedUsers and whole domains.
+  named_member = "^(user|group|serviceAccount|principal|principalSet):."
+
+  # Setpoint's own accounts, and those that Google makes in its project. Google's often have the Editor role, with which
+  # they can act as setpoint-deployer.
+  privileged_account = "^(${join("|", [
+    "setpoint-.*@${var.project}\\.iam",
+    "${data.google_project.this.number}(-compute@developer|@cloudbuild|@cloudservices)",
+    "${var.project}@appspot",
+  ])})\\."
+}
+
 variable "project" {
   description = "The project that Setpoint runs in."
   type        = string
   nullable    = false
 
   validation {
-    condition     = can(regex("^[a-z][a-z0-9-]{4,28}[a-z0-9]$", var.project))
+    condition     = can(regex(local.project_id, var.project))
     error_message = "Give a project id, such as acme-ops."
   }
 }
@@ -22,12 +38,12 @@ variable "bundle" {
 }
 
 variable "managed_projects" {
-  description = "The projects whose resources Setpoint may change. A manifest for any other is rejected."
+  description = "The projects whose resources Setpoint may change, besides the teams'. A manifest for any other is rejected."
   type        = set(string)
   nullable    = false
 
   validation {
-    condition     = alltrue([for id in var.managed_projects : can(regex("^[a-z][a-z0-9-]{4,28}[a-z0-9]$", id))])
+    condition     = alltrue([for id in var.managed_projects : can(regex(local.project_id, id))])
     error_message = "List each project by its id. There is no wildcard, because each gets its own grants."
   }
 }
@@ -51,13 +67,13 @@ variable "attachable_accounts" {
   nullable    = false
 
   validation {
-    condition     = alltrue([for email in var.attachable_accounts : can(regex("^[a-z0-9-]+@[a-z0-9.-]+\\.gserviceaccount\\.com$", email))])
+    condition     = alltrue([for email in var.attachable_accounts : can(regex(local.account_address, email))])
     error_message = "List service accounts by their email addresses, with no prefix."
   }
 
   validation {
-    condition     = !anytrue([for email in var.attachable_accounts : can(regex("^setpoint-.*@${var.project}\\.iam\\.", email))])
-    error_message = "The setpoint-* accounts cannot be attached: a startup script would get their permissions."
+    condition     = !anytrue([for email in var.attachable_accounts : can(regex(local.privileged_account, email))])
+    error_message = "The setpoint-* accounts and the default accounts of ${var.project} cannot be attached: through them, a startup script could take over the deployment. Make an account for the VMs or nodes."
   }
 }
 
@@ -70,9 +86,73 @@ variable "readable_secrets" {
   validation {
     condition = alltrue([
       for name in var.readable_secrets :
-      try(contains(var.managed_projects, regex("^projects/([^/]+)/secrets/[\\w-]{1,255}$", name)[0]), false)
+      try(contains(local.managed_projects, regex("^projects/([^/]+)/secrets/[\\w-]{1,255}$", name)[0]), false)
     ])
-    error_message = "List each secret as projects/PROJECT/secrets/NAME, with no version, in one of managed_projects."
+    error_message = "List each secret as projects/PROJECT/secrets/NAME, with no version, in one of managed_projects or of a team's projects."
+  }
+}
+
+variable "teams" {
+  description = "By name. Each team sends through a topic and a bucket of its own, and may use only what is listed for it."
+  type = map(object({
+    members             = set(string)
+    projects            = set(string)
+    attachable_accounts = optional(set(string), [])
+    shared_projects     = optional(set(string), [])
+    cdp_prefix          = optional(string)
+    read_state          = optional(bool, true)
+  }))
+  default  = {}
+  nullable = false
+
+  validation {
+    condition = alltrue([
+      for name, _ in var.teams :
+      can(regex("^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", name)) && length("${local.config_bucket}-${name}") <= 63 && !strcontains(name, "google")
+    ])
+    error_message = "A team's name ends a bucket's name. Give up to ${62 - length(local.config_bucket)} lowercase letters, digits and inner hyphens, without the word google."
+  }
+
+  validation {
+    condition     = alltrue([for member in flatten(values(var.teams)[*].members) : can(regex(local.named_member, member))])
+    error_message = "Each of a team's members starts with user:, group:, serviceAccount:, principal: or principalSet:."
+  }
+
+  validation {
+    condition = alltrue([
+      for id in flatten([for team in var.teams : [team.projects, team.shared_projects]]) : can(regex(local.project_id, id))
+    ])
+    error_message = "List each of a team's projects and shared_projects by its id. There is no wildcard."
+  }
+
+  validation {
+    condition     = !contains(flatten([for team in var.teams : [team.projects, team.shared_projects]]), var.project)
+    error_message = "No team may have ${var.project} among its projects or shared_projects: Setpoint itself runs there, for every team."
+  }
+
+  validation {
+    condition     = alltrue([for email in flatten(values(var.teams)[*].attachable_accounts) : can(regex(local.account_address, email))])
+    error_message = "List a team's service accounts by their email addresses, with no prefix."
+  }
+
+  validation {
+    condition     = !anytrue([for email in flatten(values(var.teams)[*].attachable_accounts) : can(regex(local.privileged_account, email))])
+    error_message = "No team may attach the setpoint-* accounts or the default accounts of ${var.project}: through them, a startup script could take over the deployment."
+  }
+
+  validation {
+    condition     = alltrue([for team in var.teams : team.cdp_prefix != ""])
+    error_message = "An empty cdp_prefix would match every CDP name. Leave it out for a team that does not use CDP."
+  }
+
+  validation {
+    condition = !anytrue(flatten([
+      for name, team in var.teams : [
+        for other_name, other in var.teams : startswith(other.cdp_prefix, team.cdp_prefix)
+        if name != other_name && team.cdp_prefix != null && other.cdp_prefix != null
+      ]
+    ]))
+    error_message = "One team's cdp_prefix begins with another's, so a CDP name could belong to both."
   }
 }
 

@@ -28,7 +28,7 @@ run "nothing_is_public" {
 
   assert {
     condition = alltrue([
-      for bucket in [google_storage_bucket.config, google_storage_bucket.bundles] :
+      for bucket in [google_storage_bucket.config["uploads"], google_storage_bucket.bundles] :
       bucket.public_access_prevention == "enforced" && bucket.uniform_bucket_level_access
     ])
     error_message = "A bucket could be made public."
@@ -43,6 +43,32 @@ run "nothing_is_public" {
       [for grant in google_pubsub_topic_iam_member.publisher : grant.member if grant.topic == "setpoint-commands"],
     )) == 0
     error_message = "Someone may send commands, upload, attach an account or read a secret without being listed."
+  }
+}
+
+run "without_teams_nothing_is_made_for_any" {
+  assert {
+    condition = (
+      keys(google_pubsub_subscription.push) == keys(google_cloudfunctions2_function.this)
+      && length(google_pubsub_topic.this) == length(google_pubsub_subscription.push) + 1
+      && values(google_storage_bucket.config)[*].name == ["acme-ops-setpoint-config"]
+    )
+    error_message = "There is a topic, a subscription or a bucket that no function needs."
+  }
+
+  assert {
+    condition = !anytrue([
+      for function in google_cloudfunctions2_function.this :
+      contains(keys(function.service_config[0].environment_variables), "SETPOINT_TEAMS")
+    ])
+    error_message = "A function is told of teams."
+  }
+
+  assert {
+    condition = jsondecode(jsondecode(google_firestore_document.policy.fields).body.stringValue) == {
+      projects = ["acme-dev", "acme-test"], families = ["compute", "dns", "gke", "sql"], teams = {}
+    }
+    error_message = "The CLI would plan by another policy than the functions'."
   }
 }
 
@@ -79,7 +105,7 @@ run "messages_are_not_lost" {
   }
 
   assert {
-    condition     = google_storage_bucket.config.versioning[0].enabled && google_firestore_database.state[0].deletion_policy == "ABANDON"
+    condition     = google_storage_bucket.config["uploads"].versioning[0].enabled && google_firestore_database.state[0].deletion_policy == "ABANDON"
     error_message = "Manifests or state could be lost."
   }
 }
@@ -231,6 +257,26 @@ run "unsafe_settings_are_refused" {
   }
 
   expect_failures = [var.managed_projects, var.operators, var.uploaders, var.event_subscribers, var.attachable_accounts]
+}
+
+run "the_home_projects_compute_account_is_refused" {
+  command = plan
+
+  variables {
+    attachable_accounts = ["123456789012-compute@developer.gserviceaccount.com"]
+  }
+
+  expect_failures = [var.attachable_accounts]
+}
+
+run "the_home_projects_app_engine_account_is_refused" {
+  command = plan
+
+  variables {
+    attachable_accounts = ["acme-ops@appspot.gserviceaccount.com"]
+  }
+
+  expect_failures = [var.attachable_accounts]
 }
 
 run "mistaken_settings_are_refused" {
