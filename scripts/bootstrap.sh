@@ -4,9 +4,9 @@ set -euo pipefail
 
 usage() {
   cat <<'TEXT'
-Usage: scripts/bootstrap.sh PROJECT REGION [MANAGED_PROJECT...]
+Usage: scripts/bootstrap.sh PROJECT REGION MANAGED_PROJECT...
 
-Prepares PROJECT for `gcloud builds submit`. Setpoint will manage the MANAGED_PROJECTs, or else PROJECT itself.
+Prepares PROJECT for `gcloud beta builds submit`. Setpoint runs there, and manages the MANAGED_PROJECTs, a team's included.
 Run it as an owner of all of them. It is safe to run again, as when you add a managed project.
 TEXT
 }
@@ -24,11 +24,12 @@ fi
 
 project=$1 region=$2
 shift 2
-managed=("${@:-$project}")
-for id in "$project" "${managed[@]}"; do
+managed=("$@")
+for id in "$project" "$@"; do
   [[ $id =~ ^[a-z][a-z0-9-]{4,28}[a-z0-9]$ ]] || refuse "'$id' is not a project id, such as acme-ops"
 done
 [[ $region =~ ^[a-z]+-[a-z]+[0-9]+$ ]] || refuse "'$region' is not a region, such as europe-west1"
+(($# > 0)) || refuse "name the projects that Setpoint is to manage, after the region. Keep $project for Setpoint itself."
 command -v gcloud >/dev/null || refuse "the gcloud CLI is not installed"
 
 cd "$(dirname "$0")/.."
@@ -68,9 +69,11 @@ for id in "$project" "${managed[@]}"; do
 done
 
 gcloud services enable --project="$project" \
-  {cloudbuild,cloudresourcemanager,iam,logging,pubsub,serviceusage,storage}.googleapis.com
-# Terraform grants roles to this agent, which Google may otherwise make only when it is first needed.
-gcloud beta services identity create --service=pubsub.googleapis.com --project="$project"
+  {cloudbuild,cloudresourcemanager,cloudtasks,iam,logging,pubsub,serviceusage,storage}.googleapis.com
+# Terraform grants roles to these agents, which Google may otherwise make only when they are first needed.
+for service in pubsub cloudtasks; do
+  gcloud beta services identity create --service="$service.googleapis.com" --project="$project"
+done
 
 if ! gcloud iam service-accounts describe "$deployer" --project="$project" >/dev/null 2>&1; then
   gcloud iam service-accounts create setpoint-deployer --project="$project" --display-name="Setpoint: deploys it"
@@ -86,13 +89,17 @@ gcloud storage buckets update "gs://$bucket" --project="$project" --versioning
 
 grant "$project" "${roles_everywhere[@]}" "${roles_at_home[@]}"
 for id in "${managed[@]}"; do
-  [[ $id == "$project" ]] || grant "$id" "${roles_everywhere[@]}"
+  if [[ $id == "$project" ]]; then
+    echo "Warning: whoever may send a manifest can change VMs, networks and DNS in $project, where Setpoint runs." >&2
+  else
+    grant "$id" "${roles_everywhere[@]}"
+  fi
 done
 
 list=$(printf '"%s", ' "${managed[@]}")
 list="[${list%, }]"
 if [[ -e $settings ]]; then
-  echo "$settings was left as it is. Check that its managed_projects includes $list."
+  echo "$settings was left as it is. Check that its managed_projects, or a team's projects, includes $list."
 else
   mkdir -p "$(dirname "$settings")"
   cat >"$settings" <<TEXT
@@ -102,4 +109,4 @@ managed_projects = $list
 TEXT
   echo "Wrote $settings. Review it, and keep it in version control."
 fi
-echo "Deploy with: gcloud builds submit --project=$project"
+echo "Deploy with: gcloud beta builds submit --project=$project"

@@ -16,7 +16,7 @@ def contents(root: Path) -> dict[str, Path]:
         name = path.relative_to(shared)
         if name.parts[1] not in ("cli", "__main__.py"):
             files[name.as_posix()] = path
-    return files | {"requirements.txt": root / "requirements.txt"}
+    return files | {"requirements.txt": root / "infra/requirements.lock"}
 
 
 def write(root: Path, target: Path) -> None:

@@ -2,6 +2,7 @@
 
 PROJECT = "acme-ops"
 MANAGED = {"acme-dev", "acme-test"}
+TEAM = "shop"
 
 
 class Declared:
@@ -30,12 +31,12 @@ class Declared:
         }
 
     def grants(self, email=None):
-        """As (role, what it is granted on), for one account or for everyone."""
+        """As (role, what it is granted on), for one account or group, or for everyone."""
         keys = ("topic", "subscription", "bucket", "secret_id", "service_account_id", "repository", "name", "project")
         return {
             (values["role"].removeprefix("roles/"), next(values[key] for key in keys if key in values))
             for values in (each["values"] for each in self.resources if "_iam_" in each["type"])
-            if "role" in values and (email is None or values["member"] == f"serviceAccount:{email}")
+            if "role" in values and (email is None or values["member"].partition(":")[2] == email)
         }
 
     def grants_of(self, function):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,7 +41,8 @@ ROLES = {
     "cloud_tasks": ["cloudtasks.queueAdmin"],
     "cloudfunctions2": ["cloudfunctions.developer", "iam.serviceAccountUser"],
     "firestore": ["datastore.owner"],
-    "monitoring": ["monitoring.editor", "logging.configWriter"],
+    "logging": ["logging.configWriter"],
+    "monitoring": ["monitoring.editor"],
     "project_iam_custom_role": ["iam.roleAdmin"],
     "project_iam_member": ["resourcemanager.projectIamAdmin"],
     "project_service": ["serviceusage.serviceUsageAdmin"],
@@ -83,18 +85,14 @@ def bootstrap(tmp_path):
 
 
 def test_it_makes_what_the_build_names(bootstrap):
-    assert "gcloud builds submit --project=acme-ops" in bootstrap.run("acme-ops", "europe-west1")
+    assert "gcloud beta builds submit --project=acme-ops" in bootstrap.run("acme-ops", "europe-west1", "acme-dev")
     build = yaml.safe_load((ROOT / "cloudbuild.yaml").read_text().replace("${PROJECT_ID}", "acme-ops"))
-    steps = {step["id"]: step for step in build["steps"]}
-    assert list(steps) == ["check", "test", "bundle", "init", "apply"]
     assert build["serviceAccount"] == f"projects/acme-ops/serviceAccounts/{DEPLOYER}"
     assert bootstrap.calls("service-accounts create setpoint-deployer --project=acme-ops")
-    assert f"-backend-config=bucket={BUCKET}" in steps["init"]["args"]
     (creation,) = bootstrap.calls(f"buckets create gs://{BUCKET} ")
     assert "--public-access-prevention" in creation
     assert bootstrap.calls("--versioning")
-    (settings,) = (word.removeprefix("-var-file=") for word in steps["apply"]["args"] if "-var-file=" in word)
-    assert 'managed_projects = ["acme-ops"]' in (bootstrap.folder / steps["apply"]["dir"] / settings).read_text()
+    assert 'managed_projects = ["acme-dev"]' in bootstrap.settings.read_text()
     assert all("--project=acme-ops" in call for call in bootstrap.calls() if not call.startswith("projects "))
 
 
@@ -102,10 +100,10 @@ def test_its_settings_and_the_builds_bundle_are_all_that_terraform_needs(bootstr
     bootstrap.run("acme-ops", "europe-west1", "acme-dev", "acme-test")
     for folder in ("functions", "shared"):
         (bootstrap.folder / folder).symlink_to(ROOT / folder)
-    shutil.copy(ROOT / "requirements.txt", bootstrap.folder)
-    subprocess.run([sys.executable, "scripts/bundle.py"], cwd=bootstrap.folder, check=True)
     folder = bootstrap.folder / "infra"
     shutil.copytree(infra, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".terraform*", "*.tftest.hcl"))
+    bundling = yaml.safe_load((ROOT / "cloudbuild.yaml").read_text())["steps"][0]
+    subprocess.run([sys.executable, *bundling["args"][1:]], cwd=bootstrap.folder, check=True)
     (folder / "tests/first.tftest.hcl").write_text('mock_provider "google" {}\nrun "first" { command = plan }\n')
     terraform = Terraform(folder).init("-backend=false")
     terraform.run("fmt", "-check", bootstrap.settings)
@@ -128,8 +126,18 @@ def test_the_deployer_has_a_role_for_everything_that_terraform_makes(bootstrap, 
     assert len(bootstrap.roles("acme-dev")) == 5
 
 
+def test_it_makes_the_service_agents_that_terraform_grants_to(bootstrap, declared):
+    bootstrap.run("acme-ops", "europe-west1", "acme-dev")
+    agents = set(re.findall(r"@gcp-sa-(\w+)\.", json.dumps(declared.resources)))
+    assert agents == {re.search(r"--service=(\w+)", call)[1] for call in bootstrap.calls("services identity create")}
+
+
+def test_it_warns_if_setpoint_is_to_manage_its_own_project(bootstrap):
+    assert "Warning" in bootstrap.run("acme-ops", "europe-west1", "acme-ops")
+
+
 def test_a_second_run_creates_nothing_and_keeps_the_settings(bootstrap):
-    bootstrap.run("acme-ops", "europe-west1")
+    bootstrap.run("acme-ops", "europe-west1", "acme-test")
     bootstrap.settings.write_text("# mine\n")
     assert 'includes ["acme-dev"]' in bootstrap.run("acme-ops", "europe-west1", "acme-dev")
     assert len(bootstrap.calls("service-accounts create") + bootstrap.calls("buckets create")) == 2
@@ -138,8 +146,8 @@ def test_a_second_run_creates_nothing_and_keeps_the_settings(bootstrap):
 
 
 def test_it_waits_for_iam_to_learn_of_the_account(bootstrap):
-    bootstrap.run("acme-ops", "europe-west1", FAILING="roles/iam.roleAdmin", TIMES="2")
-    assert len(bootstrap.calls("roles/iam.roleAdmin")) == 3
+    bootstrap.run("acme-ops", "europe-west1", "acme-dev", FAILING="roles/run.admin", TIMES="2")
+    assert len(bootstrap.calls("roles/run.admin")) == 3
 
 
 @pytest.mark.parametrize("failing", ["describe acme-dev", "buckets list", "buckets create", "roles/run.admin"])
@@ -154,6 +162,7 @@ def test_it_stops_at_a_refusal(bootstrap, failing):
     [
         ([], "Usage"),
         (["acme-ops"], "Usage"),
+        (["acme-ops", "europe-west1"], "name the projects that Setpoint is to manage"),
         (["Acme Ops", "europe-west1"], "not a project id"),
         (["acme-ops", "europe-west1", "acme-dev,acme-test"], "not a project id"),
         (["acme-ops", "europe-west1-b"], "not a region"),

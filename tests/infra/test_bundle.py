@@ -1,34 +1,21 @@
 """The archive that is deployed. One test fetches its requirements."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
-from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
-import requests
 
-from scripts import bundle
-from setpoint_sandbox.topology.servers import Program, free_port
+from scripts import bundle, check_bundle, lock
 from tests.support.processes import ROOT
 
-# Much is imported only when it is first used, so that a function can start with a requirement missing.
-IMPORT_EVERYTHING = """
-import importlib, pkgutil, zoneinfo, setpoint
-from setpoint.kinds.connection import Connection
-from setpoint.kinds.registry import Registry
-for module in pkgutil.walk_packages(setpoint.__path__, "setpoint."):
-    importlib.import_module(module.name)
-import google.cloud.tasks_v2, holidays
-zoneinfo.reset_tzpath([])
-zoneinfo.ZoneInfo("Europe/Berlin")
-registry = Registry(Connection("http://127.0.0.1:1"))
-for name in registry.names():
-    registry.kind(name), registry.api(name)
-print(setpoint.__file__)
-"""
+VERSION = "{}.{}".format(*lock.PYTHON)
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+FUNCTIONS_PYTHON = CACHE / f"setpoint/python{VERSION}/bin/python{VERSION}"
 
 
 def run(*command, **options):
@@ -57,7 +44,8 @@ def test_only_the_sources_decide_its_bytes(archive, tmp_path):
     copy = tmp_path / "copy"
     for folder in ("functions", "shared"):
         shutil.copytree(ROOT / folder, copy / folder)
-    shutil.copy(ROOT / "requirements.txt", copy)
+    (copy / "infra").mkdir()
+    shutil.copy(ROOT / "infra/requirements.lock", copy / "infra")
     (copy / "functions/key.json").write_text("{}")
     (copy / "functions/main.py").chmod(0o700)
     os.utime(copy / "functions/main.py", (1e9, 1e9))
@@ -65,32 +53,37 @@ def test_only_the_sources_decide_its_bytes(archive, tmp_path):
     assert (tmp_path / "again.zip").read_bytes() == archive.read_bytes()
 
 
-def test_with_only_its_requirements_it_starts_every_entry_point(archive, declared, tmp_path, monkeypatch):
-    source, python = tmp_path / "source", tmp_path / "venv/bin/python"
-    zipfile.ZipFile(archive).extractall(source)
-    monkeypatch.chdir(source)
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    # Without --no-deps, pip would fill a gap in the pins with whatever is newest.
-    run(python, "-m", "pip", "install", "--no-compile", "--no-deps", "--requirement", "requirements.txt")
-    run(python, "-m", "pip", "check")
-    assert run(python, "-c", IMPORT_EVERYTHING).startswith(str(source.resolve()))
+def test_its_requirements_are_the_tested_versions_each_with_a_hash(archive):
+    _, *lines = zipfile.ZipFile(archive).read("requirements.txt").decode().splitlines()
+    pins = {re.fullmatch(r"(\S+) --hash=sha256:[0-9a-f]{64}", line)[1] for line in lines}
+    (builder,) = (pin for pin in pins if pin.startswith("setuptools=="))
+    assert pins - {builder} == set((ROOT / "requirements.txt").read_text().split()), "run scripts/lock.py"
 
-    nowhere = f"127.0.0.1:{free_port()}"
-    offline = dict.fromkeys(("FIRESTORE_EMULATOR_HOST", "PUBSUB_EMULATOR_HOST"), nowhere)
-    offline["SETPOINT_ENDPOINT"] = f"http://{nowhere}"
-    command = [str(python), "-m", "functions_framework", "--host=127.0.0.1", "--port={port}"]
-    with ExitStack() as running:
-        programs = {}
-        for target, name in {declared.entry_point(name): name for name in declared.functions}.items():
-            environment = declared.environment(name) | offline
-            programs[target] = Program([*command, f"--target={target}"], environment, tmp_path / f"{target}.log")
-            running.callback(programs[target].kill)
-        for target, program in programs.items():
-            program.wait_until_listening()
-            if target == "tick":  # Whatever it is sent, it goes to the store, and there is none.
-                assert requests.get(f"http://{program.address}/robots.txt", timeout=60).status_code == 404
-                continue
-            # A body that is no message builds the whole runtime, and is then acknowledged with no call.
-            reply = requests.post(f"http://{program.address}/", json={}, timeout=60)
-            assert reply.status_code == 204, program.log.read_text()
+
+def test_it_is_locked_checked_and_run_with_one_python(declared):
+    runtimes = {function["build_config"][0]["runtime"] for function in declared.functions.values()}
+    assert runtimes == {f"python{VERSION.replace('.', '')}"}
+    assert set(re.findall(r"name: python:(\d+\.\d+)", (ROOT / "cloudbuild.yaml").read_text())) == {VERSION}
+
+
+def test_with_only_its_requirements_it_starts_every_entry_point(archive, declared):
+    if (sys.platform, os.uname().machine) != ("linux", "x86_64"):
+        pytest.skip("the hashes are those of the wheels for x86-64 Linux")
+    if not FUNCTIONS_PYTHON.exists():
+        pytest.skip("run scripts/install-python.sh")
+    settings = {declared.entry_point(name): declared.environment(name) for name in declared.functions}
+    assert set(check_bundle.check(archive, str(FUNCTIONS_PYTHON), settings)) == settings.keys()
+
+
+@pytest.mark.parametrize(
+    ("ending", "complaint"),
+    [
+        ("    raise KeyError('a fault')", r"(?s)command answered 500 instead of 204.*a fault"),
+        ("    pass\nimport no_such_package", r"(?s)command answered nothing.*no_such_package"),
+    ],
+)
+def test_the_check_refuses_a_function_that_does_not_work(tmp_path, ending, complaint):
+    start = "import functions_framework\n@functions_framework.http\ndef command(request):\n"
+    (tmp_path / "main.py").write_text(start + ending)
+    with pytest.raises(check_bundle.Unfit, match=complaint):
+        check_bundle.start_all(sys.executable, tmp_path, {})

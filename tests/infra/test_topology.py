@@ -1,8 +1,10 @@
 """The emulated topology has the sizes that the module deploys. The benchmarks' bill rests on them too."""
 
 import re
+from dataclasses import replace
 
 from setpoint_sandbox.topology.deployed import CPUS, FUNCTIONS, MAX_INSTANCES, RETRIES, Function, Retries
+from tests.infra.declared import TEAM
 from tests.support.processes import ROOT
 
 
@@ -10,12 +12,17 @@ def gib(memory):
     return int(memory[:-2]) / {"Gi": 1, "Mi": 1024}[memory[-2:]]
 
 
+def common(topic):
+    """A team's topic is served as the operators' is."""
+    return topic.removeprefix("setpoint-").removesuffix(f"-{TEAM}")
+
+
 def test_each_function_has_the_same_size(declared):
     deployed = {}
     for topic, name in declared.receivers().items():
         service = declared.service(name)
         assert float(service["available_cpu"]) == CPUS
-        deployed[topic.removeprefix("setpoint-")] = Function(
+        deployed[common(topic)] = Function(
             declared.entry_point(name),
             service["max_instance_request_concurrency"],
             gib(service["available_memory"]),
@@ -32,14 +39,13 @@ def test_there_are_as_many_instances_as_by_default():
 
 
 def test_messages_have_the_same_deadlines_and_retries(declared):
-    subscriptions = {each["name"].removeprefix("setpoint-"): each for each in declared.all("pubsub_subscription")}
-    deadlines = {topic: each["ack_deadline_seconds"] for topic, each in subscriptions.items()}
-    assert deadlines == {topic: function.ack_deadline for topic, function in FUNCTIONS.items()}
-    assert {
-        Retries(
-            letters["max_delivery_attempts"], int(retry["minimum_backoff"][:-1]), int(retry["maximum_backoff"][:-1])
-        )
-        for each in subscriptions.values()
-        for letters in each["dead_letter_policy"]
-        for retry in each["retry_policy"]
-    } == {RETRIES}
+    for each in declared.all("pubsub_subscription"):
+        topic = common(each["name"])
+        assert each["ack_deadline_seconds"] == FUNCTIONS[topic].ack_deadline
+        if topic in ("tick", "dead-letters"):
+            continue
+        (letters,), (retry,) = each["dead_letter_policy"], each["retry_policy"]
+        backoff = (int(retry[f"{end}_backoff"].removesuffix("s")) for end in ("minimum", "maximum"))
+        # A deployment tries a request for hours. The emulated topology gives it up as soon as a wake.
+        expected = replace(RETRIES, attempts=100) if topic in ("commands", "uploads") else RETRIES
+        assert Retries(letters["max_delivery_attempts"], *backoff) == expected

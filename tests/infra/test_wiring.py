@@ -2,6 +2,7 @@
 
 import ast
 import base64
+import json
 import re
 import subprocess
 import sys
@@ -25,7 +26,7 @@ from setpoint.model.wakes import STACKS
 from setpoint.runtime.firestore_store import FirestoreStore
 from setpoint.runtime.hosted import Hosted
 from setpoint.runtime.settings import Settings
-from tests.infra.declared import MANAGED, PROJECT
+from tests.infra.declared import MANAGED, PROJECT, TEAM
 from tests.support.mixed import MIXED
 from tests.support.processes import ROOT
 
@@ -49,6 +50,8 @@ def test_every_entry_point_is_deployed_behind_its_topic(declared):
     assert wired == {
         "setpoint-commands": "command",
         "setpoint-uploads": "config_upload",
+        f"setpoint-commands-{TEAM}": "command",
+        f"setpoint-uploads-{TEAM}": "config_upload",
         "setpoint-tick": "tick",
         "setpoint-dead-letters": "dead_letter",
     } | {f"setpoint-{family}": "reconcile" for family in STEPPERS}
@@ -66,7 +69,7 @@ def test_every_topic_that_the_code_publishes_to_exists(declared):
 
 def test_each_account_has_what_its_function_needs_and_no_more(declared):
     state = {("datastore.user", PROJECT)}
-    admission = state | publishing(STACKS, "events")
+    buckets = {("storage.objectViewer", f"{PROJECT}-setpoint-config{suffix}") for suffix in ("", f"-{TEAM}")}
     waker = ("iam.serviceAccountUser", f"projects/{PROJECT}/serviceAccounts/{WAKER}")
     step = state | publishing(*STEPPERS, "events") | {("cloudtasks.enqueuer", "setpoint"), waker}
     attach = {("iam.serviceAccountUser", "projects/-/serviceAccounts/web-server@acme-dev.iam.gserviceaccount.com")}
@@ -76,8 +79,8 @@ def test_each_account_has_what_its_function_needs_and_no_more(declared):
         return {(f"projects/{project}/roles/setpoint_{family}_acme_ops", project) for project in MANAGED}
 
     assert {name: declared.grants_of(name) for name in declared.functions} == {
-        "command": admission,
-        "config-upload": admission | {("storage.objectViewer", f"{PROJECT}-setpoint-config")},
+        "command": state | publishing(*STEPPERS, "events"),
+        "config-upload": state | publishing(STACKS, "events") | buckets,
         "tick": {("datastore.viewer", PROJECT)} | publishing(*STEPPERS),
         "dead-letter": state | publishing("events"),
         "stack": step,
@@ -88,6 +91,23 @@ def test_each_account_has_what_its_function_needs_and_no_more(declared):
         "cdp": step | secrets,
     }
     assert declared.grants(WAKER) == publishing(*STEPPERS)
+
+
+def test_a_team_may_only_send_its_own_requests_and_read_the_state(declared):
+    own = publishing(f"commands-{TEAM}") | {("storage.objectUser", f"{PROJECT}-setpoint-config-{TEAM}")}
+    assert declared.grants("shop@example.com") == own | {("datastore.viewer", PROJECT)}
+
+
+def test_the_cli_is_told_the_policy_that_the_functions_have(declared):
+    (document,) = declared.all("firestore_document")
+    assert (document["collection"], document["document_id"]) == ("setpoint-home", "policy")
+    fields, environment = json.loads(document["fields"]), declared.environment("command")
+    assert fields["format"] == {"integerValue": "2"}
+    assert json.loads(fields["body"]["stringValue"]) == {
+        "projects": environment["SETPOINT_MANAGED_PROJECTS"].split(","),
+        "families": environment["SETPOINT_FAMILIES"].split(","),
+        "teams": json.loads(environment["SETPOINT_TEAMS"]),
+    }
 
 
 def test_the_tick_only_reads_and_admission_needs_no_queue(world, monkeypatch):
@@ -112,11 +132,13 @@ def test_no_grant_is_public_or_displaces_others(declared):
 def test_every_variable_that_the_code_reads_is_set_where_it_is_read(declared):
     admission = {"SETPOINT_MANAGED_PROJECTS", "SETPOINT_FAMILIES"}
     step = {"SETPOINT_QUEUE", "SETPOINT_QUEUE_ACCOUNT", "SETPOINT_DRIFT_INTERVAL"}
-    assert set(re.findall(r"SETPOINT_[A-Z_]+", deployed_code())) - SANDBOX_ONLY == {"SETPOINT_STATE", *admission, *step}
+    every = {"SETPOINT_STATE", "SETPOINT_TEAMS", "SETPOINT_ACCOUNT"}
     wanted = {"command": admission, "config_upload": admission, "reconcile": step, "tick": {"SETPOINT_FAMILIES"}}
     for name in declared.functions:
         given = {key for key in declared.environment(name) if key.startswith("SETPOINT_")}
-        assert given == {"SETPOINT_STATE", *wanted.get(declared.entry_point(name), ())}
+        assert given == {*every, *wanted.get(declared.entry_point(name), ())}
+        assert declared.environment(name)["SETPOINT_ACCOUNT"] == declared.service(name)["service_account_email"]
+    assert set(re.findall(r"SETPOINT_[A-Z_]+", deployed_code())) - SANDBOX_ONLY == every | admission | step
 
 
 def test_the_code_reads_the_values_as_they_were_meant(declared, monkeypatch):
@@ -162,7 +184,8 @@ def test_scheduled_commands_are_commands(declared):
 
 def test_every_collection_is_configured(declared):
     fields = {(each["collection"], each["field"]): each for each in declared.all("firestore_field")}
-    assert fields.pop(("setpoint-rejections", "expires"))["ttl_config"]
+    for name in ("rejections", "checkups"):
+        assert fields.pop((f"setpoint-{name}", "expires"))["ttl_config"]
     assert fields.keys() == {(f"setpoint-{name}", "body") for name in get_args(Collection)}
     assert not any(field["index_config"][0]["indexes"] for field in fields.values())
 
@@ -206,8 +229,8 @@ def test_no_query_needs_an_index_that_is_not_there(world, recording_client, monk
     world.engine.rejections("shop-dev")
     world.destroy("shop-dev")
     made = queries_of(recording_client)
-    # `home` is read by its id alone.
-    searchable = {f"setpoint-{name}" for name in get_args(Collection)} - {"setpoint-home"}
+    # `home` and `checkups` are read by id alone.
+    searchable = {f"setpoint-{name}" for name in get_args(Collection)} - {"setpoint-home", "setpoint-checkups"}
     assert {query.from_[0].collection_id for query in made} == searchable
     searched = set().union(*map(filtered_fields, made))
     assert {"due", "busy", "watch"} <= searched
@@ -222,18 +245,63 @@ def test_a_query_that_needs_a_composite_index_would_be_noticed(recording_client)
     assert list(map(needs_composite_index, queries_of(recording_client))) == [True, True]
 
 
+def matches(condition, line):
+    """For the part of Cloud Logging's language that the metrics use: equalities, AND, OR, NOT and brackets."""
+    condition = re.sub(r'resource\.[\w.]+=~?"[^"]*"', "True", condition)
+    condition = re.sub(
+        r'jsonPayload\.(\w+)=("\w+"|false)', lambda term: str(line.get(term[1]) == json.loads(term[2])), condition
+    )
+    return eval(re.sub("AND|OR|NOT", lambda word: word[0].lower(), condition))
+
+
+def counted_in(declared, line):
+    return {each["name"] for each in declared.all("logging_metric") if matches(each["filter"], line)}
+
+
+@pytest.mark.parametrize(
+    ("line", "metrics"),
+    [
+        ({"event": "failed", "by": "ana"}, {"setpoint_failed"}),
+        ({"event": "failed"}, {"setpoint_failed"}),
+        ({"event": "blocked", "by": "ana"}, set()),
+        ({"event": "settled", "by": "ana", "ok": False}, set()),
+        ({"event": "failed", "by": "schedule"}, {"setpoint_missed_boundary"}),
+        ({"event": "blocked", "by": "schedule"}, {"setpoint_missed_boundary"}),
+        ({"event": "settled", "by": "schedule", "ok": False}, {"setpoint_missed_boundary"}),
+        ({"event": "settled", "by": "schedule", "ok": True}, set()),
+        ({"event": "ready", "by": "schedule"}, set()),
+        ({"event": "dead_letter"}, {"setpoint_dead_letter"}),
+    ],
+)
+def test_which_lines_are_counted(declared, line, metrics):
+    assert counted_in(declared, line) == metrics
+
+
+def test_every_count_has_an_alert_and_no_alert_has_a_daily_cap(declared):
+    conditions = [each for policy in declared.all("monitoring_alert_policy") for each in policy["conditions"]]
+    assert not any(each["condition_matched_log"] for each in conditions)
+    thresholds = [threshold for each in conditions for threshold in each["condition_threshold"]]
+    for metric in declared.all("logging_metric"):
+        (threshold,) = (each for each in thresholds if f'/user/{metric["name"]}"' in each["filter"])
+        apart = {f"metric.label.{label}" for label in metric["label_extractors"]}
+        assert (threshold["threshold_value"], set(threshold["aggregations"][0]["group_by_fields"])) == (0, apart)
+    (backlog,) = (each for each in thresholds if "oldest_unacked_message_age" in each["filter"])
+    watched = re.search(r'full_match\("(.*)"\)', backlog["filter"])[1]
+    for subscription in declared.all("pubsub_subscription"):
+        assert re.fullmatch(watched, subscription["name"])
+        assert subscription["ack_deadline_seconds"] < backlog["threshold_value"]
+
+
 def test_the_alerts_match_what_is_logged(declared, world, caplog):
     world.apply({"resources": {"web": {"kind": "gce_instance", "image": "no-such-image"}}})
     Hosted.emit(Mock(), world.told("failed"))
-    logged = {record.fields["event"]: record.fields for record in caplog.records if hasattr(record, "fields")}
+    (line,) = (record.fields for record in caplog.records if hasattr(record, "fields"))
+    assert (counted_in(declared, line), line["stack"]) == ({"setpoint_failed"}, "shop")
+    labels = {each["name"]: set(each["label_extractors"]) for each in declared.all("logging_metric")}
     dead_letter = (ROOT / "functions/dead_letter.py").read_text()
-    conditions = [policy["conditions"][0] for policy in declared.all("monitoring_alert_policy")]
-    matches = [match for condition in conditions for match in condition["condition_matched_log"]]
-    labels = {re.search(r'event="(\w+)"', match["filter"])[1]: [*match["label_extractors"]] for match in matches}
-    assert labels == {"failed": ["stack"], "dead_letter": ["subscription"]}
-    assert logged["failed"]["stack"] == "shop"
     assert '"event": "dead_letter"' in dead_letter
-    assert '"subscription":' in dead_letter
+    assert all(f'"{label}":' in dead_letter for label in labels.pop("setpoint_dead_letter"))
+    assert set().union(*labels.values()) <= line.keys()
 
 
 @pytest.mark.parametrize("handler", ["reconcile", "tick"])
