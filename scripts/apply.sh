@@ -20,9 +20,17 @@ fail() {
 errors=$(mktemp)
 trap 'rm -f "$errors"' EXIT
 
+in_time() {
+  [ "$(date +%s)" -lt "$deadline" ]
+}
+
+# Not `timeout`, some versions of which signal twice. At a second signal, Terraform exits without saving anything.
 within_limit() {
-  left=$((deadline - $(date +%s)))
-  [ "$left" -gt 0 ] && timeout "$left" terraform "$@"
+  in_time || return 1
+  terraform "$@" &
+  while kill -0 $! 2>/dev/null && in_time; do sleep 1; done
+  in_time || kill $!
+  wait $!
 }
 
 attempt() {
@@ -40,7 +48,7 @@ for pause in 60 120 240 300 last; do
     fail "Terraform's state is locked, by another build or by one that was cancelled." \
       "See whether another is running: gcloud builds list --ongoing --project=$project" \
       "If none is, remove the lock and submit again: gcloud storage rm gs://$bucket/setpoint/default.tflock"
-  elif [ "$(date +%s)" -ge "$deadline" ]; then
+  elif ! in_time; then
     fail "Terraform was stopped after $limit s, so that it could save its state and unlock it. Submit again to go on."
   elif ! grep -Eiq "$passing" "$errors"; then
     fail "Waiting would not mend this error. Correct it, and submit again."

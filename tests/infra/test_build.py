@@ -13,16 +13,20 @@ BUILD = yaml.safe_load((ROOT / "cloudbuild.yaml").read_text().replace("${PROJECT
 STEPS = {step["id"]: step for step in BUILD["steps"]}
 
 # The first TIMES calls of the command FAILING print ERROR and fail. With no ERROR, they wait to be stopped.
+# As with the real one, a second signal ends it before it has unlocked the state.
 TERRAFORM = """#!/bin/sh
 echo "$*" >>calls
 [ "$1" = "$FAILING" ] && [ "$(grep -c "^$1" calls)" -le "$TIMES" ] || exit 0
 if [ -z "$ERROR" ]; then
-  trap 'echo unlocked >>calls; exit 1' TERM
   /bin/sleep 60 &
+  trap 'trap - TERM; kill $!; /bin/sleep 0.2; echo unlocked >>calls; exit 1' TERM
   wait
 fi
 echo "$ERROR" >&2
 exit 1
+"""
+SLEEP = """#!/bin/sh
+if [ "$1" = 1 ]; then /bin/sleep 0.02; else echo "sleep $1" >>calls; fi
 """
 LOCKED = "Error: Error acquiring the state lock\n\nError message: googleapi: Error 412\nLock Info:\n  ID: 17"
 
@@ -36,7 +40,7 @@ def apply(tmp_path):
     (folder / "settings/acme-ops.tfvars").touch()
     (folder / "calls").touch()
     (tmp_path / "scripts").symlink_to(ROOT / "scripts")
-    for name, text in {"terraform": TERRAFORM, "sleep": '#!/bin/sh\necho "sleep $1" >>calls\n'}.items():
+    for name, text in {"terraform": TERRAFORM, "sleep": SLEEP}.items():
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
 
