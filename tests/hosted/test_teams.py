@@ -19,7 +19,7 @@ def test_one_team_cannot_touch_the_other(deployment, shop):
     for number, manifest in enumerate((bank(), bank(edited="yes"))):
         deployment.upload("bank.yaml", manifest, f"bank-{number}", bucket=f"{BUCKET}-bank")
         assert deployment.result(f"bank-{number}")["team"] == "bank"
-    assert shop.json("apply", shop.write(own("shop", web=vm())))["ok"]
+    shop.run("apply", shop.write(own("shop", web=vm())))
     before, writes = deployment.stack("bank-app"), len(deployment.sandbox.writes())
 
     forged = {"by": "bank", "team": "bank", "subscription": "setpoint-commands"}

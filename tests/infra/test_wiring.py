@@ -34,7 +34,7 @@ _REGISTRY = Registry(Connection(None))
 FAMILIES = {_REGISTRY.kind(name).family for name in _REGISTRY.names()}
 STEPPERS = FAMILIES | {STACKS}
 WAKER = f"setpoint-waker@{PROJECT}.iam.gserviceaccount.com"
-SANDBOX_ONLY = {"SETPOINT_ENDPOINT", "SETPOINT_SANDBOX_CDP_KEY"}
+NOT_DEPLOYED = {"SETPOINT_ENDPOINT", "SETPOINT_SANDBOX_CDP_KEY", "SETPOINT_TEAM"}
 
 
 def deployed_code():
@@ -63,7 +63,8 @@ def test_every_entry_point_is_deployed_behind_its_topic(declared):
 
 def test_every_topic_that_the_code_publishes_to_exists(declared):
     named = set(re.findall(r'\.publish\(\[?\("([\w-]+)"', deployed_code()))
-    assert named == {"commands", "events"}, "grant the new topic's publishers, and list it here"
+    # The CLI's own topic depends on its team, and tests/hosted sends through each.
+    assert named == {"events"}, "grant the new topic's publishers, and list it here"
     assert {topic["name"] for topic in declared.all("pubsub_topic")} == {*declared.receivers(), "setpoint-events"}
 
 
@@ -138,7 +139,7 @@ def test_every_variable_that_the_code_reads_is_set_where_it_is_read(declared):
         given = {key for key in declared.environment(name) if key.startswith("SETPOINT_")}
         assert given == {*every, *wanted.get(declared.entry_point(name), ())}
         assert declared.environment(name)["SETPOINT_ACCOUNT"] == declared.service(name)["service_account_email"]
-    assert set(re.findall(r"SETPOINT_[A-Z_]+", deployed_code())) - SANDBOX_ONLY == every | admission | step
+    assert set(re.findall(r"SETPOINT_[A-Z_]+", deployed_code())) - NOT_DEPLOYED == every | admission | step
 
 
 def test_the_code_reads_the_values_as_they_were_meant(declared, monkeypatch):
