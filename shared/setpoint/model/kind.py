@@ -212,6 +212,8 @@ class Subject(Generic[SpecT]):
     """For a creation: `Handover.carried` of what it replaces. What the spec declares wins over it."""
     parts: tuple[Part, ...] = ()
     """For a start or a deletion: those of `Kind.parts` that are declared."""
+    declared: tuple[tuple[str, Location], ...] = ()
+    """Those of `Kind.needs` that its own stack declares."""
 
 
 class Kind(ABC, Generic[SpecT]):

@@ -8,6 +8,7 @@ from setpoint.model.kind import Action, Change, Handover, Kind, Observed, Power,
 from setpoint.model.options.values import Options
 from setpoint.model.state.attempt import Permit, Unchecked
 from setpoint.model.state.goal import Discard
+from setpoint.model.state.ids import location_id
 from setpoint.model.state.ownership import Adopted, Created
 from setpoint.model.state.records import Record
 from setpoint.model.state.status import Blocked, Failed, Gone, Ready
@@ -30,6 +31,7 @@ class Situation:
     def subject(self) -> Subject[Any]:
         record, proven = self.record, self.record.proven
         marks = proven.marks if isinstance(proven, Created | Adopted) else ()
+        needs = self.kind.needs(self.spec) if record.links.dependencies else ()
         return Subject(
             spec=self.spec,
             stack=record.stack or "",
@@ -41,6 +43,7 @@ class Situation:
             ours=self.observed is not None and self.observed.mark in marks,
             carried=record.seen.carried,
             parts=record.power.parts,
+            declared=tuple(each for each in needs if location_id(*each) in record.links.dependencies),
         )
 
     @property
