@@ -141,8 +141,20 @@ def disposable_disks(spec: InstanceSpec) -> list[str]:
     return [disk.name for disk in spec.data_disks if disk.auto_delete]
 
 
+def is_declared_disk(subject: Subject[InstanceSpec], disk: str) -> bool:
+    return any((kind, place.name) == ("gce_disk", disk) for kind, place in subject.declared)
+
+
+def has_own_entry(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
+    """Whether a `gce_disk` stands for it, in any stack. Only that entry may delete it."""
+    found = vm.boot_disk if disk == vm.boot_name else vm.data_disks.get(disk)
+    return MARK_LABEL in (found or {}).get("labels", {}) or is_declared_disk(subject, disk)
+
+
 def _is_kept(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     spec = subject.spec
+    if has_own_entry(subject, vm, disk):
+        return True
     if _is_disposable(subject, vm, disk):
         return False
     if disk != vm.boot_name or _is_swapped_in(subject, vm, disk):

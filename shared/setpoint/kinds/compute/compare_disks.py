@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from setpoint.kinds.compute.actions import grow, set_auto_delete
+from setpoint.kinds.compute.actions import grow, has_own_entry, set_auto_delete
 from setpoint.kinds.compute.compare_data_disks import compare_data_disks
 from setpoint.kinds.compute.images import declared_image, last_declared
 from setpoint.kinds.compute.paths import name_of
@@ -16,7 +16,7 @@ def compare_disks(subject: Subject[InstanceSpec], vm: Vm) -> Iterator[Change]:
     if spec.declared_boot_name not in (None, vm.boot_name):
         yield Change("disks.boot", vm.boot_name, spec.declared_boot_name, how="recreate")
         return
-    yield from _auto_delete(spec, vm)
+    yield from _auto_delete(subject, vm)
     yield from _image(spec, last_declared(subject), vm)
     yield from _size_and_type(spec, vm)
     yield from _attachment(spec, vm)
@@ -27,8 +27,10 @@ def _auto_deletes(vm: Vm) -> bool:
     return bool(vm.boot_name and vm.attachments[vm.boot_name].get("autoDelete"))
 
 
-def _auto_delete(spec: InstanceSpec, vm: Vm) -> Iterator[Change]:
-    live, wanted = _auto_deletes(vm), spec.boot_auto_delete
+def _auto_delete(subject: Subject[InstanceSpec], vm: Vm) -> Iterator[Change]:
+    spec = subject.spec
+    # With the flag on, deleting the VM by hand would take the disk from its `gce_disk`.
+    live, wanted = _auto_deletes(vm), spec.boot_auto_delete and not has_own_entry(subject, vm, vm.boot_name or "")
     if wanted is None or wanted == live or vm.boot_name is None:
         return
     action = set_auto_delete(vm, vm.boot_name, wanted)

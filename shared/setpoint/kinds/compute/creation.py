@@ -1,6 +1,7 @@
 """The request that creates a VM. Defaults apply here and nowhere else."""
 
 from setpoint.kinds.compute import data_disks
+from setpoint.kinds.compute.actions import is_declared_disk
 from setpoint.kinds.compute.blocks import Accelerator, AttachedDisk, Shielded
 from setpoint.kinds.compute.carried import completed, fit
 from setpoint.kinds.compute.data_disks import STACK_LABEL, declared
@@ -78,7 +79,7 @@ def _body(subject: Subject[InstanceSpec], spec: InstanceSpec, carried: Json) -> 
         "labels": (spec.labels or {}) | {MARK_LABEL: subject.mark},
         "metadata": {"items": metadata_items(spec.metadata)} if spec.metadata else None,
         "tags": {"items": spec.tags} if spec.tags else None,
-        "disks": _disks(subject.stack, spec, carried),
+        "disks": _disks(subject, spec, carried),
         "networkInterfaces": _interfaces(spec, carried),
         "canIpForward": spec.ip_forward,
         "serviceAccounts": [account] if account else None,
@@ -164,16 +165,16 @@ def access_config(interface: Interface, tier: str | None = None) -> Json:
     return config | declared({"networkTier": interface.network_tier or tier})
 
 
-def _disks(stack: str, spec: InstanceSpec, carried: Json) -> list[Json]:
+def _disks(subject: Subject[InstanceSpec], spec: InstanceSpec, carried: Json) -> list[Json]:
     entry = spec.boot_entry or AttachedDisk()
     if spec.boot_source:
         boot = {
             "source": spec.boot_source,
             "deviceName": spec.boot_disk_name,
-            "autoDelete": bool(spec.disk_auto_delete),
+            "autoDelete": bool(spec.disk_auto_delete) and not is_declared_disk(subject, spec.boot_disk_name),
         }
     else:
-        boot = _new_boot_disk(stack, spec, entry.kms_key or carried.get("kms_key"))
+        boot = _new_boot_disk(subject.stack, spec, entry.kms_key or carried.get("kms_key"))
     boot |= {"boot": True, "type": "PERSISTENT", "mode": "READ_WRITE"}
     disks = [boot | declared({"deviceName": entry.device_name, "interface": entry.interface})]
     devices = carried.get("devices", {})
