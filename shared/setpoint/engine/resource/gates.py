@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from setpoint.engine.resource import claims, inputs, order, power, replacement, triggers
+from setpoint.engine.resource import claims, inputs, order, power, readiness, replacement, triggers
 from setpoint.engine.resource.asks import Neighbours, linked
 from setpoint.engine.resource.order import Hold
 from setpoint.model import teams
@@ -90,7 +90,7 @@ def _to_stay(
 ) -> Gate:
     awaited = replacement.is_awaited(record)
     predecessors = linked(neighbours, record, record.links.predecessors) if awaited else []
-    record = replacement.inheriting(record, predecessors)
+    record = readiness.after_overdue_boots(replacement.inheriting(record, predecessors), dependencies)
     hold = _behind_upstream(record, dependencies) or _behind_disruption(record, predecessors, neighbours)
     may_start = not awaited and not isinstance(hold, Waiting) and order.before_starting(record, dependencies) is None
     if hold:

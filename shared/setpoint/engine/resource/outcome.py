@@ -53,6 +53,7 @@ def restarted(old: Record, run: int, now: float, same_request: bool) -> Record:
         fresh=before.fresh,
         actions=before.actions if same_request or not old.settled else (),
         deleted=before.deleted and old.leaving and not old.gone,
+        overdue_boots=before.overdue_boots if triggers.is_requested(old) else (),
     )
     goal = replace(old.goal, run=run, links=replace(old.links, predecessors=(), successor=None))
     seen, addresses = replace(old.seen, differences=(), in_transition=False), replace(old.addresses, withdrawing=())
@@ -109,7 +110,7 @@ def standing(record: Record, status: Status, now: float, changes: Sequence[Chang
     if isinstance(status, Ready | Gone):
         return _succeeded(record)
     if triggers.is_requested(record) and not (isinstance(status, Failed | HeldBack) and status.passing):
-        record = _request_over(record)
+        record = request_over(record)
     if isinstance(status, HeldBack) or not (retry or _is_tried_again(record)):
         return record
     retries = record.attempt.retries
@@ -127,7 +128,7 @@ def _without_permits(record: Record) -> Record:
     )
 
 
-def _request_over(record: Record) -> Record:
+def request_over(record: Record) -> Record:
     failure = record.attempt.failure
     # A `recreate` that came to nothing leaves nothing wrong with the resource.
     if record.attempt.trigger == "recreate" and failure and failure.verb != "create":

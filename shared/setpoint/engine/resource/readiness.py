@@ -1,5 +1,6 @@
 """Whether a resource that runs has also finished booting. Until it has, its dependants wait."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from setpoint.engine.resource import outcome, triggers
@@ -7,7 +8,7 @@ from setpoint.engine.resource.asks import Asking, Inspect
 from setpoint.engine.resource.situation import Situation
 from setpoint.model.kind import Readiness
 from setpoint.model.state.records import Boot, Record
-from setpoint.model.state.status import Failed
+from setpoint.model.state.status import Failed, Ready
 
 
 def awaited(situation: Situation, now: float) -> Asking[tuple[Record, bool]]:
@@ -32,3 +33,18 @@ def awaited(situation: Situation, now: float) -> Asking[tuple[Record, bool]]:
         return outcome.standing(record, Failed(known.reason), now), False
     waiting = outcome.waited(record.with_attempt(tries=0).with_seen(in_transition=True), known.reason, now)
     return replace(waiting, due=max(waiting.due or now, now + probe.interval)), False
+
+
+def after_overdue_boots(record: Record, dependencies: Sequence[Record]) -> Record:
+    """A request outlasts a dependency's timeout, as the boot may yet end. If a stop ends it, the request is over.
+
+    Otherwise the evening's stop would count as the dependency's success, and set off the morning's creation.
+    """
+    if not triggers.is_requested(record):
+        return record
+    unbooted = [other for other in dependencies if other.seen.boot and other.seen.boot.found.state != "ready"]
+    known = set(record.attempt.overdue_boots)
+    if any(other.id in known and isinstance(other.status, Ready) for other in unbooted):
+        return outcome.request_over(record)
+    overdue = {other.id for other in unbooted if isinstance(other.status, Failed)}
+    return record if overdue <= known else record.with_attempt(overdue_boots=tuple(sorted(known | overdue)))
