@@ -103,6 +103,10 @@ def test_shorter_spellings(world, keys, names):
         ({"except": {"names": ["a"], "keep": "true"}}, "unknown option"),
         ({"except": {"name": "a"}}, "write `names`"),
         ({"except": {"label": {"keep": "true"}}}, "write `labels`"),
+        ({"except": {"nmaes": ["a"]}}, "write `names`"),
+        ({"except": {"lables": "keep"}}, "write `labels`"),
+        ({"except": {"zones": ["europe-west1-b"]}}, "and no `zones`"),
+        ({"except": {"project": OTHER}}, "and no `project`"),
     ],
 )
 def test_what_cannot_work_is_refused(world, keys, message):

@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Project, check_labels
 from setpoint.kinds.label_search import Query
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json, Location, Observed, Selector
 from setpoint.model.options.shapes import Also
+from setpoint.model.options.slips import is_slip
 from setpoint.model.options.values import CommaList, Options, matching, split_commas
 
 _MOST_MATCHES = 5000
+_PLACES = ("zones", "regions", "locations")
 
 
 def _as_list(value: object) -> object:
@@ -52,9 +54,6 @@ class Exceptions(Options):
 def _as_exceptions(value: object) -> object:
     if not isinstance(value, dict):
         return {"names": value}
-    # Taken for a label, a slip in one of these words would leave nothing out.
-    for slip in value.keys() & {"name", "label"}:
-        raise ValueError(f"write `{slip}s`; a label that is called `{slip}` goes under `labels`")
     return value if not value or value.keys() & set(Exceptions.names()) else {"labels": value}
 
 
@@ -82,6 +81,21 @@ class SelectorSpec(Options):
         if not isinstance(values, dict):
             return values
         return {"projects" if name == "project" else name: value for name, value in values.items()}
+
+    @field_validator("exceptions", mode="before")
+    @classmethod
+    def _without_slips(cls, value: object) -> object:
+        """Taken for a label, a misspelt or misplaced option would leave nothing out."""
+        own, options = Exceptions.names(), {*cls.names(), *_PLACES}
+        for key in map(str, value) if isinstance(value, dict) else ():
+            if key in own:
+                continue
+            as_label = f"a label that is called `{key}` goes under `labels`"
+            if meant := next((each for each in own if is_slip(key.lower(), each)), None):
+                raise ValueError(f"write `{meant}`; {as_label}")
+            if options & {key, f"{key}s"}:
+                raise ValueError(f"this takes `names` and `labels`, and no `{key}`; {as_label}")
+        return value
 
     @property
     def project(self) -> str:
