@@ -29,7 +29,10 @@ def linked(records: list[Record], before: Mapping[str, Record]) -> list[Record]:
                 below[other.id] = _union(below.get(other.id, frozenset()), after)
             if other.entry.key in reads or other.entry.group in reads:
                 consumers[other.id].add(record.id)
-        former = {id for id in record.links.consumers if id in position and _may_use(before.get(id), record)}
+        undeleted = _was_not_deleted(before.get(record.id), record)
+        former = {
+            id for id in record.links.consumers if id in position and (undeleted or _may_use(before.get(id), record))
+        }
         former |= dependants_before.get(record.id, set()) if not isinstance(record.fate, Keep) else set()
         result.append(
             record.with_links(
@@ -53,6 +56,12 @@ def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
 def _may_use(consumer: Record | None, source: Record) -> bool:
     """An edit that drops a reference has not taken the value out of the cloud until the consumer is ready."""
     return consumer is not None and (consumer.phase != "ready" or source.id in consumer.links.dependencies)
+
+
+def _was_not_deleted(old: Record | None, record: Record) -> bool:
+    """A user may be ready and still name it, and let go of it only in a later apply."""
+    failure = old.attempt.failure if old else None
+    return failure is not None and failure.verb == "delete" and not isinstance(record.fate, Keep)
 
 
 def _dependants_before(records: Sequence[Record], before: Mapping[str, Record]) -> dict[str, set[str]]:
