@@ -24,7 +24,7 @@ from tests.support.world import Clock
 _UNAVAILABLE = json.dumps({"error": {"code": 503, "message": "try again"}, "code": "UNAVAILABLE", "message": "x"})
 _THROTTLED = json.dumps({"error": {"code": 429, "message": "slow down"}, "code": "THROTTLED", "message": "x"})
 _DEEPEST = 2
-_ZONE_IN_USE = re.compile("would have to be deleted first|still holds record sets")
+_ZONE_IN_USE = re.compile("it was in use by|still holds record sets")
 
 
 class Crash(BaseException):

@@ -144,5 +144,5 @@ def test_a_zone_that_holds_records_is_not_deleted(world):
     put(world, "198.51.100.7")
     row = world.destroy()["zone"]
     assert row.phase == "blocked"
-    assert "would have to be deleted first" in row.reason
+    assert "delete what uses it, then apply again" in row.reason
     assert values(world) == ["198.51.100.7"]

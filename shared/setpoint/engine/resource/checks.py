@@ -164,7 +164,7 @@ def _rehearsed(situation: Situation, action: Action, neighbours: Neighbours) -> 
         return None
     changing = (each for each in situation.dependencies if inputs.is_yet_to_change(each))
     answer = yield Rehearse(record, replace(action, promised=tuple((e.entry.kind, e.entry.location) for e in changing)))
-    return Failed(answer) if isinstance(answer, str) else _in_the_way(record, answer, neighbours)
+    return Failed(answer) if isinstance(answer, str) else _in_the_way(situation, answer, neighbours)
 
 
 def _exists(record: Record, kind: str, location: Location) -> Asking[bool]:
@@ -173,8 +173,8 @@ def _exists(record: Record, kind: str, location: Location) -> Asking[bool]:
     ) is not None
 
 
-def _in_the_way(record: Record, found: Sequence[tuple[str, Location]], neighbours: Neighbours) -> Blocked | None:
-    ids = {location_id(*each): each for each in found}
+def _in_the_way(situation: Situation, found: Sequence[tuple[str, Location]], neighbours: Neighbours) -> Blocked | None:
+    record, ids = situation.record, {location_id(*each): each for each in found}
     going = {
         other.id for other in linked(neighbours, record, ids) if _is_to_be_deleted(other) or _lets_go(other, record)
     }
@@ -183,7 +183,14 @@ def _in_the_way(record: Record, found: Sequence[tuple[str, Location]], neighbour
         return None
     more = f" and {len(staying) - _NAMED:,} more" if staying[_NAMED:] else ""
     users = f"{', '.join(staying[:_NAMED])}{more}"
-    return Blocked(f"it is in use by {users}, which would have to be deleted first, and the stack does not do that")
+    # The reason stands until the next apply, whatever becomes of the users, so it says when it was true.
+    lead = f"when last checked it was in use by {users}"
+    if not situation.kind.referred_as:
+        return Blocked(f"{lead}, which would have to be deleted first. The stack does not do that; apply again after")
+    advice = f"{lead}. Detach or delete what uses it, then apply again"
+    if record.stays or record.links.successor:
+        advice += ". Or declare the new one under a new key and name, point the users at it, and `prune` the old one"
+    return Blocked(advice)
 
 
 def _lets_go(user: Record, record: Record) -> bool:
