@@ -142,7 +142,7 @@ def test_edits_that_never_cost_a_cluster(world):
 @pytest.mark.parametrize("edit", [{"storage": "s3a://acme-data/b"}, {"name": "new-lake"}])
 def test_a_lake_is_replaced_only_without_hubs_and_keeps_what_the_file_omits(world, edit):
     built(world, platform(lake=lake(scale="ENTERPRISE", raz=True)))
-    blocked_untouched(world, platform(lake=lake(**edit, **REPLACE)), "lake", f"cdp_datahub {HUB} would have to be")
+    blocked_untouched(world, platform(lake=lake(**edit, **REPLACE)), "lake", f"in use by the cdp_datahub {HUB}")
     built(world, platform(hub=hub(state="absent")))
     outputs = world.apply(platform(hub=None, lake=lake(**edit, **REPLACE)))["lake"].outputs
     assert writes(world) == ["deleteDatalake", "createAWSDatalake"]
@@ -255,3 +255,18 @@ def test_what_is_listed_and_exported_is_adopted_with_no_write(world):
         ]
         text = export.manifest(world.registry.kind(kind), found, name)
         assert ("setpoint-" in text, world.apply(text).ok, writes(world)) == (False, True, [])
+
+
+def test_a_hub_that_is_added_to_a_stopped_environment_is_created_once_that_runs(world):
+    built(world, platform(hub=None))
+    world.stop()
+    world.writes()
+    blocked_untouched(world, platform(), "hub", f"the environment {NAME} is stopped")
+    assert (world.start().ok, clusters(world)) == (True, UP)
+
+
+def test_a_hub_can_be_added_by_the_apply_that_starts_its_environment(world):
+    built(world, platform(hub=None))
+    built(world, platform(hub=None, env=environment() | {"state": "stopped"}))
+    manifest = platform(env=environment() | {"state": "started"})
+    assert (world.plan(manifest).ok, world.apply(manifest).ok, clusters(world)) == (True, True, UP)

@@ -60,7 +60,11 @@ class ClusterApi(Api):
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         call, body = action.call, action.args.get("body", {})
         if action.verb == "create":
-            call, body = self._creation(action, self._home(action))
+            home = self._home(action)
+            call, body = self._creation(action, home)
+            if cause := why_down(home):
+                # Like a lack of capacity, this passes with no edit, so the apply stays open.
+                raise CloudError(Fault.STOCKOUT, f"CDP creates nothing while {cause}. It is created once that runs")
         try:
             reply = self.client.call(call, body, self._service)
         except Rejected as error:
@@ -99,8 +103,8 @@ class ClusterApi(Api):
             home = self._home(action)
             self._creation(action, home)
             # A first creation may follow a start in the same apply. A replacement must not count on that.
-            if action.args["replaces"] and (cause := why_down(home)):
-                raise CloudError(Fault.PERMANENT, f"{cause}. Start that first")
+            if (action.args["replaces"] or not action.promised) and (cause := why_down(home)):
+                raise CloudError(Fault.PERMANENT, f"{cause}. Start that first, then apply")
             return self.rehearse_creation(action, home)
         return ()
 
