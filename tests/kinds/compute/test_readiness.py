@@ -6,7 +6,7 @@ import pytest
 
 from setpoint.kinds.compute import readiness
 from setpoint.model.errors import BadInput
-from tests.people.helpers import running
+from tests.people.helpers import EVENING, MORNING, SCHEDULED, running
 from tests.support.manifests import stack, vm
 
 CANARY = "printed-by-the-script"
@@ -125,3 +125,22 @@ def test_mistakes_are_named(world, value):
 def test_logs_as_agents_write_them(log, start, state):
     reply = {"contents": log, "start": str(start), "next": str(start + len(log))}
     assert readiness.from_log({"boot": "1", "started": 0}, {}, reply, now=86400).state == state
+
+
+def test_a_stop_ends_the_creation_that_waited_for_an_overdue_boot(world):
+    manifest = SCHEDULED | pair("sleep 999999")
+    world.run_to(MORNING)
+    world.apply(manifest)
+    world.run_to(EVENING)
+    assert world.vms() == {"db": "TERMINATED"}
+    assert "only an apply does that" in world.status()["app"].reason
+    assert world.apply(manifest).ok
+    assert world.vms() == {"db": "TERMINATED", "app": "TERMINATED"}
+
+
+def test_the_advice_for_a_corrected_script_works(world):
+    world.apply(pair("exit 3"))
+    assert "stop and start the VM, then apply again" in world.apply(pair("sleep 1"))["db"].reason
+    world.stop()
+    world.start()
+    assert (world.apply(pair("sleep 1")).ok, running(world)) == (True, {"db", "app"})

@@ -81,8 +81,9 @@ def _external_ip(spec: InstanceSpec, vm: Vm, index: int, wanted: Interface, live
         return
     nic, drops = live.get("name"), () if index else PUBLIC_IP
     if config:
+        then = "" if wanted.external_ip == NONE else f", then add one ({wanted.external_ip or had})"
         action = update(
-            f"remove the external address ({had})" + (f" of {nic}" if index else ""),
+            f"remove the external address ({had})" + (f" of {nic}" if index else "") + then,
             "delete_access_config",
             drops=drops,
             loses=(f"the ephemeral public address of {nic}" if index else "its ephemeral public address",)

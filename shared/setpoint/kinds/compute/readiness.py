@@ -16,6 +16,7 @@ from setpoint.model.options.values import Options, instant, matching
 
 _ATTRIBUTE_INTERVAL = 6.5
 """Google allows ten queries a minute for each VM."""
+_RESTART = "A corrected script runs only at the next boot: stop and start the VM, then apply again."
 _LONG_AGO = 15 * 60
 _BEGINS = re.compile(
     r"Linux version \d|BdsDxe|SeaBIOS|reboot: (Power down|Restarting)|Starting (startup|shutdown) scripts"
@@ -82,9 +83,8 @@ def from_log(args: Json, memo: Json, reply: Json, now: float) -> Readiness:
     at = int(reply.get("next", 0)) - len(partial.encode())
     memo = {"boot": args["boot"], "next": at, "ended": ended, "failure": failure, "begun": begun}
     if failure:
-        return Readiness(
-            "failed", f"{failure}. `gcloud compute instances get-serial-port-output` has its output.", memo
-        )
+        output = "`gcloud compute instances get-serial-port-output` has its output"
+        return Readiness("failed", f"{failure}. {output}. {_RESTART}", memo)
     # Google keeps the last megabyte. A VM that has run for long may have written its boot out of that.
     overwritten = int(reply.get("start", 0)) > 0 and not begun and now > args["started"] + _LONG_AGO
     if ended or (overwritten and at - int(reply["start"]) > 900_000):
@@ -104,7 +104,7 @@ def from_attribute(args: Json, memo: Json, value: str | None) -> Readiness:
         return Readiness("booting", f"{name} has its value from before this boot{advice}", memo)
     memo = {"boot": args["boot"], "value": fingerprint}
     if value.strip().lower().startswith(("fail", "error")):
-        return Readiness("failed", f"the guest reports a failure in {name}", memo)
+        return Readiness("failed", f"the guest reports a failure in {name}. {_RESTART}", memo)
     return Readiness("ready", "", memo)
 
 
