@@ -53,7 +53,6 @@ def restarted(old: Record, run: int, now: float, same_request: bool) -> Record:
         fresh=before.fresh,
         actions=before.actions if same_request or not old.settled else (),
         deleted=before.deleted and old.leaving and not old.gone,
-        overdue_boots=before.overdue_boots if triggers.is_requested(old) else (),
     )
     goal = replace(old.goal, run=run, links=replace(old.links, predecessors=(), successor=None))
     seen, addresses = replace(old.seen, differences=(), in_transition=False), replace(old.addresses, withdrawing=())

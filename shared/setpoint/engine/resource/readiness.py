@@ -41,10 +41,14 @@ def after_overdue_boots(record: Record, dependencies: Sequence[Record]) -> Recor
     Otherwise the evening's stop would count as the dependency's success, and set off the morning's creation.
     """
     if not triggers.is_requested(record):
-        return record
+        return _noting(record, set())
     unbooted = [other for other in dependencies if other.seen.boot and other.seen.boot.found.state != "ready"]
-    known = set(record.attempt.overdue_boots)
+    known = set(record.seen.edits.overdue_boots)
     if any(other.id in known and isinstance(other.status, Ready) for other in unbooted):
-        return outcome.request_over(record)
-    overdue = {other.id for other in unbooted if isinstance(other.status, Failed)}
-    return record if overdue <= known else record.with_attempt(overdue_boots=tuple(sorted(known | overdue)))
+        return _noting(outcome.request_over(record), set())
+    return _noting(record, known | {other.id for other in unbooted if isinstance(other.status, Failed)})
+
+
+def _noting(record: Record, overdue: set[str]) -> Record:
+    edits, ids = record.seen.edits, tuple(sorted(overdue))
+    return record if ids == edits.overdue_boots else record.with_seen(edits=replace(edits, overdue_boots=ids))

@@ -217,7 +217,7 @@ class _Run:
                 and (old.permits or isinstance(old.attempt.check, Unchecked))
             )
             trigger = "recreate" if recreating else "reclaim" if stack.consent.reclaim else "apply"
-            record = record.with_attempt(trigger=trigger, check=None, failure=None, overdue_boots=())
+            record = record.with_attempt(trigger=trigger, check=None, failure=None)
         return replace(record, status=Paused(), due=None) if stack.paused and not old.write else record
 
 

@@ -116,5 +116,3 @@ class Attempt:
     """It exists, is the stack's to use, and has the power that it should, whatever else is wrong."""
     searched: bool = False
     """A selector has handed its goal to its members."""
-    overdue_boots: tuple[str, ...] = ()
-    """The dependencies whose boot has timed out while its request was open."""

@@ -35,6 +35,8 @@ class Edits:
     """The earlier value of each edited option, until the resource has been compared with it. `None`: omitted."""
     earned: dict[str, str] = field(default_factory=dict)
     """The fields that take a replacement because of an edit, each with a digest of the value that it had then."""
+    overdue_boots: tuple[str, ...] = ()
+    """The dependencies whose boot has timed out while the apply was waiting for them."""
 
 
 @dataclass(frozen=True)
