@@ -253,7 +253,7 @@ def test_what_is_listed_and_exported_is_adopted_with_no_write(world):
         assert [(each.observed.outputs["name"], each.observed.outputs["environment"]) for each in found] == [
             (name, NAME)
         ]
-        text = export.manifest(world.registry.kind(kind), found, name)
+        text = export.manifest(found, name, kind)
         assert ("setpoint-" in text, world.apply(text).ok, writes(world)) == (False, True, [])
 
 

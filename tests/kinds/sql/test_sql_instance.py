@@ -128,6 +128,6 @@ def test_nothing_is_concluded_from_a_reply_that_is_not_cloud_sqls(world, sql, bo
 def test_an_export_leaves_out_replicas_and_applies_with_no_write(world, sql):
     sql.add(PROJECT, "reads", replica_of="shop-db")
     found = listing.find(world.registry, "sql_instance", {"project": [PROJECT]})
-    text = export.manifest(world.registry.kind("sql_instance"), found, "shop")
+    text = export.manifest(found, "shop", "sql_instance")
     assert "# Left out: reads: it is a read replica" in text
     assert ([(row.key, row.phase) for row in world.apply(text).rows], world.writes()) == ([("shop-db", "ready")], [])
