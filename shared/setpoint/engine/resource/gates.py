@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from setpoint.engine.resource import claims, inputs, order, power, replacement, triggers
+from setpoint.engine.resource import claims, inputs, order, power, readiness, replacement, triggers
 from setpoint.engine.resource.asks import Neighbours, linked
 from setpoint.engine.resource.order import Hold
 from setpoint.model import teams
@@ -90,7 +90,7 @@ def _to_stay(
 ) -> Gate:
     awaited = replacement.is_awaited(record)
     predecessors = linked(neighbours, record, record.links.predecessors) if awaited else []
-    record = replacement.inheriting(record, predecessors)
+    record = readiness.after_overdue_boots(replacement.inheriting(record, predecessors), dependencies)
     hold = _behind_upstream(record, dependencies) or _behind_disruption(record, predecessors, neighbours)
     may_start = not awaited and not isinstance(hold, Waiting) and order.before_starting(record, dependencies) is None
     if hold:
@@ -161,7 +161,7 @@ def with_inputs(kind: Kind[Any], record: Record, dependencies: Sequence[Record])
 
 def _check_bounds(kind: Kind[Any], record: Record, options: Json) -> None:
     if record.goal.team and record.entry.reads:
-        for path, message in teams.trespasses(record.goal.team, kind, options, record.entry.manage == "all"):
+        for path, message in teams.trespasses(record.goal.team, kind, options, record.entry.makes):
             raise Refusal(f"{path[0]}: with its references filled in, {message}")
 
 
