@@ -15,7 +15,7 @@ resource "google_firestore_database" "state" {
 
 # No query needs a composite index: each is equalities only, or one range. Nothing searches by `body`, the large field.
 resource "google_firestore_field" "body" {
-  for_each = toset(["stacks", "resources", "revisions", "watches", "rejections", "checkups", "home"])
+  for_each = toset(["stacks", "resources", "revisions", "watches", "rejections", "checkups", "home", "ledger"])
 
   project    = var.project
   collection = "setpoint-${each.key}"

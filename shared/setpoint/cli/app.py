@@ -351,6 +351,19 @@ def approve(
     _command("approve", stack, wait, as_json, revision=revision)
 
 
+@app.command("savings", epilog=_example("savings shop-dev --since 2027-01-01"))
+def show_savings(
+    stack: Annotated[str | None, Argument(metavar="[STACK]", autocompletion=completion.stacks)] = None,
+    since: Annotated[str | None, Option(metavar="TIME", help="A date, or a span such as 7d. The default is 30d.")] = None,
+    rates: RatesFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the hours for which Setpoint has had things off, and what they are worth."""
+    from setpoint.cli.commands import savings
+
+    savings.show(_session(as_json), stack, since, manifests.rates(rates), as_json)
+
+
 @app.command(epilog=_example("snooze shop-dev --for 1h --only web"))
 def snooze(
     stack: StackName,

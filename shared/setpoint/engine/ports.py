@@ -16,7 +16,7 @@ R = TypeVar("R")
 FORMAT = 2
 """Of what this version stores. It reads every earlier format too."""
 
-Collection = Literal["stacks", "resources", "revisions", "watches", "rejections", "home", "checkups"]
+Collection = Literal["stacks", "resources", "revisions", "watches", "rejections", "home", "checkups", "ledger"]
 Scalar = str | float | bool | None
 Versions = Mapping[str, Any]
 

@@ -30,16 +30,18 @@ from setpoint.model.state.attempt import Unchecked, Vetoed
 from setpoint.model.state.checkups import Checkup
 from setpoint.model.state.home import HOME, Home, Whereabouts
 from setpoint.model.state.ids import identity_id
+from setpoint.model.state.ledger import Page
 from setpoint.model.state.ownership import Creator, Unowned
 from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Scope, Watch
 from setpoint.model.state.stacks import Rejection, Revision, Stack
 from setpoint.model.state.write import Sending
+from setpoint.model.times import iso
 from setpoint.model.wakes import STACKS, Wake
 
 _log = logging.getLogger(__name__)
 
-T = TypeVar("T", Stack, Record, Scope, Rejection, Home, Checkup)
+T = TypeVar("T", Stack, Record, Scope, Rejection, Home, Checkup, Page)
 V = TypeVar("V")
 
 _CHUNK = 200_000
@@ -51,6 +53,7 @@ _ONE_COMMIT = 250
 _FEW = 10
 _ORPHAN_AGE = 3600
 _REJECTION_LIFE = 30 * 86400
+LEDGER_DAYS = 400
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -259,6 +262,12 @@ def _checkup_fields(checkup: Checkup) -> dict[str, Scalar]:
     return {"request": checkup.request, "expires": checkup.at + 86400}
 
 
+def _page_fields(page: Page) -> dict[str, Scalar]:
+    # Firestore would need a composite index for a range of `ended` within one stack.
+    ended = f"{iso(page.ended)} {page.id}"
+    return {"stack": page.stack, "ended": ended, "place": f"{page.stack} {ended}"}
+
+
 class Tables:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -268,6 +277,7 @@ class Tables:
         self.scopes = Table(store, "watches", Scope, _scope_fields).readable()
         self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
         self.checkups = Table(store, "checkups", Checkup, _checkup_fields)
+        self._ledger = Table(store, "ledger", Page, _page_fields).readable()
         self._homes = Table(store, "home", Home, lambda _: {})
 
     def home(self) -> Home:
@@ -277,7 +287,7 @@ class Tables:
         return self._homes.save(replace(before, state=state))
 
     def clear(self) -> None:
-        for collection in ("stacks", "resources", "revisions", "watches"):
+        for collection in ("stacks", "resources", "revisions", "watches", "ledger"):
             self._delete(collection, self._store.find(collection, {}, bodies=False))
 
     def _delete(self, collection: Collection, documents: Sequence[Document]) -> None:
@@ -317,6 +327,18 @@ class Tables:
         if documents:
             self._store.delete("watches", documents)
         return None
+
+    def pages(self, since: float = 0, stack: str | None = None) -> list[Page]:
+        if stack:
+            return self._ledger.between("place", f"{stack} {iso(since)}", f"{stack} ~", None)
+        return self._ledger.between("ended", iso(since), "~", None)
+
+    def add_pages(self, pages: Sequence[Page]) -> None:
+        """A page never changes, so one that is there already is the same."""
+        self._ledger.overwrite(pages)
+
+    def drop_old_pages(self, now: float) -> None:
+        self._ledger.delete_each(self._ledger.between("ended", "", iso(now - LEDGER_DAYS * 86400), _FEW))
 
     def write_revision(self, id: str, stack: str, text: str, now: float) -> int:
         """Returns the number of chunks. They mean nothing until a stack record names them."""

@@ -25,7 +25,7 @@ from setpoint.engine.ports import (
 _APPLICATION_ID = int.from_bytes(b"stpt")
 _SEARCHABLE = ("stack", "busy", "waiting_for", "not_passed", "watch", "identity", "due")
 _EXPRESSIONS = {name: name for name in _SEARCHABLE} | {
-    name: f"json_extract(fields, '$.{name}')" for name in ("format", "phase", "queue", "released_by", "request")
+    name: f"json_extract(fields, '$.{name}')" for name in ("format", "phase", "queue", "released_by", "request", "ended", "place")
 }
 _COLUMNS = ("version", *_SEARCHABLE, "fields", "body")
 _INSERT = (

@@ -12,6 +12,7 @@ from setpoint.engine.engine import Engine
 from setpoint.engine.ports import PortError
 from setpoint.engine.views.report import Report, report_of
 from setpoint.model.manifest.entries import is_stack_name
+from setpoint.model.state.ledger import Page
 from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import Rejection, Stack
@@ -72,6 +73,7 @@ class Reader:
         self._lock = threading.Lock()
         self._kept: dict[str, tuple[float, float, Any]] = {}
         self._snapshots: dict[str, Snapshot] = {}
+        self._pages: dict[str, tuple[float, list[Page]]] = {}
         self._failure: tuple[float, str] | None = None
 
     def snapshots(self) -> list[Snapshot]:
@@ -85,6 +87,14 @@ class Reader:
         with self._turn():
             stack = self._keep(f"stack/{name}", lambda engine: engine.state.stacks.get(name))
             return self._snapshot(stack) if stack and stack.run else None
+
+    def pages(self, name: str, since: float) -> list[Page]:
+        """They change only along with the stack's own record, which says how far they go."""
+        with self._turn():
+            entered = self._snapshots[name].stack.runs.entered
+            if entered and self._pages.get(name, (0, []))[0] != entered:
+                self._pages[name] = entered, self._read(lambda engine: engine.state.pages(since, name)) or []
+            return self._pages[name][1] if entered else []
 
     def rejections(self) -> list[Rejection]:
         with self._turn():

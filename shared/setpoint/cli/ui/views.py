@@ -7,9 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 
 from setpoint.cli.show import render
-from setpoint.cli.ui import graph, timeline, week
+from setpoint.cli.ui import graph, savings, timeline, week
 from setpoint.cli.ui.reader import Reader, Snapshot
 from setpoint.engine.views.explain import explain_row
 from setpoint.engine.views.freshness import seen_at, seen_power
@@ -52,6 +53,7 @@ class Views:
             "resources": [self._line(snapshot, row) | {"node": homes[key]} for key, row in rows.items()],
             "timeline": timeline.bursts(records, homes, snapshot.at),
             "weeks": week.weeks(snapshot.report, now),
+            "savings": savings.by_week(snapshot.report, partial(self._reader.pages, name), self._kinds, now),
         }
 
     def resource(self, name: str, key: str) -> Json:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from setpoint.engine import timing
-from setpoint.engine.resource import addresses, decide, ownership, power, replacement, secrets, triggers, writes
+from setpoint.engine.resource import addresses, decide, ownership, power, replacement, secrets, sleeps, triggers, writes
 from setpoint.engine.resource.asks import Asking, Read
 from setpoint.engine.resource.gates import Gate
 from setpoint.engine.resource.situation import Act, Decision, Done, Situation
@@ -109,7 +109,8 @@ def conclude(
         situation = _converged(situation)
     if not isinstance(decision, Act):
         situation, decision = addresses.withdrawing(situation, decision)
-    situation = replace(situation, record=writes.confirmed(situation, decision, now))
+    record = writes.confirmed(situation, decision, now)
+    situation = replace(situation, record=sleeps.seen(situation.kind, record, situation.observed, now))
     if not gate.power or not situation.record.stays:
         return situation, decision
     record, observed, reached = situation.record, situation.observed, power.is_reached(situation)

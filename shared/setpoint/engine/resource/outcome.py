@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from setpoint.engine import timing
-from setpoint.engine.resource import order, power, triggers
+from setpoint.engine.resource import order, power, sleeps, triggers
 from setpoint.model.kind import Change
 from setpoint.model.state.attempt import Attempt, Passed, Unchecked, Vetoed
 from setpoint.model.state.goal import Barred
@@ -107,7 +107,7 @@ def standing(record: Record, status: Status, now: float, changes: Sequence[Chang
         return record
     record = _without_permits(record)
     if isinstance(status, Ready | Gone):
-        return _succeeded(record)
+        return _succeeded(sleeps.ended(record, now) if record.gone else record)
     if triggers.is_requested(record) and not (isinstance(status, Failed | HeldBack) and status.passing):
         record = request_over(record)
     if isinstance(status, HeldBack) or not (retry or _is_tried_again(record)):
@@ -160,7 +160,7 @@ def _succeeded(record: Record) -> Record:
     if record.phase != "deleted":
         record = record.with_attempt(deleted=False) if record.attempt.deleted else record
         return record.with_power(after_restart=None) if record.power.after_restart else record
-    left = Seen(last_event=record.seen.last_event)
+    left = Seen(last_event=record.seen.last_event, sleeps=record.seen.sleeps)
     if record.links.successor:
         left = replace(left, power=record.seen.power, carried=record.seen.carried)
     else:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from setpoint.engine.resource import claims, outcome, power, replacement
-from setpoint.engine.stack import graph, permits, prune, succession
+from setpoint.engine.stack import graph, ledger, permits, prune, succession
 from setpoint.engine.stack.places import Places
 from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.state.attempt import Unchecked
@@ -204,7 +204,7 @@ class _Run:
 
     def _restarted(self, old: Record, applying: bool) -> Record:
         stack = self._stack
-        record = outcome.restarted(old, stack.run, self._now, self._continues(old))
+        record = outcome.restarted(ledger.without_entered(old, stack), stack.run, self._now, self._continues(old))
         record = record.with_goal(request=stack.request, paused=stack.paused, team=stack.origin.team)
         record = record.with_attempt(fresh=max(old.attempt.fresh, stack.asked))
         if applying:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from setpoint.engine import timing
 from setpoint.engine.admission import commands
 from setpoint.engine.ports import Conflict, DamagedState, Ports
-from setpoint.engine.stack import clock, partial, permits, teardown, warnings
+from setpoint.engine.stack import clock, ledger, partial, permits, teardown, warnings
 from setpoint.engine.stack.goals import assign
 from setpoint.engine.tables import Tables, stack_damaged, wake_for, wakes_for
 from setpoint.engine.views import events, queries
@@ -91,6 +91,10 @@ class _Step:
         if stack.request and any(map(permits.is_stuck, records)):
             # In one more run, what could not be deleted is given back its schedule.
             return self._dispatch(self._save(commands.next_run(stack, stack.request, now)))
+        if pages := ledger.new_pages(stack, records):
+            self._tables.add_pages(pages)
+            self._tables.drop_old_pages(now)
+            stack = stack.with_runs(entered=pages[0].ended)
         stack = teardown.on_settling(clock.without_unused(stack, records), records, now)
         return self._answered(stack, queries.with_released(self._tables, report_of(stack, records)))
 

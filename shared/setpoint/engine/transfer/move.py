@@ -155,6 +155,7 @@ def _stage(snapshot: Snapshot, target: Tables, life: Arriving, now: float) -> li
     remains = [teardown.remains(each, now) for each in snapshot.records if each.stack in {s.name for s in over}]
     records = [each for each in (*live.records, *remains) if each and (_is_held(each) or each.id not in existing)]
     target.add_revision_chunks(live.chunks)
+    target.add_pages(live.pages)
     add_records(target, records, now)
     return placeholders
 

@@ -23,6 +23,7 @@ def restore(backup: Snapshot, target: Tables, why: str, now: float) -> Snapshot:
     frozen = [replace(present.get(each.name) or Stack(each.name), life=_UNFINISHED) for each in backup.stacks]
     target.stacks.overwrite(frozen)
     target.add_revision_chunks(backup.chunks)
+    target.add_pages(backup.pages)
     existing = {record.id: record for record in target.readable_records.find()}
     add_records(target, [*_merged(backup.records, existing)], now)
     runs: dict[str | None, int] = defaultdict(int, {name: stack.run for name, stack in present.items()})

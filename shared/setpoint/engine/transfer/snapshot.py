@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from setpoint.engine.ports import Document, PortError
 from setpoint.engine.tables import Tables, scope_of
 from setpoint.model.state.home import Backup
+from setpoint.model.state.ledger import Page
 from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import Arriving, Stack
@@ -21,12 +22,15 @@ class Snapshot:
     stacks: list[Stack]
     records: list[Record]
     chunks: list[Document]
+    pages: list[Page]
+    """Of the ledger, which outlasts its stacks."""
 
     def without(self, names: Collection[str]) -> "Snapshot":
         return Snapshot(
             [stack for stack in self.stacks if stack.name not in names],
             [record for record in self.records if record.stack not in names],
             [chunk for chunk in self.chunks if chunk.fields["stack"] not in names],
+            self.pages,
         )
 
     @property
@@ -42,7 +46,8 @@ def take(tables: Tables) -> Snapshot:
         before, stacks = stacks, tables.stacks.find()
         if _runs(before) == _runs(stacks):
             kept = {revision.id for stack in stacks for revision in stack.revision.kept}
-            whole = Snapshot(before, records, [chunk for chunk in chunks if chunk.fields["revision"] in kept])
+            chunks = [chunk for chunk in chunks if chunk.fields["revision"] in kept]
+            whole = Snapshot(before, records, chunks, tables.pages())
             return whole.without({each.name for each in stacks if not each.run or isinstance(each.life, Arriving)})
     raise PortError("requests keep coming in, so the state could not be read as of one moment. Try again.")
 
@@ -53,6 +58,7 @@ def _runs(stacks: Iterable[Stack]) -> dict[str, tuple[int, str]]:
 
 def back_up(snapshot: Snapshot, empty: Tables, now: float) -> None:
     empty.add_revision_chunks(snapshot.chunks)
+    empty.add_pages(snapshot.pages)
     empty.records.overwrite(snapshot.records)
     empty.stacks.overwrite(snapshot.stacks)
     empty.set_home(empty.home(), Backup(now))

@@ -8,6 +8,7 @@ from setpoint.model.manifest.entries import Entry
 from setpoint.model.state.attempt import Attempt, Passed, Permit
 from setpoint.model.state.goal import Delete, Discard, Fate, Goal, Keep, Links, Spared
 from setpoint.model.state.ids import scope_id
+from setpoint.model.state.ledger import Sleep
 from setpoint.model.state.ownership import Adopted, Created, Creating, Ownership, Proven, Unowned
 from setpoint.model.state.power import Deferred, PowerState, Unmanaged
 from setpoint.model.state.status import Gone, HeldBack, Phase, Queued, Status, Waiting, is_settled, phase_of
@@ -80,6 +81,8 @@ class Seen:
     last_event: str = ""
     """What subscribers were last told of it."""
     pins: Pins = Pins()
+    sleeps: tuple[Sleep, ...] = ()
+    """Those that the ledger may not have yet."""
 
 
 @dataclass(frozen=True)

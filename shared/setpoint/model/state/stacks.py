@@ -141,6 +141,8 @@ class Runs:
     partial: int = 0
     """How many runs in a row, up to that one, were given only to the records that they concerned."""
     settled: int = 0
+    entered: float = 0.0
+    """The ledger has every sleep whose end was noted up to this time."""
 
     def covers(self, run: int) -> bool:
         """Whether a record that was last given this run has the goal of the latest that was dispatched."""

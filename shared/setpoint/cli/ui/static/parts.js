@@ -107,7 +107,7 @@ export function rejection({ source, stack, by, at, errors }, now) {
       errors.length > 5 && h("li.muted", null, `and ${errors.length - 5} more, which `, prose("`setpoint status` lists"))));
 }
 
-const TONES = { damaged: "failed", overdue: "failed", expired: "failed", paused: "paused", command: "paused" };
+const TONES = { damaged: "failed", overdue: "failed", expired: "failed", paused: "paused", command: "paused", snooze: "paused" };
 const TIMELESS = { damaged: "nothing is done", paused: "no writes", command: "until the next command" };
 
 /** The server's notices, which are the CLI's closing lines, each with a countdown. */
@@ -125,7 +125,7 @@ function countdown(topic, at, now) {
   const gap = span(at - now);
   if (topic === "overdue") return `by ${gap}`;
   if (topic === "expired") return `${gap} ago`;
-  if (topic === "command") return at > now ? `for ${gap}` : `was to end ${gap} ago`;
+  if (topic === "command" || topic === "snooze") return at > now ? `for ${gap}` : `was to end ${gap} ago`;
   return at > now ? `in ${gap}` : `was due ${gap} ago`;
 }
 

@@ -5,6 +5,7 @@ import { count, relative, total } from "./format.js";
 import { graph } from "./graph.js";
 import { list } from "./list.js";
 import { facts, hasTroubles, meter, prose, rejection, stackBadge, tally, troubles } from "./parts.js";
+import { savings } from "./savings.js";
 import { timeline } from "./timeline.js";
 import { week } from "./week.js";
 
@@ -25,6 +26,7 @@ export function stackView(stack, route, now) {
     hasTroubles(stack) && h("section.panel", { key: "trouble", "aria-label": "Trouble" }, troubles(stack)),
     graph(stack, route),
     h("div.columns", { key: "time", class: schedule ? null : "single" }, timeline(stack), schedule),
+    savings(stack),
     list(stack, route, now),
   ];
 }

@@ -1,0 +1,42 @@
+"""Notes when Setpoint has put a resource to sleep, and when that ends. It is saved along with the step's other news."""
+
+from dataclasses import replace
+from typing import Any
+
+from setpoint.model.kind import Kind, Observed
+from setpoint.model.state.ledger import Sleep
+from setpoint.model.state.records import Record
+
+_KEPT = 50
+"""Until the stack next settles and takes them into the ledger."""
+
+
+def seen(kind: Kind[Any], record: Record, observed: Observed | None, now: float) -> Record:
+    if observed and observed.busy:
+        return record
+    is_off = observed is not None and observed.power == "off"
+    if sleep := _lasting(record):
+        # Someone may have started it, and even stopped it again, since it was last looked at.
+        started = observed.started if observed and observed.started and observed.started > sleep.since else None
+        if is_off and not started:
+            return record
+        record = ended(record, now, started)
+    latest = next((each for each in reversed(record.history) if each.ok and each.verb in ("start", "stop")), None)
+    stopped_it = "stop" in record.attempt.actions and latest is not None and latest.verb == "stop"
+    if not (observed and is_off and stopped_it and record.asked_power == "off"):
+        return record
+    sleep = Sleep(now, kind.machines(observed, record.seen.memo))
+    return record.with_seen(sleeps=(*record.seen.sleeps, sleep)[-_KEPT:])
+
+
+def ended(record: Record, now: float, started: float | None = None) -> Record:
+    """When the cloud says that it was started, or Setpoint sent a start that worked, or else now."""
+    if (sleep := _lasting(record)) is None:
+        return record
+    starts = (each.began for each in record.history if each.ok and each.verb == "start" and each.began >= sleep.since)
+    over = replace(sleep, until=min((*starts, started or now, now)), noted=now)
+    return record.with_seen(sleeps=(*record.seen.sleeps[:-1], over))
+
+
+def _lasting(record: Record) -> Sleep | None:
+    return next((each for each in record.seen.sleeps[-1:] if each.until is None), None)

@@ -1,0 +1,83 @@
+"""What the ledger comes to, and what the schedules will add. Pure."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from setpoint.engine.stack import ledger
+from setpoint.engine.views.outlook import outlooks
+from setpoint.engine.views.report import Report
+from setpoint.model.forecast import Forecast, monthly
+from setpoint.model.kind import Kinds
+from setpoint.model.machines import Machines
+from setpoint.model.manifest.references import without_references
+from setpoint.model.prices import Hourly, Rates
+from setpoint.model.schedule import Schedule
+from setpoint.model.state.ledger import Line, Page
+from setpoint.model.state.records import Record
+
+
+@dataclass(frozen=True)
+class Saved:
+    hours: float = 0.0
+    """Added up over resources."""
+    worth: Hourly = Hourly()
+
+    def __add__(self, other: "Saved") -> "Saved":
+        return Saved(self.hours + other.hours, self.worth + other.worth)
+
+
+def lines_of(pages: Iterable[Page], report: Report | None) -> list[Line]:
+    """A stack's, with what its records have not handed in. A step that was cut short may have entered one twice."""
+    records = report.stored.values() if report else ()
+    lines = [line for page in pages for line in page.lines]
+    lines += ledger.lines((record, sleep) for record in records for sleep in record.seen.sleeps)
+    counted, found = defaultdict[float, set[str]](set), []
+    for line in lines:
+        keys = tuple(key for key in line.keys if key not in counted[line.sleep.since])
+        counted[line.sleep.since].update(keys)
+        found += [replace(line, keys=keys)] if keys else []
+    return found
+
+
+def total(lines: Iterable[Line], rates: Rates, since: float, until: float) -> Saved:
+    hours = defaultdict[tuple[Machines, ...], float](float)
+    for line in lines:
+        hours[line.sleep.machines] += _hours(line, since, until) * len(line.keys)
+    return sum((Saved(each, rates.hourly(sort).times(each)) for sort, each in hours.items() if each), Saved())
+
+
+def by_key(lines: Iterable[Line], rates: Rates, since: float, until: float) -> dict[tuple[str, str], Saved]:
+    """By key and kind."""
+    found = defaultdict(list)
+    for line in (line for line in lines if _hours(line, since, until)):
+        one = replace(line, keys=("",))
+        for key in line.keys:
+            found[key, line.kind].append(one)
+    return {name: total(own, rates, since, until) for name, own in found.items()}
+
+
+def _hours(line: Line, since: float, until: float) -> float:
+    return max(min(line.sleep.until or until, until) - max(line.sleep.since, since), 0) / 3600
+
+
+def forecast(report: Report, lines: Sequence[Line], kinds: Kinds, rates: Rates, now: float) -> Saved | None:
+    """For the next 30 days. A resource counts with the machines of its last sleep, or else those of the file."""
+    last = {key: line.sleep.machines for line in sorted(lines, key=lambda e: e.sleep.since) for key in line.keys}
+    hourly = defaultdict[Schedule, list[tuple[Machines, ...]]](list)
+    for each in () if report.stack.paused else outlooks(report):
+        record = each.record
+        # A selector does not wake what it did not stop.
+        parked = record.links.selector and record.seen.power == "off" and not record.power.stopped_by_selector
+        if each.timetable and each.follows_schedule and not parked and not record.entry.traits.selects:
+            hourly[each.timetable.schedule].append(last.get(record.entry.key) or _declared(kinds, record))
+    found: list[tuple[Forecast, int]] = []
+    for schedule, sleepers in hourly.items():
+        if coming := monthly(schedule, sum(map(rates.hourly, sleepers), Hourly()), now):
+            found.append((coming, len(sleepers)))
+    return sum((Saved(each.hours_off * count, each.saved) for each, count in found), Saved()) if found else None
+
+
+def _declared(kinds: Kinds, record: Record) -> tuple[Machines, ...]:
+    kind = kinds.kind(record.entry.kind)
+    return kind.declared_machines(kind.spec.parse(without_references(record.entry.options)))
