@@ -65,6 +65,10 @@ def _names_all(trial: Trial, output: str) -> bool:
     return set(re.findall(r"item-\d+", output)) == set(trial.names)
 
 
+def _lists_as_paused(trial: Trial, output: str) -> bool:
+    return set(re.findall(r"(item-\d+) .* in bench: paused", output)) == set(trial.names)
+
+
 def _all_ready(trial: Trial, output: str) -> bool:
     # A selector has a row of its own, beside those of its matches.
     return f"bench: {trial.size + trial.selects:,} ready" in output
@@ -165,6 +169,8 @@ LIFE = (
     ),
     Step("extend", "extend bench --for 2d", lambda t, out: "(in 31d 23h)" in out or "(in 32d)" in out),
     Step("pause", "pause bench", lambda t, out: "Paused: nothing is written" in out),
+    # While the stack is paused, nothing of it counts as scheduled.
+    Step("unscheduled", "unscheduled --project {project}", _lists_as_paused, _is_powered),
     Step("resume", "resume bench", lambda t, out: _all_ready(t, out) and "Paused" not in out),
     Step(
         "apply, edited",

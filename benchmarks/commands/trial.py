@@ -28,7 +28,7 @@ _TIMEZONE = "Europe/Berlin"
 class Step:
     title: str
     line: str
-    """What follows `setpoint`. `{key}` is the first resource's key, and `{kind}` and `{scope}` are for listings."""
+    """What follows `setpoint`. `{key}` is the first resource's key, and the other fields are for listings."""
     check: Callable[["Trial", str], object]
     """Given the output: whether the command did its work."""
     applies: Callable[["Trial"], bool] = lambda trial: True
@@ -72,7 +72,7 @@ class Trial:
     def run(self, line: str, status: int = 0, runner: tuple[str, ...] = ()) -> tuple[Json, str]:
         """Returns the figures and the output."""
         scope = " ".join(self.fixture.scope).format(project=self.project)
-        words = shlex.split(line.format(key=self.names[0], kind=self.kind, scope=scope))
+        words = shlex.split(line.format(key=self.names[0], kind=self.kind, scope=scope, project=self.project))
         environment = {"SETPOINT_ENDPOINT": self.cloud.url, "SETPOINT_STATE": str(self.folder / "state.db")}
         self.cloud.take_calls()
         run = timed([*runner, sys.executable, "-m", "setpoint", *words], self.folder, environment, status)

@@ -54,6 +54,7 @@ Place = Annotated[
 ]
 ManagedZone = Annotated[list[str] | None, Option(help="Needed for dns_record_set. May be repeated.")]
 Named = Annotated[list[str] | None, Option(help="Only those with this name. May be repeated.")]
+RatesFile = Annotated[Path | None, Option(metavar="FILE", help="Your own prices, over the list prices.")]
 Typed = Annotated[list[str] | None, Option("--type", help="Only record sets of this type. May be repeated.")]
 
 
@@ -375,10 +376,25 @@ def schedule(
     number: Annotated[int, Option("--count", min=1, max=10_000, help="How many to show.")] = 10,
     var: Var = None,
     var_file: VarFile = None,
+    rates: RatesFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the coming starts and stops, and the hours off per week."""
-    inspection.schedule(_load(_session(as_json), file, var_file, var).manifest, begin, number, as_json)
+    """Show the coming starts and stops, the hours off, and what they save in a month."""
+    session = _session(as_json)
+    manifest = _load(session, file, var_file, var).manifest
+    inspection.schedule(manifest, session.registry, manifests.rates(rates), begin, number, as_json)
+
+
+@app.command(epilog=_example("unscheduled --project acme-dev --project acme-test"))
+def unscheduled(
+    project: Annotated[list[str] | None, Option(help="Where to search. May be repeated.")] = None,
+    rates: RatesFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what is running and on no schedule, dearest first, with a manifest to paste."""
+    from setpoint.cli.commands.unscheduled import show
+
+    raise typer.Exit(0 if show(_session(as_json), project or (), manifests.rates(rates), as_json) else 1)
 
 
 @app.command("list", epilog=_example("list gce_instance --project acme-dev"))

@@ -14,7 +14,9 @@ from setpoint.model.kind import Json, Location, Observed, Selector
 from setpoint.model.options.shapes import Also
 from setpoint.model.options.values import CommaList, Options, matching, split_commas
 
-_MOST_MATCHES = 5000
+MOST_MATCHES = 5000
+DEFAULT_MATCHES = 100
+MOST_PROJECTS = 50
 
 
 def _as_list(value: object) -> object:
@@ -61,7 +63,7 @@ def _as_exceptions(value: object) -> object:
 class SelectorSpec(Options):
     refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS
 
-    projects: Annotated[list[Project], CommaList, Field(min_length=1, max_length=50)] = Field(
+    projects: Annotated[list[Project], CommaList, Field(min_length=1, max_length=MOST_PROJECTS)] = Field(
         description="The projects to search, at most 50; the stack's by default."
     )
     labels: _Choices = Field(description="A match has all of these. Where a list is given, any value in it will do.")
@@ -69,7 +71,10 @@ class SelectorSpec(Options):
         None, alias="except", description="What to leave out. A plain list is `names`, and a plain mapping `labels`."
     )
     max_matches: int = Field(
-        100, ge=1, le=_MOST_MATCHES, description="With more matches than this (100; at most 5,000), none is touched."
+        DEFAULT_MATCHES,
+        ge=1,
+        le=MOST_MATCHES,
+        description="With more matches than this (100; at most 5,000), none is touched.",
     )
     wake: Literal["stopped", "all"] = Field(
         "stopped", description="Whom a scheduled start wakes: those that it `stopped` (default), or `all`."
@@ -116,7 +121,7 @@ class LabelSelector(Selector[SpecT]):
         return query.location()
 
     def observe(self, raw: Json, memo: Json) -> Observed:
-        names = [_prefix(raw, project) + name for name, _, project in raw["found"][:_MOST_MATCHES]]
+        names = [_prefix(raw, project) + name for name, _, project in raw["found"][:MOST_MATCHES]]
         skipped = {"skipped": raw["skipped"][:100]} if raw["skipped"] else {}
         return Observed(raw, {"count": len(raw["found"]), "names": names} | skipped)
 

@@ -77,6 +77,10 @@ class NoScope(CloudError):
     """What was to be listed does not exist, such as a DNS zone that has yet to be made."""
 
 
+class NoCredentials(CloudError):
+    """None at all are set up for a cloud that not everyone uses."""
+
+
 class Lacking(Refusal):
     """A creation needs one of these options."""
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from setpoint.model.errors import Refusal
+from setpoint.model.machines import Machines as Machines
 from setpoint.model.options.shapes import Option, options_of
 from setpoint.model.options.values import Options
 
@@ -60,6 +61,8 @@ class Observed:
     """It is off because the cloud took its capacity away, not because anyone stopped it."""
     ephemeral: tuple[str, ...] = ()
     """Outputs that hold an address which the cloud may later hand to a stranger."""
+    started: float | None = None
+    """When it was last started, if the cloud says."""
 
 
 @dataclass(frozen=True)
@@ -250,6 +253,8 @@ class Kind(ABC, Generic[SpecT]):
     """The option that makes one resource per name."""
     timeout: ClassVar[float] = 15 * 60
     powered: ClassVar[bool] = False
+    billed_asleep: ClassVar[str] = ""
+    """For `powered` kinds, a few words for what goes on being billed: `disks and reserved addresses`."""
     power_only: ClassVar[bool] = False
     """It is never created, changed or deleted, so `manage` is `power` at most. See `PowerOnly`."""
     wakes_from_memo: ClassVar[bool] = False
@@ -321,6 +326,18 @@ class Kind(ABC, Generic[SpecT]):
     def power(self, subject: Subject[SpecT], observed: Observed, want: Power) -> list[Action]:
         """For `powered` kinds. Empty once it is there."""
         return []
+
+    def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
+        """What is not billed while it sleeps, whether it is awake now or not. Its `parts` tell their own."""
+        return ()
+
+    def declared_machines(self, spec: SpecT) -> tuple[Machines, ...]:
+        """The same from the file alone. Empty if that does not tell."""
+        return ()
+
+    def sleeps_singly(self, observed: Observed) -> bool:
+        """For `powered` kinds. False for one that cannot be stopped, or whose power is another resource's business."""
+        return True
 
     def probe(self, subject: Subject[SpecT], observed: Observed) -> Probe | None:
         """For one that is on. `None` if that is all that it takes to be ready."""
@@ -407,6 +424,10 @@ class Selector(PowerOnly[SpecT]):
     @abstractmethod
     def wakes_all(self, spec: SpecT) -> bool:
         """Whether a scheduled start wakes even those that the selector did not stop."""
+
+    @abstractmethod
+    def labels_of(self, observed: Observed) -> dict[str, str]:
+        """The labels by which it finds this resource of the kind that it `selects`. Empty for one that it skips."""
 
     def export(self, observed: Observed) -> Export:
         raise Refusal("a selector is not a thing in the cloud")

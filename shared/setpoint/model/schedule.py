@@ -74,14 +74,18 @@ class Schedule:
 
     def hours_off_per_week(self, start: float) -> float | None:
         """The average of four weeks with no holiday and no clock change. `None` without both kinds of rule."""
-        plain = replace(self, timezone="UTC", holidays=())
-        last, end, off = plain.latest(start), start + 28 * _DAY, 0.0
+        hours = replace(self, timezone="UTC", holidays=()).hours_off(start, start + 28 * _DAY)
+        return None if hours is None else hours / 4
+
+    def hours_off(self, start: float, end: float) -> float | None:
+        """`None` without both kinds of rule."""
+        last, off = self.latest(start), 0.0
         if not (self.start and self.stop and last):
             return None
-        for boundary in (*plain.between(start, end), Boundary(end, "on")):
+        for boundary in (*self.between(start, end), Boundary(end, "on")):
             off += boundary.at - max(last.at, start) if last.power == "off" else 0
             last = boundary
-        return off / 4 / 3600
+        return off / 3600
 
     def holiday(self, day: date) -> str | None:
         """Its name. A date that the file lists has none, and is just a "holiday"."""

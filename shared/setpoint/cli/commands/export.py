@@ -8,7 +8,7 @@ import json
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from copy import deepcopy
 from itertools import chain, count
 from typing import Any
@@ -51,19 +51,21 @@ def manifest(found: Sequence[Found], stack: str, what: str, unread: Sequence[str
             left_out.append(f"{f'the {each.kind.name} ' * mixed}{each.observed.outputs['name']}: {refusal}")
         else:
             name = export.key or export.options["name"]
-            key = _key(f"{name}-{each.kind.name.rpartition('_')[2]}" if mixed and name in exports else name, exports)
+            key = unused_key(
+                f"{name}-{each.kind.name.rpartition('_')[2]}" if mixed and name in exports else name, exports
+            )
             exports[key], sources[key] = export, (each, spec)
     if not exports:
         raise SetpointError(f"nothing to export: {'; '.join(left_out[:3]) or f'there is no {what}'}")
     top = {"stack": stack} | _shared([(sources[key][0].kind, export.options) for key, export in exports.items()])
-    lines = [_HEADER, *(_comment(f"Left out: {each}") for each in left_out), _yaml(top), "resources:"]
+    lines = [_HEADER, *(_comment(f"Left out: {each}") for each in left_out), as_yaml(top), "resources:"]
     references = References(sources)
     for key, export in exports.items():
         kind, spec = sources[key][0].kind, sources[key][1]
         said = {"name": key} | {kind.aliases.get(name, name): top[name] for name in kind.inherits if name in top}
         options = {name: value for name, value in export.options.items() if name not in said or said[name] != value}
         body = {"kind": kind.name} | references.within(_escaped(options), kind, spec)
-        lines.append(textwrap.indent("\n".join([*map(_comment, export.notes), _yaml({key: body})]), "  "))
+        lines.append(textwrap.indent("\n".join([*map(_comment, export.notes), as_yaml({key: body})]), "  "))
     return "\n".join(lines) + "\n"
 
 
@@ -112,7 +114,7 @@ def _drop(options: Json, path: Path) -> str:
     return ".".join(map(str, path[:reached]))
 
 
-def _key(name: str, used: dict[str, Export]) -> str:
+def unused_key(name: str, used: Container[str]) -> str:
     stem = re.sub(r"[^\w-]+", "-", name)[:90].strip("-")
     return next(key for key in chain([stem], (f"{stem}-{number}" for number in count(2))) if key not in used)
 
@@ -158,7 +160,7 @@ _Dumper.add_representer(str, _Dumper.text)
 _Dumper.add_representer(list, _Dumper.items)
 
 
-def _yaml(value: Json) -> str:
+def as_yaml(value: Json) -> str:
     # Characters that cannot be seen are written as escapes, so that they do nothing to a terminal.
     visible = json.dumps(value, ensure_ascii=False).isprintable()
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=visible, width=2**30).rstrip("\n")

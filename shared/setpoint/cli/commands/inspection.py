@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import islice, repeat
 
 from setpoint.cli import arguments
+from setpoint.cli.commands import forecast
 from setpoint.cli.session import Session
 from setpoint.cli.show import render
 from setpoint.cli.show.output import Part, console, print_json, say, say_each
@@ -16,8 +17,9 @@ from setpoint.engine.views.notices import notices, pause_of
 from setpoint.engine.views.outlook import DECLARED
 from setpoint.engine.views.report import Report
 from setpoint.model.errors import BadInput
-from setpoint.model.kind import Json
+from setpoint.model.kind import Json, Kinds
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Manifest
+from setpoint.model.prices import Rates
 from setpoint.model.schedule import Schedule
 from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import Rejection
@@ -134,7 +136,7 @@ def _print_explanation(report: Report, key: str, watches: dict[str, Watch]) -> N
     console().print(render.table([[(h, "bold"), text] for h, (_, text) in zip(headings, parts, strict=True)]))
 
 
-def schedule(manifest: Manifest, start: str | None, number: int, as_json: bool) -> None:
+def schedule(manifest: Manifest, kinds: Kinds, rates: Rates, start: str | None, number: int, as_json: bool) -> None:
     if not manifest.schedules:
         raise BadInput(f"the stack `{manifest.stack}` has no `schedule`")
     schedules = manifest.schedules
@@ -154,6 +156,7 @@ def schedule(manifest: Manifest, start: str | None, number: int, as_json: bool) 
     followed = {entry.schedule for entry in manifest.entries if entry.state not in DECLARED}
     idle = {entry.schedule for entry in manifest.entries} - followed
     say_each(_hours_off(name or manifest.stack, each, begin) for name, each in schedules.items() if name not in idle)
+    say_each(forecast.lines(manifest, kinds, rates, begin))
 
 
 def _hours_off(who: str, rules: Schedule, begin: float) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -12,8 +12,9 @@ from setpoint.cli.show import render
 from setpoint.cli.show.output import Part, console, print_json, say
 from setpoint.kinds.registry import Registry
 from setpoint.model.errors import BadInput
-from setpoint.model.kind import Json, Kind, Observed, Selector
+from setpoint.model.kind import Json, Kind, Location, Observed, Selector
 from setpoint.model.options.values import suggestion
+from setpoint.model.state.ids import location_id
 from setpoint.runtime.reading import patiently
 
 _REGION = r"[a-z]+-[a-z]+[0-9]+"
@@ -25,6 +26,15 @@ class Found:
     project: str | None
     scope: str
     observed: Observed
+
+    @property
+    def name(self) -> str:
+        return str(self.observed.outputs["name"])
+
+    @cached_property
+    def id(self) -> str:
+        """Its cloud identity, for a kind that is found by its scope and its name."""
+        return location_id(self.kind.name, Location(self.scope, self.name))
 
 
 def existing(registry: Registry, name: str, options: Mapping[str, str]) -> list[Json]:

@@ -14,13 +14,14 @@ from cdpcli.credentials import Credentials
 from cdpcli.exceptions import ConfigParseError, NoCredentialsError, PartialCredentialsError, ProfileNotFound
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from setpoint.model.errors import CloudError, Fault
+from setpoint.model.errors import CloudError, Fault, NoCredentials
 
 # Below this level cdpcli logs what it signs, and a malformed key in full.
 logging.getLogger("cdpcli").setLevel(logging.WARNING)
 
 _THROWAWAY_KEY = base64.b64encode(bytes(range(32))).decode()
 _HOW = "Set CDP_ACCESS_KEY_ID and CDP_PRIVATE_KEY, or run `cdp configure`"
+_NONE = f"no CDP credentials. {_HOW}"
 _KEY_FORMS = "the 44 characters that CDP issued, with no newline, or the path of a PEM file"
 
 
@@ -66,7 +67,7 @@ def find_account(endpoint: str | None) -> Account:
         if credentials.access_token or _can_sign(credentials):
             return Account(credentials, config, _region(), ca_bundle=context.get_config_variable("ca_bundle"))
         problem = f"the CDP access key is malformed: it takes an id, and as its private key {_KEY_FORMS}"
-    raise CloudError(Fault.PERMANENT, problem)
+    raise (NoCredentials if problem == _NONE else CloudError)(Fault.PERMANENT, problem)
 
 
 def _problem(error: Exception, profile: str) -> str:
@@ -77,7 +78,7 @@ def _problem(error: Exception, profile: str) -> str:
     if isinstance(error, NoCredentialsError) and "CDP_ACCESS_KEY_ID" in os.environ:
         return f"CDP_PRIVATE_KEY is malformed: give {_KEY_FORMS}"
     if isinstance(error, NoCredentialsError):
-        return f"no CDP credentials. {_HOW}"
+        return _NONE
     what = "parsed" if isinstance(error, ConfigParseError) else "read"
     return f"a CDP key, credentials or config file cannot be {what}: check CDP_PRIVATE_KEY and the files in ~/.cdp"
 

@@ -21,6 +21,7 @@ from setpoint.model.kind import (
     Subject,
     Verb,
 )
+from setpoint.model.machines import Machines, merged
 from setpoint.model.manifest.references import dig
 
 _STARTING_HUBS = "starting_hubs"
@@ -40,6 +41,7 @@ class Environment(Kind[EnvironmentSpec]):
     inherits = ()
     timeout = 2 * 3600
     powered = True
+    billed_asleep = "disks and storage"
     has_parts = True
     scope_options = ()
     columns = ("name", "status", "cloud_platform", "region", "credential_name")
@@ -96,6 +98,10 @@ class Environment(Kind[EnvironmentSpec]):
         start = Action("start", summary, "startEnvironment", body, memo={_STARTING_HUBS: True} if together else {})
         later = [each.name for each in clusters.of(raw) if singly and each.title == clusters.HUB and each.needs_start]
         return [_upon(observed, start), *map(_hub_start, later)]
+
+    def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
+        servers = dig(observed.raw, "freeipa.instances") or ()
+        return merged(Machines(each.get("instanceVmType"), 1, observed.raw.get("region")) for each in servers)
 
     def reached(self, memo: Json, power: Power) -> Json:
         return {}

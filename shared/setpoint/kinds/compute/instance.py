@@ -5,16 +5,19 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from setpoint.kinds.compute import actions, blocks, creation, export, folding, handover, readiness
+from setpoint.kinds.compute.billed import machines_of
 from setpoint.kinds.compute.compare_disks import compare_disks
 from setpoint.kinds.compute.compare_machine import compare_machine
 from setpoint.kinds.compute.compare_network import compare_external_ips, compare_interfaces
 from setpoint.kinds.compute.compare_settings import compare_settings
 from setpoint.kinds.compute.images import DEFAULT_IMAGE, PUBLIC_PROJECTS, declared_image
 from setpoint.kinds.compute.needs import needs, uses
+from setpoint.kinds.compute.paths import name_of, region_of
 from setpoint.kinds.compute.permissions import PERMISSIONS
 from setpoint.kinds.compute.spec import ALIASES, InstanceSpec
 from setpoint.kinds.compute.vm import OUTPUTS, Vm
 from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Location, Observed, Power, Probe, Subject
+from setpoint.model.machines import Machines
 from setpoint.model.options.shapes import Option
 
 
@@ -49,6 +52,7 @@ class Instance(Kind[InstanceSpec]):
     inherits = ("project", "zone")
     plural = "instance_names"
     powered = True
+    billed_asleep = "disks and reserved addresses"
     scope_options = ("project", "location")
     columns = ("name", "zone", "status", "machine_type", "private_ip", "public_ip")
     highlights = ("status", "public_ip")
@@ -108,6 +112,19 @@ class Instance(Kind[InstanceSpec]):
             return []
         vm = Vm(**observed.raw)
         return [actions.start(vm) if want == "on" else actions.stop(subject.spec, vm)]
+
+    def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
+        return (machines_of(observed.raw["instance"], region_of(observed.outputs["zone"])),)
+
+    def declared_machines(self, spec: InstanceSpec) -> tuple[Machines, ...]:
+        if not spec.machine_type:
+            return ()  # The default is only for a new VM, and this one may exist.
+        gpus = tuple((name_of(card.type), card.count) for card in spec.accelerators or ())
+        return (Machines(spec.machine_type, 1, region_of(spec.zone), bool(spec.spot or spec.preemptible), gpus),)
+
+    def sleeps_singly(self, observed: Observed) -> bool:
+        vm = Vm(**observed.raw)
+        return not (vm.in_managed_group or vm.is_cdps)
 
     def probe(self, subject: Subject[InstanceSpec], observed: Observed) -> Probe | None:
         return readiness.probe(subject.spec.ready_when, observed.raw["instance"])

@@ -4,10 +4,10 @@ import re
 from math import inf
 
 from setpoint.model.kind import Json
+from setpoint.model.machines import GB_PER_VCPU, USUAL_GB_PER_VCPU, WITH_GPUS
 
 DEFAULT_MACHINE_TYPE = "e2-medium"
 
-_WITH_GPUS = ("a2-", "a3-", "a4-", "a4x-", "g2-", "g4-")
 _NEVER_MIGRATED = re.compile(r"^(h4d-|ct\d|tpu)|-metal$")
 _MOST_CPUS_MIGRATED = {
     "z3": 44,
@@ -20,11 +20,6 @@ _MOST_CPUS_MIGRATED = {
 """Google's limit is on the built-in SSD, which grows with the CPUs: 18,000 GiB for Z3, and 42,000 GiB for Z4."""
 _HYPERDISK_ONLY = ("a4", "a4x", "c4", "c4a", "c4d", "g4", "m4", "n4", "n4a", "n4d", "x4")
 _NO_STANDARD_DISK = ("a3", "c3", "c3d", "g2", "h3", "m3", "z3")
-_MB_PER_CPU = {"standard": 4096.0, "highmem": 8192.0, "highcpu": 1024.0}
-_MB_PER_CPU_BY_SERIES = {
-    "n1": {"standard": 3840.0, "highmem": 6656.0, "highcpu": 921.6},
-    "n4": _MB_PER_CPU | {"highcpu": 2048.0},
-}
 _SHARED_CORE = {
     "e2-micro": "e2-custom-micro-1024",
     "e2-small": "e2-custom-small-2048",
@@ -44,7 +39,7 @@ def series_of(machine_type: str) -> str:
 
 
 def has_own_gpus(machine_type: str) -> bool:
-    return machine_type.startswith(_WITH_GPUS)
+    return machine_type.startswith(WITH_GPUS)
 
 
 def can_migrate(machine_type: str) -> bool:
@@ -68,7 +63,7 @@ def _as_custom(machine_type: str) -> str | None:
     if not match:
         return _SHARED_CORE.get(machine_type)
     series, shape, cpus = match.groups()
-    memory = _MB_PER_CPU_BY_SERIES.get(series, _MB_PER_CPU)[shape] * int(cpus)
+    memory = GB_PER_VCPU.get(series, USUAL_GB_PER_VCPU)[shape] * 1024 * int(cpus)
     return f"{series}-custom-{cpus}-{round(memory)}"
 
 

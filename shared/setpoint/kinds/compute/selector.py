@@ -6,8 +6,9 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from setpoint.kinds.compute.paths import ZONE
+from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.label_selector import LabelSelector, SelectorSpec
-from setpoint.model.kind import Json
+from setpoint.model.kind import Json, Observed
 from setpoint.model.options.values import CommaList, matching
 
 _Zone = Annotated[str, matching(ZONE, "expected a zone, such as europe-west1-b")]
@@ -35,3 +36,7 @@ class InstanceSelector(LabelSelector[InstanceSelectorSpec]):
 
     def member(self, spec: InstanceSelectorSpec, place: str) -> Json:
         return {"discard_local_ssd": spec.discard_local_ssd, "zone": place}
+
+    def labels_of(self, observed: Observed) -> dict[str, str]:
+        vm = Vm(**observed.raw)
+        return {} if vm.in_managed_group else vm.labels

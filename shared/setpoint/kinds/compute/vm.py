@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from setpoint.kinds.compute.paths import name_of, path_of, project_of
 from setpoint.kinds.compute.values import EPHEMERAL, NONE
 from setpoint.model.kind import MARK_LABEL, Json, Observed, Power
-from setpoint.model.options.values import MASK
+from setpoint.model.options.values import MASK, instant
 
 SHIELDED_FIELDS = {
     "secure_boot": "enableSecureBoot",
@@ -74,6 +74,18 @@ class Vm:
     @property
     def in_managed_group(self) -> bool:
         return "/instanceGroupManagers/" in self.metadata.get("created-by", "") or "goog-gke-node" in self.labels
+
+    @property
+    def is_cdps(self) -> bool:
+        """Cloudera puts this label on every VM that it makes."""
+        return "cloudera-environment-resource-name" in self.labels
+
+    @property
+    def started(self) -> float | None:
+        try:
+            return instant(self.instance.get("lastStartTimestamp"))
+        except ValueError:
+            return None
 
     @property
     def tags(self) -> list[str]:
@@ -169,6 +181,7 @@ class Vm:
             busy=None if power else self.status,
             interrupted=self.preempted,
             ephemeral=("private_ip",) if self.address_name else ("private_ip", "public_ip"),
+            started=self.started,
         )
 
     def _outputs(self) -> Json:

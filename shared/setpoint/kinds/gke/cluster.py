@@ -7,6 +7,7 @@ from typing import Any, Literal
 from setpoint.kinds.declared import from_api
 from setpoint.kinds.gke import (
     addresses,
+    billed,
     compare_cluster,
     compare_pools,
     creation,
@@ -34,6 +35,7 @@ from setpoint.model.kind import (
     Power,
     Subject,
 )
+from setpoint.model.machines import Machines
 from setpoint.model.manifest.references import dig
 from setpoint.model.options.shapes import Option
 
@@ -54,6 +56,7 @@ class Cluster(Kind[ClusterSpec]):
     inherits = ("project", "zone")
     timeout = 2 * 3600
     powered = True
+    billed_asleep = "the cluster fee, persistent volumes and load balancers"
     wakes_from_memo = True
     scope_options = ("project", "location")
     columns = ("name", "location", "status", "power", "current_master_version", "current_node_count", "endpoint")
@@ -136,6 +139,15 @@ class Cluster(Kind[ClusterSpec]):
             return []  # As after a failed creation: there is nothing to stop, and nothing to bring back.
         subject = sleep.updated(subject, observed.raw)
         return sleep.start(subject, observed.raw) if want == "on" else sleep.stop(subject, observed.raw)
+
+    def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
+        return billed.machines(observed.raw, memo)
+
+    def declared_machines(self, spec: ClusterSpec) -> tuple[Machines, ...]:
+        return billed.declared_machines(spec)
+
+    def sleeps_singly(self, observed: Observed) -> bool:
+        return not (live.is_autopilot(observed.raw) or observed.broken)
 
     def reached(self, memo: Json, power: Power) -> Json:
         return sleep.reached(memo, power)

@@ -26,6 +26,11 @@ def pool_body(pool: Json) -> Json:
     return body | {"initial_node_count": declared.first_count(pool)}
 
 
+def zone_count(spec: ClusterSpec, settings: Json) -> int:
+    regional = spec.location == addresses.region_of(spec.location)
+    return len(settings.get("locations", ())) or (_ZONES_OF_A_REGION if regional else 1)
+
+
 def create(subject: Subject[ClusterSpec]) -> Action:
     spec = subject.spec
     body = inheritance.cluster(declared.cluster(spec), subject.carried.get("cluster", {}))
@@ -34,8 +39,7 @@ def create(subject: Subject[ClusterSpec]) -> Action:
     if live.is_autopilot(body):
         summary = f"create Autopilot cluster {spec.name}"
     elif pools := _pools(spec, subject.carried):
-        regional = spec.location == addresses.region_of(spec.location)
-        zones = len(body.get("locations", ())) or (_ZONES_OF_A_REGION if regional else 1)
+        zones = zone_count(spec, body)
         body["node_pools"] = [inheritance.within_total(pool, zones) for pool in pools.values()]
         summary = f"create cluster {spec.name} with {'pools' if len(pools) > 1 else 'pool'} {', '.join(pools)}"
     else:

@@ -5,9 +5,10 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from setpoint.kinds.gke import live
 from setpoint.kinds.label_selector import LabelSelector, SelectorSpec
 from setpoint.kinds.places import RegionOrZone
-from setpoint.model.kind import Json
+from setpoint.model.kind import Json, Observed
 from setpoint.model.options.values import CommaList
 
 
@@ -33,3 +34,6 @@ class ClusterSelector(LabelSelector[ClusterSelectorSpec]):
 
     def member(self, spec: ClusterSelectorSpec, place: str) -> Json:
         return {"location": place}
+
+    def labels_of(self, observed: Observed) -> dict[str, str]:
+        return {} if live.is_autopilot(observed.raw) else dict(observed.raw.get("resource_labels", {}))

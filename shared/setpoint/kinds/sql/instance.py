@@ -9,6 +9,7 @@ from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Project
 from setpoint.kinds.sql import live
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Export, Json, Location, Observed, Power, PowerOnly, Subject
+from setpoint.model.machines import Machines
 from setpoint.model.options.values import Options, matching
 
 _NO_SETTINGS = "Setpoint only starts and stops a Cloud SQL instance, and finds it by its project and name. Remove this"
@@ -50,6 +51,7 @@ class SqlInstance(PowerOnly[SqlSpec]):
         "labels",
         "cannot_stop",
     )
+    billed_asleep = "storage, backups and addresses"
     timeout = 30 * 60
     scope_options = ("project",)
     columns = ("name", "region", "status", "power", "database_version", "tier", "private_ip", "public_ip")
@@ -90,6 +92,15 @@ class SqlInstance(PowerOnly[SqlSpec]):
             raise Refusal(f"{reason}, which Cloud SQL cannot stop. Give it `manage: observe`, or take it out.")
         body = {"settings": {"activationPolicy": live.POLICIES[want]}}
         return [Action("start", "start", args=body) if want == "on" else Action("stop", "stop", args=body)]
+
+    def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
+        settings = observed.raw.get("settings", {})
+        # A highly available instance has a standby of the same size.
+        count = 2 if settings.get("availabilityType") == "REGIONAL" else 1
+        return (Machines(settings.get("tier"), count, observed.raw.get("region")),)
+
+    def sleeps_singly(self, observed: Observed) -> bool:
+        return not (live.why_unstoppable(observed.raw) or observed.broken)
 
     def export(self, observed: Observed) -> Export:
         reason = live.why_unstoppable(observed.raw)

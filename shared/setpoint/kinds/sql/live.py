@@ -45,3 +45,11 @@ def breakage(instance: Json) -> str | None:
 def why_unstoppable(instance: Json) -> str | None:
     what = _UNSTOPPABLE.get(instance.get("instanceType", ""))
     return f"it is {what}" if what else None
+
+
+def why_skipped(instance: Json) -> str | None:
+    """By a selector."""
+    # Google may refuse to stop a primary that has replicas. One that is declared by name is tried all the same.
+    if instance.get("replicaNames") and power(instance) == "on":
+        return "it has replicas"
+    return why_unstoppable(instance) or (instance["state"] if breakage(instance) else None)

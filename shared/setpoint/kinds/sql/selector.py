@@ -7,8 +7,9 @@ from pydantic import Field
 
 from setpoint.kinds.label_selector import LabelSelector, SelectorSpec
 from setpoint.kinds.places import Region
+from setpoint.kinds.sql import live
 from setpoint.kinds.sql.instance import SqlInstance
-from setpoint.model.kind import Json
+from setpoint.model.kind import Json, Observed
 from setpoint.model.options.values import CommaList
 
 
@@ -34,3 +35,6 @@ class SqlSelector(LabelSelector[SqlSelectorSpec]):
 
     def member(self, spec: SqlSelectorSpec, place: str) -> Json:
         return {}
+
+    def labels_of(self, observed: Observed) -> dict[str, str]:
+        return {} if live.why_skipped(observed.raw) else live.labels(observed.raw)

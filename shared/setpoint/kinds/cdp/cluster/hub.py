@@ -10,6 +10,7 @@ from setpoint.kinds.cdp.cluster.spec import HUB_ALIASES, HubSpec
 from setpoint.kinds.cdp.clusters import HUB
 from setpoint.kinds.cdp.creation import pruned
 from setpoint.model.kind import MARK_LABEL, Action, Allowance, Change, Export, Handover, Json, Observed, Subject
+from setpoint.model.machines import Machines, merged
 
 OURS = "ownedByCaller"
 """Where the `Api` notes that CDP has the key's own user as the hub's Owner, a role that it gives to the creator."""
@@ -54,6 +55,13 @@ class Hub(ClusterKind[HubSpec]):
 
     def comes_after(self) -> tuple[str, ...]:
         return ("cdp_datalake",)
+
+    def declared_machines(self, spec: HubSpec) -> tuple[Machines, ...]:
+        # Beside a definition, `groups` may list only some of them.
+        groups = (spec.groups or ()) if spec.template else ()
+        if any(group.nodeCount is None for group in groups):
+            return ()
+        return merged(Machines(group.instanceType, group.nodeCount or 0, nodes=True) for group in groups)
 
     def mark_of(self, raw: Json, memo: Json) -> str | None:
         """CDP describes a hub without its tags, so the mark is kept beside the CRN."""

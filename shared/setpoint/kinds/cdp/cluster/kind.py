@@ -11,6 +11,7 @@ from setpoint.kinds.cdp.clusters import Cluster
 from setpoint.kinds.cdp.outputs import snake
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Change, Json, Kind, Location, Observed, Power, Subject, Verb
+from setpoint.model.machines import Machines, merged
 
 SpecT = TypeVar("SpecT", bound=ClusterSpec)
 Moment = Literal["create", "update", "ready"]
@@ -30,6 +31,7 @@ class ClusterKind(Kind[SpecT]):
     inherits = ()
     timeout = 2 * 3600
     powered = True
+    billed_asleep = "disks and storage"
     scope_options = ()
     highlights = ("status", "environment")
 
@@ -81,6 +83,14 @@ class ClusterKind(Kind[SpecT]):
         if cause := why_down(observed.raw[HOME]):
             raise Refusal(f"it cannot run while {cause}. It starts once that runs")
         return [self.upon(observed, "start", "start", f"start{self.noun}")]
+
+    def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
+        raw = observed.raw
+        nodes = (node for group in raw.get("instanceGroups", ()) for node in group.get("instances", ()))
+        types = [node.get("instanceVmType") for node in nodes if node.get("state") != "TERMINATED"]
+        return merged(
+            Machines(each, 1, raw.get("region"), nodes=True) for each in types or [None] * raw.get("nodeCount", 0)
+        )
 
     def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]:
         name, force = subject.spec.name, bool(subject.spec.force)

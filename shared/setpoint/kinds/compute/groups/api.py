@@ -5,6 +5,7 @@ import re
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.faults import has_ended
 from setpoint.kinds.compute.groups.live import Group
+from setpoint.kinds.compute.groups.templates import Templates
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound
@@ -19,6 +20,7 @@ class GroupApi(Api):
     def __init__(self, connection: Connection) -> None:
         self._clients = Clients(connection)
         self._rest = self._clients.rest
+        self._templates = Templates(self._clients)
 
     def read(self, location: Location) -> Json | None:
         try:
@@ -28,12 +30,14 @@ class GroupApi(Api):
             if f"/{_MANAGERS}/" in str(error):
                 return None
             raise
+        self._templates.load([Group(manager).template_link])
         return self._completed(location.scope, manager, {})
 
     def read_all(self, scope: str) -> dict[str, Json]:
         managers = self._clients.list_all(_path(scope, _MANAGERS))
         scaled = any(map(_autoscaler_of, managers))
         autoscalers = {a["name"]: a for a in self._clients.list_all(_path(scope, "autoscalers"))} if scaled else {}
+        self._templates.load(Group(each).template_link for each in managers)
         return {each["name"]: self._completed(scope, each, autoscalers) for each in managers}
 
     def _completed(self, scope: str, manager: Json, autoscalers: dict[str, Json]) -> Json:
@@ -41,7 +45,8 @@ class GroupApi(Api):
             raise self._rest.nonsense("an instance group that has no size or no location")
         name = _autoscaler_of(manager)
         autoscaler = (autoscalers.get(name) or self._rest.find(_path(scope, "autoscalers", name))) if name else None
-        return vars(Group(manager, autoscaler, self._last_error(scope, manager)))
+        link = Group(manager).template_link
+        return vars(Group(manager, autoscaler, self._last_error(scope, manager), self._templates.get(link)))
 
     def _last_error(self, scope: str, manager: Json) -> Json | None:
         """A resize succeeds even if no VM can be made, and only this list says why."""

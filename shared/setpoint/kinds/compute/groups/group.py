@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from setpoint.kinds.compute.billed import machines_of
 from setpoint.kinds.compute.groups import sleep
 from setpoint.kinds.compute.groups.live import Group
 from setpoint.kinds.compute.paths import name_of, project_of
@@ -12,6 +13,7 @@ from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
 from setpoint.kinds.places import RegionOrZone
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Export, Json, Location, Observed, Power, PowerOnly, Subject
+from setpoint.model.machines import Machines, merged
 from setpoint.model.options.values import Options
 
 _NO_SETTINGS = "Setpoint only starts and stops a group, and a start restores the size that it had. Remove this"
@@ -37,6 +39,7 @@ class InstanceGroup(PowerOnly[GroupSpec]):
         "compute.instanceGroupManagers.get",
         "compute.instanceGroupManagers.list",
         "compute.instanceGroupManagers.update",
+        "compute.instanceTemplates.list",
         "compute.regionOperations.get",
         "compute.regionOperations.list",
         "compute.zoneOperations.get",
@@ -59,6 +62,7 @@ class InstanceGroup(PowerOnly[GroupSpec]):
         "self_link",
         "cannot_stop",
     )
+    billed_asleep = "disks that outlive its VMs, and its load balancer"
     timeout = 30 * 60
     scope_options = ("project", "location")
     columns = ("name", "location", "power", "size", "stable", "autoscaler_mode", "instance_template")
@@ -98,6 +102,13 @@ class InstanceGroup(PowerOnly[GroupSpec]):
         if group.is_gkes:
             raise Refusal(f"{group.why_unstoppable}. Declare the `gke_cluster`, or use a `gke_selector`.")
         return (sleep.start if want == "on" else sleep.stop)(group, subject.memo, subject.mark)
+
+    def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
+        group = Group(**observed.raw)
+        return merged([machines_of(group.template or {}, group.region, group.size or memo.get("size", 0))])
+
+    def sleeps_singly(self, observed: Observed) -> bool:
+        return not Group(**observed.raw).why_unstoppable
 
     def reached(self, memo: Json, power: Power) -> Json:
         return sleep.reached(memo, power)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from setpoint.kinds.compute.paths import name_of
+from setpoint.kinds.compute.paths import name_of, region_of
 from setpoint.model.kind import Json
 
 _GKE_NAME = re.compile(r"gk[e3]-.+-grp")
@@ -15,10 +15,25 @@ class Group:
     autoscaler: Json | None = None
     last_error: Json | None = None
     """Read only while it is trying to make VMs."""
+    template: Json | None = None
+    """What its template says about its machines, as far as that could be read."""
 
     @property
     def location(self) -> str:
         return name_of(self.manager.get("zone") or self.manager["region"])
+
+    @property
+    def region(self) -> str:
+        return region_of(self.location) if self.manager.get("zone") else self.location
+
+    @property
+    def template_link(self) -> str:
+        """Empty if its machines may be of several types, or are a node pool's."""
+        links = {each.get("instanceTemplate", "") for each in self.manager.get("versions", ())}
+        flexible = self.manager.get("instanceFlexibilityPolicy", {}).get("instanceSelections")
+        if len(links) > 1 or flexible or self.is_gkes:
+            return ""
+        return str(next(iter(links), "") or self.manager.get("instanceTemplate", ""))
 
     @property
     def size(self) -> int:
