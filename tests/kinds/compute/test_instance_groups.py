@@ -112,7 +112,7 @@ def test_gkes_groups_are_neither_touched_nor_exported(world, groups):
     world.writes()
     found = listing.find(world.registry, "gce_instance_group", {"project": [PROJECT]})
     (pool,) = {each.observed.outputs["name"] for each in found} - {"web", "workers"}
-    report = world.apply(export.manifest(world.registry.kind("gce_instance_group"), found, "shop"))
+    report = world.apply(export.manifest(found, "shop", "group"))
     assert {row.key: row.phase for row in report.rows} == {"web": "ready", "workers": "ready"}
     row = world.apply(stack(pool=GROUP | {"name": pool, "state": "stopped"}))["pool"]
     assert (row.phase, "GKE node pool" in row.reason, world.writes()) == ("blocked", True, [])
