@@ -62,7 +62,9 @@ def show(session: Session, name: str | None, since_text: str | None, rates: Rate
         figures = ", ".join(filter(None, (money.usage(ahead.worth), money.worth(ahead.worth, rates.currency))))
         say(f"In the next {DAYS} days the schedules will save {figures}.")
     if whole.hours or ahead.hours:
-        kinds = {line.kind for own in lines.values() for line in own} | {r.kind for e in reports.values() for r in e.rows}
+        kinds = {line.kind for own in lines.values() for line in own} | {
+            r.kind for e in reports.values() for r in e.rows
+        }
         say_each(money.footnotes(rates, (whole + ahead).worth.unpriced, map(session.registry.kind, kinds)))
 
 

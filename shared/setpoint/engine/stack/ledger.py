@@ -28,7 +28,10 @@ def new_pages(stack: Stack, records: Iterable[Record]) -> list[Page]:
         for sleep in record.seen.sleeps
         if sleep.until is not None and not is_entered(sleep, stack)
     ]
-    ended, team = max((sleep.noted for _, sleep in found), default=0), stack.origin.team.name if stack.origin.team else None
+    ended, team = (
+        max((sleep.noted for _, sleep in found), default=0),
+        stack.origin.team.name if stack.origin.team else None,
+    )
     return [
         Page(digest(stack.name, str(ended), str(at)), stack.name, team, ended, lines(found[at : at + _PER_PAGE]))
         for at in range(0, len(found), _PER_PAGE)
