@@ -167,6 +167,8 @@ LIFE = (
         lambda t: t.powered and _names_one(t),
         writes=True,
     ),
+    Step("savings", "savings bench", lambda t, out: "Off by Setpoint's doing" in out, _is_powered),
+    Step("snooze", "snooze bench --for 1h", lambda t, out: "Snoozed by" in out, _is_powered),
     Step("extend", "extend bench --for 2d", lambda t, out: "(in 31d 23h)" in out or "(in 32d)" in out),
     Step("pause", "pause bench", lambda t, out: "Paused: nothing is written" in out),
     # While the stack is paused, nothing of it counts as scheduled.

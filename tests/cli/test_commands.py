@@ -15,7 +15,7 @@ HEAD = {"stack": "shop", "project": PROJECT, "zone": ZONE}
 
 def test_the_demo_tells_the_whole_story(tmp_path):
     out = Cli(tmp_path).run("demo").stdout
-    for claim in ("www points at the VMs", "made 0 writes", "follows the new addresses", "0 resources left"):
+    for claim in ("www points at the VMs", "made 0 writes", "follows the new", "Snoozed", "0 resources left"):
         assert claim in out
 
 

@@ -9,7 +9,6 @@ def test_savings_and_a_snooze(cli):
     assert "Snoozed by" in cli.run("snooze", "shop", "--for", "1h", "--only", "web").stdout
     cli.run("stop", "shop")
     told = cli.run("savings", "shop").stdout
-    print(told)
     assert all(each in told for each in ("+ unpriced", "c3-standard-4", "Still billed", "next 30 days", "dated"))
     rows = {row["key"]: row for row in cli.json("savings", "shop", "--since", "1h")["resources"]}
     assert (rows["big"]["money"], rows["web"]["money"] > 0) == (None, True)

@@ -416,3 +416,15 @@ def test_failing_drift_checks_are_a_trouble_in_both_views(world, page):
     expect(page.locator(".stack").nth(1)).to_contain_text(told)
     page.goto("/#stack=shop")
     expect(region(page, "Trouble")).to_contain_text(told)
+
+
+def test_savings_by_week_and_a_snooze(world, page):
+    world.run_to("2027-01-04 12:00")
+    world.apply({"schedule": OFFICE_HOURS} | stack(web=vm(machine_type="n2-standard-8"), db=vm()))
+    world.run_to("2027-01-19 12:00")
+    world.command("snooze", only=["web"], **{"for": "1h"})
+    page.goto("/#stack=shop")
+    expect(page.locator(".tiles")).to_contain_text("Snoozed (web)")
+    # Off for 105, 113 and 21 hours, at $0.4052 an hour for both.
+    expect(region(page, "Savings").get_by_role("listitem")).to_contain_text(["$42.5", "$45.7", "$8.5"])
+    expect(region(page, "Savings")).to_contain_text("Still billed while asleep")

@@ -4,15 +4,18 @@ from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from setpoint.cli.commands import inspection
 from setpoint.cli.commands.listing import existing
 from setpoint.cli.session import Session
 from setpoint.cli.show.output import count, say
 from setpoint.model.errors import SetpointError
 from setpoint.model.kind import Json
 from setpoint.model.manifest import loader
+from setpoint.model.prices import list_prices
 from setpoint.runtime.settings import Settings
 from setpoint_sandbox import Sandbox
 
+_SCHEDULE = 'schedule: {timezone: Europe/Berlin, start: "0 8 * * mon-fri", stop: "0 19 * * mon-fri", warn: 15m}'
 _SCOPE = {"project": "acme-dev", "location": "europe-west1-b", "managed_zone": "dev-zone"}
 
 
@@ -60,11 +63,23 @@ class _Demo:
         session.command({"action": "start", "stack": stack})
         self._check_name("www follows the new addresses", unlike=first)
         self._check_power("RUNNING", 2, "AVAILABLE")
+        self._schedule(data)
         _command(f"setpoint destroy {stack} --yes")
         session.command({"action": "destroy", "stack": stack})
         kinds = {entry.kind for entry in manifest.entries} - {"dns_record_set"}
         left = sum(len(self._existing(kind)) for kind in kinds)
         _confirm(left == 0, f"{count(left, 'resource')} left in the cloud")
+
+    def _schedule(self, data: bytes) -> None:
+        session, data = self._session, data + f"{_SCHEDULE}\n".encode()
+        manifest = loader.load(data, session.registry)
+        _command(f"echo '{_SCHEDULE}' >> shop.yaml")
+        _command("setpoint schedule shop.yaml --count 2")
+        inspection.schedule(manifest, session.registry, list_prices(), None, 2, False)
+        _command("setpoint apply shop.yaml")
+        session.apply(manifest, data)
+        _command(f"setpoint snooze {manifest.stack} --for 1h --only web")
+        session.command({"action": "snooze", "stack": manifest.stack, "for": "1h", "only": ["web"]})
 
     def _check_name(self, claim: str, unlike: list[str] | None = None) -> list[str]:
         addresses = sorted(vm["public_ip"] for vm in self._existing("gce_instance") if vm["public_ip"])
