@@ -93,6 +93,7 @@ def test_a_start_by_hand_that_nobody_saw_ends_the_sleep_when_it_was_made(world):
     world.clock.sleep(5 * 3600)
     world.by_hand("stop", "web")
     world.clock.sleep(5 * 3600)
+    assert hours(world) == {}
     world.start()
     assert hours(world) == {"web": 1}
 
@@ -120,3 +121,22 @@ def test_records_stay_small_and_old_pages_go(world):
         world.clock.sleep(150 * 86400)
         world.start()
     assert (len(world.engine.record("shop", "web").seen.sleeps), len(world.engine.state.pages())) == (1, 3)
+
+
+def test_a_member_that_leaves_and_a_vm_that_is_replaced_keep_their_night(world):
+    world.add_vms("a", "b", **DEV)
+    world.run_to("2027-01-04 12:00")
+    world.apply({"schedule": OFFICE_HOURS} | stack(dev=SELECTOR, web=vm()))
+    world.run_to("2027-01-04 22:00")
+    world.command("recreate", key="web")
+    world.run_to("2027-01-05 07:00")
+    world.by_hand("delete", "a")
+    world.check_drift()
+    world.run_to("2027-01-05 09:00")
+    assert hours(world) == {"dev[a]": 12, "dev[b]": 13, "web": 13}
+
+
+def test_the_forecast_ends_with_the_stack(world):
+    world.run_to("2027-01-04 12:00")
+    world.apply({"schedule": OFFICE_HOURS, "expires_after": "10h"} | stack(web=vm()))
+    assert savings.forecast(world.status(), [], world.registry, list_prices(), world.clock()).hours == pytest.approx(3)

@@ -156,7 +156,7 @@ def test_it_is_shown(world):
     told = [each.sentence for each in notices(world.status(), world.clock())]
     assert told[0].startswith("Snoozed by test: the stop of web is put off until Mon 2027-01-04 20:00")
     lines = explained(world, "web")
-    assert "its stop of Mon 2027-01-04 19:00 CET is put off until Mon 2027-01-04 20:00" in dict(lines)["Power"]
+    assert "no stop from Mon 2027-01-04 19:00 CET until Mon 2027-01-04 20:00" in dict(lines)["Power"]
     assert any("20:00" in text and "the snooze ends, and it stops" in text for _, text in lines)
 
 
@@ -165,3 +165,45 @@ def test_with_no_stop_to_put_off_it_is_refused(world):
     for keys, cause in (({"only": ["kept"]}, "no scheduled stop of `kept`"), ({"only": ["wbe"]}, "did you mean `web`")):
         with pytest.raises(BadInput, match=cause):
             snooze(world, **keys)
+
+
+def test_a_selectors_override_is_put_off_by_that_much_and_no_more(world):
+    world.add_vms("a", **DEV)
+    office(world, dev=SELECTOR)
+    world.run_to(monday("21:00"))
+    world.start(until="2027-01-04T22:00+01:00")
+    snooze(world)
+    assert (running_at(world, monday("22:55")), running_at(world, monday("23:05"))) == ({"a"}, set())
+
+
+@pytest.mark.parametrize("only", [None, ["web"]])
+@pytest.mark.parametrize(
+    "edited",
+    [stack(web=vm(schedule=WARNED)), {"schedule": WARNED} | stack(front=vm(name="web"))],
+    ids=["moved", "renamed"],
+)
+def test_it_follows_its_resource_through_an_edit(world, edited, only):
+    office(world, web=vm())
+    snooze(world, "3h", only=only)
+    world.run_to(monday("19:30"))
+    world.apply(edited)
+    assert (running_at(world, monday("21:55")), running_at(world, monday("22:05"))) == ({"web"}, set())
+    assert [stop for _, stop, _ in warnings(world)] == [at(monday("22:00"))]
+
+
+@pytest.mark.parametrize(("edit", "stop"), [(18, 20), (22, 22)])
+def test_an_edit_of_the_stops_time(world, edit, stop):
+    manifest = office(world, web=vm())
+    snooze(world)
+    world.apply(manifest | {"schedule": WARNED | {"stop": f"0 {edit} * * *"}})
+    assert [running_at(world, monday(time)) for time in (f"{stop - 1}:55", f"{stop}:05")] == [{"web"}, set()]
+    assert [each for _, each, _ in warnings(world)] == [at(monday(f"{stop}:00"))]
+
+
+def test_a_dependency_on_no_schedule_is_kept_up_past_the_end_of_its_override(world):
+    world.run_to(monday("12:00"))
+    world.apply(stack(db=vm(), api=vm(depends_on=["db"], schedule=WARNED)))
+    world.stop()
+    world.start(until="2027-01-04T19:00+01:00")
+    snooze(world, "2h", only=["api"])
+    assert (running_at(world, monday("20:55")), running_at(world, monday("21:05"))) == ({"db", "api"}, set())

@@ -1,7 +1,8 @@
 """What each request does to a stack record. Pure; `admit` commits the result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from setpoint.engine.ports import DamagedState
 from setpoint.engine.views import events
@@ -20,6 +21,7 @@ from setpoint.model.state.stacks import (
     PowerCommand,
     Request,
     Revision,
+    Snooze,
     Stack,
     Teardown,
     Timetable,
@@ -40,6 +42,8 @@ _DELIVERIES = 100
 _UNSETTLED = 500
 _WARNING = 3600
 _REVISIONS = 20
+
+_Keyed = TypeVar("_Keyed", PowerCommand, Snooze)
 
 
 def check_order(stack: Stack, request: Request, now: float) -> None:
@@ -106,7 +110,7 @@ def apply(stack: Stack, manifest: Manifest, request: Request, now: float, reclai
     check_origin(stack, manifest, request)
     if stack.destroyed:
         # An unfinished teardown still has its timetables, so that what it left loses no boundary.
-        stack = replace(stack, origin=replace(stack.origin, project=None, source=None), commands=())
+        stack = replace(stack, origin=replace(stack.origin, project=None, source=None), commands=(), snoozes=())
     stack = next_run(stack, request, now)
     timetables = {name: _timetable(stack.timetables.get(name), each, now) for name, each in manifest.schedules.items()}
     return replace(
@@ -117,6 +121,7 @@ def apply(stack: Stack, manifest: Manifest, request: Request, now: float, reclai
         life=Live(),
         consent=replace(stack.consent, run=stack.run, at=now, renew_at=None, reclaim=reclaim),
         commands=_following_keys(stack.commands, manifest),
+        snoozes=_following_stops(_following_keys(stack.snoozes, manifest), stack.timetables, timetables, now),
         timetables=timetables | {name: each for name, each in _retired(stack).items() if name not in timetables},
         expiry=expiry_for(manifest, stack.expiry, now),
     )
@@ -152,11 +157,23 @@ def _timetable(before: Timetable | None, schedule: Schedule, now: float) -> Time
     fresh = Timetable(schedule, now, *schedule.around(now))
     if before is None:
         return fresh
-    return replace(fresh, inherited=before.caught_up(now).passed, snoozes=before.snoozes, warned=before.warned)
+    return replace(fresh, inherited=before.caught_up(now).passed, warned=before.warned)
 
 
-def _following_keys(commands: Sequence[PowerCommand], manifest: Manifest) -> tuple[PowerCommand, ...]:
-    """A command follows a renamed key, and ends for one that has left the file."""
+def _following_stops(
+    snoozes: Sequence[Snooze], before: Mapping[str, Timetable], after: Mapping[str, Timetable], now: float
+) -> tuple[Snooze, ...]:
+    """An edit that brings the stop forward does not get past a snooze."""
+    edited = {
+        each.schedule for name, each in after.items() if name not in before or before[name].schedule != each.schedule
+    }
+    end = max((each.since for each in snoozes), default=now)
+    stops = [at.at for each in edited if end > now for at in each.between(now, end) if at.power == "off"]
+    return tuple(replace(each, since=min((each.since, *stops))) for each in snoozes)
+
+
+def _following_keys(commands: Sequence[_Keyed], manifest: Manifest) -> tuple[_Keyed, ...]:
+    """A command or a snooze follows a renamed key, and ends for one that has left the file."""
     if not any(command.only for command in commands):
         return tuple(commands)
     identities = {entry.key: identity_id(entry) for entry in manifest.entries}

@@ -1,38 +1,45 @@
 """What a `snooze` does to a stack record. Pure."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from setpoint.engine.views.outlook import Outlook, outlooks, turns
+from setpoint.engine.views.outlook import DECLARED, Outlook, outlooks, turns
 from setpoint.engine.views.report import Report
 from setpoint.model.errors import BadInput
+from setpoint.model.state.ids import identity_id
 from setpoint.model.state.records import Record
-from setpoint.model.state.stacks import Request, Snooze, Stack, Timetable
+from setpoint.model.state.stacks import Request, Snooze, Stack
 
 
 def snoozed(report: Report, only: Collection[str], length: float, request: Request, now: float) -> Stack:
     """It begins no run: no goal changes until the stop's time has come."""
-    stack, everyone = report.stack, outlooks(report, selectors=True)
-    stops = {each.record.id: stop for each in everyone if (stop := _next_stop(stack, each, now))}
-    named = [each for each in everyone if not only or {each.record.entry.key, each.ruled.entry.key} & {*only}]
+    stack, everyone, only = report.stack, outlooks(report, selectors=True), set(only)
+    stops = _next_stops(stack, everyone, now)
+    named = [each for each in everyone if not only or {each.record.entry.key, each.ruled.entry.key} & only]
     ends = {each.record.id: max(stops[each.record.id], now) + length for each in named if each.record.id in stops}
     if not ends:
         raise BadInput(_nothing_to_put_off(stack, named, only))
     ends = {id: end for id, end in _with_dependencies(ends, report.stored).items() if stops.get(id, end) < end}
-    groups: dict[tuple[str, float, float], list[Outlook]] = defaultdict(list)
+    groups: dict[tuple[float, float], list[Outlook]] = defaultdict(list)
     for each in (each for each in everyone if each.record.id in ends):
         since = min(stops[each.record.id], each.snooze.since if each.snooze else float("inf"))
-        groups[str(each.ruled.entry.schedule), since, ends[each.record.id]].append(each)
-    timetables = dict(stack.timetables)
-    for (name, since, until), group in groups.items():
-        timetables[name] = _with(timetables[name], Snooze(since, until, _keys(group), request))
-    return replace(stack, timetables=timetables)
+        groups[since, ends[each.record.id]].append(each)
+    if not only and len(groups) == 1:
+        return replace(stack, snoozes=(Snooze(*next(iter(groups)), request),))
+    new = [Snooze(since, until, request, _keys(group)) for (since, until), group in groups.items()]
+    taken = {key for each in new for key in each.only}
+    rests = ((each, {key: id for key, id in each.only.items() if key not in taken}) for each in stack.snoozes)
+    return replace(stack, snoozes=(*(replace(each, only=rest) for each, rest in rests if rest or not each.only), *new))
 
 
-def _next_stop(stack: Stack, outlook: Outlook, now: float) -> float | None:
-    coming = turns(stack, outlook, now) if outlook.follows_schedule else ()
-    return next((turn.at for turn in coming if turn.power == "off"), None)
+def _next_stops(stack: Stack, everyone: Sequence[Outlook], now: float) -> dict[str, float]:
+    """By record id. A selector has no power of its own to go back to, so its members may know of an earlier one."""
+    stops = dict[str, float]()
+    for each in (each for each in everyone if each.ruled.entry.state not in DECLARED):
+        for turn in (turn for turn in turns(stack, each, now) if turn.power == "off"):
+            stops |= {id: min(turn.at, stops.get(id, turn.at)) for id in (each.record.id, each.ruled.id)}
+    return stops
 
 
 def _with_dependencies(ends: Mapping[str, float], records: Mapping[str, Record]) -> dict[str, float]:
@@ -41,29 +48,17 @@ def _with_dependencies(ends: Mapping[str, float], records: Mapping[str, Record])
     for first, end in sorted(ends.items(), key=lambda each: -each[1]):
         todo = [first]
         while todo:
-            if (id := todo.pop()) not in found:
+            if (id := todo.pop()) not in found and (record := records.get(id)):
                 found[id] = end
-                todo += _needs(records[id], records)
+                todo += [*records.get(record.links.selector or "", record).links.dependencies, *record.links.members]
     return found
 
 
-def _needs(record: Record, records: Mapping[str, Record]) -> Iterator[str]:
-    links = records.get(record.links.selector or "", record).links
-    yield from (id for id in (*links.dependencies, *record.links.members) if id in records)
-
-
-def _keys(group: Sequence[Outlook]) -> tuple[str, ...]:
+def _keys(group: Sequence[Outlook]) -> dict[str, str]:
     """A selector's key stands for its members, those that it finds later included."""
     keys = {each.record.entry.key for each in group}
-    return tuple(
-        each.record.entry.key for each in group if each.record is each.ruled or each.ruled.entry.key not in keys
-    )
-
-
-def _with(timetable: Timetable, snooze: Snooze) -> Timetable:
-    keys = set(snooze.keys)
-    earlier = (replace(each, keys=tuple(key for key in each.keys if key not in keys)) for each in timetable.snoozes)
-    return replace(timetable, snoozes=(*(each for each in earlier if each.keys), snooze))
+    own = (each.record.entry for each in group if each.record is each.ruled or each.ruled.entry.key not in keys)
+    return {entry.key: identity_id(entry) for entry in own}
 
 
 def _nothing_to_put_off(stack: Stack, named: Sequence[Outlook], only: Collection[str]) -> str:

@@ -22,6 +22,7 @@ from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import PowerCommand, Snooze, Stack, Timetable
 
 _STATES: dict[str, Power] = {"started": "on", "stopped": "off"}
+_EVERY_KEY = ""
 
 
 def has_ended(command: PowerCommand, timetable: Timetable | None) -> bool:
@@ -39,15 +40,14 @@ class PowerRules:
         self._stack = stack
         self._whole = next((command for command in stack.commands if not command.only), None)
         self._named = {key: command for command in stack.commands for key in command.only}
-        snoozes = (snooze for timetable in stack.timetables.values() for snooze in timetable.snoozes)
-        self._snoozes = {key: snooze for snooze in snoozes for key in snooze.keys}
+        self._snoozes = {key: snooze for snooze in stack.snoozes for key in snooze.only or (_EVERY_KEY,)}
 
     def snooze_for(self, *keys: str) -> Snooze | None:
         """A member has two keys: its own, and its selector's."""
-        return max(filter(None, map(self._snoozes.get, keys)), key=lambda each: each.until, default=None)
+        return max(filter(None, map(self._snoozes.get, (*keys, _EVERY_KEY))), key=lambda each: each.until, default=None)
 
     def _is_put_off(self, key: str) -> bool:
-        return key in self._snoozes and self._snoozes[key].since <= self._stack.asked
+        return any(each and each.since <= self._stack.asked for each in map(self._snoozes.get, (key, _EVERY_KEY)))
 
     def timetable(self, record: Record) -> Timetable | None:
         return None if record.entry.schedule is None else self._stack.timetables.get(record.entry.schedule)
@@ -73,7 +73,7 @@ class PowerRules:
         goal = _carried_on(self._goal(record, once), record.power.goal, anew=triggers.is_requested(record))
         goal = _put_off(goal) if self._is_put_off(entry.key) else goal
         if entry.traits.selects:
-            keys = (key for key in self._snoozes if key.partition("[")[0] == entry.key)
+            keys = (entry.key, *(key for key in self._snoozes if key.startswith(f"{entry.key}[")))
             record = record.with_power(of_members=self._of_members(record), snoozed=(*filter(self._is_put_off, keys),))
         scheduled = timetable.last.power if timetable and timetable.last else None
         return record.with_power(goal=goal, boundary=boundary, scheduled=scheduled)

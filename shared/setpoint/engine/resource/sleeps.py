@@ -23,7 +23,9 @@ def seen(kind: Kind[Any], record: Record, observed: Observed | None, now: float)
         record = ended(record, now, started)
     latest = next((each for each in reversed(record.history) if each.ok and each.verb in ("start", "stop")), None)
     stopped_it = "stop" in record.attempt.actions and latest is not None and latest.verb == "stop"
-    if not (observed and is_off and stopped_it and record.asked_power == "off"):
+    # One that was replaced in its sleep sleeps on.
+    asked = record.asked_power == "off" or (record.power.after_restart == "off" and bool(record.seen.sleeps))
+    if not (observed and is_off and stopped_it and asked):
         return record
     sleep = Sleep(now, kind.machines(observed, record.seen.memo))
     return record.with_seen(sleeps=(*record.seen.sleeps, sleep)[-_KEPT:])

@@ -42,7 +42,7 @@ def is_behind(stack: Stack, now: float) -> bool:
 def _next_runs(stack: Stack) -> list[float]:
     moments = [timetable.next.at if timetable.next else None for timetable in stack.timetables.values()]
     moments += [*(command.until for command in stack.commands), stack.expiry.at if stack.expiry else None]
-    moments += [snooze.until for timetable in stack.timetables.values() for snooze in timetable.snoozes]
+    moments += [snooze.until for snooze in stack.snoozes]
     return list(filter(None, moments))
 
 
@@ -57,22 +57,16 @@ def _following_schedules(stack: Stack, now: float) -> Stack:
     later = replace(stack, timetables={name: timetable.caught_up(now) for name, timetable in stack.timetables.items()})
     later = replace(later, commands=tuple(_in_force(later, now)))
     boundary = max(filter(None, (timetable.passed for timetable in later.timetables.values())), default=None)
-    crossed = later.timetables != stack.timetables
-    ended = [each.until for timetable in stack.timetables.values() for each in timetable.snoozes if each.until <= now]
-    later = replace(later, timetables={name: _awake(each, now) for name, each in later.timetables.items()})
-    if boundary and crossed:
+    later = replace(later, snoozes=tuple(each for each in stack.snoozes if each.until > now))
+    if boundary and later.timetables != stack.timetables:
         request = Request("start" if boundary.power == "on" else "stop", "schedule", boundary.at)
-    elif ended:
-        request = Request("stop", "the end of a snooze", max(ended))
+    elif later.snoozes != stack.snoozes:
+        request = Request("stop", "the end of a snooze", now)
     elif later.commands != stack.commands:
         request = Request("return", "the end of an override", now)
     else:
         return stack
     return commands.awaiting_result(commands.next_run(later, request, now), request)
-
-
-def _awake(timetable: Timetable, now: float) -> Timetable:
-    return replace(timetable, snoozes=tuple(each for each in timetable.snoozes if each.until > now))
 
 
 def _in_force(stack: Stack, now: float) -> Iterator[PowerCommand]:

@@ -33,7 +33,13 @@ def new_pages(stack: Stack, records: Iterable[Record]) -> list[Page]:
         stack.origin.team.name if stack.origin.team else None,
     )
     return [
-        Page(digest(stack.name, str(ended), str(at)), stack.name, team, ended, lines(found[at : at + _PER_PAGE]))
+        Page(
+            digest(stack.name, str(ended), found[at][0].id, str(len(found))),
+            stack.name,
+            team,
+            ended,
+            lines(found[at : at + _PER_PAGE]),
+        )
         for at in range(0, len(found), _PER_PAGE)
     ]
 

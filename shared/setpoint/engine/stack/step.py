@@ -77,6 +77,7 @@ class _Step:
         is_partial = partial.suffices(stack, existing.values())
         records = partial.concerned(assignment.records, existing) if is_partial else assignment.records
         tables.records.save_all([record for record in records if record != existing.get(record.id)])
+        tables.add_pages(ledger.new_pages(stack, assignment.dropped))
         teardown.drop(tables, assignment.dropped, now)
         stack = clock.without_unused(stack, assignment.records).with_consent(recreate={})
         stack = self._save(stack.with_runs(dispatched=stack.run, partial=stack.runs.partial + 1 if is_partial else 0))
@@ -107,8 +108,8 @@ class _Step:
         now, forgotten = self._ports.clock(), teardown.forgotten_at(stack)
         moment = clock.next_moment(stack) or (forgotten if forgotten and not timing.is_due(forgotten, now) else None)
         due = min(now + timing.STACK_BACKSTOP, moment or float("inf")) if busy else moment
-        arm = moment is not None and moment != stack.armed and moment < now + timing.TIMER_RANGE
-        self._save(replace(stack, due=due, armed=moment if arm else stack.armed))
+        arm = moment is not None and moment != stack.runs.armed and moment < now + timing.TIMER_RANGE
+        self._save(replace(stack.with_runs(armed=moment) if arm else stack, due=due))
         if arm:
             self._ports.waker.wake([wake_for(stack)], moment)
 

@@ -22,7 +22,7 @@ def on_settling(stack: Stack, records: Sequence[Record], now: float) -> Stack:
         return replace(stack, life=replace(life, failures=life.failures + 1)).with_consent(renew_at=again)
     # Whoever was told that it had failed is told that it is done.
     stack = commands.awaiting_result(stack, life.request) if life.failures else stack
-    return replace(stack, life=Destroyed(now), commands=(), timetables={}).with_consent(renew_at=None)
+    return replace(stack, life=Destroyed(now), commands=(), snoozes=(), timetables={}).with_consent(renew_at=None)
 
 
 def remove_values(tables: Tables, stack: Stack, now: float) -> Stack:

@@ -20,9 +20,9 @@ def moments(stack: Stack) -> list[float]:
 
 def _unwarned(stack: Stack) -> Iterator[tuple[str, float, float]]:
     """The timetable's name, the time of a stop, and that of its warning."""
+    ends = [each.until for each in stack.snoozes] + [each.until for each in stack.commands if each.until]
     for name, timetable in stack.timetables.items() if not stack.paused else ():
-        stops = [each.until for each in timetable.snoozes] + [each.until for each in stack.commands if each.until]
-        stops += [timetable.next.at] if timetable.next and timetable.next.power == "off" else []
+        stops = [*ends, timetable.next.at] if timetable.next and timetable.next.power == "off" else ends
         if lead := timetable.schedule.warn:
             yield from ((name, stop, stop - lead) for stop in stops if stop not in timetable.warned)
 
@@ -49,8 +49,9 @@ def given(report: Report, now: float) -> Stack:
 
 
 def _may_be_running(outlook: Outlook) -> bool:
+    starting = outlook.command is not None and outlook.command.power == "on"
     # With no drift check, nobody would have seen that a person started it.
-    return outlook.record.seen.power != "off" or outlook.record.entry.drift == "ignore"
+    return starting or outlook.record.seen.power != "off" or outlook.record.entry.drift == "ignore"
 
 
 def _event(

@@ -76,4 +76,4 @@ def add_records(target: Tables, records: Collection[Record], now: float) -> None
 
 def woken(stack: Stack, now: float) -> Stack:
     """Its timer was set in the other runtime."""
-    return replace(stack, armed=None, due=now)
+    return replace(stack.with_runs(armed=None), due=now)

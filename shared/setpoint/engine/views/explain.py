@@ -120,8 +120,8 @@ def _power(stack: Stack, outlook: Outlook, now: float) -> str:
     if isinstance(goal, Held) and goal.by == "state":
         overrides = ", which overrides the schedule" if timetable else ""
         return f"held {STATES[goal.power]} by `state: {ruled.entry.state}`{overrides}{unreached}"
-    if (snooze := outlook.snooze) and timetable and snooze.until > now:
-        put_off = f"its stop of {wall_clock(snooze.since, zone)} is put off until {when(snooze.until, now, zone)}"
+    if (snooze := outlook.snooze) and snooze.until > now:
+        put_off = f"snoozed, with no stop from {wall_clock(snooze.since, zone)} until {when(snooze.until, now, zone)}"
         return f"{put_off}: {snooze.request}, {wall_clock(snooze.request.at, zone)}"
     if isinstance(own := record.power.goal, Once) and own.by == "return":
         return f"going back to {STATES[own.power]}, as it was before an override{unreached}"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from setpoint.engine.views.freshness import has_expired, overdue_since, unchecked_since
@@ -113,12 +113,16 @@ def _commands(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[
 def _snoozes(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Notice]:
     groups, sizes = defaultdict(list), sizes_of(powered)
     for each in powered:
-        if each.snooze and each.follows_schedule and each.snooze.until > now:
+        if each.snooze and each.snooze.until > now and _is_put_off(stack, each, now):
             groups[each.snooze.until, each.snooze.request.by].append(each)
     for (until, by), group in sorted(groups.items())[:_TURNS]:
         keys = named(group, sizes) if len(group) < len(powered) else []
         sentence = f"Snoozed by {by}: the stop{_of(keys)} is put off until {when(until, now, stack.zone)}."
         yield Notice("snooze", sentence, "Snoozed" + (f" ({_few(keys)})" if keys else ""), until, f"by {by}")
+
+
+def _is_put_off(stack: Stack, outlook: Outlook, now: float) -> bool:
+    return turns(stack, outlook, now) != turns(stack, replace(outlook, snooze=None), now)
 
 
 def _turns(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Notice]:

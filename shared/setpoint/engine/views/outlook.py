@@ -14,7 +14,7 @@ from setpoint.engine.views.report import Report
 from setpoint.model.kind import Power
 from setpoint.model.schedule import Boundary, Schedule
 from setpoint.model.state.goal import Barred
-from setpoint.model.state.power import Override
+from setpoint.model.state.power import Override, Unmanaged
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import PowerCommand, Snooze, Stack, Timetable
 
@@ -108,20 +108,24 @@ def turns(stack: Stack, outlook: Outlook, now: float) -> list[Turn]:
         missed = [reached.last] if reached.last and reached != timetable and not end else []
         coming = _first_of_each(timetable.schedule, reached.next) if reached.next else ()
         found += [Turn(each.at, each.power) for each in (*missed, *coming)]
-    if timetable and outlook.snooze:
-        found = _put_off(found, outlook.snooze, timetable, command)
+    if outlook.snooze and outlook.ruled.entry.state not in DECLARED:
+        found = _put_off(found, outlook.snooze, outlook)
     return earliest(turn for turn in found if turn.at < expires)
 
 
-def _put_off(found: list[Turn], snooze: Snooze, timetable: Timetable, command: PowerCommand | None) -> list[Turn]:
+def _put_off(found: list[Turn], snooze: Snooze, outlook: Outlook) -> list[Turn]:
     kept = [turn for turn in found if turn.power == "on" or not snooze.since <= turn.at < snooze.until]
-    then = _caught_up(timetable, snooze.until)
-    if command and command.until and command.until > snooze.until:
+    command, timetable = outlook.command, outlook.timetable
+    goal, last = outlook.record.power.goal, timetable and timetable.last
+    passed = (isinstance(goal, Unmanaged) and goal.then) or (last and last.power == "off" and last.at >= snooze.since)
+    # An edit of the schedule may have left it nothing to put off.
+    if (kept == found and not passed) or (command and command.until and command.until > snooze.until):
         return kept
-    started = then.last and then.last.power == "on" and then.last.at > snooze.since
+    then = timetable and _caught_up(timetable, snooze.until)
+    started = then and then.last and then.last.power == "on" and then.last.at > snooze.since
     commanded = command and not command.until and not has_ended(command, then)
     kept += [] if started or commanded else [Turn(snooze.until, "off", ends_snooze=True)]
-    coming = _first_of_each(timetable.schedule, then.next) if then.next else ()
+    coming = _first_of_each(then.schedule, then.next) if then and then.next else ()
     return kept + [Turn(each.at, each.power) for each in coming]
 
 

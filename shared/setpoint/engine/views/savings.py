@@ -30,8 +30,15 @@ class Saved:
 def lines_of(pages: Iterable[Page], report: Report | None) -> list[Line]:
     """A stack's, with what its records have not handed in. A step that was cut short may have entered one twice."""
     records = report.stored.values() if report else ()
+    is_checked = report is not None and not report.stack.paused
     lines = [line for page in pages for line in page.lines]
-    lines += ledger.lines((record, sleep) for record in records for sleep in record.seen.sleeps)
+    # Without drift checks nobody knows that a sleep still lasts, so it counts once its end is known.
+    lines += ledger.lines(
+        (record, sleep)
+        for record in records
+        for sleep in record.seen.sleeps
+        if sleep.until or (is_checked and record.watch)
+    )
     counted, found = defaultdict[float, set[str]](set), []
     for line in lines:
         keys = tuple(key for key in line.keys if key not in counted[line.sleep.since])
@@ -64,16 +71,18 @@ def _hours(line: Line, since: float, until: float) -> float:
 def forecast(report: Report, lines: Sequence[Line], kinds: Kinds, rates: Rates, now: float) -> Saved | None:
     """For the next 30 days. A resource counts with the machines of its last sleep, or else those of the file."""
     last = {key: line.sleep.machines for line in sorted(lines, key=lambda e: e.sleep.since) for key in line.keys}
-    hourly = defaultdict[Schedule, list[tuple[Machines, ...]]](list)
+    hourly = defaultdict[tuple[Schedule, float], list[tuple[Machines, ...]]](list)
     for each in () if report.stack.paused else outlooks(report):
         record = each.record
         # A selector does not wake what it did not stop.
         parked = record.links.selector and record.seen.power == "off" and not record.power.stopped_by_selector
         if each.timetable and each.follows_schedule and not parked and not record.entry.traits.selects:
-            hourly[each.timetable.schedule].append(last.get(record.entry.key) or _declared(kinds, record))
+            held = each.command.until if each.command and each.command.power == "on" else None
+            hourly[each.timetable.schedule, held or now].append(last.get(record.entry.key) or _declared(kinds, record))
     found: list[tuple[Forecast, int]] = []
-    for schedule, sleepers in hourly.items():
-        if coming := monthly(schedule, sum(map(rates.hourly, sleepers), Hourly()), now):
+    expires = report.stack.expiry.at if report.stack.expiry else None
+    for (schedule, begins), sleepers in hourly.items():
+        if coming := monthly(schedule, sum(map(rates.hourly, sleepers), Hourly()), now, expires, begins):
             found.append((coming, len(sleepers)))
     return sum((Saved(each.hours_off * count, each.saved) for each, count in found), Saved()) if found else None
 

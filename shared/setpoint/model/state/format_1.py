@@ -36,7 +36,7 @@ def stack(old: Json) -> Json:
     asked, lanes = old.get("asked", 0), old.get("latest", {})
     applied_in_pause = old.get("paused") and lanes.get("apply", 0) > lanes.get("pause", 0)
     is_open = old.get("settled", 0) < old.get("applied", 0) or applied_in_pause
-    new = _pick(old, "name", "revision", "paused", "commands", "timetables", "expiry", "outbox", "armed", "due") | {
+    new = _pick(old, "name", "revision", "paused", "commands", "timetables", "expiry", "outbox", "due") | {
         "origin": _pick(old, "project", "source"),
         "runs": _pick(old, "request", "asked", "settled", latest="run", dispatched="spread"),
         "consent": _pick(old, "approved", run="applied", at="applied_at") | ({"renew_at": asked} if is_open else {}),

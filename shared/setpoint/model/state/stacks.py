@@ -73,8 +73,9 @@ class Snooze:
 
     since: float
     until: float
-    keys: tuple[str, ...]
     request: Request
+    only: dict[str, str] = field(default_factory=dict)
+    """As in a `PowerCommand`."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,6 @@ class Timetable:
     """The last boundary of the schedule before an edit, which may not have been carried out yet."""
     retired: bool = False
     """It has left the file, and lasts only while a resource that could not be deleted follows it."""
-    snoozes: tuple[Snooze, ...] = ()
     warned: tuple[float, ...] = ()
     """The stops whose warning has been given."""
 
@@ -141,6 +141,8 @@ class Runs:
     partial: int = 0
     """How many runs in a row, up to that one, were given only to the records that they concerned."""
     settled: int = 0
+    armed: float | None = None
+    """The time for which a timer has been set."""
     entered: float = 0.0
     """The ledger has every sleep whose end was noted up to this time."""
 
@@ -224,13 +226,12 @@ class Stack:
     consent: Consent = Consent()
     paused: bool = False
     commands: tuple[PowerCommand, ...] = ()
+    snoozes: tuple[Snooze, ...] = ()
     timetables: dict[str, Timetable] = field(default_factory=dict)
     expiry: Expiry | None = None
     inbox: Inbox = Inbox()
     outbox: tuple[Json, ...] = ()
     """Events not yet sent."""
-    armed: float | None = None
-    """The time for which a timer has been set."""
     due: float | None = None
     version: Any = field(default=None, compare=False)
     """The store's, for compare-and-set. `None` until it is first saved."""
