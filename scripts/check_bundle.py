@@ -25,7 +25,7 @@ from setpoint.kinds.registry import Registry
 assert pathlib.Path(setpoint.__file__).is_relative_to(pathlib.Path.cwd()), setpoint.__file__
 for module in [*pkgutil.iter_modules(["."]), *pkgutil.walk_packages(setpoint.__path__, "setpoint.")]:
     importlib.import_module(module.name)
-import google.cloud.tasks_v2, holidays
+import apprise, google.cloud.tasks_v2, holidays
 zoneinfo.reset_tzpath([])
 zoneinfo.ZoneInfo("Europe/Berlin")
 registry = Registry(Connection("http://127.0.0.1:1"))
