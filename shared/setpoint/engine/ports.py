@@ -16,7 +16,7 @@ R = TypeVar("R")
 FORMAT = 2
 """Of what this version stores. It reads every earlier format too."""
 
-Collection = Literal["stacks", "resources", "revisions", "watches", "rejections", "home", "checkups"]
+Collection = Literal["stacks", "resources", "revisions", "watches", "rejections", "home", "checkups", "notifications"]
 Scalar = str | float | bool | None
 Versions = Mapping[str, Any]
 
@@ -134,6 +134,7 @@ class Policy:
     """For a command that names none."""
     drift_interval: float = 600.0
     teams: Mapping[str, Team] = field(default_factory=dict)
+    channels: frozenset[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from setpoint.model.state.attempt import Unchecked, Vetoed
 from setpoint.model.state.checkups import Checkup
 from setpoint.model.state.home import HOME, Home, Whereabouts
 from setpoint.model.state.ids import identity_id
+from setpoint.model.state.notifications import KEPT, Notification
 from setpoint.model.state.ownership import Creator, Unowned
 from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Scope, Watch
@@ -39,7 +40,7 @@ from setpoint.model.wakes import STACKS, Wake
 
 _log = logging.getLogger(__name__)
 
-T = TypeVar("T", Stack, Record, Scope, Rejection, Home, Checkup)
+T = TypeVar("T", Stack, Record, Scope, Rejection, Home, Checkup, Notification)
 V = TypeVar("V")
 
 _CHUNK = 200_000
@@ -255,6 +256,10 @@ def _rejection_fields(rejection: Rejection) -> dict[str, Scalar]:
     return {"stack": rejection.stack, "expires": rejection.request.at + _REJECTION_LIFE}
 
 
+def _notification_fields(notification: Notification) -> dict[str, Scalar]:
+    return {"stack": notification.stack, "due": notification.due, "expires": notification.at + KEPT}
+
+
 def _checkup_fields(checkup: Checkup) -> dict[str, Scalar]:
     return {"request": checkup.request, "expires": checkup.at + 86400}
 
@@ -266,6 +271,7 @@ class Tables:
         self.records = Table(store, "resources", Record, _record_fields)
         self.readable_records = self.records.readable()
         self.scopes = Table(store, "watches", Scope, _scope_fields).readable()
+        self.notifications = Table(store, "notifications", Notification, _notification_fields).readable()
         self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
         self.checkups = Table(store, "checkups", Checkup, _checkup_fields)
         self._homes = Table(store, "home", Home, lambda _: {})
@@ -362,7 +368,8 @@ class Tables:
 
 
 def manifest_text(manifest: Manifest) -> str:
-    return _adapter(Manifest).dump_json(manifest).decode()
+    # An empty `notify` is left out, or every manifest from before that key would look edited.
+    return _adapter(Manifest).dump_json(manifest, exclude=None if manifest.notify else {"notify"}).decode()
 
 
 def scope_of(record: Record) -> Scope:

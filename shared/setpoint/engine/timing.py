@@ -31,6 +31,12 @@ TIMER_RANGE = 25 * 86400.0
 """Cloud Tasks looks 30 days ahead. What lies further is armed by a later step, or found by the sweep."""
 RETENTION = 30 * 86400.0
 """How long a destroyed stack, or a member that its selector has lost, is remembered."""
+HANGING = 1800.0
+"""How long a scheduled stop or start may take before the stack's channels hear of it."""
+DRIFT_GATHERING = 900.0
+"""The longest that a stack gathers drift for one message."""
+NEWS_LIFE = 86400.0
+"""How long a message that warns of nothing is tried."""
 MAX_TRIES = 6
 """Errors in a row before a resource is reported as failed. It is still tried again."""
 SKEW = 0.05
@@ -59,6 +65,11 @@ def poll_interval(elapsed: float, expected: float | None = None, operations: int
 def backoff(tries: int, jitter: float) -> float:
     """`jitter` is between 0 and 1."""
     return min(2.0 ** min(tries - 1, 6), 60.0) * (0.5 + jitter / 2)
+
+
+def resend_interval(tries: int, jitter: float) -> float:
+    """Between tries at a channel. It stays short, since a warning is of use for minutes only."""
+    return 3 * backoff(tries + 1, jitter)
 
 
 def throttle(tries: int) -> float:

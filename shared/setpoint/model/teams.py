@@ -28,6 +28,7 @@ class Team:
     """It may link to what is there, such as a Shared VPC or an image, but manage nothing."""
     attachable_accounts: tuple[str, ...] = ()
     cdp_prefix: str | None = None
+    channels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

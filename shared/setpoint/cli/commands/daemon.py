@@ -4,17 +4,21 @@ import json
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from math import inf
 
 from setpoint.cli.session import Session, check_home
 from setpoint.cli.show import render
 from setpoint.cli.show.output import console, print_json, say
+from setpoint.engine.engine import Engine
+from setpoint.engine.notify.occasions import tell_all_drift
 from setpoint.engine.ports import PortError
 from setpoint.engine.views.notices import pause_of
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json
+from setpoint.runtime.channels import lack_of
+from setpoint.runtime.courier import Courier
 from setpoint.runtime.embedded import Embedded
 
 _REPEAT_AFTER = 60.0
@@ -32,6 +36,10 @@ def run(session: Session, once: bool, as_json: bool) -> bool:
         with printing:
             say(json.dumps(event) if as_json else _line(event), stderr=as_json and once)
 
+    def warn(text: str) -> None:
+        with printing:
+            say(("warning: ", "yellow"), text, stderr=True)
+
     last_said: dict[str, float] = {}
 
     @contextmanager
@@ -48,18 +56,19 @@ def run(session: Session, once: bool, as_json: bool) -> bool:
     with closing(Embedded(session.settings, session.registry)) as runtime:
         engine = runtime.engine
         check_home(engine)
-        for stack in (stack for stack in engine.state.stacks.readable().find() if stack.origin.restored):
-            say((stack.name, "bold"), f": {pause_of(stack).sentence}", stderr=True)
+        _point_out(engine, warn)
         session.check_access(scope.kind for scope in engine.state.scopes.find() if scope.watch)
         runtime.listeners.append(show)
         engine.check_drift_now()
         engine.retry_now()
         if not once:
             say(f"Looking after the stacks in {session.settings.state_path}.", stderr=True)
-        with runtime.running(None, nullcontext if once else outlasting) as check:
+        with Courier(engine, warn).running(), runtime.running(None, nullcontext if once else outlasting) as check:
             engine.sweep()
             while not stopping.wait(0.2) and not (once and runtime.is_idle()):
                 check()
+            if once:
+                tell_all_drift(engine.ports, engine.state)
         reports = [engine.report(name) for name in engine.stack_names()] if once else []
         scopes = engine.state.scopes.find() if once else []
     errors = [
@@ -78,6 +87,15 @@ def run(session: Session, once: bool, as_json: bool) -> bool:
     return not errors and all(report.ok for report in reports)
 
 
+def _point_out(engine: Engine, warn: Callable[[str], None]) -> None:
+    for stack in engine.state.stacks.readable().find():
+        if stack.origin.restored:
+            say((stack.name, "bold"), f": {pause_of(stack).sentence}", stderr=True)
+        for channel in stack.origin.notify.channels if stack.origin.notify and not stack.destroyed else ():
+            if lack := lack_of(channel):
+                warn(f"the stack `{stack.name}` notifies the channel `{channel}`, but {lack}.")
+
+
 def _line(event: Json) -> str:
     subject = ".".join(filter(None, (event["stack"], event.get("key"))))
     row = event["resources"][0] if event.get("key") else {}
@@ -89,6 +107,7 @@ def _line(event: Json) -> str:
         event.get("reason") or event.get("damage"),
         *(changes if event["type"] == "drift" else ()),
         event.get("expires_at"),
+        f"for {event['channel']}" if event.get("channel") else "",
         f"{event['action']} by {event['by']}" if event.get("by") and not row else "",
         "with trouble" if event.get("ok") is False else "",
         f"left in place: {', '.join(event['left'])}" if event.get("left") else "",

@@ -171,6 +171,8 @@ class Admission:
         if stack.origin.team:
             self._check(self._tables.read_revision(stack).entries if stack.revision.digest else (), stack)
             self._check(map(_as_resolved, self._held(stack)), stack)
+            channels = stack.origin.notify.channels if stack.origin.notify else ()
+            policy.check_channels(self._ports.policy, channels, stack.origin.team)
         # Its file is in another bucket from now on.
         return commands.next_run(replace(stack, origin=replace(stack.origin, source=None)), request, now)
 
@@ -233,6 +235,7 @@ class Admission:
         def change(stack: Stack, now: float) -> Stack:
             nonlocal fresh, displaced
             self._check(manifest.entries, stack)
+            policy.check_channels(self._ports.policy, manifest.notify, stack.origin.team)
             stack, displaced = commands.apply(first(stack, now), manifest, request, now, reclaim), set()
             if stack.revision.digest == fresh.digest:
                 return stack

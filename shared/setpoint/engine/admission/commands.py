@@ -10,6 +10,7 @@ from setpoint.model.kind import Power
 from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.schedule import Schedule
 from setpoint.model.state.ids import identity_id
+from setpoint.model.state.notifications import Notify
 from setpoint.model.state.stacks import (
     Arriving,
     Consent,
@@ -106,13 +107,16 @@ def apply(stack: Stack, manifest: Manifest, request: Request, now: float, reclai
     check_origin(stack, manifest, request)
     if stack.destroyed:
         # An unfinished teardown still has its timetables, so that what it left loses no boundary.
-        stack = replace(stack, origin=replace(stack.origin, project=None, source=None), commands=())
+        stack = replace(stack, origin=replace(stack.origin, project=None, source=None, notify=None), commands=())
     stack = next_run(stack, request, now)
     timetables = {name: _timetable(stack.timetables.get(name), each, now) for name, each in manifest.schedules.items()}
     return replace(
         stack,
         origin=replace(
-            stack.origin, project=manifest.project or stack.origin.project, source=request.source or stack.origin.source
+            stack.origin,
+            project=manifest.project or stack.origin.project,
+            source=request.source or stack.origin.source,
+            notify=replace(stack.origin.notify or Notify(()), channels=manifest.notify) if manifest.notify else None,
         ),
         life=Live(),
         consent=replace(stack.consent, run=stack.run, at=now, renew_at=None, reclaim=reclaim),

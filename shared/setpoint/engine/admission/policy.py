@@ -87,6 +87,13 @@ def check(policy: Policy, kinds: Kinds, entries: Iterable[Entry], team: Team | N
         raise BadInput([*causes.values()][:MAX_PROBLEMS])
 
 
+def check_channels(policy: Policy, channels: Iterable[str], team: Team | None) -> None:
+    allowed = team.channels if team else policy.channels
+    if allowed is not None and (unknown := [name for name in channels if name not in allowed]):
+        whose, known = f"the team {team.name}" if team else "this deployment", ", ".join(sorted(allowed)) or "none"
+        raise BadInput(Problem(f"{whose} has no channel `{name}`; it has {known}", ("notify",)) for name in unknown)
+
+
 def check_held(kinds: Kinds, entries: Iterable[Entry], team: Team) -> None:
     """Where a stack's resources are. That may have stopped being the team's since they were applied."""
     for entry in {(entry.kind, entry.location.scope, entry.group): entry for entry in entries}.values():

@@ -14,6 +14,10 @@ from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Destroyed, PowerCommand, Request, Stack, Teardown, Timetable
 from setpoint.model.times import iso
 
+SCHEDULE = "schedule"
+SNOOZE_END = "the end of a snooze"
+"""Who asks for a scheduled start or stop, and for one that was put off."""
+
 
 def advance(stack: Stack, now: float) -> Stack:
     """However long nothing ran, the result is one run, towards where things should stand now."""
@@ -61,9 +65,9 @@ def _following_schedules(stack: Stack, now: float) -> Stack:
     ended = [each.until for timetable in stack.timetables.values() for each in timetable.snoozes if each.until <= now]
     later = replace(later, timetables={name: _awake(each, now) for name, each in later.timetables.items()})
     if boundary and crossed:
-        request = Request("start" if boundary.power == "on" else "stop", "schedule", boundary.at)
+        request = Request("start" if boundary.power == "on" else "stop", SCHEDULE, boundary.at)
     elif ended:
-        request = Request("stop", "the end of a snooze", max(ended))
+        request = Request("stop", SNOOZE_END, max(ended))
     elif later.commands != stack.commands:
         request = Request("return", "the end of an override", now)
     else:
@@ -107,4 +111,6 @@ def next_moment(stack: Stack) -> float | None:
     if isinstance(stack.life, Destroyed):
         return None
     moments = [*_next_runs(stack), stack.consent.renew_at, stack.expiry.warn_at if stack.expiry else None]
+    if stack.origin.notify and stack.origin.notify.drifted:
+        moments.append(stack.origin.notify.drifted.tell_at)
     return None if stack.paused else min(filter(None, (*moments, *warnings.moments(stack))), default=None)

@@ -205,7 +205,8 @@ class _Run:
     def _restarted(self, old: Record, applying: bool) -> Record:
         stack = self._stack
         record = outcome.restarted(old, stack.run, self._now, self._continues(old))
-        record = record.with_goal(request=stack.request, paused=stack.paused, team=stack.origin.team)
+        team, notifies = stack.origin.team, stack.origin.notify is not None
+        record = record.with_goal(request=stack.request, paused=stack.paused, team=team, notifies=notifies)
         record = record.with_attempt(fresh=max(old.attempt.fresh, stack.asked))
         if applying:
             self.applied.add(old.id)

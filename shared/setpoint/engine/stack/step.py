@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from setpoint.engine import timing
 from setpoint.engine.admission import commands
+from setpoint.engine.notify import occasions
 from setpoint.engine.ports import Conflict, DamagedState, Ports
 from setpoint.engine.stack import clock, partial, permits, teardown, warnings
 from setpoint.engine.stack.goals import assign
@@ -49,6 +50,7 @@ class _Step:
             advanced = warnings.given(report_of(advanced, tables.records.find(stack=advanced.name)), now)
         stack = self._stack if advanced == self._stack else self._save(advanced)
         if stack.outbox:
+            occasions.tell_warnings(ports, tables, stack)
             ports.events.emit(stack.outbox)
             stack = self._save(replace(stack, outbox=()))
         # A slow step for an earlier run can leave a record behind after this run was dispatched.
@@ -66,7 +68,8 @@ class _Step:
                 tables, stack, ports.clock()
             ):
                 return
-        self._sleep(stack, busy)
+        stack = occasions.tell_if_hanging(ports, tables, stack) if busy else stack
+        self._sleep(occasions.tell_drift(ports, tables, stack), busy)
 
     def _dispatch(self, stack: Stack) -> Stack:
         ports, tables, now = self._ports, self._tables, self._ports.clock()
@@ -91,6 +94,7 @@ class _Step:
         if stack.request and any(map(permits.is_stuck, records)):
             # In one more run, what could not be deleted is given back its schedule.
             return self._dispatch(self._save(commands.next_run(stack, stack.request, now)))
+        occasions.tell_result(self._ports, self._tables, stack, records)
         stack = teardown.on_settling(clock.without_unused(stack, records), records, now)
         return self._answered(stack, queries.with_released(self._tables, report_of(stack, records)))
 

@@ -87,7 +87,7 @@ def _declared(manifest: Manifest, entry: Entry) -> Json:
 
 
 def _settings(manifest: Manifest) -> Json:
-    named = {name: getattr(manifest, name) for name in ("prune", "expires_after", "expires_at")}
+    named = {name: getattr(manifest, name) for name in ("prune", "expires_after", "expires_at", "notify")}
     return named | {"schedule": manifest.schedules.get(STACK_SCHEDULE)}
 
 

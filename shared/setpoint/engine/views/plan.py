@@ -54,6 +54,7 @@ def plan(engine: Engine, manifest: Manifest, caller: Caller, reclaim: bool = Fal
     request = Request("apply", "a plan", now, team=team)
     stack = policy.permitted(engine.ports.policy, stack, request)
     policy.check(engine.ports.policy, engine.ports.registry, manifest.entries, stack.origin.team)
+    policy.check_channels(engine.ports.policy, manifest.notify, stack.origin.team)
     edited = stack.revision.digest != digest(manifest_text(manifest))
     revision = replace(stack.revision, number=stack.revision.number + edited)
     stack = clock.advance(commands.apply(replace(stack, revision=revision), manifest, request, now, reclaim), now)

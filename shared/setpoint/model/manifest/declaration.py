@@ -230,7 +230,7 @@ def _split_keys(declaration: Declaration) -> None:
 
 
 def _unknown(name: str, known: list[str]) -> str:
-    if name in ("prune", "expires_after", "expires_at"):
+    if name in ("prune", "expires_after", "expires_at", "notify"):
         return "this key belongs at the top level, beside `stack`"
     return f"unknown option{suggestion(name, known)}"
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from setpoint.model.kind import Allowance, Json, Location
 from setpoint.model.options.shapes import Also
@@ -34,6 +34,16 @@ def is_stack_name(text: str) -> bool:
     return re.fullmatch(_STACK_NAME, text) is not None
 
 
+def _channel(name: str) -> str:
+    # The message leaves the value out, since that may be a channel's URL.
+    if not re.fullmatch(r"[a-z][a-z0-9-]{0,39}", name):
+        raise ValueError(
+            "expected a channel's name, of at most 40 lowercase letters, digits and `-`. Its URL is a secret, and "
+            "belongs in SETPOINT_CHANNEL_<NAME> or in the deployment's `channels`"
+        )
+    return name
+
+
 def _state(value: object) -> object:
     return _STATES.get(value.lower(), value.lower()) if isinstance(value, str) else value
 
@@ -58,6 +68,9 @@ class StackKeys(_SharedKeys):
     prune: bool = Field(False, description="Delete what the stack created once it leaves the file.")
     expires_after: Span | None = Field(None, description="Destroy the stack this long after the value was set.")
     expires_at: Moment | None = Field(None, description="Destroy the stack at this time.")
+    notify: Annotated[list[Annotated[str, AfterValidator(_channel)]], CommaList] | None = Field(
+        None, max_length=10, description="The channels that hear of a coming stop or expiry, of trouble and of drift."
+    )
     resources: dict[str, Any] = Field(description="The resources, by key.")
 
 
@@ -155,3 +168,4 @@ class Manifest:
     prune: bool = False
     expires_after: float | None = None
     expires_at: float | None = None
+    notify: tuple[str, ...] = ()

@@ -154,6 +154,7 @@ class _Loader:
             prune=stack.prune,
             expires_after=stack.expires_after,
             expires_at=stack.expires_at,
+            notify=tuple(dict.fromkeys(stack.notify or ())),
         )
 
     def _named_keys(self, declaration: Declaration) -> list[str]:

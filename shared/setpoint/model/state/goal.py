@@ -94,3 +94,5 @@ class Goal:
     paused: bool = False
     team: Team | None = None
     """The stack's. Admission could not check the values of references against its bounds."""
+    notifies: bool = False
+    """The stack has channels. Without this, a drift check would have to read the stack to find out."""

@@ -9,6 +9,7 @@ from pydantic import Discriminator
 from setpoint.model.errors import Problem
 from setpoint.model.kind import Json, Power
 from setpoint.model.schedule import Boundary, Schedule
+from setpoint.model.state.notifications import Notify
 from setpoint.model.teams import Team
 
 
@@ -125,6 +126,7 @@ class Origin:
     """Its owner, with the bounds that it had at the last request. `None`: the administrators."""
     restored: str | None = None
     """What became of the state, until a person has resumed or destroyed the stack."""
+    notify: Notify | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Messages for people: when one is called for, what it says, and that each channel gets it once."""

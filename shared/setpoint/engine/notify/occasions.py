@@ -1,0 +1,133 @@
+"""When a stack has something to tell its channels. For a stack without `notify`, nothing here reads or writes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from setpoint.engine import timing
+from setpoint.engine.notify import delivery, wording
+from setpoint.engine.ports import Ports
+from setpoint.engine.resource import power
+from setpoint.engine.stack import clock, prune
+from setpoint.engine.tables import Tables, wake_for
+from setpoint.model.state.notifications import Drifted
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Live, Request, Stack
+
+_WARNINGS = {"stopping": wording.stopping, "expiring": wording.expiring}
+_COUNTED = 10_000
+"""Drifted resources. Each takes room in the stack's record."""
+
+
+def tell_warnings(ports: Ports, tables: Tables, stack: Stack) -> None:
+    """Of the events in its outbox."""
+    if stack.origin.notify:
+        warnings = [_WARNINGS[each["type"]](stack, each) for each in stack.outbox if each["type"] in _WARNINGS]
+        delivery.post(ports, tables, stack, warnings)
+
+
+def tell_result(ports: Ports, tables: Tables, stack: Stack, records: Sequence[Record]) -> None:
+    """For a stack that has just settled."""
+    if not stack.origin.notify:
+        return
+    held = [each for each in records if prune.is_held(each) and not each.gone]
+    messages = [wording.held_prune(stack, held)] if held else []
+    if behind := _behind(stack, records):
+        messages.append(wording.not_reached(stack, _boundaries(stack)[-1], behind))
+    delivery.post(ports, tables, stack, messages)
+
+
+def tell_if_hanging(ports: Ports, tables: Tables, stack: Stack) -> Stack:
+    """For a busy stack, which is stepped every few minutes anyway. The result is not saved yet."""
+    notify = stack.origin.notify
+    if not notify or not _boundaries(stack):
+        return stack
+    now = ports.clock()
+    if now < max(stack.asked + timing.HANGING, notify.next_look):
+        return stack
+    behind = _behind(stack, tables.records.find(stack=stack.name))
+    # Some kinds take longer than that when all is well, and their `timeout` says so.
+    causes = [each for each in behind if not each.waiting_for] or behind
+    if any(each.settled or now >= stack.asked + each.entry.pace.timeout for each in causes):
+        delivery.post(ports, tables, stack, [wording.not_reached(stack, _boundaries(stack)[-1], behind)])
+    return _with(stack, next_look=now + timing.HANGING)
+
+
+def _boundaries(stack: Stack) -> list[Request]:
+    """Those that have yet to settle. A sender may call itself `schedule`, but its request has a delivery."""
+    return [each for each in stack.unsettled if each.by in (clock.SCHEDULE, clock.SNOOZE_END) and not each.delivery]
+
+
+def _behind(stack: Stack, records: Iterable[Record]) -> list[Record]:
+    """Those that lack the power that these boundaries asked for. Trouble with settings alone does not count."""
+    if not (boundaries := _boundaries(stack)):
+        return []
+    snooze_ended = any(each.by == clock.SNOOZE_END for each in boundaries)
+
+    def was_asked(record: Record) -> bool:
+        timetable = clock.timetable_of(stack, record.entry.key)
+        return bool(timetable and timetable.last and (snooze_ended or timetable.last.at >= boundaries[0].at))
+
+    return [record for record in records if _lacks_power(record) and was_asked(record)]
+
+
+def _lacks_power(record: Record) -> bool:
+    if record.asked_power is None or not power.is_pending(record) or record.phase in ("ready", "paused") or record.gone:
+        return False
+    if record.entry.traits.selects:
+        return not record.attempt.searched  # After that, its members speak for it.
+    # What does not exist has nothing to stop.
+    return record.asked_power == "on" or bool(record.seen.outputs)
+
+
+def note_drift(ports: Ports, tables: Tables, woken: Iterable[Record]) -> None:
+    """Each scope is checked at its own time, so a stack gathers drift until all of its scopes have had their turn."""
+    found = defaultdict(list)
+    for record in (each for each in woken if each.goal.notifies and each.outbox):
+        found[str(record.stack)].append(record)
+    for name, records in found.items():
+        now = ports.clock()
+        tell_at = now + min(1.2 * ports.policy.drift_interval, timing.DRIFT_GATHERING)
+        if stack := tables.stacks.update(tables.stacks.get(name), partial(_with_drift, records, now, tell_at)):
+            ports.waker.wake([wake_for(stack)])
+
+
+def _with_drift(records: Sequence[Record], now: float, tell_at: float, stack: Stack) -> Stack | None:
+    if not stack.origin.notify or not isinstance(stack.life, Live):
+        return None
+    before = stack.origin.notify.drifted or Drifted(tell_at)
+    known = set(before.resources)
+    new = sorted((each for each in records if each.id[:8] not in known), key=lambda each: each.entry.key)
+    events = [each.outbox.events[0] for each in new[: wording.EXAMPLES] if each.outbox]
+    drifted = Drifted(
+        before.tell_at,
+        (*before.resources, *(each.id[:8] for each in new))[:_COUNTED],
+        (*before.examples, *map(wording.drift_example, events))[: wording.EXAMPLES],
+    )
+    return replace(_with(stack, drifted=drifted), due=now)
+
+
+def tell_drift(ports: Ports, tables: Tables, stack: Stack, at_once: bool = False) -> Stack:
+    """The result is not saved yet."""
+    drifted = stack.origin.notify.drifted if stack.origin.notify else None
+    if not drifted or not (at_once or timing.is_due(drifted.tell_at, ports.clock())):
+        return stack
+    delivery.post(ports, tables, stack, [] if stack.destroyed else [wording.drift(stack, drifted)])
+    return _with(stack, drifted=None)
+
+
+def tell_all_drift(ports: Ports, tables: Tables) -> None:
+    """For when every scope has just been checked, so that there is nothing more to gather."""
+
+    def told(stack: Stack) -> Stack | None:
+        after = tell_drift(ports, tables, stack, at_once=True)
+        return None if after is stack else after
+
+    tables.stacks.update_each(tables.stacks.readable().find(), told)
+
+
+def _with(stack: Stack, **changes: Any) -> Stack:
+    assert stack.origin.notify
+    return replace(stack, origin=replace(stack.origin, notify=replace(stack.origin.notify, **changes)))

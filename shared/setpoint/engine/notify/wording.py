@@ -1,0 +1,129 @@
+"""What each message says. Pure. Whatever a user or the cloud wrote goes through `inert`."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from setpoint.model.kind import Json
+from setpoint.model.options.values import instant
+from setpoint.model.state.notifications import Drifted
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Request, Stack
+from setpoint.model.times import wall_clock
+
+EXAMPLES = 5
+_LINE = 200
+_PLAIN = str.maketrans({"<": "(", ">": ")", "@": "[at]", "`": "'", "\\": "/", "\N{IDEOGRAPHIC FULL STOP}": "."})
+_DISARMED = (
+    # Chat and mail programs make a link of a bare host name, an address, or anything after a scheme.
+    (re.compile(r"(?<!\d)\.(?![\s.'\")]|$)|\.(?![\s.'\")\d]|$)|\.(?=\d+\.)"), "[.]"),
+    (re.compile(r":(?=/)|(?<=[A-Za-z]):(?=\S)"), "[:]"),
+    # An entity could spell any of these, and Slack takes `#name` for a channel.
+    (re.compile(r"([&#])(?=[\w#])"), r"\1 "),
+    (re.compile(r"\]\("), "] ("),
+)
+
+
+@dataclass(frozen=True)
+class Message:
+    occasion: str
+    """A stack's channels hear of each only once."""
+    title: str
+    lines: Sequence[str]
+    until: float | None = None
+    """For a warning: when what it warns of happens."""
+
+
+def inert(text: str) -> str:
+    """One line that no service takes for a mention or a link. They share no way to escape, so the signs are changed."""
+    letters = (each if each.isprintable() else " " for each in unicodedata.normalize("NFKC", text[: 2 * _LINE]))
+    text = " ".join("".join(letters).split())
+    text = (text if len(text) <= _LINE else f"{text[:_LINE]}…").translate(_PLAIN)
+    for pattern, replacement in _DISARMED:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def stopping(stack: Stack, event: Json) -> Message:
+    at, keys = instant(event["stops_at"]), event["keys"]
+    # Without `--only`, a snooze would also put off the stops of the stack's other schedules.
+    groups = dict.fromkeys(re.split(r"[\[ ]", key)[0] for key in keys) if len(stack.timetables) > 1 else {}
+    only = [f"--only {group}" for group in groups] if len(groups) <= EXAMPLES else []
+    return Message(
+        f"stopping {at}",
+        f"{stack.name}: {_resources(event['count'])} will stop on {wall_clock(at, stack.zone)}",
+        [f"Stopping: {_some(keys)}", "To put that off by an hour:", _command(stack, "snooze", "--for 1h", *only)],
+        until=at,
+    )
+
+
+def expiring(stack: Stack, event: Json) -> Message:
+    at = instant(event["expires_at"])
+    return Message(
+        f"expiring {at}",
+        f"{stack.name} expires on {wall_clock(at, stack.zone)}",
+        ["What the stack created is then deleted.", "To keep it for longer:", _command(stack, "extend", "--for 4h")],
+        until=at,
+    )
+
+
+def not_reached(stack: Stack, boundary: Request, records: Sequence[Record]) -> Message:
+    verbs = " and ".join(sorted({"start" if each.asked_power == "on" else "stop" for each in records}))
+    # A cause says more than those that wait for it.
+    shown = sorted(records, key=lambda each: (each.waiting_for is not None, each.entry.key))[:EXAMPLES]
+    examples = [f"{each.entry.key} ({each.phase}): {each.status.reason or 'not done yet'}" for each in shown]
+    return Message(
+        f"boundary {boundary.at}",
+        f"{stack.name}: {_resources(len(records))} did not {verbs} on {wall_clock(boundary.at, stack.zone)}",
+        [*_listed(examples, len(records)), "To see where things stand now:", _command(stack, "status")],
+    )
+
+
+def held_prune(stack: Stack, records: Sequence[Record]) -> Message:
+    revision = stack.revision
+    return Message(
+        f"prune {revision.id}",
+        f"{stack.name}: deleting {_resources(len(records))} needs approval",
+        [
+            f"Revision {revision.number}, by {inert(revision.by or 'someone')}, would delete: "
+            + _some(sorted(each.entry.key for each in records)),
+            "They are kept meanwhile. If that is meant:",
+            _command(stack, "approve", f"--revision {revision.number}"),
+        ],
+    )
+
+
+def drift(stack: Stack, found: Drifted) -> Message:
+    count = len(found.resources)
+    return Message(
+        f"drift {found.tell_at}",
+        f"{stack.name}: {_resources(count)} drifted",
+        [*_listed(found.examples, count), "To see what still differs:", _command(stack, "status")],
+    )
+
+
+def drift_example(event: Json) -> str:
+    """It names fields, and never their values, which should not leave for a chat service."""
+    fields = [change["field"] for change in event["resources"][0]["changes"]]
+    what = f"changed in {', '.join(fields[:EXAMPLES])}" if fields else "no longer exists"
+    return f"{event['key']} (drift: {event['mode']}) {what}"[: 2 * _LINE]
+
+
+def _command(stack: Stack, verb: str, *options: str) -> str:
+    """The names of stacks, teams and keys have no sign that a shell or a chat service would act on."""
+    team = [f"SETPOINT_TEAM={stack.origin.team.name}"] if stack.origin.team else []
+    return " ".join([*team, "setpoint", verb, stack.name, *options])
+
+
+def _resources(count: int) -> str:
+    return f"{count:,} resource{'' if count == 1 else 's'}"
+
+
+def _some(keys: Sequence[str]) -> str:
+    return ", ".join(map(inert, keys[:EXAMPLES])) + (" and more" if keys[EXAMPLES:] else "")
+
+
+def _listed(examples: Sequence[str], count: int) -> list[str]:
+    rest = [f"… and {count - len(examples):,} more"] if count > len(examples) else []
+    return [*(f"• {inert(each)}" for each in examples), *rest]

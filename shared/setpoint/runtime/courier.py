@@ -1,0 +1,68 @@
+"""Sends a state file's notifications, with a thread for each channel, so that one that hangs delays nothing else."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from setpoint.engine.engine import Engine
+from setpoint.engine.notify import delivery
+from setpoint.engine.ports import PortError
+from setpoint.runtime.channels import Channels
+
+_LOOK_EVERY = 1.0
+_TIDY_EVERY = 86400.0
+_PATIENCE = 10.0
+"""Seconds that messages get when the process ends. What is left stays in the state for the next one."""
+
+
+class Courier:
+    def __init__(self, engine: Engine, warn: Callable[[str], None]) -> None:
+        self._ports, self._tables = engine.ports, engine.state
+        self._warn = warn
+        self._channels = Channels()
+        self._senders: dict[str, threading.Thread] = {}
+        self._stopping = threading.Event()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        watcher = threading.Thread(target=self._watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            watcher.join(_PATIENCE)
+
+    def _watch(self) -> None:
+        """It looks in the state, because another process may have had the occasion."""
+        next_tidy = 0.0
+        while not self._stopping.wait(_LOOK_EVERY):
+            self._hand_out()
+            if time.monotonic() >= next_tidy:
+                next_tidy = time.monotonic() + _TIDY_EVERY
+                with suppress(PortError):
+                    delivery.forget_old(self._ports, self._tables)
+        self._hand_out()
+        # A channel that was busy just now may have more waiting.
+        while any(sender.is_alive() for sender in self._senders.values()):
+            time.sleep(0.05)
+            self._hand_out()
+
+    def _hand_out(self) -> None:
+        waiting = defaultdict(list)
+        # The engine's own threads report a store that fails, and what is due stays due.
+        with suppress(PortError):
+            for each in delivery.due(self._ports, self._tables):
+                waiting[each.channel].append(each.id)
+        for channel, ids in waiting.items():
+            if channel not in self._senders or not self._senders[channel].is_alive():
+                self._senders[channel] = threading.Thread(target=self._send, args=(ids,), daemon=True)
+                self._senders[channel].start()
+
+    def _send(self, ids: Sequence[str]) -> None:
+        with suppress(PortError):
+            for id in ids:
+                if trouble := delivery.deliver(self._ports, self._tables, id, self._channels.send):
+                    self._warn(trouble)
