@@ -44,3 +44,10 @@ def dead_letter(request: Request) -> tuple[str, int]:
     from dead_letter import on_dead_letter
 
     return answer(on_dead_letter, request)
+
+
+@functions_framework.http
+def notify(request: Request) -> tuple[str, int]:
+    from notify import on_event
+
+    return answer(on_event, request)

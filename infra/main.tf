@@ -31,6 +31,7 @@ module "setpoint" {
   attachable_accounts   = var.attachable_accounts
   readable_secrets      = var.readable_secrets
   teams                 = var.teams
+  channels              = var.channels
   operators             = var.operators
   uploaders             = var.uploaders
   event_subscribers     = var.event_subscribers

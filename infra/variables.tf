@@ -39,9 +39,15 @@ variable "teams" {
     attachable_accounts = optional(set(string), [])
     shared_projects     = optional(set(string), [])
     cdp_prefix          = optional(string)
+    channels            = optional(set(string), [])
     read_state          = optional(bool, true)
   }))
   default = {}
+}
+
+variable "channels" {
+  type    = map(string)
+  default = null
 }
 
 variable "operators" {

@@ -13,6 +13,7 @@ run "everything" {
     families              = ["compute", "gke", "dns", "sql", "cdp"]
     attachable_accounts   = ["web-server@acme-dev.iam.gserviceaccount.com"]
     readable_secrets      = ["projects/acme-dev/secrets/db-password"]
+    channels              = { ops = "chat-ops", shop-dev = "chat-shop" }
     operators             = ["group:platform@example.com"]
     uploaders             = ["serviceAccount:release@acme-ops.iam.gserviceaccount.com"]
     event_subscribers     = ["user:ana@example.com"]
@@ -31,6 +32,7 @@ run "everything" {
         attachable_accounts = ["web-server@acme-dev.iam.gserviceaccount.com"]
         shared_projects     = ["acme-net"]
         cdp_prefix          = "shop-"
+        channels            = ["shop-dev"]
         read_state          = true
       }
     }

@@ -4,18 +4,26 @@ import pytest
 
 from setpoint_sandbox.topology.servers import missing_for_emulators
 from setpoint_sandbox.topology.topology import Topology
+from tests.support.channel import Channel
 from tests.support.hosted import Deployment
 from tests.support.processes import ROOT
 from tests.support.teams import TEAMS
 
 
 @pytest.fixture(scope="package")
-def topology(tmp_path_factory):
+def channel():
+    with Channel() as channel:
+        yield channel
+
+
+@pytest.fixture(scope="package")
+def topology(tmp_path_factory, channel):
     """It has no tick unless a test sends one, so that the tick cannot hide a wake that was never sent."""
     if missing := missing_for_emulators():
         pytest.skip(missing)
     folder, teams = tmp_path_factory.mktemp("topology"), TEAMS | {"previews": {"projects": ["previews-project"]}}
-    with Topology(ROOT / "functions/main.py", folder, op_seconds=0.5, teams=teams) as topology:
+    channels = {"team": channel.url}
+    with Topology(ROOT / "functions/main.py", folder, op_seconds=0.5, teams=teams, channels=channels) as topology:
         yield topology
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from setpoint_sandbox.topology.deployed import CPUS, FUNCTIONS, MAX_INSTANCES, RETRIES, Function, Retries
+from setpoint_sandbox.topology.deployed import CPUS, FUNCTIONS, MAX_INSTANCES, NOTIFY, RETRIES, Function, Retries
 from tests.infra.declared import TEAM
 from tests.support.processes import ROOT
 
@@ -28,7 +28,7 @@ def test_each_function_has_the_same_size(declared):
             gib(service["available_memory"]),
             service["timeout_seconds"],
         )
-    assert deployed == FUNCTIONS
+    assert deployed == FUNCTIONS | {"events": NOTIFY}
 
 
 def test_there_are_as_many_instances_as_by_default():
@@ -41,8 +41,8 @@ def test_there_are_as_many_instances_as_by_default():
 def test_messages_have_the_same_deadlines_and_retries(declared):
     for each in declared.all("pubsub_subscription"):
         topic = common(each["name"])
-        assert each["ack_deadline_seconds"] == FUNCTIONS[topic].ack_deadline
-        if topic in ("tick", "dead-letters"):
+        assert each["ack_deadline_seconds"] == (FUNCTIONS | {"notify": NOTIFY})[topic].ack_deadline
+        if topic in ("tick", "notify", "dead-letters"):
             continue
         (letters,), (retry,) = each["dead_letter_policy"], each["retry_policy"]
         backoff = (int(retry[f"{end}_backoff"].removesuffix("s")) for end in ("minimum", "maximum"))

@@ -17,12 +17,14 @@ from google.cloud.firestore_v1.types import StructuredQuery
 
 from scripts import bundle
 from setpoint.engine import timing
+from setpoint.engine.notify import delivery
 from setpoint.engine.ports import Collection
 from setpoint.kinds.cdp.account import find_account
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
 from setpoint.model.commands import parse_command, read_body
 from setpoint.model.wakes import STACKS
+from setpoint.runtime.channels import variable_of
 from setpoint.runtime.firestore_store import FirestoreStore
 from setpoint.runtime.hosted import Hosted
 from setpoint.runtime.settings import Settings
@@ -54,6 +56,7 @@ def test_every_entry_point_is_deployed_behind_its_topic(declared):
         f"setpoint-uploads-{TEAM}": "config_upload",
         "setpoint-tick": "tick",
         "setpoint-dead-letters": "dead_letter",
+        "setpoint-events": "notify",
     } | {f"setpoint-{family}": "reconcile" for family in STEPPERS}
     main = ast.parse((ROOT / "functions/main.py").read_text())
     defined = {node.name: node.decorator_list for node in main.body if isinstance(node, ast.FunctionDef)}
@@ -82,7 +85,8 @@ def test_each_account_has_what_its_function_needs_and_no_more(declared):
     assert {name: declared.grants_of(name) for name in declared.functions} == {
         "command": state | publishing(*STEPPERS, "events"),
         "config-upload": state | publishing(STACKS, "events") | buckets,
-        "tick": {("datastore.viewer", PROJECT)} | publishing(*STEPPERS),
+        "tick": {("datastore.viewer", PROJECT)} | publishing(*STEPPERS, "events"),
+        "notify": state | {("secretmanager.secretAccessor", name) for name in ("chat-ops", "chat-shop")},
         "dead-letter": state | publishing("events"),
         "stack": step,
         "compute": step | own_role("compute") | attach | {("secretmanager.secretAccessor", "db-password")},
@@ -108,6 +112,7 @@ def test_the_cli_is_told_the_policy_that_the_functions_have(declared):
         "projects": environment["SETPOINT_MANAGED_PROJECTS"].split(","),
         "families": environment["SETPOINT_FAMILIES"].split(","),
         "teams": json.loads(environment["SETPOINT_TEAMS"]),
+        "channels": environment["SETPOINT_CHANNELS"].split(","),
     }
 
 
@@ -131,15 +136,24 @@ def test_no_grant_is_public_or_displaces_others(declared):
 
 
 def test_every_variable_that_the_code_reads_is_set_where_it_is_read(declared):
-    admission = {"SETPOINT_MANAGED_PROJECTS", "SETPOINT_FAMILIES"}
+    tick = {"SETPOINT_FAMILIES", "SETPOINT_CHANNELS"}
+    admission = {"SETPOINT_MANAGED_PROJECTS", *tick}
     step = {"SETPOINT_QUEUE", "SETPOINT_QUEUE_ACCOUNT", "SETPOINT_DRIFT_INTERVAL"}
     every = {"SETPOINT_STATE", "SETPOINT_TEAMS", "SETPOINT_ACCOUNT"}
-    wanted = {"command": admission, "config_upload": admission, "reconcile": step, "tick": {"SETPOINT_FAMILIES"}}
+    wanted = {"command": admission, "config_upload": admission, "reconcile": step, "tick": tick}
     for name in declared.functions:
         given = {key for key in declared.environment(name) if key.startswith("SETPOINT_")}
         assert given == {*every, *wanted.get(declared.entry_point(name), ())}
         assert declared.environment(name)["SETPOINT_ACCOUNT"] == declared.service(name)["service_account_email"]
-    assert set(re.findall(r"SETPOINT_[A-Z_]+", deployed_code())) - NOT_DEPLOYED == every | admission | step
+    read = set(re.findall(r"SETPOINT_[A-Z_]+", deployed_code()))
+    assert read - NOT_DEPLOYED == every | admission | step | {"SETPOINT_CHANNEL_"}
+
+
+def test_the_notify_function_finds_its_urls_and_is_called_only_for_notifications(declared):
+    secrets = {each["key"]: each["secret"] for each in declared.service("notify")["secret_environment_variables"]}
+    assert secrets == {variable_of("ops"): "chat-ops", variable_of("shop-dev"): "chat-shop"}
+    filters = {each["name"]: each["filter"] for each in declared.all("pubsub_subscription") if each.get("filter")}
+    assert filters == {"setpoint-notify": f'attributes.type = "{delivery.EVENT}"'}
 
 
 def test_the_code_reads_the_values_as_they_were_meant(declared, monkeypatch):
@@ -185,7 +199,7 @@ def test_scheduled_commands_are_commands(declared):
 
 def test_every_collection_is_configured(declared):
     fields = {(each["collection"], each["field"]): each for each in declared.all("firestore_field")}
-    for name in ("rejections", "checkups"):
+    for name in ("rejections", "checkups", "notifications"):
         assert fields.pop((f"setpoint-{name}", "expires"))["ttl_config"]
     assert fields.keys() == {(f"setpoint-{name}", "body") for name in get_args(Collection)}
     assert not any(field["index_config"][0]["indexes"] for field in fields.values())
@@ -228,6 +242,7 @@ def test_no_query_needs_an_index_that_is_not_there(world, recording_client, monk
     world.apply(MIXED)
     world.run_for(700)
     world.engine.rejections("shop-dev")
+    delivery.remind(world.engine.ports, world.engine.state)
     world.destroy("shop-dev")
     made = queries_of(recording_client)
     # `home` and `checkups` are read by id alone.
@@ -305,13 +320,13 @@ def test_the_alerts_match_what_is_logged(declared, world, caplog):
     assert set().union(*labels.values()) <= line.keys()
 
 
-@pytest.mark.parametrize("handler", ["reconcile", "tick"])
+@pytest.mark.parametrize("handler", ["reconcile", "tick", "notify"])
 def test_a_function_that_admits_nothing_starts_without_the_reader_or_any_family(handler):
     families = tuple(f"setpoint.kinds.{family}." for family in ("compute", "gke", "dns", "sql", "cdp"))
     # A family's package only lists its kinds, and the registry reads that list.
     code = f"""
 import sys, main, {handler}
-unwanted = [name for name in ("yaml", "setpoint.model.manifest.loader") if name in sys.modules]
+unwanted = [name for name in ("yaml", "apprise", "setpoint.model.manifest.loader") if name in sys.modules]
 unwanted += [name for name, each in sys.modules.items() if name.startswith({families}) and each.__package__ != name]
 sys.exit(", ".join(unwanted) or None)
 """

@@ -94,3 +94,12 @@ resource "google_secret_manager_secret_iam_member" "cdp" {
   role      = "roles/secretmanager.secretAccessor"
   member    = local.members["cdp"]
 }
+
+resource "google_secret_manager_secret_iam_member" "channel" {
+  for_each = toset(values(var.channels))
+
+  project   = var.project
+  secret_id = each.key
+  role      = "roles/secretmanager.secretAccessor"
+  member    = local.members["notify"]
+}

@@ -44,7 +44,7 @@ locals {
           "metric.type=\"pubsub.googleapis.com/subscription/oldest_unacked_message_age\"",
           "resource.type=\"pubsub_subscription\"",
           # The suffix is a team's name.
-          "resource.labels.subscription_id=monitoring.regex.full_match(\"setpoint-(${join("|", values(local.functions)[*].topic)})(-.+)?\")",
+          "resource.labels.subscription_id=monitoring.regex.full_match(\"setpoint-(${join("|", [for name, function in local.functions : name == "notify" ? name : function.topic])})(-.+)?\")",
         ])
         measure = "MAX"
         # Seconds. One delivery may take 570.

@@ -59,6 +59,18 @@ resource "google_cloudfunctions2_function" "this" {
       }
     }
 
+    dynamic "secret_environment_variables" {
+      for_each = each.key == "notify" ? var.channels : {}
+      iterator = channel
+
+      content {
+        key        = "SETPOINT_CHANNEL_${upper(replace(channel.key, "-", "_"))}"
+        project_id = data.google_project.this.number
+        secret     = channel.value
+        version    = "latest"
+      }
+    }
+
     # A file, because cdpcli takes a PEM key no other way. It takes an Ed25519 key from one too.
     dynamic "secret_volumes" {
       for_each = each.key == "cdp" ? [var.cdp] : []
@@ -82,6 +94,7 @@ resource "google_cloudfunctions2_function" "this" {
     google_project_iam_member.builder_logs,
     google_project_iam_member.builder_source,
     google_secret_manager_secret_iam_member.cdp,
+    google_secret_manager_secret_iam_member.channel,
     # Admission must not accept a project before the families may act there.
     google_project_iam_member.family,
     google_project_iam_member.state,

@@ -9,6 +9,7 @@ locals {
       attachable_accounts = team.attachable_accounts
       shared_projects     = team.shared_projects
       cdp_prefix          = team.cdp_prefix
+      channels            = team.channels
     }
   }
 
@@ -21,6 +22,7 @@ locals {
     # An unset variable allows every project. A lone comma allows none, and cannot be dropped as empty.
     SETPOINT_MANAGED_PROJECTS = coalesce(join(",", local.managed_projects), ",")
     SETPOINT_FAMILIES         = join(",", var.families)
+    SETPOINT_CHANNELS         = coalesce(join(",", keys(var.channels)), ",")
   }
 
   step_environment = {
@@ -64,8 +66,9 @@ locals {
       tick = {
         entry_point = "tick"
         topic       = "tick"
-        publishes   = local.steppers
-        size        = { timeout = 60, memory = "512Mi", concurrency = 2 }
+        # It announces a notification again until its channel has taken it.
+        publishes = setunion(local.steppers, length(var.channels) > 0 ? ["events"] : [])
+        size      = { timeout = 60, memory = "512Mi", concurrency = 2 }
       }
       dead-letter = {
         entry_point = "dead_letter"
@@ -82,11 +85,19 @@ locals {
         size        = local.step_sizes[family]
       }
     },
+    {
+      for name in ["notify"] : name => {
+        entry_point = "notify"
+        topic       = "events"
+        publishes   = toset([])
+        size        = { timeout = 60, memory = "512Mi", concurrency = 16 }
+      } if length(var.channels) > 0
+    },
   )
 
   environments = merge(
     { command = local.admission_environment, config-upload = local.admission_environment },
-    { tick = { SETPOINT_FAMILIES = local.admission_environment.SETPOINT_FAMILIES } },
+    { tick = { for name in ["SETPOINT_FAMILIES", "SETPOINT_CHANNELS"] : name => local.admission_environment[name] } },
     { for family in local.steppers : family => merge(local.step_environment, family == "cdp" ? local.cdp_environment : {}) },
   )
 

@@ -11,8 +11,8 @@ locals {
     },
   )
 
-  # The next tick replaces a lost one, and a dead letter has nowhere further to go.
-  dead_lettered = setsubtract(keys(local.subscriptions), ["tick", "dead-letter"])
+  # The next tick replaces a lost tick or notification, and a dead letter has nowhere further to go.
+  dead_lettered = setsubtract(keys(local.subscriptions), ["tick", "notify", "dead-letter"])
 }
 
 resource "google_pubsub_topic" "this" {
@@ -34,9 +34,13 @@ resource "google_pubsub_subscription" "push" {
   for_each = local.subscriptions
 
   project = var.project
-  name    = "setpoint-${each.value.topic}"
-  topic   = local.topic_paths[each.value.topic]
-  labels  = local.labels
+  # Others subscribe to the events too, so that topic's name would say too little.
+  name   = "setpoint-${each.key == "notify" ? each.key : each.value.topic}"
+  topic  = local.topic_paths[each.value.topic]
+  labels = local.labels
+
+  # Otherwise each resource's `ready` would cost an invocation.
+  filter = each.key == "notify" ? "attributes.type = \"notification\"" : null
 
   # A shorter deadline would deliver a message again while it is being handled. The margin is for a cold start.
   ack_deadline_seconds       = local.functions[each.value.function].size.timeout + 30

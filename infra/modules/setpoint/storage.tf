@@ -15,7 +15,7 @@ resource "google_firestore_database" "state" {
 
 # No query needs a composite index: each is equalities only, or one range. Nothing searches by `body`, the large field.
 resource "google_firestore_field" "body" {
-  for_each = toset(["stacks", "resources", "revisions", "watches", "rejections", "checkups", "home"])
+  for_each = toset(["stacks", "resources", "revisions", "watches", "rejections", "checkups", "home", "notifications"])
 
   project    = var.project
   collection = "setpoint-${each.key}"
@@ -27,7 +27,7 @@ resource "google_firestore_field" "body" {
 }
 
 resource "google_firestore_field" "expires" {
-  for_each = toset(["rejections", "checkups"])
+  for_each = toset(["rejections", "checkups", "notifications"])
 
   project    = var.project
   collection = "setpoint-${each.key}"
@@ -48,7 +48,7 @@ resource "google_firestore_document" "policy" {
   fields = jsonencode({
     format = { integerValue = "2" }
     body = {
-      stringValue = jsonencode({ projects = local.managed_projects, families = var.families, teams = local.team_rules })
+      stringValue = jsonencode({ projects = local.managed_projects, families = var.families, teams = local.team_rules, channels = keys(var.channels) })
     }
   })
 

@@ -90,6 +90,11 @@ variable "readable_secrets" {
     ])
     error_message = "List each secret as projects/PROJECT/secrets/NAME, with no version, in one of managed_projects or of a team's projects."
   }
+
+  validation {
+    condition     = !anytrue([for secret in var.channels : contains(var.readable_secrets, "projects/${var.project}/secrets/${secret}")])
+    error_message = "A channel's secret cannot be readable: a manifest could copy its URL onto a VM."
+  }
 }
 
 variable "teams" {
@@ -100,6 +105,7 @@ variable "teams" {
     attachable_accounts = optional(set(string), [])
     shared_projects     = optional(set(string), [])
     cdp_prefix          = optional(string)
+    channels            = optional(set(string), [])
     read_state          = optional(bool, true)
   }))
   default  = {}
@@ -153,6 +159,28 @@ variable "teams" {
       ]
     ]))
     error_message = "One team's cdp_prefix begins with another's, so a CDP name could belong to both."
+  }
+
+  validation {
+    condition     = alltrue([for name in flatten(values(var.teams)[*].channels) : contains(keys(var.channels), name)])
+    error_message = "Each of a team's channels must be a name in `channels`."
+  }
+}
+
+variable "channels" {
+  description = "What a manifest's `notify` may name: for each, the secret in this project that holds its Apprise URL."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for name, _ in var.channels : can(regex("^[a-z][a-z0-9-]{0,39}$", name))])
+    error_message = "A channel's name has at most 40 lowercase letters, digits and hyphens, with a letter first."
+  }
+
+  validation {
+    condition     = alltrue([for secret in var.channels : can(regex("^[\\w-]{1,255}$", secret))])
+    error_message = "Give each channel the name of a secret in this project, such as setpoint-channel-team. The URL goes in that secret, never here."
   }
 }
 

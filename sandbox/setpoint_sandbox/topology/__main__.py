@@ -17,7 +17,7 @@ from pathlib import Path
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.topology.pubsub import EmulatorError
 from setpoint_sandbox.topology.servers import CannotStart, missing_for_emulators
-from setpoint_sandbox.topology.topology import BUCKET, PROJECT, Topology
+from setpoint_sandbox.topology.topology import BUCKET, PROJECT, Topology, channels_in
 
 _ENV_FILE = Path(".emulate.env")
 _GUIDE = """
@@ -62,9 +62,14 @@ def main() -> None:
         sys.exit(f"error: there is no {options.source}. Run this from a checkout of Setpoint, or give --source.")
     folder = Path(tempfile.mkdtemp(prefix="setpoint-emulate-"))
     _say("Starting Google's emulators, the sandbox and the functions...")
+    channels = channels_in(os.environ)
+    teams = {
+        name: rules | {"channels": [each for each in channels if f"{each}-".startswith(f"{name}-")]}
+        for name, rules in options.team
+    }
     try:
         with Topology(
-            options.source.resolve(), folder, options.op_seconds, signals.check, teams=dict(options.team)
+            options.source.resolve(), folder, options.op_seconds, signals.check, teams=teams, channels=channels
         ) as topology:
             topology.pubsub.subscribe("watch", "events", {})
             with _exported(topology.environment):
@@ -74,6 +79,8 @@ def main() -> None:
                     _say(
                         f"The team {team} has SETPOINT_TEAM={team}, setpoint-commands-{team} and gs://{BUCKET}-{team}."
                     )
+                if channels:
+                    _say(f"A manifest's `notify` may name: {', '.join(sorted(channels))}.")
                 _watch(topology, options.tick_seconds, signals)
     except _Interrupted:
         _say("Stopped.")
@@ -92,7 +99,8 @@ def _options() -> argparse.Namespace:
         action="append",
         default=[],
         metavar="NAME=PROJECT,…",
-        help="a team with its projects, and any service accounts; its CDP names begin with NAME-. May be repeated",
+        help="a team with its projects, and any service accounts; its CDP names and channels begin with "
+        "NAME-. May be repeated",
     )
     return parser.parse_args()
 

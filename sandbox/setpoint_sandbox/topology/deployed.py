@@ -46,5 +46,7 @@ FUNCTIONS = {
     "cdp": Function("reconcile", concurrency=16, memory_gib=0.5, timeout=140),
 }
 """By topic, less its `setpoint-` prefix."""
+NOTIFY = Function("notify", concurrency=16, memory_gib=0.5, timeout=60)
+"""On the events topic, and only where there are channels."""
 
 RETRIES = Retries(attempts=20, shortest=10, longest=120)

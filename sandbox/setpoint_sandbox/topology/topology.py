@@ -11,7 +11,7 @@ from typing import Self
 
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.sandbox import Sandbox
-from setpoint_sandbox.topology.deployed import FUNCTIONS, Retries
+from setpoint_sandbox.topology.deployed import FUNCTIONS, NOTIFY, Retries
 from setpoint_sandbox.topology.pubsub import EmulatorError, PubSub
 from setpoint_sandbox.topology.pusher import Pusher
 from setpoint_sandbox.topology.servers import OFFLINE, Program, firestore_emulator, pubsub_emulator
@@ -22,8 +22,15 @@ QUEUE = f"projects/{PROJECT}/locations/local/queues/setpoint"
 
 # A deployment waits longer and tries more often. Here a dead letter should show while someone is watching.
 _BRIEFLY = Retries(attempts=5, shortest=1, longest=2)
-# The next tick replaces a lost one, and a dead letter has nowhere further to go.
-_NO_DEAD_LETTERS = ("tick", "dead-letters")
+# The next tick replaces a lost tick or notification, and a dead letter has nowhere further to go.
+_NO_DEAD_LETTERS = ("tick", "events", "dead-letters")
+_CHANNEL = "SETPOINT_CHANNEL_"
+
+
+def channels_in(environment: Mapping[str, str]) -> dict[str, str]:
+    """Each channel's URL, by its name."""
+    found = {name.removeprefix(_CHANNEL): url for name, url in environment.items() if name.startswith(_CHANNEL) and url}
+    return {name.lower().replace("_", "-"): url for name, url in found.items()}
 
 
 class Topology:
@@ -38,6 +45,7 @@ class Topology:
         processes: Mapping[str, int] | None = None,
         retries: Retries = _BRIEFLY,
         teams: Mapping[str, Json] | None = None,
+        channels: Mapping[str, str] | None = None,
     ) -> None:
         """`source` is the functions' main.py. Logs go to `folder`. `check` raises to abandon the start.
 
@@ -47,7 +55,9 @@ class Topology:
         self._folder = folder
         self._op_seconds = op_seconds
         self._check = check
-        self._processes = dict.fromkeys(FUNCTIONS, 1) | dict(processes or {})
+        self._channels = dict(channels or {})
+        self._deployed = FUNCTIONS | ({"events": NOTIFY} if channels else {})
+        self._processes = dict.fromkeys(self._deployed, 1) | dict(processes or {})
         self._retries = retries
         self._teams = dict(teams or {})
         self.functions: dict[str, Program] = {}
@@ -112,6 +122,7 @@ class Topology:
         settings = {
             "SETPOINT_MANAGED_PROJECTS": "*",
             "SETPOINT_FAMILIES": "*",
+            "SETPOINT_CHANNELS": ",".join(self._channels) or ",",
             "SETPOINT_QUEUE": QUEUE,
             "SETPOINT_QUEUE_ACCOUNT": f"setpoint-waker@{PROJECT}.iam.gserviceaccount.com",
             "SETPOINT_TEAMS": json.dumps(self._teams),
@@ -127,15 +138,17 @@ class Topology:
         self.pubsub = PubSub(pubsub.address, PROJECT)
         self.sandbox = self._running.enter_context(Sandbox(op_seconds=self._op_seconds, pubsub_emulator=pubsub.address))
         self.sandbox.storage.add_bucket(BUCKET, self.pubsub.topic("uploads"))
-        for topic, function in FUNCTIONS.items():
+        urls = {_CHANNEL + name.upper().replace("-", "_"): url for name, url in self._channels.items()}
+        for topic, function in self._deployed.items():
             threads = str(math.ceil(function.slots / self._processes[topic]))
+            secrets = urls if function is NOTIFY else {}
             for name in self._names(topic):
-                self.functions[name] = self.start_function(function.entry_point, name, THREADS=threads)
+                self.functions[name] = self.start_function(function.entry_point, name, THREADS=threads, **secrets)
         for program in (*self._emulators, *self.functions.values()):
             program.wait_until_listening(self._check)
         for topic in ("events", *FUNCTIONS):
             self.pubsub.create_topic(topic)
-        for topic in FUNCTIONS:
+        for topic in self._deployed:
             self._subscribe(topic)
         for team in self._teams:
             for shared in ("commands", "uploads"):
@@ -145,7 +158,8 @@ class Topology:
         self._store_policy()
 
     def _store_policy(self) -> None:
-        fields = {"format": {"integerValue": 2}, "body": {"stringValue": json.dumps({"teams": self._teams})}}
+        policy = {"teams": self._teams, "channels": [*self._channels]}
+        fields = {"format": {"integerValue": 2}, "body": {"stringValue": json.dumps(policy)}}
         path = f"/v1/projects/{PROJECT}/databases/(default)/documents/setpoint-home/policy"
         with closing(HTTPConnection(self._emulators[1].address, timeout=60)) as connection:
             connection.request("PATCH", path, json.dumps({"fields": fields}), {"Content-Type": "application/json"})
@@ -158,13 +172,13 @@ class Topology:
     def _subscribe(self, topic: str, shared: str | None = None) -> None:
         """A team's topic goes to the function of the `shared` one."""
         function = shared or topic
-        settings: Json = {"ackDeadlineSeconds": FUNCTIONS[function].ack_deadline}
+        settings: Json = {"ackDeadlineSeconds": self._deployed[function].ack_deadline}
         if topic not in _NO_DEAD_LETTERS:
             letters = self.pubsub.topic("dead-letters")
             settings["deadLetterPolicy"] = {"deadLetterTopic": letters, "maxDeliveryAttempts": self._retries.attempts}
         self.pubsub.subscribe(topic, topic, settings)
         addresses = [self.functions[name].address for name in self._names(function)]
-        self.pushers[topic] = Pusher(self.pubsub, topic, FUNCTIONS[function], addresses, self._retries)
+        self.pushers[topic] = Pusher(self.pubsub, topic, self._deployed[function], addresses, self._retries)
         self._running.callback(self.pushers[topic].stop)
 
     def _own(self, program: Program) -> Program:

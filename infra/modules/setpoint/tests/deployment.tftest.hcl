@@ -66,7 +66,7 @@ run "without_teams_nothing_is_made_for_any" {
 
   assert {
     condition = jsondecode(jsondecode(google_firestore_document.policy.fields).body.stringValue) == {
-      projects = ["acme-dev", "acme-test"], families = ["compute", "dns", "gke", "sql"], teams = {}
+      projects = ["acme-dev", "acme-test"], families = ["compute", "dns", "gke", "sql"], teams = {}, channels = []
     }
     error_message = "The CLI would plan by another policy than the functions'."
   }

@@ -100,12 +100,13 @@ run "two_teams" {
         [for function in google_cloudfunctions2_function.this : jsondecode(function.service_config[0].environment_variables.SETPOINT_TEAMS)],
       ) :
       teams == {
-        data = { projects = ["data-dev"], attachable_accounts = [], shared_projects = [], cdp_prefix = null }
+        data = { projects = ["data-dev"], attachable_accounts = [], shared_projects = [], cdp_prefix = null, channels = [] }
         shop = {
           projects            = ["acme-dev", "shop-dev"]
           attachable_accounts = ["web-server@shop-dev.iam.gserviceaccount.com"]
           shared_projects     = ["acme-net"]
           cdp_prefix          = "shop-"
+          channels            = []
         }
       }
     ])

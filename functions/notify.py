@@ -1,0 +1,36 @@
+"""Pub/Sub: send the message that a `notification` event announces."""
+
+import json
+import re
+
+from flask import Request
+
+from setpoint.engine.notify import delivery
+from setpoint.model.errors import BadInput
+from setpoint.runtime.channels import Channels
+from setpoint.runtime.function import log
+from setpoint.runtime.hosted import Hosted
+from setpoint.runtime.triggers import message_of
+
+_channels = Channels()
+
+
+def on_event(hosted: Hosted, request: Request) -> None:
+    message = message_of(request)
+    # The subscription's filter does this too, but the emulator has no filters.
+    if message.attributes.get("type") != delivery.EVENT:
+        return
+    # A failure is acknowledged, and left to the tick. Pub/Sub would answer an error by slowing every channel down.
+    if trouble := delivery.deliver(hosted.engine.ports, hosted.engine.state, _id_in(message.data), _channels.send):
+        fields = {"event": "not_notified", "stack": message.attributes.get("stack")}
+        log.warning("%s", trouble, extra={"fields": fields})
+
+
+def _id_in(data: bytes) -> str:
+    try:
+        id = json.loads(data)["id"]
+        if re.fullmatch(r"[0-9a-f]{1,64}", id):
+            return str(id)
+    except (ValueError, LookupError, TypeError):
+        pass
+    raise BadInput("this is not one of Setpoint's own events")
