@@ -31,6 +31,7 @@ from setpoint.model.state.checkups import Checkup
 from setpoint.model.state.home import HOME, Home, Whereabouts
 from setpoint.model.state.ids import identity_id
 from setpoint.model.state.ledger import Page
+from setpoint.model.state.notifications import KEPT, Notification
 from setpoint.model.state.ownership import Creator, Unowned
 from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Scope, Watch
@@ -41,7 +42,7 @@ from setpoint.model.wakes import STACKS, Wake
 
 _log = logging.getLogger(__name__)
 
-T = TypeVar("T", Stack, Record, Scope, Rejection, Home, Checkup, Page)
+T = TypeVar("T", Stack, Record, Scope, Rejection, Home, Checkup, Page, Notification)
 V = TypeVar("V")
 
 _CHUNK = 200_000
@@ -258,6 +259,10 @@ def _rejection_fields(rejection: Rejection) -> dict[str, Scalar]:
     return {"stack": rejection.stack, "expires": rejection.request.at + _REJECTION_LIFE}
 
 
+def _notification_fields(notification: Notification) -> dict[str, Scalar]:
+    return {"stack": notification.stack, "due": notification.due, "expires": notification.at + KEPT}
+
+
 def _checkup_fields(checkup: Checkup) -> dict[str, Scalar]:
     return {"request": checkup.request, "expires": checkup.at + 86400}
 
@@ -275,6 +280,7 @@ class Tables:
         self.records = Table(store, "resources", Record, _record_fields)
         self.readable_records = self.records.readable()
         self.scopes = Table(store, "watches", Scope, _scope_fields).readable()
+        self.notifications = Table(store, "notifications", Notification, _notification_fields).readable()
         self.rejections = Table(store, "rejections", Rejection, _rejection_fields)
         self.checkups = Table(store, "checkups", Checkup, _checkup_fields)
         self._ledger = Table(store, "ledger", Page, _page_fields).readable()
@@ -384,7 +390,8 @@ class Tables:
 
 
 def manifest_text(manifest: Manifest) -> str:
-    return _adapter(Manifest).dump_json(manifest).decode()
+    # An empty `notify` is left out, or every manifest from before that key would look edited.
+    return _adapter(Manifest).dump_json(manifest, exclude=None if manifest.notify else {"notify"}).decode()
 
 
 def scope_of(record: Record) -> Scope:

@@ -14,6 +14,10 @@ from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Destroyed, PowerCommand, Request, Stack, Teardown, Timetable
 from setpoint.model.times import iso
 
+SCHEDULE = "schedule"
+SNOOZE_END = "the end of a snooze"
+"""Who asks for a scheduled start or stop, and for one that was put off."""
+
 
 def advance(stack: Stack, now: float) -> Stack:
     """However long nothing ran, the result is one run, towards where things should stand now."""
@@ -59,9 +63,9 @@ def _following_schedules(stack: Stack, now: float) -> Stack:
     boundary = max(filter(None, (timetable.passed for timetable in later.timetables.values())), default=None)
     later = replace(later, snoozes=tuple(each for each in stack.snoozes if each.until > now))
     if boundary and later.timetables != stack.timetables:
-        request = Request("start" if boundary.power == "on" else "stop", "schedule", boundary.at)
+        request = Request("start" if boundary.power == "on" else "stop", SCHEDULE, boundary.at)
     elif later.snoozes != stack.snoozes:
-        request = Request("stop", "the end of a snooze", now)
+        request = Request("stop", SNOOZE_END, now)
     elif later.commands != stack.commands:
         request = Request("return", "the end of an override", now)
     else:
@@ -101,4 +105,6 @@ def next_moment(stack: Stack) -> float | None:
     if isinstance(stack.life, Destroyed):
         return None
     moments = [*_next_runs(stack), stack.consent.renew_at, stack.expiry.warn_at if stack.expiry else None]
+    if stack.origin.notify and stack.origin.notify.drifted:
+        moments.append(stack.origin.notify.drifted.tell_at)
     return None if stack.paused else min(filter(None, (*moments, *warnings.moments(stack))), default=None)

@@ -25,7 +25,7 @@ _Snapshot = Annotated[Reference, link("snapshots", "global")]
 class EncryptionKey(Options):
     refused: ClassVar[Mapping[str, str]] = {"raw_key": "a manifest holds no keys; use `kms_key_name`"}
 
-    kms_key_name: str = Field(description="projects/P/locations/L/keyRings/R/cryptoKeys/K")
+    kms_key_name: str = Field(description="The key, as `projects/P/locations/L/keyRings/R/cryptoKeys/K`.")
 
 
 class DiskSpec(ZonalSpec):
