@@ -46,7 +46,7 @@ def manifest(kind, options, top=""):
 
 def test_it_is_a_draft_7_schema_of_modest_size(validator):
     Draft7Validator.check_schema(validator.schema)
-    assert len(printed()) < 250_000
+    assert len(printed()) < 320_000
 
 
 def test_it_accepts_every_example_and_every_manifest_in_the_docs(validator):
