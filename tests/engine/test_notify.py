@@ -1,5 +1,6 @@
 """What a stack's channels are told, and that they are told it once. Times are Berlin's."""
 
+import shlex
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -74,6 +75,51 @@ def test_the_snooze_to_paste_leaves_other_schedules_alone(world):
     office(world, web=vm(), lab=vm(schedule=WARNED | {"stop": "0 17 * * *"}))
     world.run_to(monday("16:50"))
     assert sent(world)[0].endswith("\nsetpoint snooze shop --for 1h --only lab")
+
+
+def paste(world, message):
+    words = shlex.split(message.splitlines()[-1])
+    assert words[:5] == ["setpoint", "snooze", "shop", "--for", "1h"]
+    world.command("snooze", only=words[6::2] or None, **{"for": "1h"})
+    return {key for each in world.engine.stack("shop").snoozes for key in each.only or ["everything"]}
+
+
+def test_the_snooze_to_paste_leaves_other_schedules_alone_with_more_keys_than_are_shown(world):
+    keys = dict.fromkeys("abcdef", vm())
+    office(world, WARNED, **keys, lab=vm(schedule=OFFICE_HOURS | {"stop": "30 19 * * *"}))
+    world.run_to(monday("18:50"))
+    assert paste(world, *sent(world)) == set(keys)
+
+
+def test_a_snooze_too_long_to_paste_says_that_it_is_for_the_whole_stack(world):
+    office(world, WARNED, **dict.fromkeys("abcdefghijk", vm()), lab=vm(schedule=OFFICE_HOURS | {"stop": "0 20 * * *"}))
+    world.run_to(monday("18:50"))
+    assert sent(world)[0].endswith("the whole stack's next stops by an hour:\nsetpoint snooze shop --for 1h")
+
+
+def test_snoozing_one_member_again_leaves_tomorrows_stop_of_the_rest_alone(world):
+    world.add_vms("one", "two", **DEV)
+    office(world, WARNED, dev=SELECTOR, db=vm())
+    world.command("snooze", only=["dev[one]"], **{"for": "1h"})
+    world.run_to(monday("19:50"))
+    (message,) = sent(world)
+    assert message.endswith(" --only 'dev[one]'")
+    assert paste(world, message) == {"dev[one]"}
+
+
+def test_schedules_that_warn_of_one_stop_at_different_times_are_both_told(world):
+    office(world, WARNED, web=vm(), lab=vm(schedule=WARNED | {"warn": "30m"}))
+    world.run_to(monday("18:50"))
+    assert [each.splitlines()[1] for each in sent(world)] == ["Stopping: lab", "Stopping: web"]
+
+
+def test_drift_that_was_found_before_a_pause_is_told_on_time(world):
+    world.apply(NOTIFY | stack(db=vm(state="started")))
+    world.by_hand("stop", "db")
+    world.check_drift()
+    world.command("pause")
+    world.run_for(1000)
+    assert titles(world) == ["shop: 1 resource drifted"]
 
 
 def test_a_coming_expiry_is_told_with_the_teams_command(world):

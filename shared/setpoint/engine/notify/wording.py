@@ -1,10 +1,12 @@
 """What each message says. Pure. Whatever a user or the cloud wrote goes through `inert`."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from setpoint.engine.stack import warnings
 from setpoint.model.kind import Json
 from setpoint.model.options.values import instant
 from setpoint.model.state.notifications import Drifted
@@ -14,6 +16,8 @@ from setpoint.model.times import wall_clock
 
 EXAMPLES = 5
 _LINE = 200
+_PASTED = 10
+_HARMLESS_KEY = re.compile(r"[\w-]+(\[[\w-]+\])?")
 _PLAIN = str.maketrans({"<": "(", ">": ")", "@": "[at]", "`": "'", "\\": "/", "\N{IDEOGRAPHIC FULL STOP}": "."})
 _DISARMED = (
     # Chat and mail programs make a link of a bare host name, an address, or anything after a scheme.
@@ -47,15 +51,28 @@ def inert(text: str) -> str:
 
 def stopping(stack: Stack, event: Json) -> Message:
     at, keys = instant(event["stops_at"]), event["keys"]
-    # Without `--only`, a snooze would also put off the stops of the stack's other schedules.
-    groups = dict.fromkeys(re.split(r"[\[ ]", key)[0] for key in keys) if len(stack.timetables) > 1 else {}
-    only = [f"--only {group}" for group in groups] if len(groups) <= EXAMPLES else []
+    # Without `--only`, a snooze would also put off the stops that come at other times.
+    staggered = len(stack.timetables) > 1 or any(each.only for each in stack.snoozes)
+    staggered = staggered or any(each.only and each.until for each in stack.commands)
+    only = _only(keys) if staggered else []
+    what = "off the whole stack's next stops" if staggered and not only else "that off"
     return Message(
-        f"stopping {at}",
+        # Schedules with different `warn` each warn of the same moment, for their own resources.
+        f"stopping {at} {keys}",
         f"{stack.name}: {_resources(event['count'])} will stop on {wall_clock(at, stack.zone)}",
-        [f"Stopping: {_some(keys)}", "To put that off by an hour:", _command(stack, "snooze", "--for 1h", *only)],
+        [f"Stopping: {_some(keys)}", f"To put {what} by an hour:", _command(stack, "snooze", "--for 1h", *only)],
         until=at,
     )
+
+
+def _only(keys: Sequence[str]) -> list[str]:
+    """The options that name these most closely, or none if they would not fit a command to paste."""
+    if len(keys) >= warnings.MOST_KEYS:
+        return []  # The event may have left some out.
+    for names in (keys, dict.fromkeys(re.split(r"[\[ ]", key)[0] for key in keys)):
+        if len(names) <= _PASTED and all(map(_HARMLESS_KEY.fullmatch, names)):
+            return [f"--only {shlex.quote(name)}" for name in names]
+    return []
 
 
 def expiring(stack: Stack, event: Json) -> Message:
@@ -111,7 +128,7 @@ def drift_example(event: Json) -> str:
 
 
 def _command(stack: Stack, verb: str, *options: str) -> str:
-    """The names of stacks, teams and keys have no sign that a shell or a chat service would act on."""
+    """The names of stacks and teams have no sign that a shell or a chat service would act on."""
     team = [f"SETPOINT_TEAM={stack.origin.team.name}"] if stack.origin.team else []
     return " ".join([*team, "setpoint", verb, stack.name, *options])
 

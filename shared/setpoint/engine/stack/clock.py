@@ -105,6 +105,7 @@ def next_moment(stack: Stack) -> float | None:
     if isinstance(stack.life, Destroyed):
         return None
     moments = [*_next_runs(stack), stack.consent.renew_at, stack.expiry.warn_at if stack.expiry else None]
+    moments = [] if stack.paused else [*moments, *warnings.moments(stack)]
     if stack.origin.notify and stack.origin.notify.drifted:
         moments.append(stack.origin.notify.drifted.tell_at)
-    return None if stack.paused else min(filter(None, (*moments, *warnings.moments(stack))), default=None)
+    return min(filter(None, moments), default=None)

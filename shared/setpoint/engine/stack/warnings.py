@@ -10,7 +10,7 @@ from setpoint.engine.views.report import Report
 from setpoint.model.state.stacks import Stack
 from setpoint.model.times import iso
 
-_KEYS = 100
+MOST_KEYS = 100
 
 
 def moments(stack: Stack) -> list[float]:
@@ -57,7 +57,7 @@ def _may_be_running(outlook: Outlook) -> bool:
 def _event(
     stack: Stack, stop: float, group: Sequence[Outlook], powered: Sequence[Outlook], now: float
 ) -> dict[str, object]:
-    keys = named(group, sizes_of(powered))[:_KEYS]
+    keys = named(group, sizes_of(powered))[:MOST_KEYS]
     return events.event(
         "stopping", stack.name, None, now, stops_at=iso(stop), timezone=str(stack.zone), keys=keys, count=len(group)
     )
