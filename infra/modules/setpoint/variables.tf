@@ -114,9 +114,14 @@ variable "teams" {
   validation {
     condition = alltrue([
       for name, _ in var.teams :
-      can(regex("^[a-z0-9]([a-z0-9-]*[a-z0-9])?$", name)) && length("${local.config_bucket}-${name}") <= 63 && !strcontains(name, "google")
+      can(regex("^[a-z]([a-z0-9-]*[a-z0-9])?$", name)) && length("${local.config_bucket}-${name}") <= 63 && !strcontains(name, "google")
     ])
-    error_message = "A team's name ends a bucket's name. Give up to ${62 - length(local.config_bucket)} lowercase letters, digits and inner hyphens, without the word google."
+    error_message = "A team's name ends a bucket's name. Give up to ${62 - length(local.config_bucket)} lowercase letters, digits and inner hyphens, with a letter first and without the word google."
+  }
+
+  validation {
+    condition     = !contains(keys(var.teams), "administrators")
+    error_message = "No team may be named administrators: `setpoint assign STACK administrators` takes a stack away from its team."
   }
 
   validation {

@@ -110,6 +110,8 @@ def _team(text: str) -> tuple[str, Json]:
     owned = [each.strip() for each in listed.split(",") if each.strip()]
     if not (re.fullmatch(r"[a-z]([a-z0-9-]{0,28}[a-z0-9])?", name) and owned):
         raise argparse.ArgumentTypeError("expected NAME=PROJECT, such as shop=shop-dev")
+    if name == "administrators":
+        raise argparse.ArgumentTypeError("no team may be named administrators, which stands for those in no team")
     projects, accounts = [each for each in owned if "@" not in each], [each for each in owned if "@" in each]
     return name, {"projects": projects, "attachable_accounts": accounts, "cdp_prefix": f"{name}-"}
 

@@ -124,6 +124,26 @@ run "a_name_with_capitals_is_refused" {
   expect_failures = [var.teams]
 }
 
+run "a_name_that_the_cli_cannot_take_is_refused" {
+  command = plan
+
+  variables {
+    teams = { "3d" = { members = [], projects = [] } }
+  }
+
+  expect_failures = [var.teams]
+}
+
+run "the_administrators_name_is_refused" {
+  command = plan
+
+  variables {
+    teams = { administrators = { members = [], projects = [] } }
+  }
+
+  expect_failures = [var.teams]
+}
+
 run "a_name_too_long_for_its_bucket_is_refused" {
   command = plan
 
