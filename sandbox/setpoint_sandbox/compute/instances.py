@@ -2,23 +2,21 @@
 
 from setpoint_sandbox.compute import names
 from setpoint_sandbox.compute.addresses import Addresses
+from setpoint_sandbox.compute.aggregated import aggregated_route
 from setpoint_sandbox.compute.catalog import predefined_link
 from setpoint_sandbox.compute.collection import Collection
 from setpoint_sandbox.compute.disks import Disks
 from setpoint_sandbox.compute.interfaces import Interfaces
-from setpoint_sandbox.compute.listing import LIST_QUERY, Listing
 from setpoint_sandbox.compute.operations import Operations
 from setpoint_sandbox.compute.subnetworks import Subnetworks
 from setpoint_sandbox.compute.variants import Variants
 from setpoint_sandbox.core.errors import ApiError, Json
-from setpoint_sandbox.core.routing import Request, Route
+from setpoint_sandbox.core.routing import Route
 from setpoint_sandbox.core.shapes import present
 from setpoint_sandbox.core.world import World
 
 _POWERED = ("STAGING", "RUNNING")
 _UNPOWERED = ("TERMINATED", "SUSPENDED")
-# Listed as empty in an aggregated list, where the real service lists every zone that it has.
-_WELL_KNOWN_ZONES = ("zones/asia-east1-a", "zones/europe-west1-b", "zones/us-central1-a")
 
 
 class Instances(Collection):
@@ -44,8 +42,7 @@ class Instances(Collection):
         disks.on_resize = self._follow_resize
 
     def routes(self) -> list[Route]:
-        path, query = names.PROJECT + "/aggregated/instances", (*LIST_QUERY, "includeAllScopes")
-        return [*self.read_routes(), Route("compute.instances.aggregatedList", "GET", path, self._all, query)]
+        return [*self.read_routes(), aggregated_route(self, lambda: self.unreachable_zones)]
 
     def amend(self, path: str, **changes: object) -> None:
         self.save(path, self.table[path] | changes)
@@ -94,26 +91,3 @@ class Instances(Collection):
                 for entry in self.table[path]["disks"]
             ]
             self.amend(path, disks=attached)
-
-    def _all(self, request: Request) -> Json:
-        listing = Listing(request, self.filter_fields, self.world.page_size)
-        unreachable = sorted(f"zones/{zone}" for zone in self.unreachable_zones)
-        rows = self.table.scan(f"projects/{request.project}/", listing.page.after)
-        found: dict[str, list[Json]] = {}
-        for instance in listing.select(row for row in rows if names.leaf(row[1]["zone"]) not in self.unreachable_zones):
-            found.setdefault(f"zones/{names.leaf(instance['zone'])}", []).append(instance)
-        items = {zone: _no_results(zone) for zone in _WELL_KNOWN_ZONES if zone not in unreachable}
-        items |= {zone: {"instances": instances} for zone, instances in found.items()}
-        path = f"projects/{request.project}/aggregated/instances"
-        return listing.reply("compute#instanceAggregatedList", path, items) | present({"unreachables": unreachable})
-
-
-def _no_results(zone: str) -> Json:
-    message = f"There are no results for scope '{zone}' on this page."
-    return {
-        "warning": {
-            "code": "NO_RESULTS_ON_PAGE",
-            "message": message,
-            "data": [{"key": "scope", "value": zone}],
-        }
-    }
