@@ -179,7 +179,7 @@ def status(
 
 @app.command(epilog=_example("explain shop-dev.web"))
 def explain(resource: Resource, as_json: AsJson = False) -> None:
-    """Show which rule decides a resource's state, what it waits for, and what happens next."""
+    """Show why a resource is as it is, and what happens next. It names the deciding rule, and any wait."""
     inspection.explain(_session(as_json), resource, as_json)
 
 
@@ -234,7 +234,7 @@ def recreate(
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Delete a resource and make it anew, as its manifest declares it."""
+    """Delete a resource and make it anew from its manifest."""
     stack, key = arguments.split_resource(resource)
     if not yes:
         raise BadInput(f"this deletes `{key}` with whatever it holds, and makes a new one. Add --yes to go ahead.")
@@ -255,7 +255,7 @@ def rollback(
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Apply an earlier revision again, with all the guards of an apply."""
+    """Apply an earlier revision again. All the guards of an apply hold."""
     session = _session(as_json)
     if only_plan:
         with session.runtime() as runtime:
@@ -270,7 +270,7 @@ def move(
     other: Annotated[str, Argument(metavar="OTHER", autocompletion=completion.stacks)],
     as_json: AsJson = False,
 ) -> None:
-    """Hand a resource to another stack, with its ownership and saved sizes."""
+    """Hand a resource to another stack. Its ownership and saved sizes go with it."""
     raise typer.Exit(1 if _session(as_json).move(*arguments.split_resource(resource), other).damage else 0)
 
 
@@ -293,7 +293,7 @@ def run_doctor(
     var_file: VarFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check credentials, APIs and every permission that will be needed. Only reads."""
+    """Check the credentials, APIs and permissions that are needed. Only reads."""
     session = _session(as_json)
     loaded = _load(session, file, var_file, var) if file else None
     raise typer.Exit(0 if doctor.examine(session, loaded, as_json) else 1)
@@ -331,7 +331,7 @@ def state_move(
 
 @app.command(epilog=_example("pause shop-dev"))
 def pause(stack: StackName, as_json: AsJson = False) -> None:
-    """Write nothing for a stack until it is resumed: no schedule, expiry or repair."""
+    """Write nothing for a stack until it is resumed. That holds back its schedule, expiry and repairs."""
     _command("pause", stack, False, as_json)
 
 
@@ -361,7 +361,7 @@ def show_savings(
     rates: RatesFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the hours for which Setpoint has had things off, and what they are worth."""
+    """Show the hours that Setpoint has saved, and their worth."""
     from setpoint.cli.commands import savings
 
     savings.show(_session(as_json), stack, since, manifests.rates(rates), as_json)
@@ -407,7 +407,7 @@ def schedule(
     rates: RatesFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the coming starts and stops, the hours off, and what they save in a month."""
+    """Show the coming starts and stops, and what they save."""
     session = _session(as_json)
     manifest = _load(session, file, var_file, var).manifest
     inspection.schedule(manifest, session.registry, manifests.rates(rates), begin, number, as_json)
@@ -419,7 +419,7 @@ def unscheduled(
     rates: RatesFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what is running and on no schedule, dearest first, with a manifest to paste."""
+    """List what is running and on no schedule, dearest first. It ends with a manifest to paste."""
     from setpoint.cli.commands.unscheduled import show
 
     raise typer.Exit(0 if show(_session(as_json), project or (), manifests.rates(rates), as_json) else 1)
@@ -475,7 +475,7 @@ def show_inventory(
     stacks: Annotated[list[str] | None, Argument(metavar="[STACK]...", autocompletion=completion.stacks)] = None,
     as_json: Annotated[bool, Option("--json", "--list", help="Print what `ansible-inventory --list` does.")] = False,
 ) -> None:
-    """Print an Ansible inventory of the running VMs, grouped by stack, key, label and tag."""
+    """Print an Ansible inventory of the running VMs. They are grouped by stack, key, label and tag."""
     inventory.show(_session(as_json), stacks or (), as_json)
 
 
@@ -513,7 +513,7 @@ def kubeconfig(
 
 @app.command(epilog=_example("ui --port 8788"))
 def ui(port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8788) -> None:
-    """Serve the read-only status page on loopback, until interrupted."""
+    """Serve the read-only status page on loopback. It runs until it is interrupted."""
     from setpoint.cli.ui.server import serve
 
     serve(_session(False), port)
