@@ -147,7 +147,7 @@ def test_a_held_prune_is_told_once_for_its_revision(world):
     world.apply(smaller)
     assert sent(world) == [
         "shop: deleting 6 resources needs approval\n"
-        "Revision 2, by test, would delete: web[a], web[b], web[c], web[d], web[e] and more\n"
+        "Revision 2, by test, would delete: web[a], web[b], web[c], web[d], web[e] and 1 more\n"
         "They are kept meanwhile. If that is meant:\nsetpoint approve shop --revision 2"
     ]
     world.apply(smaller)

@@ -1,14 +1,11 @@
 """`setpoint history`."""
 
-from collections.abc import Sequence
-
 from setpoint.cli.session import Session
 from setpoint.cli.show import render
 from setpoint.cli.show.output import Part, console, count, print_json, say
 from setpoint.engine.views.history import Edit, history
+from setpoint.model.phrases import first_few
 from setpoint.model.times import wall_clock
-
-_NAMED = 5
 
 
 def show(session: Session, name: str, as_json: bool) -> None:
@@ -30,13 +27,9 @@ def show(session: Session, name: str, as_json: bool) -> None:
 def _what(edit: Edit) -> str:
     parts = [
         edit.revision.restores and f"back to revision {edit.revision.restores}",
-        edit.added and f"added {_few(edit.added)}",
-        edit.removed and f"removed {_few(edit.removed)}",
-        edit.changed and f"changed {_few([f'{key} ({_few(names)})' for key, names in edit.changed])}",
-        edit.settings and f"changed the stack's {_few(edit.settings)}",
+        edit.added and f"added {first_few(edit.added)}",
+        edit.removed and f"removed {first_few(edit.removed)}",
+        edit.changed and f"changed {first_few([f'{key} ({first_few(names)})' for key, names in edit.changed])}",
+        edit.settings and f"changed the stack's {first_few(edit.settings)}",
     ]
     return "; ".join(part for part in parts if isinstance(part, str)) or count(edit.resources, "resource")
-
-
-def _few(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")

@@ -10,6 +10,7 @@ from rich.text import Text
 from setpoint.cli.show.output import Part, text
 from setpoint.engine.views.report import Report, Row
 from setpoint.model.kind import Kinds
+from setpoint.model.phrases import first_few
 from setpoint.model.times import span
 
 STYLES = {
@@ -87,8 +88,7 @@ def troubles(report: Report) -> list[Text]:
             groups[row.phase, row.reason or "left in place"].append(row.key)
     lines = []
     for (phase, reason), keys in groups.items():
-        names = ", ".join(keys[:3]) + (f" and {len(keys) - 3:,} more" if len(keys) > 3 else "")
-        lines.append(text((f"{phase}: ", STYLES[phase]), (names, "bold"), f": {reason}"))
+        lines.append(text((f"{phase}: ", STYLES[phase]), (first_few(keys, 3), "bold"), f": {reason}"))
     return lines
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from setpoint.model.kind import Json
 from setpoint.model.options.values import instant
+from setpoint.model.phrases import first_few
 from setpoint.model.state.notifications import Drifted
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Request, Stack
@@ -53,7 +54,11 @@ def stopping(stack: Stack, event: Json) -> Message:
     return Message(
         f"stopping {at}",
         f"{stack.name}: {_resources(event['count'])} will stop on {wall_clock(at, stack.zone)}",
-        [f"Stopping: {_some(keys)}", "To put that off by an hour:", _command(stack, "snooze", "--for 1h", *only)],
+        [
+            f"Stopping: {_some(keys, event['count'])}",
+            "To put that off by an hour:",
+            _command(stack, "snooze", "--for 1h", *only),
+        ],
         until=at,
     )
 
@@ -87,7 +92,7 @@ def held_prune(stack: Stack, records: Sequence[Record]) -> Message:
         f"{stack.name}: deleting {_resources(len(records))} needs approval",
         [
             f"Revision {revision.number}, by {inert(revision.by or 'someone')}, would delete: "
-            + _some(sorted(each.entry.key for each in records)),
+            + _some(sorted(each.entry.key for each in records), len(records)),
             "They are kept meanwhile. If that is meant:",
             _command(stack, "approve", f"--revision {revision.number}"),
         ],
@@ -120,8 +125,8 @@ def _resources(count: int) -> str:
     return f"{count:,} resource{'' if count == 1 else 's'}"
 
 
-def _some(keys: Sequence[str]) -> str:
-    return ", ".join(map(inert, keys[:EXAMPLES])) + (" and more" if keys[EXAMPLES:] else "")
+def _some(keys: Sequence[str], count: int) -> str:
+    return first_few([inert(key) for key in keys[:EXAMPLES]], total=count)
 
 
 def _listed(examples: Sequence[str], count: int) -> list[str]:

@@ -14,6 +14,7 @@ from setpoint.engine.resource.asks import Asking, Neighbours, Read, Rehearse, li
 from setpoint.engine.resource.look import look
 from setpoint.engine.resource.situation import Act, Decision, Situation, Wait
 from setpoint.model.kind import Action, Kind, Location
+from setpoint.model.phrases import first_few
 from setpoint.model.state.attempt import Failure, Forecast, Passed, Unchecked, Vetoed
 from setpoint.model.state.goal import Barred, Delete, Discard, Spared
 from setpoint.model.state.ids import location_id
@@ -181,8 +182,7 @@ def _in_the_way(situation: Situation, found: Sequence[tuple[str, Location]], nei
     staying = [f"the {kind} {place.name}" for id, (kind, place) in ids.items() if id not in going | {record.id}]
     if not staying:
         return None
-    more = f" and {len(staying) - _NAMED:,} more" if staying[_NAMED:] else ""
-    users = f"{', '.join(staying[:_NAMED])}{more}"
+    users = first_few(staying, _NAMED)
     # The reason stands until the next apply, whatever becomes of the users, so it says when it was true.
     lead = f"when last checked it was in use by {users}"
     if not situation.kind.referred_as:

@@ -6,6 +6,7 @@ from typing import Any
 
 from setpoint.model.kind import Action, Change, Handover, Kind, Observed, Power, Subject
 from setpoint.model.options.values import Options
+from setpoint.model.phrases import first_few
 from setpoint.model.state.attempt import Permit, Unchecked
 from setpoint.model.state.goal import Discard
 from setpoint.model.state.ids import location_id
@@ -93,5 +94,4 @@ def shown(value: Any) -> str:
 
 
 def listed(changes: Sequence[Change]) -> str:
-    some = [f"{change.field} ({shown(change.old)} → {shown(change.new)})" for change in changes[:4]]
-    return ", ".join(some) + (f" and {len(changes) - 4} more" if len(changes) > 4 else "")
+    return first_few([f"{change.field} ({shown(change.old)} → {shown(change.new)})" for change in changes], 4)

@@ -8,6 +8,7 @@ from setpoint.engine.views.notices import end_of, lateness
 from setpoint.engine.views.outlook import DECLARED, STATES, VERBS, Outlook, outlook_of, turns
 from setpoint.engine.views.report import Report
 from setpoint.model.manifest.entries import Manifest
+from setpoint.model.phrases import first_few
 from setpoint.model.state.goal import Barred, Delete, Discard, Keep, Spared
 from setpoint.model.state.ownership import Adopted, Created
 from setpoint.model.state.power import Held, Once
@@ -68,7 +69,7 @@ def explain(
         ("Exists", _existence(stack, record)),
         ("Power", _power(stack, outlook, now) if record.entry.traits.powered and running.stays else None),
         ("Last seen", _last_seen(stack, running, watch, now)),
-        ("Needs", ", ".join(needs[:20]) + (f" and {len(needs) - 20:,} more" if needs[20:] else "")),
+        ("Needs", first_few(needs, 20)),
         ("Waits for", blocker and f"{blocker.entry.key}, which is {blocker.phase}"),
         ("Drift", _drift(record, watch)),
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from setpoint.engine.views.report import Report, is_left_asleep
+from setpoint.model.phrases import first_few
 from setpoint.model.state.records import Record
 
 _NAMED = 10
@@ -51,5 +52,4 @@ def _place(record: Record) -> str:
 
 
 def _few(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more, which --json lists" if names[_NAMED:] else ""
-    return ", ".join(names[:_NAMED]) + more
+    return first_few(names, _NAMED) + (", which --json lists" if names[_NAMED:] else "")

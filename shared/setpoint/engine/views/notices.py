@@ -8,6 +8,7 @@ from typing import Literal
 from setpoint.engine.views.freshness import has_expired, overdue_since, unchecked_since
 from setpoint.engine.views.outlook import STATES, VERBS, Outlook, earliest, named, outlooks, sizes_of, turns
 from setpoint.engine.views.report import Report
+from setpoint.model.phrases import first_few
 from setpoint.model.state.scopes import Watch
 from setpoint.model.state.stacks import PowerCommand, Stack
 from setpoint.model.times import when
@@ -106,7 +107,7 @@ def _commands(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[
         sentence = f"The `{verb}`{_of(keys)} holds until {until}."
         if end and end <= now and not stack.paused:
             sentence = f"The `{verb}`{_of(keys)} was to end {when(end, now, stack.zone)}."
-        label = f"Held {STATES[command.power]}" + (f" ({_few(keys)})" if len(ruled) < len(powered) else "")
+        label = f"Held {STATES[command.power]}" + (f" ({first_few(keys, _NAMED)})" if len(ruled) < len(powered) else "")
         yield Notice("command", sentence, label, end, f"{verb} by {command.request.by}")
 
 
@@ -118,7 +119,8 @@ def _snoozes(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[N
     for (until, by), group in sorted(groups.items())[:_TURNS]:
         keys = named(group, sizes) if len(group) < len(powered) else []
         sentence = f"Snoozed by {by}: the stop{_of(keys)} is put off until {when(until, now, stack.zone)}."
-        yield Notice("snooze", sentence, "Snoozed" + (f" ({_few(keys)})" if keys else ""), until, f"by {by}")
+        label = "Snoozed" + (f" ({first_few(keys, _NAMED)})" if keys else "")
+        yield Notice("snooze", sentence, label, until, f"by {by}")
 
 
 def _is_put_off(stack: Stack, outlook: Outlook, now: float) -> bool:
@@ -164,9 +166,5 @@ def _expiry(stack: Stack, now: float) -> Iterator[Notice]:
         yield Notice("expiry", f"Expires {moment}, and is then destroyed.", "Expires", at)
 
 
-def _few(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (" and more" if names[_NAMED:] else "")
-
-
 def _of(names: Sequence[str]) -> str:
-    return f" of {_few(names)}" if names else ""
+    return f" of {first_few(names, _NAMED)}" if names else ""
