@@ -243,6 +243,8 @@ def test_no_query_needs_an_index_that_is_not_there(world, recording_client, monk
     world.run_for(700)
     world.engine.rejections("shop-dev")
     delivery.remind(world.engine.ports, world.engine.state)
+    world.engine.state.pages(stack="shop-dev")
+    world.engine.state.drop_old_pages(world.clock())
     world.destroy("shop-dev")
     made = queries_of(recording_client)
     # `home` and `checkups` are read by id alone.

@@ -19,7 +19,7 @@ STORMS = __main__.STORMS | {"overtaken": seeded.overtaken}
 # takes its place. A guard has several edits where another check would stand in for it.
 GUARDS = {
     # Crashes, lost messages and outsiders.
-    "compare-and-set": ("seeded", 27, ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL")),
+    "compare-and-set": ("seeded", 33, ("runtime.sqlite_store:SqliteStore.put", "AND version = ?", "AND ? IS NOT NULL")),
     "the lease on a write": (
         "overtaken",
         0,
@@ -27,7 +27,7 @@ GUARDS = {
     ),
     "no write for an older run": (
         "seeded",
-        5,
+        32,
         (
             "engine.scope.turns:_is_current",
             "stack.run == stack.runs.dispatched and stack.runs.covers(record.goal.run)",
@@ -37,13 +37,13 @@ GUARDS = {
     ),
     "no write after a freeze": (
         "seeded",
-        16,
+        105,
         ("engine.scope.slice:Slice._call", "intent.at + timing.SEND_BY", "float('inf')"),
         ("engine.scope.cloud:Cloud.each", "began + timing.BEGIN_CALLS_BY", "float('inf')"),
     ),
     "time for a lost request to land": (
         "seeded",
-        502,
+        56,
         (
             "engine.scope.progress:Progress._settle_write",
             "timing.is_due(intent.at + timing.TIME_TO_LAND, self._now())",
@@ -52,7 +52,7 @@ GUARDS = {
     ),
     "an open intent outlives a new run": (
         "seeded",
-        31,
+        56,
         ("engine.resource.outcome:restarted", "goal=goal,", "goal=goal, write=None,"),
     ),
     "the order of messages": (
@@ -73,73 +73,73 @@ GUARDS = {
     "the mark of a create": (
         "seeded",
         4,
-        ("engine.resource.ownership:before_write", "Creating(action.mark, proven)", "Creating('', proven)"),
+        ("engine.resource.ownership:before_write", "Creating(action.mark, ", "Creating('', "),
     ),
     "allow": (
         "seeded",
-        111,
+        28,
         ("engine.resource.permits:objection", "effect not in allowed(record)", "False"),
         ("engine.stack.permits:_may_be_disrupted", "bool(rights.allow) and ", ""),
     ),
     "allow for a new identity": (
         "seeded",
-        195,
+        300,
         ("engine.stack.succession:fate", '"replace" in (rights.allow_adopted if adopted else rights.allow)', "True"),
     ),
     "leaving is not deletion": (
         "seeded",
-        122,
+        46,
         ("engine.stack.goals:_Run._fate", "pruned or Release()", "pruned or Discard()"),
     ),
     "a name lets go first": (
         "seeded",
-        32,
+        22,
         ("engine.resource.addresses:withdrawn_first", "not addresses or not record.links.consumers", "True"),
     ),
     "a deletion reads singly": (
         "seeded",
-        18,
+        17,
         ("engine.resource.look:look", "record.entry.location, single)", "record.entry.location, False)"),
     ),
     "an outbox makes its record due": (
         "seeded",
-        579,
+        456,
         ("engine.tables:_record_fields", '"due": record.next_due', '"due": record.due'),
     ),
     "the sweep": ("seeded", 0, ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass")),
     "a record leaves its polling to its scope for a while only": (
         "seeded",
-        0,
+        4,
         ("engine.scope.step:_begin", "scope is None or (scope.lease and not leased)", "False"),
         ("engine.resource.outcome:left_to_its_scope", "due=min(", "due=None and min("),
     ),
     # The calendar.
     "a command for a few keys reaches them": (
         "scheduled",
-        95,
+        76,
         ("engine.stack.partial:_is_affected", '"links", "power"', '"links"'),
     ),
     "a pause stops writes": (
         "scheduled",
-        11,
+        1,
         ("engine.admission.commands:set_paused", 'request.action == "pause"', "False"),
     ),
-    "an extension counts": ("scheduled", 2, ("engine.admission.commands:extend", " + length", "")),
+    "an extension counts": ("scheduled", 0, ("engine.admission.commands:extend", " + length", "")),
     "an override ends": ("scheduled", 2, ("engine.stack.clock:_in_force", "command.until > now", "True")),
     "a restart follows the power goal": (
         "scheduled",
-        197,
+        157,
         ("engine.resource.power:seen", "record.power.after_restart and want", "record.power.after_restart"),
     ),
     "an override returns to a restart's power": (
         "scheduled",
-        554,
+        3,
         ("engine.resource.power:_noting", "record.power.after_restart or ", ""),
     ),
     # A disruptive write needs a permit.
     "a disruptive edit needs a permit": (
         "people",
-        24,
+        16,
         ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"),
     ),
     "permits end when the resource settles": (
@@ -192,7 +192,7 @@ GUARDS = {
     "a large prune is held": (
         "people",
         22,
-        ("engine.stack.prune:hold", "not (large or any(map(is_held, doomed)))", "True"),
+        ("engine.stack.prune:hold", "not (large or stack.origin.restored or any(map(is_held, doomed)))", "True"),
     ),
     "a hold is kept": ("people", 22, ("engine.stack.goals:_Run.leave", " and prune.is_approved(self._stack)", "")),
     # Unattended work is never dropped.

@@ -152,6 +152,18 @@ variable "teams" {
   }
 
   validation {
+    condition = !anytrue(flatten([
+      for name, team in var.teams : [
+        for email in team.attachable_accounts : contains(
+          setunion(var.operators, var.uploaders, [for other, its in var.teams : its.members if other != name]...),
+          "serviceAccount:${email}",
+        )
+      ]
+    ]))
+    error_message = "A team may not attach an account that is an operator, an uploader or another team's member: a startup script could send requests as that account."
+  }
+
+  validation {
     condition     = alltrue([for team in var.teams : team.cdp_prefix != ""])
     error_message = "An empty cdp_prefix would match every CDP name. Leave it out for a team that does not use CDP."
   }

@@ -246,3 +246,16 @@ run "a_cdp_prefix_within_another_is_refused" {
 
   expect_failures = [var.teams]
 }
+
+run "another_teams_member_cannot_be_attached" {
+  command = plan
+
+  variables {
+    teams = {
+      shop = { members = [], projects = [], attachable_accounts = ["ci@bank-dev.iam.gserviceaccount.com"] }
+      bank = { members = ["serviceAccount:ci@bank-dev.iam.gserviceaccount.com"], projects = [] }
+    }
+  }
+
+  expect_failures = [var.teams]
+}
