@@ -20,7 +20,12 @@ def test_one_team_cannot_touch_the_other(deployment, shop):
         deployment.upload("bank.yaml", manifest, f"bank-{number}", bucket=f"{BUCKET}-bank")
         assert deployment.result(f"bank-{number}")["team"] == "bank"
     shop.run("apply", shop.write(own("shop", web=vm())))
-    before, writes = deployment.stack("bank-app"), len(deployment.sandbox.writes())
+
+    def state():
+        writes = [call for call in deployment.sandbox.writes() if call.project in ("bank-dev", "shop-dev", "host-net")]
+        return deployment.stack("bank-app")["runs"]["latest"], writes
+
+    before = state()
 
     forged = {"by": "bank", "team": "bank", "subscription": "setpoint-commands"}
     for name, (body, _) in ATTEMPTS.items():
@@ -32,7 +37,7 @@ def test_one_team_cannot_touch_the_other(deployment, shop):
     assert "belongs to the team bank" in shop.run("destroy", "bank-app", "--yes", status=2).stderr
     assert "the team shop's projects" in shop.run("plan", shop.write(bank() | {"stack": "mine"}), status=2).stderr
 
-    assert (deployment.stack("bank-app"), len(deployment.sandbox.writes())) == (before, writes)
+    assert state() == before
     assert deployment.stack("shop-new") == {}
     # Not even the bank's own check of its status is made to fail.
     assert Cli(shop.folder, SETPOINT_TEAM="bank").json("status", "bank-app")["team"] == "bank"

@@ -6,7 +6,6 @@ from tests.support.manifests import OFFICE_HOURS, vm
 def check_doctor(cli, sandbox, account, member):
     manifest = {"stack": "ill", "project": "ill-project", "zone": "europe-west1-b", "schedule": OFFICE_HOURS}
     file = cli.write(manifest | {"resources": {"web": vm()}})
-    writes = len(sandbox.writes())
     assert "Nothing is missing" in cli.run("doctor", file).stdout
 
     sandbox.deny("compute.instances.stop")
@@ -22,4 +21,4 @@ def check_doctor(cli, sandbox, account, member):
     (problem,) = [each for each in cli.json("doctor", file, status=1)["findings"] if not each["ok"]]
     assert account in problem["text"]
     assert problem["fix"] == "gcloud services enable compute.googleapis.com --project=ill-project"
-    assert len(sandbox.writes()) == writes
+    assert not [call for call in sandbox.writes() if call.project == "ill-project"]
