@@ -218,6 +218,25 @@ def test_drift_in_several_zones_is_one_message(world, mode):
     assert not sent(world)
 
 
+def test_drift_is_told_though_the_process_that_found_it_died(world, monkeypatch):
+    world.apply(NOTIFY | {"drift": "report"} | stack(web=vm(state="started")))
+    world.by_hand("stop", "web")
+    put = world.store.put
+
+    def put_and_die(collection, documents):
+        saved = put(collection, documents)
+        if collection == "resources":
+            raise SystemExit
+        return saved
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(world.store, "put", put_and_die)
+        world.run_for(1500)
+    world.restart()
+    world.run_for(3000)
+    assert titles(world) == ["shop: 1 resource drifted"]
+
+
 def test_a_channel_that_is_down_gets_its_message_later_and_the_other_only_once(world):
     world.apply({"notify": ["team", "ops"], "expires_after": "8h"} | stack(web=vm()))
     world.run_to(world.clock.now + 7 * 3600)

@@ -1,7 +1,7 @@
 """When a stack has something to tell its channels. For a stack without `notify`, nothing here reads or writes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from setpoint.engine.ports import Ports
 from setpoint.engine.resource import power
 from setpoint.engine.stack import clock, prune
 from setpoint.engine.tables import Tables, wake_for
+from setpoint.model.kind import Json
 from setpoint.model.state.notifications import Drifted
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Live, Request, Stack
@@ -82,29 +83,28 @@ def _lacks_power(record: Record) -> bool:
     return record.asked_power == "on" or bool(record.seen.outputs)
 
 
-def note_drift(ports: Ports, tables: Tables, woken: Iterable[Record]) -> None:
+def note_drift(ports: Ports, tables: Tables, told: Iterable[tuple[Record, Json]]) -> None:
     """Each scope is checked at its own time, so a stack gathers drift until all of its scopes have had their turn."""
-    found = defaultdict(list)
-    for record in (each for each in woken if each.goal.notifies and each.outbox):
-        found[str(record.stack)].append(record)
-    for name, records in found.items():
+    found: dict[str, dict[str, Json]] = defaultdict(dict)
+    for record, event in told:
+        if record.goal.notifies and event["type"] == "drift":
+            found[str(record.stack)][record.id[:8]] = event
+    for name, events in found.items():
         now = ports.clock()
         tell_at = now + min(1.2 * ports.policy.drift_interval, timing.DRIFT_GATHERING)
-        if stack := tables.stacks.update(tables.stacks.get(name), partial(_with_drift, records, now, tell_at)):
+        if stack := tables.stacks.update(tables.stacks.get(name), partial(_with_drift, events, now, tell_at)):
             ports.waker.wake([wake_for(stack)])
 
 
-def _with_drift(records: Sequence[Record], now: float, tell_at: float, stack: Stack) -> Stack | None:
+def _with_drift(events: Mapping[str, Json], now: float, tell_at: float, stack: Stack) -> Stack | None:
     if not stack.origin.notify or not isinstance(stack.life, Live):
         return None
     before = stack.origin.notify.drifted or Drifted(tell_at)
-    known = set(before.resources)
-    new = sorted((each for each in records if each.id[:8] not in known), key=lambda each: each.entry.key)
-    events = [each.outbox.events[0] for each in new[: wording.EXAMPLES] if each.outbox]
+    new = sorted(events.keys() - set(before.resources), key=lambda id: (events[id]["key"], id))
     drifted = Drifted(
         before.tell_at,
-        (*before.resources, *(each.id[:8] for each in new))[:_COUNTED],
-        (*before.examples, *map(wording.drift_example, events))[: wording.EXAMPLES],
+        (*before.resources, *new)[:_COUNTED],
+        (*before.examples, *(wording.drift_example(events[id]) for id in new))[: wording.EXAMPLES],
     )
     return replace(_with(stack, drifted=drifted), due=now)
 

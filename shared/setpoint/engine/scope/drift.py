@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from setpoint.engine import timing
-from setpoint.engine.notify import occasions
 from setpoint.engine.ports import DamagedState, Ports
 from setpoint.engine.resource import gates, outcome, parts, power
 from setpoint.engine.resource.asks import Read, answered
@@ -60,7 +59,6 @@ def check(ports: Ports, tables: Tables, cloud: Cloud, scope: Scope) -> tuple[Wat
     idle = [_with_parts(kind, record, found[record.entry.location.name], tables) for record in idle]
     changed = [_checked(kind, record, found[record.entry.location.name], began, interval) for record in idle]
     woken = tables.records.save_each([record for record in changed if record])
-    occasions.note_drift(ports, tables, woken.values())
     if error := next((raw for raw in found.values() if _is_refusal(raw)), None):
         return _failed(scope, watch, error, ports.clock()), [*woken.values()]
     paused = sum(isinstance(record.status, Paused) and not record.outbox for record in records)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
+from setpoint.engine.notify import occasions
 from setpoint.engine.ports import Ports
 from setpoint.engine.resource import addresses, outcome, triggers
 from setpoint.engine.scope.neighbours import StoredNeighbours
@@ -83,13 +84,13 @@ class Delivery:
         plain = {each.id: each.outbox for each in records if each.outbox and _is_plain_success(each, each.outbox)}
         awaited = {other.waiting_for for other in self._tables.waiters(each for each in records if each.id in plain)}
         self._announced = {id: outbox for id, outbox in plain.items() if id not in awaited}
-        self._ports.events.emit([event for outbox in self._announced.values() for event in outbox.events])
+        self._tell([record for record in records if record.id in self._announced])
         return [replace(record, outbox=None) if record.id in self._announced else record for record in records]
 
     def deliver(self, saved: Sequence[Record]) -> dict[str, Record]:
         """Returns those whose outbox it has emptied."""
         stored = {record.id: record.outbox for record in saved if record.outbox}
-        self._ports.events.emit([event for outbox in stored.values() for event in outbox.events])
+        self._tell(saved)
         # One may have begun to wait for an announced record just before that was saved.
         outboxes = self._announced | stored
         self._wake_neighbours({record.id: (record, outboxes[record.id]) for record in saved if record.id in outboxes})
@@ -101,6 +102,11 @@ class Delivery:
         self.woken = [emptied.get(record.id, record) for record in self.woken]
         self._wake_stacks([*emptied.values(), *(record for record in saved if record.id in self._announced)])
         return emptied
+
+    def _tell(self, records: Sequence[Record]) -> None:
+        told = [(record, event) for record in records if record.outbox for event in record.outbox.events]
+        self._ports.events.emit([event for _, event in told])
+        occasions.note_drift(self._ports, self._tables, told)
 
     def _wake_neighbours(self, sources: Mapping[str, tuple[Record, Outbox]]) -> None:
         records, now = self._tables.readable_records, self._ports.clock()
