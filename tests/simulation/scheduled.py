@@ -1,4 +1,4 @@
-"""One seeded run of a scheduled stack: boundaries, overrides, pauses, restarts and expiry in a storm of faults."""
+"""One seeded run of a scheduled stack: boundaries, overrides, snoozes, pauses, restarts and expiry, amid faults."""
 
 from copy import deepcopy
 from datetime import UTC, datetime
@@ -96,10 +96,13 @@ class ScheduledRun(Run):
         else:
             self.move("override")
 
+    def moves_around(self, boundary):
+        return (self.burst if self.random.random() < 0.75 else self.cut_into_a_restart)(boundary)
+
     def storm_around(self, boundary):
         rig, random = self.rig, self.random
         rig.faults = Storm(random)
-        for moment, task in (self.burst if random.random() < 0.75 else self.cut_into_a_restart)(boundary):
+        for moment, task in self.moves_around(boundary):
             rig.after(moment - rig.clock(), task)
         rig.run_for(boundary + 1000 - rig.clock())
         if self.paused and random.random() < 0.7:
@@ -130,8 +133,31 @@ class ScheduledRun(Run):
         self.check_all_were_answered()
 
 
+class SnoozedRun(ScheduledRun):
+    """A snooze is for the next stop, so it is sent early enough for no fault to change which one that is."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.life = 4 * HOUR
+        self.schedule |= {"warn": "15m"}
+
+    def move(self, choice=None):
+        super().move("edit")
+
+    def moves_around(self, boundary):
+        random = self.random
+        yield from self.burst(boundary)
+        if (boundary - self.timeline.origin) // HOUR % 2:
+            only, lengths = random.choice([None, *self.machines]), random.choice([[600], [2400], [4000], [1200, 1200]])
+            needed = self.machines[only].get("depends_on", []) if only else self.machines
+            self.timeline.snoozes += [(key, boundary, boundary + sum(lengths)) for key in (only, *needed)]
+            for moment, length in zip((-LAG - 100, random.choice([-10, 5, 200])), lengths, strict=False):
+                keys = {"for": f"{length}s"} | ({"only": [only]} if only else {})
+                yield boundary + moment, partial(self.send, "snooze", stack="shop", **keys)
+
+
 def simulate(seed):
-    run = ScheduledRun(seed)
+    run = (SnoozedRun if seed % 5 == 4 else ScheduledRun)(seed)
     with wired(run.rig):
         run.begin()
         for hour in (1, 2, 3):

@@ -125,6 +125,7 @@ GUARDS = {
         ("engine.admission.commands:set_paused", 'request.action == "pause"', "False"),
     ),
     "an extension counts": ("scheduled", 0, ("engine.admission.commands:extend", " + length", "")),
+    "a snooze puts off the stop": ("scheduled", 4, ("engine.resource.power:_put_off", '== "off"', '== "never"')),
     "an override ends": ("scheduled", 2, ("engine.stack.clock:_in_force", "command.until > now", "True")),
     "a restart follows the power goal": (
         "scheduled",

@@ -24,6 +24,8 @@ class Timeline:
         self.origin = origin
         self.commands = []
         self.edits = []
+        self.snoozes = []
+        """Each key whose stop is put off, with the time of that stop and its new time."""
         self.deadline = float("inf")
 
     def powers(self, key, moment, heard):
@@ -36,10 +38,13 @@ class Timeline:
             last = next((each for each in reversed(commands) if each.only == only and each.at >= whole), None)
             if last and (moment < last.until if last.until else last.at > boundary):
                 return {last.power}
+        if any(name == key and since == boundary and moment < until for name, since, until in self.snoozes):
+            return {"start"}
         return {scheduled} | {each.power for each in commands if each.at > boundary and not each.until}
 
     def lately(self, key, moment):
         changes = [each.at for each in self.commands] + [each.until for each in self.commands if each.until]
+        changes += [until for *_, until in self.snoozes]
         moments = [moment, max(moment - LAG, self.origin), *(at for at in changes if moment - LAG <= at <= moment)]
         return set().union(*(self.powers(key, at, heard) for at in moments for heard in moments if heard <= at))
 
