@@ -162,6 +162,19 @@ def test_nothing_is_deleted_for_a_successor_that_would_be_refused(world, collect
     assert live(world, collection, "it") == found
 
 
+@pytest.mark.parametrize("edit", [{}, {"name": "renamed"}], ids=str)
+def test_a_subnetwork_is_not_deleted_for_a_range_that_others_hold(world, edit):
+    world.apply(stack(net=CUSTOM, it=SUB))
+    theirs = {"name": "theirs", "network": "global/networks/net", "ipCidrRange": "10.30.0.0/16"}
+    outside(world, "POST", f"{COMPUTE}/regions/us-central1/subnetworks", theirs)
+    found = live(world, "subnetworks", "it")
+    manifest = REPLACE | stack(net=CUSTOM, it=SUB | {"ip_cidr_range": "10.30.1.0/24"} | edit)
+    for report in (world.plan(manifest), world.apply(manifest)):
+        assert "overlap the gce_subnetwork theirs" in report["it"].reason
+    assert live(world, "subnetworks", "it") == found
+    assert world.apply(REPLACE | stack(net=CUSTOM, it=SUB | {"ip_cidr_range": "10.31.0.0/24"} | edit)).ok
+
+
 @pytest.mark.parametrize("edit", [{"description": "new"}, {"name": "renamed"}], ids=str)
 def test_an_address_that_the_file_pins_is_not_given_up(world, edit):
     world.apply(stack(it=ADDRESS))

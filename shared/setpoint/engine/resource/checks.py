@@ -165,13 +165,23 @@ def _rehearsed(situation: Situation, action: Action, neighbours: Neighbours) -> 
         return None
     changing = (each for each in situation.dependencies if inputs.is_yet_to_change(each))
     answer = yield Rehearse(record, replace(action, promised=tuple((e.entry.kind, e.entry.location) for e in changing)))
-    return Failed(answer) if isinstance(answer, str) else _in_the_way(situation, answer, neighbours)
+    if isinstance(answer, str):
+        return Failed(answer)
+    return _clash(record, answer, neighbours) if action.verb == "create" else _in_the_way(situation, answer, neighbours)
 
 
 def _exists(record: Record, kind: str, location: Location) -> Asking[bool]:
     return (yield Read(record, kind, location, False)) is not None or (
         yield Read(record, kind, location, True)
     ) is not None
+
+
+def _clash(record: Record, found: Sequence[tuple[str, Location]], neighbours: Neighbours) -> Blocked | None:
+    """What the file declares was compared when it was loaded, as it is going to be."""
+    ids = {location_id(*each): each for each in found}
+    own = {other.id for other in linked(neighbours, record, ids) if other.stays or _is_to_be_deleted(other)}
+    others = [f"the {kind} {place.name}" for id, (kind, place) in ids.items() if id not in own | {record.id}]
+    return Blocked(f"when last checked it would overlap {first_few(others, _NAMED)}") if others else None
 
 
 def _in_the_way(situation: Situation, found: Sequence[tuple[str, Location]], neighbours: Neighbours) -> Blocked | None:

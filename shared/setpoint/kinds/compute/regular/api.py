@@ -13,7 +13,7 @@ from setpoint.kinds.compute.faults import COMPUTE, has_ended
 from setpoint.kinds.compute.lookups import Lookups, is_usable
 from setpoint.kinds.compute.paths import place
 from setpoint.kinds.compute.regular.base import links_in
-from setpoint.kinds.compute.regular.users import Users
+from setpoint.kinds.compute.regular.users import Users, ranges_of
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound
 from setpoint.model.errors import CloudError, Fault
@@ -124,6 +124,13 @@ class NetworkApi(RegularApi):
 
 class SubnetworkApi(RegularApi):
     collection, level = "subnetworks", "regions"
+
+    def rehearse(self, location: Location, action: Action) -> Sequence[tuple[str, Location]]:
+        users = super().rehearse(location, action)
+        if action.verb != "create":
+            return users
+        body = action.args["body"]
+        return [place(path) for path in self._users.of_ranges(body["network"], ranges_of(body))]
 
 
 class FirewallApi(RegularApi):
