@@ -229,9 +229,10 @@ def test_drift_is_told_though_the_process_that_found_it_died(world, monkeypatch)
             raise SystemExit
         return saved
 
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(world.store, "put", put_and_die)
+    monkeypatch.setattr(world.store, "put", put_and_die)
+    with pytest.raises(SystemExit):
         world.run_for(1500)
+    monkeypatch.setattr(world.store, "put", put)
     world.restart()
     world.run_for(3000)
     assert titles(world) == ["shop: 1 resource drifted"]
