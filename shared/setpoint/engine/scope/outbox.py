@@ -94,6 +94,9 @@ class Delivery:
         # One may have begun to wait for an announced record just before that was saved.
         outboxes = self._announced | stored
         self._wake_neighbours({record.id: (record, outboxes[record.id]) for record in saved if record.id in outboxes})
+        # A deletion can get stuck after its run has settled, and then nothing else makes the stack look again.
+        for name in dict.fromkeys(each.stack for each in saved if each.stack and each.outbox and is_stuck(each)):
+            wake_stack(self._ports, self._tables, name, unsettle=True)
         latest = {record.id: record for record in (*saved, *self.woken)}
         emptied = self._tables.records.update_each(
             (latest[id] for id in stored),
@@ -132,9 +135,8 @@ class Delivery:
     def _wake_stacks(self, records: Sequence[Record]) -> None:
         settled = [record for record in records if record.settled]
         for name in dict.fromkeys(record.stack for record in settled if record.stack):
-            stuck = any(is_stuck(record) for record in settled if record.stack == name)
-            if (stuck or name not in self._busy) and not self._tables.records.exists(stack=name, busy=True):
-                wake_stack(self._ports, self._tables, name, unsettle=stuck)
+            if name not in self._busy and not self._tables.records.exists(stack=name, busy=True):
+                wake_stack(self._ports, self._tables, name)
 
 
 def _is_plain_success(record: Record, outbox: Outbox) -> bool:
