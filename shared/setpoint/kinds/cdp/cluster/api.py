@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import ClassVar
 
+from setpoint.kinds.cdp import statuses
 from setpoint.kinds.cdp.account import find_account
 from setpoint.kinds.cdp.api import failure
 from setpoint.kinds.cdp.attached import LISTS, environments, listed
@@ -53,9 +55,19 @@ class ClusterApi(Api):
                 "status": each.get("status"),
                 "cloud": each.get("cloudPlatform", ""),
             }
-            for each in environments(self.client)
+            for each in self._environments(wanted)
             if wanted & {each["crn"], each["environmentName"]}
         }
+
+    def _environments(self, wanted: set[str]) -> list[Json]:
+        """At least these. Each create and single read asks, so a listing each time would grow with the square."""
+        if len(wanted) == 1 and all(wanted):
+            with suppress(Denied, Rejected):  # The listing then tells whether it is missing.
+                found = self.client.call("describeEnvironment", {"environmentName": min(wanted)}).get("environment", {})
+                names = {found.get("crn"), found.get("environmentName")}
+                if all(names) and wanted <= names and found.get("status") != statuses.GONE:
+                    return [found]
+        return environments(self.client)
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         call, body = action.call, action.args.get("body", {})

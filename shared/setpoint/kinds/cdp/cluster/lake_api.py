@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from setpoint.kinds.cdp.attached import attached
+from setpoint.kinds.cdp.attached import listed
+from setpoint.kinds.cdp.client import Denied, Rejected
 from setpoint.kinds.cdp.cluster.api import ClusterApi
 from setpoint.kinds.cdp.clusters import HUB, KINDS, LAKE
 from setpoint.model.kind import Action, Json, Location
@@ -23,5 +24,7 @@ class LakeApi(ClusterApi):
         return self._in(home["crn"], LAKE)
 
     def _in(self, crn: str, title: str) -> list[tuple[str, Location]]:
-        found = attached(self.client, crn).found[crn]
-        return [(KINDS[title], Location("", each["name"])) for each in found if each["title"] == title]
+        try:
+            return [(KINDS[title], Location("", each["name"])) for _, each in listed(self.client, title, crn)]
+        except (Denied, Rejected):
+            return []  # The write itself may still be allowed.
