@@ -41,6 +41,10 @@ def test_a_whole_environment_converges_and_leaves_nothing(first, subtests):
             assert environment.simulate(seed)
 
 
+def test_a_deletion_that_gets_stuck_after_its_run_has_settled_does_not_cost_the_stop():
+    assert people.simulate(155)
+
+
 def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation", "1", "7"]
     other = subprocess.run(
