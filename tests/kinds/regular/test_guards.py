@@ -3,6 +3,7 @@
 import pytest
 
 from setpoint.model.errors import BadInput
+from setpoint_sandbox.core.faults import Fault
 from tests.kinds.regular.test_networking import ADDRESS, DATA, SUB, live
 from tests.people.helpers import REPLACE, by_hand, public_ip
 from tests.simulation.outside import Outside
@@ -173,6 +174,17 @@ def test_a_subnetwork_is_not_deleted_for_a_range_that_others_hold(world, edit):
         assert "overlap the gce_subnetwork theirs" in report["it"].reason
     assert live(world, "subnetworks", "it") == found
     assert world.apply(REPLACE | stack(net=CUSTOM, it=SUB | {"ip_cidr_range": "10.31.0.0/24"} | edit)).ok
+
+
+def test_a_teardown_keeps_the_order_of_a_use_that_an_edit_has_failed_to_end(world):
+    edge = {"kind": "gce_router", "network": "net", "nats": [{"name": "nat", "nat_ips": ["out"]}]}
+    assert world.apply(stack(net=CUSTOM, out=ADDRESS, edge=edge)).ok
+    world.sandbox.inject(Fault("compute.routers.patch", times=None, status=400, reason="invalid"))
+    assert not world.apply(stack(net=CUSTOM, out=ADDRESS, edge=edge | {"nats": [{"name": "nat"}]})).ok
+    world.writes()
+    assert world.destroy().ok
+    deletions = [each for each in world.writes() if "networks" not in each]
+    assert deletions == ["compute.routers.delete", "compute.addresses.delete"]
 
 
 @pytest.mark.parametrize("edit", [{"description": "new"}, {"name": "renamed"}], ids=str)

@@ -205,7 +205,7 @@ def _in_the_way(situation: Situation, found: Sequence[tuple[str, Location]], nei
 
 def _lets_go(user: Record, record: Record) -> bool:
     """The file has taken it off this resource. If it then does not let go, the last look before the deletion tells."""
-    return order.is_taken_off(user, record) and (not user.settled or inputs.is_yet_to_change(user))
+    return user.stays and order.is_taken_off(user, record) and (not user.settled or inputs.is_yet_to_change(user))
 
 
 def _is_to_be_deleted(record: Record) -> bool:

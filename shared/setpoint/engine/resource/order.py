@@ -100,18 +100,16 @@ def behind_successor(successors: Sequence[Record]) -> Hold | None:
 def is_taken_off(user: Record, record: Record) -> bool:
     """Not for a replacement, where the user may be waiting for a successor that needs this one gone."""
     was_user = user.id in record.links.consumers and record.id not in user.links.dependencies
-    return (
-        was_user
-        and user.stays
-        and record.leaving
-        and not record.links.successor
-        and user.id not in record.links.dependencies
-    )
+    return was_user and record.leaving and not record.links.successor and user.id not in record.links.dependencies
 
 
 def behind_users(record: Record, consumers: Sequence[Record]) -> Hold | None:
-    users = (other for other in consumers if is_taken_off(other, record) and not other.settled)
-    return _hold(users, lambda other: f"{_waits_for(other)} to let go of it")
+    """One that is to go, and waits for something to get down, may be waiting for this very deletion."""
+    users = [other for other in consumers if is_taken_off(other, record) and not other.settled]
+    going = (other for other in users if other.leaving and not is_downward(other.status))
+    return _hold(going, lambda other: f"{_waits_for(other)} to go", downward=True) or _hold(
+        (other for other in users if other.stays), lambda other: f"{_waits_for(other)} to let go of it"
+    )
 
 
 def behind_checks(others: Sequence[Record]) -> Hold | None:

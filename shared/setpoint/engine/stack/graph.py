@@ -33,7 +33,9 @@ def linked(records: list[Record], before: Mapping[str, Record]) -> list[Record]:
         former = {
             id for id in record.links.consumers if id in position and (undeleted or _may_use(before.get(id), record))
         }
-        former |= dependants_before.get(record.id, set()) if not isinstance(record.fate, Keep) else set()
+        # What has no power, such as an address, is depended on by being used, and a teardown may overtake this run.
+        if not (isinstance(record.fate, Keep) and record.entry.traits.powered):
+            former |= dependants_before.get(record.id, set())
         result.append(
             record.with_links(
                 dependencies=tuple(other.id for other in dependencies),
