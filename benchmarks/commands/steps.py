@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -112,6 +113,11 @@ def _is_recreated(trial: Trial, output: str) -> bool:
     return _holds_edited(trial, trial.names) and renewed == ({first} if trial.noted[first].id else set())
 
 
+def _sleep_a_second(trial: Trial) -> None:
+    """The ledger counts whole seconds, and `savings` must have something to show."""
+    time.sleep(1)
+
+
 def _hold_prune(trial: Trial) -> None:
     trial.declare(dict(list(trial.resources(2).items())[_HELD_PRUNE:]))
     trial.run("apply stack.yaml", status=1)
@@ -152,7 +158,7 @@ LIFE = (
     Step("kubeconfig", "kubeconfig bench.{key} --path kubeconfig", _has_context, lambda t: t.kind == "gke_cluster"),
     Step("run --once", "run --once", _is_drift_checked),
     Step("stop", "stop bench", lambda t, out: holds(t, t.names, off=t.names), _is_powered, writes=True),
-    Step("start", "start bench", lambda t, out: holds(t, t.names), _is_powered, writes=True),
+    Step("start", "start bench", lambda t, out: holds(t, t.names), _is_powered, _sleep_a_second, writes=True),
     Step(
         "stop --only",
         "stop bench --only {key}",

@@ -59,8 +59,8 @@ def show(session: Session, name: str | None, since_text: str | None, rates: Rate
         say(f"Setpoint has had nothing off since {begin}. `setpoint unscheduled` shows what could sleep.")
     ahead = sum(filter(None, coming.values()), Saved())
     if ahead.hours:
-        figures = ", ".join(filter(None, (money.usage(ahead.worth), money.worth(ahead.worth, rates.currency))))
-        say(f"In the next {DAYS} days the schedules will save {figures}.")
+        usage = money.usage(ahead.worth) or money.hours(ahead.hours, "running")
+        say(f"In the next {DAYS} days the schedules will save {usage}, {money.worth(ahead.worth, rates.currency)}.")
     if whole.hours or ahead.hours:
         kinds = {line.kind for own in lines.values() for line in own} | {
             r.kind for e in reports.values() for r in e.rows
