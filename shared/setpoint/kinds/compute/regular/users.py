@@ -20,7 +20,7 @@ _SEARCHED = {
 _SHARED_FOR = 2.0
 """Seconds for which one listing serves all that are being checked together."""
 
-_User = tuple[str, Sequence[IPv4Network]]
+_User = tuple[str, list[IPv4Network]]
 """Its path, and the ranges that it takes."""
 
 
