@@ -45,6 +45,10 @@ def test_a_deletion_that_gets_stuck_after_its_run_has_settled_does_not_cost_the_
     assert people.simulate(155)
 
 
+def test_a_listing_that_lacks_what_is_to_be_adopted_does_not_cost_its_permits():
+    assert simulate(5494)
+
+
 def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation", "1", "7"]
     other = subprocess.run(

@@ -92,7 +92,11 @@ def _needs_single_read(situation: Situation, decision: Decision | None) -> bool:
         return not situation.checking
     if _may_lag(situation):
         return True
-    return situation.observed is None and (situation.record.maybe_owned or not isinstance(decision, Act | None))
+    record = situation.record
+    # If a listing hid what is to be adopted, the check would issue none of the permits that its edit needs.
+    may_need_permits = situation.checking and record.entry.rights.adopt and bool(record.entry.rights.allow_adopted)
+    unsure = record.maybe_owned or may_need_permits or not isinstance(decision, Act | None)
+    return situation.observed is None and unsure
 
 
 def _may_lag(situation: Situation) -> bool:
