@@ -129,7 +129,7 @@ class Ledger:
                 self.held.clear()
 
     def _apply(self, stack, manifest):
-        if self.is_torn_down(stack):
+        if torn_down := self.is_torn_down(stack):
             self.ever_torn_down |= stack == "shop"
             self.holdings = {name: each for name, each in self.holdings.items() if self.owner(name)}
         expires = manifest.get("expires_at")
@@ -156,7 +156,11 @@ class Ledger:
         if stack == "shop":
             size = len(declared(before).keys() | self.holdings.keys()) + len(MEMBERS)
             self.held = {name for name in self.held if name in self.holdings and not kin(manifest, name)[0]}
-            self.held |= leaving if len(leaving) > max(3, 0.3 * size) else set()
+            limit = max(3, 0.3 * size)
+            # A teardown has asked for those deletions too, so what it has left is counted afresh.
+            if torn_down and len([*filter(self.outside.find, self.held)]) <= limit:
+                self.held.clear()
+            self.held |= leaving if len(leaving) > limit else set()
             self.awaiting = {name for name in self.awaiting if name not in keys}
 
     def doubt(self, *names):

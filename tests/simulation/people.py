@@ -133,11 +133,19 @@ class PeopleRun:
     def rest(self):
         rig = self.rig
         rig.run_for(0.5)
-        rig.run_until(rig.at_rest)
+        self.wait_for_rest()
         if not rig.is_quiet():
             rig.run_for(10)
-            rig.run_until(rig.at_rest)
+            self.wait_for_rest()
         self.witness.racing.clear()
+
+    def wait_for_rest(self):
+        """Heavy faults can make retries so slow that one is always under way. Rest is owed once the faults end."""
+        rig, faults, clears = self.rig, self.rig.faults, self.rig.clock.now + 3 * HOUR
+        rig.run_until(lambda: rig.at_rest() or rig.clock.now >= clears, limit=DAY)
+        rig.faults = Calm()
+        rig.run_until(rig.at_rest, limit=HOUR)
+        rig.faults = faults
 
     def jump(self, moment):
         """No function runs until then. An outage is legal, and costs nothing to simulate."""
