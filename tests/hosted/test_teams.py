@@ -41,7 +41,7 @@ def test_one_team_cannot_touch_the_other(deployment, shop):
     assert deployment.stack("shop-new") == {}
     # Not even the bank's own check of its status is made to fail.
     assert Cli(shop.folder, SETPOINT_TEAM="bank").json("status", "bank-app")["team"] == "bank"
-    assert deployment.cli.json("status", "bank-app")["ok"]
+    assert {row["phase"] for row in deployment.cli.json("status", "bank-app")["resources"]} == {"ready"}
     assert "team bank" in deployment.cli.run("history", "bank-app").stdout
 
 

@@ -102,9 +102,10 @@ def test_a_zone_with_9999_record_sets_fits_a_document():
     assert len(store.get("resources", [zone.id])[0].body.encode()) < FIRESTORE_DOCUMENT
 
 
-def test_a_chain_of_2000_is_applied_in_order_and_destroyed_in_reverse():
-    chain = {f"r{n}": named(n, depends_on=f"r{n - 1}" if n else "domain") for n in reversed(range(2000))}
-    in_order = [f"r{n}.dev.example.com." for n in range(2000)]
+def test_a_chain_deeper_than_pythons_stack_is_applied_in_order_and_destroyed_in_reverse():
+    length = 1100
+    chain = {f"r{n}": named(n, depends_on=f"r{n - 1}" if n else "domain") for n in reversed(range(length))}
+    in_order = [f"r{n}.dev.example.com." for n in range(length)]
 
     def changed(side):
         return [each["name"] for call in world.sandbox.writes() for each in call.body.get(side, ())]

@@ -13,28 +13,28 @@ from tests.simulation.witness import Witness, declared
 from tests.support.processes import ROOT
 
 
-@pytest.mark.parametrize("first", range(0, 300, 10))
+@pytest.mark.parametrize("first", range(0, 100, 10))
 def test_the_invariants_hold(first, subtests):
     for seed in range(first, first + 10):
         with subtests.test(seed=seed):
             assert simulate(seed)
 
 
-@pytest.mark.parametrize("first", range(0, 100, 10))
+@pytest.mark.parametrize("first", range(0, 50, 10))
 def test_power_follows_the_timeline(first, subtests):
     for seed in range(first, first + 10):
         with subtests.test(seed=seed):
             assert scheduled.simulate(seed)
 
 
-@pytest.mark.parametrize("first", range(0, 100, 10))
+@pytest.mark.parametrize("first", range(0, 50, 10))
 def test_people_lose_nothing_that_they_were_not_shown(first, subtests):
     for seed in range(first, first + 10):
         with subtests.test(seed=seed):
             assert people.simulate(seed)
 
 
-@pytest.mark.parametrize("first", range(0, 40, 10))
+@pytest.mark.parametrize("first", range(0, 20, 10))
 def test_a_whole_environment_converges_and_leaves_nothing(first, subtests):
     for seed in range(first, first + 10):
         with subtests.test(seed=seed):

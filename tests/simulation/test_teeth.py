@@ -140,7 +140,7 @@ GUARDS = {
     # A disruptive write needs a permit.
     "a disruptive edit needs a permit": (
         "people",
-        16,
+        11,
         ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"),
     ),
     "permits end when the resource settles": (

@@ -42,6 +42,9 @@ def wired(rig):
         registry().api(kind)._recent = recent.Recent()
     for kind in ("gke_cluster", "cdp_environment"):
         registry().api(kind)._rehearsal._found.clear()
+    hubs = registry().api("cdp_datahub")
+    hubs._owned.clear()
+    vars(hubs).pop("_caller", None)
 
     def exchange(method, url, headers, data):
         data = data.encode() if isinstance(data, str) else data or b""
