@@ -7,6 +7,8 @@ from tests.simulation.witness import Witness, require
 HOUR = 3600
 LAG = 900
 """How far faults may keep the engine behind the clock."""
+EARLY = 0.1
+"""Timers are not exact, so the engine takes what is due within a moment for due."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ class TimelineWitness(Witness):
             self._moved(name, "stop")
 
     def _moved(self, name, power):
-        require(power in self.timeline.lately(name, self.now()), f"nothing asked for a {power} of {name}")
+        asked = self.timeline.lately(name, self.now()) | self.timeline.lately(name, self.now() + EARLY)
+        require(power in asked, f"nothing asked for a {power} of {name}")
 
     def _deleted(self, name, ours):
         require(ours and self.now() >= self.timeline.deadline, f"{name} was deleted before the stack expired")
