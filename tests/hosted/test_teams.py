@@ -42,7 +42,7 @@ def test_one_team_cannot_touch_the_other(deployment, shop):
     # Not even the bank's own check of its status is made to fail.
     assert Cli(shop.folder, SETPOINT_TEAM="bank").json("status", "bank-app")["team"] == "bank"
     assert {row["phase"] for row in deployment.cli.json("status", "bank-app")["resources"]} == {"ready"}
-    assert "team bank" in deployment.cli.run("history", "bank-app").stdout
+    assert deployment.cli.run("history", "bank-app").stdout.count(" UTC  bank  upload of ") == 2
 
 
 def test_previews_are_a_teams(deployment, tmp_path):

@@ -93,7 +93,7 @@ GUARDS = {
     ),
     "a name lets go first": (
         "seeded",
-        22,
+        28,
         ("engine.resource.addresses:withdrawn_first", "not addresses or not record.links.consumers", "True"),
     ),
     "a deletion reads singly": (
