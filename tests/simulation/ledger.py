@@ -135,6 +135,8 @@ class Ledger:
         expires = manifest.get("expires_at")
         self._teardowns[stack] = datetime.fromisoformat(expires).timestamp() if expires else NEVER
         before, self.files[stack] = self.files[stack], manifest
+        if torn_down and "pets" in declared(manifest):
+            self.doubt(*MEMBERS)  # It is a new selector, whose schedule counts from when this is admitted.
         self.retrying = {each for each in self.retrying if each[0] != stack}
         keys = keys_by_name(manifest)
         for name, body in declared(manifest).items():
