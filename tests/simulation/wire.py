@@ -42,6 +42,7 @@ def wired(rig):
         registry().api(kind)._recent = recent.Recent()
     for kind in ("gke_cluster", "cdp_environment"):
         registry().api(kind)._rehearsal._found.clear()
+    registry().api("gce_instance_group")._templates._known.clear()
     hubs = registry().api("cdp_datahub")
     hubs._owned.clear()
     vars(hubs).pop("_caller", None)
