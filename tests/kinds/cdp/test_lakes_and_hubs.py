@@ -270,3 +270,14 @@ def test_a_hub_can_be_added_by_the_apply_that_starts_its_environment(world):
     built(world, platform(hub=None, env=environment() | {"state": "stopped"}))
     manifest = platform(env=environment() | {"state": "started"})
     assert (world.plan(manifest).ok, world.apply(manifest).ok, clusters(world)) == (True, True, UP)
+
+
+def test_a_lake_is_not_deleted_for_a_move_to_where_a_declared_one_stays(world):
+    def two(home):
+        homes = {"one": environment(name="env-one"), "two": environment(name="env-two")}
+        mover = lake() | {"name": "moving-lake", "environment": home} | REPLACE
+        return {"resources": homes | {"mover": mover, "stayer": lake() | {"environment": "env-two"}}}
+
+    assert world.apply(two("env-one")).ok
+    writes(world)
+    blocked_untouched(world, two("${{ two.name }}"), "mover", f"the cdp_datalake {LAKE}")

@@ -165,9 +165,7 @@ def _rehearsed(situation: Situation, action: Action, neighbours: Neighbours) -> 
         return None
     changing = (each for each in situation.dependencies if inputs.is_yet_to_change(each))
     answer = yield Rehearse(record, replace(action, promised=tuple((e.entry.kind, e.entry.location) for e in changing)))
-    if isinstance(answer, str):
-        return Failed(answer)
-    return _clash(record, answer, neighbours) if action.verb == "create" else _in_the_way(situation, answer, neighbours)
+    return Failed(answer) if isinstance(answer, str) else _in_the_way(situation, action, answer, neighbours)
 
 
 def _exists(record: Record, kind: str, location: Location) -> Asking[bool]:
@@ -176,23 +174,23 @@ def _exists(record: Record, kind: str, location: Location) -> Asking[bool]:
     ) is not None
 
 
-def _clash(record: Record, found: Sequence[tuple[str, Location]], neighbours: Neighbours) -> Blocked | None:
-    """What the file declares was compared when it was loaded, as it is going to be."""
-    ids = {location_id(*each): each for each in found}
-    own = {other.id for other in linked(neighbours, record, ids) if other.stays or _is_to_be_deleted(other)}
-    others = [f"the {kind} {place.name}" for id, (kind, place) in ids.items() if id not in own | {record.id}]
-    return Blocked(f"when last checked it would overlap {first_few(others, _NAMED)}") if others else None
-
-
-def _in_the_way(situation: Situation, found: Sequence[tuple[str, Location]], neighbours: Neighbours) -> Blocked | None:
+def _in_the_way(
+    situation: Situation, action: Action, found: Sequence[tuple[str, Location]], neighbours: Neighbours
+) -> Blocked | None:
     record, ids = situation.record, {location_id(*each): each for each in found}
-    going = {
-        other.id for other in linked(neighbours, record, ids) if _is_to_be_deleted(other) or _lets_go(other, record)
+    # The ranges that the file declares were compared when it was loaded, as they are going to be.
+    overlap = action.verb == "create" and bool(situation.kind.referred_as)
+    excused = {
+        other.id
+        for other in linked(neighbours, record, ids)
+        if _is_to_be_deleted(other) or _lets_go(other, record) or (overlap and other.stays)
     }
-    staying = [f"the {kind} {place.name}" for id, (kind, place) in ids.items() if id not in going | {record.id}]
+    staying = [f"the {kind} {place.name}" for id, (kind, place) in ids.items() if id not in excused | {record.id}]
     if not staying:
         return None
     users = first_few(staying, _NAMED)
+    if overlap:
+        return Blocked(f"when last checked it would overlap {users}")
     # The reason stands until the next apply, whatever becomes of the users, so it says when it was true.
     lead = f"when last checked it was in use by {users}"
     if not situation.kind.referred_as:
