@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadgroup
 
-.PHONY: simulate demo emulate test check bench docs requirements
+.PHONY: simulate demo emulate test test-slow test-all check bench docs requirements
 
 demo: $(VENV)/.installed
 	$(BIN)/setpoint demo
@@ -12,8 +13,15 @@ demo: $(VENV)/.installed
 emulate: $(VENV)/.installed
 	@exec $(BIN)/python -m setpoint_sandbox.topology $(ARGS)
 
+# The quick tests, which need only Python.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: $(VENV)/.installed-dev
+	$(PYTEST) $(ARGS)
 
 SEEDS ?= 10000
 simulate: $(VENV)/.installed-dev

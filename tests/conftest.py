@@ -1,11 +1,27 @@
 import ipaddress
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support import wiretap
 from tests.support.world import World
+
+# Every test in these folders and files gets the marker `slow`. Elsewhere, a test carries the marker itself.
+SLOW_PATHS = [
+    Path(__file__).parent / path
+    for path in (
+        "hosted",  # Google's emulators
+        "infra",  # Terraform, and the functions' bundle
+        "witnesses",  # gcloud, Terraform and Ansible
+        "ui/test_page.py",  # Chromium
+        "simulation/test_teeth.py",
+        "test_benchmarks.py",
+        "test_command_benchmark.py",
+        "test_install.py",
+    )
+]
 
 
 def _refuse_other_hosts(event, arguments):
@@ -26,8 +42,10 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # The emulators and functions are started once, by whichever worker gets this group.
     for item in items:
+        if any(item.path.is_relative_to(path) for path in SLOW_PATHS):
+            item.add_marker(pytest.mark.slow)
+        # The emulators and functions are started once, by whichever worker gets this group.
         if "topology" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("topology"))
 

@@ -10,6 +10,7 @@ from tests.simulation.seeded import Run
 from tests.simulation.stories import CLUSTER, ENVIRONMENT, HEAD, check
 from tests.simulation.wire import wired
 from tests.support.manifests import DOMAIN, record, stack, vm
+from tests.support.marks import slow_after
 from tests.support.samples import SAMPLES
 
 SHARDS = 4
@@ -82,7 +83,7 @@ def live(life, number):
     return run.rig.effects, any(each.left < 0 for each in faults)
 
 
-@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize("shard", slow_after(1, range(SHARDS)))
 @pytest.mark.parametrize("kind", LIVES)
 def test_each_action_survives_and_no_write_is_made_twice(kind, shard):
     expected, _ = live(LIVES[kind], 10**9)
@@ -118,6 +119,7 @@ WITH_A_LIFE = ("gce_instance", "dns_managed_zone", "dns_record_set", "gke_cluste
 """Above, or for the lake, as a part of the hub's."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind for kind in SAMPLES if kind not in WITH_A_LIFE])
 def test_so_does_every_other_kind(kind):
     expected, _ = live_as_sampled(SAMPLES[kind], 10**9)

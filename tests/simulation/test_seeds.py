@@ -10,35 +10,28 @@ from tests.simulation.rig import Rig
 from tests.simulation.seeded import Run, simulate
 from tests.simulation.wire import wired
 from tests.simulation.witness import Witness, declared
+from tests.support.marks import slow_after
 from tests.support.processes import ROOT
 
 
-@pytest.mark.parametrize("first", range(0, 100, 10))
-def test_the_invariants_hold(first, subtests):
-    for seed in range(first, first + 10):
-        with subtests.test(seed=seed):
-            assert simulate(seed)
+@pytest.mark.parametrize("seed", slow_after(5, range(100)))
+def test_the_invariants_hold(seed):
+    assert simulate(seed)
 
 
-@pytest.mark.parametrize("first", range(0, 50, 10))
-def test_power_follows_the_timeline(first, subtests):
-    for seed in range(first, first + 10):
-        with subtests.test(seed=seed):
-            assert scheduled.simulate(seed)
+@pytest.mark.parametrize("seed", slow_after(5, range(50)))
+def test_power_follows_the_timeline(seed):
+    assert scheduled.simulate(seed)
 
 
-@pytest.mark.parametrize("first", range(0, 50, 10))
-def test_people_lose_nothing_that_they_were_not_shown(first, subtests):
-    for seed in range(first, first + 10):
-        with subtests.test(seed=seed):
-            assert people.simulate(seed)
+@pytest.mark.parametrize("seed", slow_after(5, range(50)))
+def test_people_lose_nothing_that_they_were_not_shown(seed):
+    assert people.simulate(seed)
 
 
-@pytest.mark.parametrize("first", range(0, 20, 10))
-def test_a_whole_environment_converges_and_leaves_nothing(first, subtests):
-    for seed in range(first, first + 10):
-        with subtests.test(seed=seed):
-            assert environment.simulate(seed)
+@pytest.mark.parametrize("seed", slow_after(5, range(20)))
+def test_a_whole_environment_converges_and_leaves_nothing(seed):
+    assert environment.simulate(seed)
 
 
 def test_a_deletion_that_gets_stuck_after_its_run_has_settled_does_not_cost_the_stop():
@@ -49,6 +42,7 @@ def test_a_listing_that_lacks_what_is_to_be_adopted_does_not_cost_its_permits():
     assert simulate(5494)
 
 
+@pytest.mark.slow
 def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation", "1", "7"]
     other = subprocess.run(
@@ -69,7 +63,7 @@ def picture(outside):
     return settings, names, outside.cluster() and outside.nodes(), (outside.environment() or {}).get("status")
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", slow_after(5, range(25)))
 def test_a_and_then_b_ends_where_b_alone_would(seed):
     """B declares power and image, since what a file leaves out is unmanaged and so depends on what came before."""
     run = Run(seed)

@@ -114,6 +114,7 @@ def test_the_default_path_is_kubectls(monkeypatch, tmp_path):
     assert default_path() == tmp_path / ".kube/config"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl is not installed")
 def test_kubectl_reads_it(world, path):
     # The kubectl that comes with gcloud only dispatches, after asking the current server for its version.
