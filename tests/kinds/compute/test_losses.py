@@ -33,8 +33,8 @@ def test_a_boot_disk_that_someone_swapped_in_survives(web, cloud, world):
 @pytest.mark.parametrize(
     ("options", "loses"),
     [
-        ({}, ("the boot disk web", "the data on its local SSD")),
-        ({"disk_auto_delete": False}, ("the data on its local SSD",)),
+        ({}, ("the boot disk web", "the data on its local SSD (375 GB)")),
+        ({"disk_auto_delete": False}, ("the data on its local SSD (375 GB)",)),
     ],
 )
 def test_a_deletion_says_what_it_loses(asked, cloud, options, loses):
@@ -47,7 +47,7 @@ def test_a_deletion_says_what_it_loses(asked, cloud, options, loses):
 def test_a_stop_says_that_it_loses_the_local_ssds_data(asked, cloud):
     cloud.add_vm(local_ssd=True)
     (stop,) = asked.kind.power(asked.subject(discard_local_ssd=True), asked.observed(), "off")
-    assert stop.loses == ("the data on its local SSD",)
+    assert stop.loses == ("the data on its local SSD (375 GB)",)
 
 
 @pytest.mark.parametrize(

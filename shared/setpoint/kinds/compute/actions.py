@@ -5,14 +5,13 @@ from dataclasses import replace
 from setpoint.kinds.compute.data_disks import STACK_LABEL, was_made_by
 from setpoint.kinds.compute.paths import is_regional, path_of
 from setpoint.kinds.compute.spec import InstanceSpec
-from setpoint.kinds.compute.vm import Vm
+from setpoint.kinds.compute.vm import Vm, access_config_of
+from setpoint.kinds.disk_phrases import local_ssds
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Change, Json, Subject
 
 PUBLIC_IP = ("public_ip",)
 BOTH_IPS = ("public_ip", "private_ip")
-
-_LOCAL_DATA = "the data on its local SSD"
 
 
 def update(
@@ -43,12 +42,28 @@ def stop(spec: InstanceSpec, vm: Vm) -> Action:
     if vm.disks_with_supplied_keys:
         raise Refusal(f"{_lacks_key(vm)} again, so it does not stop it. Stop and start it yourself")
     memory = ("its suspended memory",) if vm.status == "SUSPENDED" else ()
+    loses = (*_local_ssd_data(vm), *memory, *_further_ephemeral_addresses(vm))
     if not vm.has_local_ssd:
-        return Action("stop", "stop", "stop", drops=PUBLIC_IP, loses=memory)
+        return Action("stop", "stop", "stop", drops=PUBLIC_IP, loses=loses)
     if not spec.discard_local_ssd:
         raise Refusal("stopping it would lose the data on its local SSD; set `discard_local_ssd: true` to accept that")
-    args, loses = {"parameters": {"discardLocalSsd": True}}, (_LOCAL_DATA, *memory)
+    args = {"parameters": {"discardLocalSsd": True}}
     return Action("stop", "stop, and discard the local SSD's data", "stop", args, drops=PUBLIC_IP, loses=loses)
+
+
+def _local_ssd_data(vm: Vm) -> list[str]:
+    sizes = [int(disk.get("diskSizeGb", 0)) for disk in vm.instance.get("disks", ()) if disk.get("type") == "SCRATCH"]
+    return [f"the data on its {local_ssds(len(sizes), sum(sizes))}"] if sizes else []
+
+
+def _further_ephemeral_addresses(vm: Vm) -> list[str]:
+    """The first interface's address is the output `public_ip`, so `Action.drops` names that address."""
+    addresses = {each.get("name"): access_config_of(each).get("natIP") for each in vm.interfaces[1:]}
+    return [
+        f"the ephemeral public address {address} of {interface}"
+        for interface, address in addresses.items()
+        if address and not vm.reserved_name(address)
+    ]
 
 
 def _lacks_key(vm: Vm) -> str:
@@ -103,7 +118,7 @@ def delete(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
     memo = subject.memo | {"spared": sorted({*spared(subject), *saved})}
     loses = [f"the boot disk {vm.boot_name}"] if deletes_boot_disk(subject, vm) else []
     loses += [f"the data disk {name}" for name in flagged if name not in (*saved, vm.boot_name)]
-    loses += [_LOCAL_DATA] if vm.has_local_ssd else []
+    loses += _local_ssd_data(vm)
     return [
         *(replace(set_auto_delete(vm, name, False), memo=memo) for name in saved),
         *_label_boot_disk(subject, vm),

@@ -17,6 +17,7 @@ A pool in `resized` that has any nodes is restored, so a person's later resize i
 
 from dataclasses import replace
 
+from setpoint.kinds.disk_phrases import local_ssds_of, sized
 from setpoint.kinds.gke import declared, live, matching, schema, turns, writes
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.errors import Refusal
@@ -24,6 +25,12 @@ from setpoint.model.kind import Action, Json, Power, Subject
 from setpoint.model.manifest.references import dig
 
 _AUTOSCALING = schema.fields(schema.CLUSTER)["autoscaling"]
+_SSD_COUNTS = (
+    "local_ssd_count",
+    "local_nvme_ssd_block_config.local_ssd_count",
+    "ephemeral_storage_local_ssd_config.local_ssd_count",
+    "ephemeral_storage_local_ssd_config.data_cache_count",
+)
 
 
 def updated(subject: Subject[ClusterSpec], cluster: Json) -> Subject[ClusterSpec]:
@@ -140,12 +147,26 @@ def _provisioning_off(cluster: Json) -> list[Action]:
 
 
 def _emptying(pools: dict[str, Json]) -> list[Action]:
-    autoscalers = [
-        writes.set_autoscaling("stop", name, "switch autoscaling off", {"enabled": False})
-        for name, pool in pools.items()
-        if live.autoscales(pool)
-    ]
-    return autoscalers + [writes.resize("stop", name, 0) for name, pool in pools.items() if live.size(pool)]
+    autoscalers, resizes = [], []
+    for name, pool in pools.items():
+        loses = (_lost_nodes(pool),)
+        if live.autoscales(pool):
+            action = writes.set_autoscaling("stop", name, "switch autoscaling off", {"enabled": False})
+            # An autoscaled pool that is empty now may have nodes at the next stop.
+            autoscalers.append(action if live.size(pool) else replace(action, loses=loses))
+        if live.size(pool):
+            resizes.append(replace(writes.resize("stop", name, 0), loses=loses))
+    return autoscalers + resizes
+
+
+def _lost_nodes(pool: Json) -> str:
+    """For example `the 2 nodes of the pool web, with each node's boot disk (100 GB) and local SSD (375 GB)`."""
+    name, count, config = pool["name"], sum(pool.get("sizes", ())), pool.get("config", {})
+    few = {0: f"any nodes that the pool {name} has by then", 1: f"the node of the pool {name}"}
+    nodes = few.get(count, f"the {count:,} nodes of the pool {name}")
+    boot_disk = sized("boot disk", config.get("disk_size_gb") or dig(config, "boot_disk.size_gb"))
+    ssds = local_ssds_of(config.get("machine_type", ""), sum(int(dig(config, path) or 0) for path in _SSD_COUNTS))
+    return f"{nodes}, with each node's {boot_disk}" + (f" and {ssds}" if ssds else "")
 
 
 def _saved(subject: Subject[ClusterSpec], cluster: Json) -> Json:

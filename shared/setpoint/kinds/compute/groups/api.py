@@ -30,14 +30,14 @@ class GroupApi(Api):
             if f"/{_MANAGERS}/" in str(error):
                 return None
             raise
-        self._templates.load([Group(manager).template_link])
+        self._templates.load(Group(manager).template_links)
         return self._completed(location.scope, manager, {})
 
     def read_all(self, scope: str) -> dict[str, Json]:
         managers = self._clients.list_all(_path(scope, _MANAGERS))
         scaled = any(map(_autoscaler_of, managers))
         autoscalers = {a["name"]: a for a in self._clients.list_all(_path(scope, "autoscalers"))} if scaled else {}
-        self._templates.load(Group(each).template_link for each in managers)
+        self._templates.load(link for each in managers for link in Group(each).template_links)
         return {each["name"]: self._completed(scope, each, autoscalers) for each in managers}
 
     def _completed(self, scope: str, manager: Json, autoscalers: dict[str, Json]) -> Json:
@@ -45,8 +45,8 @@ class GroupApi(Api):
             raise self._rest.nonsense("an instance group that has no size or no location")
         name = _autoscaler_of(manager)
         autoscaler = (autoscalers.get(name) or self._rest.find(_path(scope, "autoscalers", name))) if name else None
-        link = Group(manager).template_link
-        return vars(Group(manager, autoscaler, self._last_error(scope, manager), self._templates.get(link)))
+        templates = {link: self._templates.get(link) for link in Group(manager).template_links}
+        return vars(Group(manager, autoscaler, self._last_error(scope, manager), templates))
 
     def _last_error(self, scope: str, manager: Json) -> Json | None:
         """A resize succeeds even if no VM can be made, and only this list says why."""

@@ -105,7 +105,7 @@ class InstanceGroup(PowerOnly[GroupSpec]):
 
     def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
         group = Group(**observed.raw)
-        return merged([machines_of(group.template or {}, group.region, group.size or memo.get("size", 0))])
+        return merged([machines_of(group.template, group.region, group.size or memo.get("size", 0))])
 
     def sleeps_singly(self, observed: Observed) -> bool:
         return not Group(**observed.raw).why_unstoppable

@@ -1,7 +1,7 @@
 """A managed instance group as `GroupApi` read it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from setpoint.kinds.compute.paths import name_of, region_of
 from setpoint.model.kind import Json
@@ -15,8 +15,8 @@ class Group:
     autoscaler: Json | None = None
     last_error: Json | None = None
     """Read only while it is trying to make VMs."""
-    template: Json | None = None
-    """What its template says about its machines, as far as that could be read."""
+    templates: dict[str, Json] = field(default_factory=dict)
+    """The machine type and disks of each instance template, by link. Empty for a template that could not be read."""
 
     @property
     def location(self) -> str:
@@ -27,13 +27,21 @@ class Group:
         return region_of(self.location) if self.manager.get("zone") else self.location
 
     @property
-    def template_link(self) -> str:
-        """Empty if its machines may be of several types, or are a node pool's."""
-        links = {each.get("instanceTemplate", "") for each in self.manager.get("versions", ())}
-        flexible = self.manager.get("instanceFlexibilityPolicy", {}).get("instanceSelections")
-        if len(links) > 1 or flexible or self.is_gkes:
-            return ""
-        return str(next(iter(links), "") or self.manager.get("instanceTemplate", ""))
+    def template_links(self) -> list[str]:
+        """Two during a canary update. None for a node pool's group, which Setpoint neither stops nor prices."""
+        versions = [] if self.is_gkes else self.manager.get("versions") or [self.manager]
+        return list(dict.fromkeys(each["instanceTemplate"] for each in versions if each.get("instanceTemplate")))
+
+    @property
+    def instance_selections(self) -> list[Json]:
+        """The machine types, and perhaps disks, that the group may use in place of its template's."""
+        return list(self.manager.get("instanceFlexibilityPolicy", {}).get("instanceSelections", {}).values())
+
+    @property
+    def template(self) -> Json:
+        """The template that describes every VM of the group. Empty if the VMs may be of several types."""
+        is_uniform = len(self.templates) == 1 and not self.instance_selections
+        return next(iter(self.templates.values())) if is_uniform else {}
 
     @property
     def size(self) -> int:

@@ -9,11 +9,12 @@ group. The memo holds
     resized     once a start's resize may have been sent
 """
 
+from dataclasses import replace
+
 from setpoint.kinds.compute.groups.live import Group
+from setpoint.kinds.compute.groups.losses import lost_at_stop
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Json, Power, Verb
-
-_LOST = "its VMs, with their local data and every disk that is deleted with them"
 
 
 def stop(group: Group, memo: Json, mark: str) -> list[Action]:
@@ -25,9 +26,10 @@ def stop(group: Group, memo: Json, mark: str) -> list[Action]:
     # The autoscaler goes first: it would undo the resize, and Google may refuse one while it is on.
     actions = [_set_mode("stop", group, "OFF", saved)] if group.autoscales else []
     if group.size:
-        summary = f"resize to 0, which deletes {_LOST}"
-        actions.append(Action("stop", summary, "resize", {"size": 0}, memo=saved, loses=(_LOST,)))
-    return actions
+        summary = "resize to 0, which deletes its VMs, with their local data and every disk that is deleted with them"
+        actions.append(Action("stop", summary, "resize", {"size": 0}, memo=saved))
+    # An autoscaled group that is empty now may have VMs at the next stop, so the last write always names the loss.
+    return [*actions[:-1], replace(actions[-1], loses=lost_at_stop(group))]
 
 
 def start(group: Group, memo: Json, mark: str) -> list[Action]:

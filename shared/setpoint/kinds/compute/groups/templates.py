@@ -1,4 +1,7 @@
-"""What a group's template says about its machines. That serves only for prices, so nothing fails for want of it."""
+"""Reads the machine type and the disks from a group's instance templates.
+
+Setpoint uses them only for prices and to say what a stop deletes, so a template that cannot be read fails nothing.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,7 +25,7 @@ class Templates:
     def load(self, links: Iterable[str]) -> None:
         """One listing for each collection in which some are not yet known."""
         missing = defaultdict(list)
-        for link in set(links) - self._known.keys() - {""}:
+        for link in set(links) - self._known.keys():
             missing[path_of(link).removeprefix("projects/").rpartition("/")[0]].append(link)
         for collection, wanted in missing.items():
             narrowing = {"filter": f'name = "{name_of(wanted[0])}"'} if len(wanted) == 1 else {}
@@ -35,4 +38,4 @@ class Templates:
             found = {each["name"]: each.get("properties", {}) for each in listed}
             for link in wanted:
                 properties = found.get(name_of(link), {})
-                self._known[link] = {key: properties[key] for key in billed.FIELDS if key in properties}
+                self._known[link] = {key: properties[key] for key in (*billed.FIELDS, "disks") if key in properties}
