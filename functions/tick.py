@@ -8,6 +8,9 @@ from setpoint.runtime.hosted import Hosted
 
 
 def on_tick(hosted: Hosted, request: Request) -> None:
-    log.info("tick", extra={"fields": {"event": "tick", "woken": hosted.engine.sweep()}})
-    if hosted.engine.ports.policy.channels:
-        delivery.remind(hosted.engine.ports, hosted.engine.state)
+    try:
+        log.info("tick", extra={"fields": {"event": "tick", "woken": hosted.engine.sweep()}})
+    finally:
+        # A sweep that fails must not keep waiting notifications from being tried again.
+        if hosted.engine.ports.policy.channels:
+            delivery.remind(hosted.engine.ports, hosted.engine.state)

@@ -35,3 +35,4 @@ def deployment(topology, monkeypatch, tmp_path):
     topology.sandbox.clear_faults()
     with closing(Deployment(topology, tmp_path)) as deployment:
         yield deployment
+    assert topology.take_denials() == [], "a function needs a right that infra/ does not grant"

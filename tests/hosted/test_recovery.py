@@ -115,7 +115,7 @@ def test_while_the_store_is_down_a_message_is_not_acknowledged(deployment):
     with socket.socket() as store:
         store.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{store.getsockname()[1]}"
-        function = deployment.topology.start_function("command", "cut-off", FIRESTORE_EMULATOR_HOST=address)
+        function = deployment.topology.start_function("commands", "cut-off", FIRESTORE_EMULATOR_HOST=address)
         function.wait_until_listening()
 
         def deliver():

@@ -3,8 +3,18 @@
 import re
 from dataclasses import replace
 
-from setpoint_sandbox.topology.deployed import CPUS, FUNCTIONS, MAX_INSTANCES, NOTIFY, RETRIES, Function, Retries
-from tests.infra.declared import TEAM
+from setpoint_sandbox.topology.deployed import (
+    ACCOUNTS,
+    CPUS,
+    FUNCTIONS,
+    MAX_INSTANCES,
+    NOTIFY,
+    RETRIES,
+    Function,
+    Retries,
+)
+from setpoint_sandbox.topology.grants import GRANTS_FILE, Grants, read_grants
+from tests.infra.declared import PROJECT, TEAM
 from tests.support.processes import ROOT
 
 
@@ -29,6 +39,21 @@ def test_each_function_has_the_same_size(declared):
             service["timeout_seconds"],
         )
     assert deployed == FUNCTIONS | {"events": NOTIFY}
+
+
+def test_each_function_runs_as_the_same_account(declared):
+    for topic, name in declared.receivers().items():
+        assert ACCOUNTS.get(common(topic), common(topic)) == name
+
+
+def test_terraform_and_the_topology_read_the_same_grants_from_the_file(declared):
+    granted = {}
+    for account in (*declared.functions, "waker"):
+        grants = declared.grants(f"setpoint-{account}@{PROJECT}.iam.gserviceaccount.com")
+        roles = {role for role, _ in grants}
+        topics = sorted(common(topic) for role, topic in grants if role == "pubsub.publisher")
+        granted[account] = Grants("datastore.user" in roles, topics, "cloudtasks.enqueuer" in roles)
+    assert granted == read_grants(ROOT / GRANTS_FILE, has_channels=True)
 
 
 def test_there_are_as_many_instances_as_by_default():

@@ -85,7 +85,7 @@ def test_each_account_has_what_its_function_needs_and_no_more(declared):
     assert {name: declared.grants_of(name) for name in declared.functions} == {
         "command": state | publishing(*STEPPERS, "events"),
         "config-upload": state | publishing(STACKS, "events") | buckets,
-        "tick": {("datastore.viewer", PROJECT)} | publishing(*STEPPERS, "events"),
+        "tick": state | publishing(*STEPPERS, "events"),
         "notify": state | {("secretmanager.secretAccessor", name) for name in ("chat-ops", "chat-shop")},
         "dead-letter": state | publishing("events"),
         "stack": step,
@@ -114,19 +114,6 @@ def test_the_cli_is_told_the_policy_that_the_functions_have(declared):
         "teams": json.loads(environment["SETPOINT_TEAMS"]),
         "channels": environment["SETPOINT_CHANNELS"].split(","),
     }
-
-
-def test_the_tick_only_reads_and_admission_needs_no_queue(world, monkeypatch):
-    waker = Mock(wraps=world.queue.wake)
-    monkeypatch.setattr(world.queue, "wake", waker)
-    world.submit(MIXED)
-    world.ask("stop", "shop-dev", **{"for": "2h"})
-    assert {wake.family for call in waker.call_args_list for wake in call.args[0]} == {STACKS}
-    for write in ("put", "delete"):
-        monkeypatch.setattr(world.store, write, Mock(side_effect=AssertionError("the tick may only read")))
-    world.clock.sleep(3600)
-    assert world.engine.sweep()
-    assert all(len(call.args) == 1 and not call.kwargs for call in waker.call_args_list)
 
 
 def test_no_grant_is_public_or_displaces_others(declared):

@@ -62,7 +62,7 @@ class PeopleRig(Rig):
         """Returns once a function has acknowledged it. The other storms repeat and reorder requests."""
         message = Message(str(next(self.serial)), self.clock(), json.dumps(body).encode(), {})
         writes = len(self.writes)
-        while not self._invoke(lambda engine: take_message(engine, message)):
+        while not self._invoke("command", lambda engine: take_message(engine, message)):
             self.run_for(1)
         if len(self.writes) > writes:
             self.witness.ledger.disturb()

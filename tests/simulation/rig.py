@@ -11,16 +11,22 @@ from random import Random
 
 import requests
 
+from setpoint.engine import timing
 from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Policy, PortError, Ports
 from setpoint.model.deliveries import Message
 from setpoint.runtime.sqlite_store import SqliteStore
 from setpoint_sandbox import Sandbox
+from setpoint_sandbox.topology.grants import GRANTS_FILE, read_grants
 from tests.simulation.outside import INSTANCES, Outside
 from tests.simulation.wire import registry
+from tests.simulation.witness import require
+from tests.support.processes import ROOT
 from tests.support.world import Clock
 
+GRANTS = read_grants(ROOT / GRANTS_FILE, has_channels=False)
+"""By account, as Terraform grants them. A deployment without channels has the fewest."""
 _UNAVAILABLE = json.dumps({"error": {"code": 503, "message": "try again"}, "code": "UNAVAILABLE", "message": "x"})
 _THROTTLED = json.dumps({"error": {"code": 429, "message": "slow down"}, "code": "THROTTLED", "message": "x"})
 _DEEPEST = 2
@@ -49,14 +55,20 @@ class Calm:
 
 
 class Instance:
-    """One process, as the engine's ports."""
+    """One process, as the engine's ports. It has only the grants of the function that it is running as."""
 
     def __init__(self, rig):
         self.rig = rig
         self.me = f"instance-{next(rig.serial)}"
+        self.function = None
         self.engine = Engine(Ports(self, self, self, self, registry(), rig.clock, rig.random, Policy()))
 
+    def _require_topic(self, account, topic):
+        require(topic in GRANTS[account].topics, f"setpoint-{account} may not publish to setpoint-{topic}")
+
     def _guarded(self, boundary, call, *arguments, **options):
+        if boundary == "write":
+            require(GRANTS[self.function].writes_state, f"setpoint-{self.function} may not write to Firestore")
         self.rig.faults.at(self.rig, boundary, "before")
         result = call(*arguments, **options)
         if boundary == "write":
@@ -68,11 +80,16 @@ class Instance:
         return partial(self._guarded, "write" if name in ("put", "delete") else "read", getattr(self.rig.store, name))
 
     def wake(self, wakes, at=None):
+        by_task = at is not None and not timing.is_due(at, self.rig.clock.now)
         for wake in wakes:
+            if by_task:
+                require(GRANTS[self.function].queues_tasks, f"setpoint-{self.function} may not queue a task")
+            self._require_topic("waker" if by_task else self.function, wake.family)
             self._guarded("publish", self.rig.post, wake, at)
 
     def emit(self, events):
         if events:
+            self._require_topic(self.function, "events")
             self._guarded("publish", self.rig.events.extend, events)
 
     def alive(self, owner):
@@ -107,7 +124,7 @@ class Rig:
     def post(self, wake, at):
         for delay in self.faults.delays():
             wait = max((at or 0) - self.clock.now, 0) + delay
-            self.after(wait, lambda: self._invoke(lambda engine: engine.step(wake)))
+            self.after(wait, lambda: self._invoke(wake.family, lambda engine: engine.step(wake)))
 
     def send(self, body):
         """Publishes a command. Like Pub/Sub, this delivers it until a function has acknowledged it."""
@@ -116,7 +133,7 @@ class Rig:
 
         def deliver():
             self.witness.delivering(body, self.at_rest())
-            if self._invoke(lambda engine: take_message(engine, message)):
+            if self._invoke("command", lambda engine: take_message(engine, message)):
                 self.witness.admitted(body)
                 receipt.append(True)
             else:
@@ -128,12 +145,13 @@ class Rig:
 
     def _tick(self):
         self.after(60, self._tick)
-        self._invoke(lambda engine: engine.sweep())
+        self._invoke("tick", lambda engine: engine.sweep())
 
-    def _invoke(self, work):
-        """While one instance is stalled, the next one gets the work."""
+    def _invoke(self, function, work):
+        """Runs `work` as that function. While one instance is stalled, the next one gets the work."""
         depth = len(self._begun)
         instance = self._instances[depth] = self._instances.get(depth) or Instance(self)
+        instance.function = function
         self._begun.append(self.witness.revision)
         try:
             with suppress(PortError):

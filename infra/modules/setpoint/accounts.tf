@@ -28,22 +28,42 @@ locals {
   tasks_agent   = "serviceAccount:service-${data.google_project.this.number}@gcp-sa-cloudtasks.iam.gserviceaccount.com"
 }
 
+# grants.json says who may write the state, publish and queue tasks. The emulated topology and the simulation read the
+# same file, and refuse whatever it does not grant. In the file, FAMILIES stands for each family that is switched on.
+#
+# `command` publishes to the families because `setpoint doctor` has each family's function test its own permissions.
+# `tick` writes because it repairs lost scope documents and upgrades old records. It publishes to `events` to announce a
+# notification again until the channel has taken it.
+locals {
+  listed_grants = jsondecode(file("${path.module}/grants.json"))
+
+  grants = {
+    for name in concat(keys(local.functions), ["waker"]) :
+    name => local.listed_grants[contains(var.families, name) ? "FAMILIES" : name]
+  }
+
+  publishes = {
+    for name, grant in local.grants : name => flatten([
+      for topic in concat(grant.publishes, length(var.channels) > 0 ? grant.publishes_with_channels : []) :
+      topic == "FAMILIES" ? tolist(var.families) : tolist([topic])
+    ])
+  }
+
+  enqueuers = toset([for name, grant in local.grants : name if grant.queues_tasks])
+}
+
 resource "google_project_iam_member" "state" {
   for_each = local.functions
 
   project = var.project
-  role    = each.key == "tick" ? "roles/datastore.viewer" : "roles/datastore.user"
+  role    = local.grants[each.key].writes_state ? "roles/datastore.user" : "roles/datastore.viewer"
   member  = local.members[each.key]
 }
 
 resource "google_pubsub_topic_iam_member" "publisher" {
-  for_each = merge(
-    { for topic in local.steppers : "waker/${topic}" => { account = "waker", topic = topic } },
-    [
-      for name, function in local.functions :
-      { for topic in function.publishes : "${name}/${topic}" => { account = name, topic = topic } }
-    ]...
-  )
+  for_each = merge([
+    for name, topics in local.publishes : { for topic in topics : "${name}/${topic}" => { account = name, topic = topic } }
+  ]...)
 
   project = var.project
   topic   = google_pubsub_topic.this[each.value.topic].name
@@ -52,7 +72,7 @@ resource "google_pubsub_topic_iam_member" "publisher" {
 }
 
 resource "google_cloud_tasks_queue_iam_member" "enqueuer" {
-  for_each = local.steppers
+  for_each = local.enqueuers
 
   project  = var.project
   location = var.region
@@ -64,7 +84,7 @@ resource "google_cloud_tasks_queue_iam_member" "enqueuer" {
 # Whoever creates a task must be allowed to act as the account that it names. Google's guide asks the same for the agent
 # that sends it.
 resource "google_service_account_iam_member" "waker_user" {
-  for_each = merge({ for name in local.steppers : name => local.members[name] }, { agent = local.tasks_agent })
+  for_each = merge({ for name in local.enqueuers : name => local.members[name] }, { agent = local.tasks_agent })
 
   service_account_id = local.account_paths.waker
   role               = "roles/iam.serviceAccountUser"

@@ -47,33 +47,27 @@ locals {
     cdp     = { timeout = 140, memory = "512Mi", concurrency = 16 }
   }
 
-  # Everything else is derived from this table. Functions and topics are named without their `setpoint-` prefix.
+  # Everything but the grants is derived from this table. Functions and topics are named without their `setpoint-` prefix.
   functions = merge(
     {
       command = {
         entry_point = "command"
         topic       = "commands"
-        # `setpoint doctor` has each family's function test its own permissions.
-        publishes = setunion(local.steppers, ["events"])
         size      = { timeout = 300, memory = "1Gi", concurrency = 4 }
       }
       config-upload = {
         entry_point = "config_upload"
         topic       = "uploads"
-        publishes   = toset(["stack", "events"])
         size        = { timeout = 300, memory = "1Gi", concurrency = 4 }
       }
       tick = {
         entry_point = "tick"
         topic       = "tick"
-        # It announces a notification again until its channel has taken it.
-        publishes = setunion(local.steppers, length(var.channels) > 0 ? ["events"] : [])
         size      = { timeout = 60, memory = "512Mi", concurrency = 2 }
       }
       dead-letter = {
         entry_point = "dead_letter"
         topic       = "dead-letters"
-        publishes   = toset(["events"])
         size        = { timeout = 60, memory = "512Mi", concurrency = 4 }
       }
     },
@@ -81,7 +75,6 @@ locals {
       for family in local.steppers : family => {
         entry_point = "reconcile"
         topic       = family
-        publishes   = setunion(local.steppers, ["events"])
         size        = local.step_sizes[family]
       }
     },
@@ -89,7 +82,6 @@ locals {
       for name in ["notify"] : name => {
         entry_point = "notify"
         topic       = "events"
-        publishes   = toset([])
         size        = { timeout = 60, memory = "512Mi", concurrency = 16 }
       } if length(var.channels) > 0
     },

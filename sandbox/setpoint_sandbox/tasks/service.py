@@ -2,6 +2,7 @@
 
 import heapq
 import threading
+from collections.abc import Callable
 
 from setpoint_sandbox.core.errors import ApiError, Json
 from setpoint_sandbox.core.routing import Request, Route
@@ -20,6 +21,8 @@ _TICK = 0.01
 class Tasks:
     def __init__(self, world: World, pubsub_emulator: str | None) -> None:
         self.delivered: list[Json] = []
+        self.may_publish: Callable[[str, str], bool] = lambda email, topic: True
+        """Stands for IAM: whether the service account that a task names may publish to the task's topic."""
         self._world = world
         self._emulator = Emulator(pubsub_emulator) if pubsub_emulator else None
         self._pending = Table()
@@ -88,7 +91,10 @@ class Tasks:
         while not self._stopping.is_set():
             if task := self._next_due():
                 http = task["httpRequest"]
-                self._settle(task, emulator.post(http["url"].removeprefix(rules.PUBSUB), rules.payload(http)))
+                path = http["url"].removeprefix(rules.PUBSUB)
+                topic = path.rpartition("/")[2].removesuffix(":publish")
+                allowed = self.may_publish(http["oauthToken"]["serviceAccountEmail"], topic)
+                self._settle(task, allowed and emulator.post(path, rules.payload(http)))
             else:
                 self._stopping.wait(_TICK)
         emulator.close()

@@ -49,4 +49,7 @@ FUNCTIONS = {
 NOTIFY = Function("notify", concurrency=16, memory_gib=0.5, timeout=60)
 """On the events topic, and only where there are channels."""
 
+ACCOUNTS = {"commands": "command", "uploads": "config-upload", "dead-letters": "dead-letter", "events": "notify"}
+"""The service account of a topic's function, where its name is not the topic's."""
+
 RETRIES = Retries(attempts=20, shortest=10, longest=120)

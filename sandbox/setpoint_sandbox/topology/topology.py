@@ -5,16 +5,18 @@ import math
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Self
 
 from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.sandbox import Sandbox
-from setpoint_sandbox.topology.deployed import FUNCTIONS, NOTIFY, Retries
+from setpoint_sandbox.topology.deployed import ACCOUNTS, FUNCTIONS, NOTIFY, Retries
+from setpoint_sandbox.topology.grants import GRANTS_FILE, Grants, read_grants, record_denial
 from setpoint_sandbox.topology.pubsub import EmulatorError, PubSub
 from setpoint_sandbox.topology.pusher import Pusher
-from setpoint_sandbox.topology.servers import OFFLINE, Program, firestore_emulator, pubsub_emulator
+from setpoint_sandbox.topology.servers import OFFLINE, CannotStart, Program, firestore_emulator, pubsub_emulator
 
 PROJECT = "setpoint-local"
 BUCKET = "setpoint-local-config"
@@ -31,6 +33,14 @@ def channels_in(environment: Mapping[str, str]) -> dict[str, str]:
     """Each channel's URL, by its name."""
     found = {name.removeprefix(_CHANNEL): url for name, url in environment.items() if name.startswith(_CHANNEL) and url}
     return {name.lower().replace("_", "-"): url for name, url in found.items()}
+
+
+def _grants_file(source: Path) -> Path:
+    """The grants of the checkout that holds the functions' source."""
+    for folder in source.parents:
+        if (folder / GRANTS_FILE).is_file():
+            return folder / GRANTS_FILE
+    raise CannotStart(f"no folder above {source} has {GRANTS_FILE}. Use the functions of a checkout of Setpoint.")
 
 
 class Topology:
@@ -60,6 +70,9 @@ class Topology:
         self._processes = dict.fromkeys(self._deployed, 1) | dict(processes or {})
         self._retries = retries
         self._teams = dict(teams or {})
+        self._denials = folder / "denied.log"
+        self.grants = read_grants(_grants_file(source), has_channels=bool(channels))
+        """By account. A function keeps the grants that it was started with."""
         self.functions: dict[str, Program] = {}
         """By topic. A function's further processes are TOPIC-2, TOPIC-3 and so on."""
         self.pushers: dict[str, Pusher] = {}
@@ -114,9 +127,20 @@ class Topology:
             self.functions[topic].wait_until_listening(self._check)
         return dead
 
-    def start_function(self, target: str, name: str, **environment: str) -> Program:
-        """It is stopped with the rest. Its log is NAME.log."""
-        command = [sys.executable, "-m", "functions_framework", f"--source={self._source}", f"--target={target}"]
+    def take_denials(self) -> list[str]:
+        """The calls that were refused for want of a grant, since this was last asked."""
+        self._denials.touch()
+        return self._denials.replace(self._denials.with_suffix(".taken")).read_text().splitlines()
+
+    def start_function(self, topic: str, name: str, grants: Grants | None = None, **environment: str) -> Program:
+        """Starts a process of that topic's function, by default with the grants of its account.
+
+        The process is stopped with the rest. Its log is NAME.log.
+        """
+        account = ACCOUNTS.get(topic, topic)
+        rights = [account, json.dumps(asdict(grants or self.grants[account])), str(self._denials)]
+        command = [sys.executable, "-m", "setpoint_sandbox.topology.iam", *rights]
+        command += [f"--source={self._source}", f"--target={self._deployed[topic].entry_point}"]
         # Where gunicorn puts its control socket. Otherwise they all share one, in the user's home.
         (runtime := self._folder / "run" / name).mkdir(parents=True, exist_ok=True)
         settings = {
@@ -126,7 +150,7 @@ class Topology:
             "SETPOINT_QUEUE": QUEUE,
             "SETPOINT_QUEUE_ACCOUNT": f"setpoint-waker@{PROJECT}.iam.gserviceaccount.com",
             "SETPOINT_TEAMS": json.dumps(self._teams),
-            "SETPOINT_ACCOUNT": f"setpoint-{name}@{PROJECT}.iam.gserviceaccount.com",
+            "SETPOINT_ACCOUNT": f"setpoint-{account}@{PROJECT}.iam.gserviceaccount.com",
             "XDG_RUNTIME_DIR": str(runtime),
         }
         command += ["--host=127.0.0.1", "--port={port}"]
@@ -137,13 +161,14 @@ class Topology:
         self._emulators = pubsub, self._own(firestore_emulator(self._folder))
         self.pubsub = PubSub(pubsub.address, PROJECT)
         self.sandbox = self._running.enter_context(Sandbox(op_seconds=self._op_seconds, pubsub_emulator=pubsub.address))
+        self.sandbox.tasks.may_publish = self._may_publish
         self.sandbox.storage.add_bucket(BUCKET, self.pubsub.topic("uploads"))
         urls = {_CHANNEL + name.upper().replace("-", "_"): url for name, url in self._channels.items()}
         for topic, function in self._deployed.items():
             threads = str(math.ceil(function.slots / self._processes[topic]))
             secrets = urls if function is NOTIFY else {}
             for name in self._names(topic):
-                self.functions[name] = self.start_function(function.entry_point, name, THREADS=threads, **secrets)
+                self.functions[name] = self.start_function(topic, name, None, THREADS=threads, **secrets)
         for program in (*self._emulators, *self.functions.values()):
             program.wait_until_listening(self._check)
         for topic in ("events", *FUNCTIONS):
@@ -156,6 +181,13 @@ class Topology:
                 self._subscribe(f"{shared}-{team}", shared)
             self.sandbox.storage.add_bucket(f"{BUCKET}-{team}", self.pubsub.topic(f"uploads-{team}"))
         self._store_policy()
+
+    def _may_publish(self, email: str, topic: str) -> bool:
+        account = email.partition("@")[0].removeprefix("setpoint-")
+        if account in self.grants and topic.removeprefix("setpoint-") in self.grants[account].topics:
+            return True
+        record_denial(self._denials, account, f"publish to {topic}")
+        return False
 
     def _store_policy(self) -> None:
         policy = {"teams": self._teams, "channels": [*self._channels]}

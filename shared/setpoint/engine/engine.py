@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from setpoint.engine import sweep, timing
+from setpoint.engine import timing
 from setpoint.engine.ports import Ports
 from setpoint.engine.scope.cloud import Cloud
 from setpoint.engine.scope.slice import Slice
 from setpoint.engine.scope.step import step_scope
 from setpoint.engine.stack.step import step_stack
+from setpoint.engine.sweep import Sweep
 from setpoint.engine.tables import Tables, scope_of
 from setpoint.engine.views import queries
 from setpoint.engine.views.explain import explain
@@ -67,13 +68,11 @@ class Engine:
         if self.state.home().refusal:
             return 0
         before = self.ports.clock() - overdue_by
-        wakes = sweep.overdue(self.ports, self.state, before, stack)
-        if stack is None and before > self._next_search:
-            wakes += sweep.left_undone(self.ports, self.state)
+        search = stack is None and before > self._next_search
+        sent = Sweep(self.ports, self.state).run(before, stack, search)
+        if search:
             self._next_search = before + timing.SEARCH_INTERVAL
-        wakes = sweep.within_limits(self.ports, wakes)
-        self.ports.waker.wake(wakes)
-        return len(wakes)
+        return sent
 
     def check_drift_now(self) -> None:
         def hastened(scope: Scope) -> Scope | None:
