@@ -2,6 +2,7 @@ import os
 import pty
 from contextlib import suppress
 
+import pytest
 import requests
 import yaml
 
@@ -13,6 +14,7 @@ from tests.support.world import PROJECT, ZONE
 HEAD = {"stack": "shop", "project": PROJECT, "zone": ZONE}
 
 
+@pytest.mark.slow
 def test_the_demo_tells_the_whole_story(tmp_path):
     out = Cli(tmp_path).run("demo").stdout
     for claim in ("www points at the VMs", "made 0 writes", "follows the new", "Snoozed", "0 resources left"):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.manifests import site, stack, vm
-from tests.support.processes import Cli
+from tests.support.processes import ProcessCli
 from tests.support.world import PROJECT, ZONE
 
 HEAD = {"stack": "shop", "project": PROJECT, "zone": ZONE}
@@ -41,7 +41,7 @@ def test_a_missing_file(cli):
 
 @pytest.mark.parametrize("command", ["plan", "apply"])
 def test_missing_credentials(tmp_path, command):
-    cli = Cli(tmp_path, SETPOINT_STATE=str(tmp_path / "state.db"), HOME=str(tmp_path))
+    cli = ProcessCli(tmp_path, SETPOINT_STATE=str(tmp_path / "state.db"), HOME=str(tmp_path))
     (line,) = cli.run(command, cli.write(HEAD | site()), status=1).stderr.splitlines()
     assert "no Google credentials" in line
     assert "gcloud auth application-default login" in line

@@ -5,8 +5,10 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
+
 from setpoint_sandbox import Fault
-from tests.support.processes import eventually
+from tests.support.processes import ProcessCli, eventually
 from tests.support.secrets import CANARY, add_version, metadata_of, set_by_hand
 
 SHOP = """\
@@ -27,7 +29,10 @@ resources:
 """
 
 
+@pytest.mark.slow
 def test_the_canary_is_nowhere_but_on_the_vm(cli, sandbox, tmp_path):
+    cli = ProcessCli(cli.folder, **cli.environment)  # In this process, pytest would keep log lines out of the output.
+
     def run(*arguments, status=0):
         result = cli.run(*arguments, status=status)
         # Another process reads them: closing the file in this one would drop the lock of the connection below.

@@ -253,7 +253,7 @@ def test_looking_leaves_the_file_to_the_earlier_version(tmp_path, moment):
         cli = Cli(tmp_path, SETPOINT_STATE=str(path), SETPOINT_ENDPOINT=world.sandbox.url)
         manifest = cli.write({"stack": "shop", "project": PROJECT, "zone": ZONE} | sample["manifest"])
         for arguments in (("plan", manifest), ("status", "shop")):
-            out, err = cli.spawn(*arguments, "--json").communicate(timeout=120)
+            _, out, err = cli.execute(*arguments, "--json")
             assert json.loads(out)["resources"], err
         assert world.writes() == []
     assert (version_of(path), path.read_bytes() == before) == (1, True)

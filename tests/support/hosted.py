@@ -10,14 +10,14 @@ import requests
 from google.cloud import firestore, pubsub_v1, storage
 
 from setpoint_sandbox.topology.topology import BUCKET, PROJECT
-from tests.support.processes import Cli, eventually
+from tests.support.processes import ProcessCli, eventually
 
 
 class Deployment:
     def __init__(self, topology, folder):
         self.topology = topology
         self.sandbox = topology.sandbox
-        self.cli = Cli(folder)
+        self.cli = ProcessCli(folder)
         self.publisher = pubsub_v1.PublisherClient()
         self.firestore = firestore.Client(PROJECT)
         self._listeners = []

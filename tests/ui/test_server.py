@@ -119,6 +119,7 @@ def test_only_a_get_for_a_loopback_name_is_answered(world):
         }
 
 
+@pytest.mark.slow
 def test_the_demo_has_something_of_everything(monkeypatch, capsys):
     seen = {}
 

@@ -12,7 +12,7 @@ from setpoint.model.kind import Location
 from setpoint_sandbox import Sandbox
 from tests.kinds.cdp.cloud import converge, live, seed, writes
 from tests.kinds.cdp.manifests import NAME, full, named
-from tests.support.processes import Cli
+from tests.support.processes import ProcessCli
 
 HERE = Location("", NAME)
 CANARY = base64.b64encode(b"canary-" * 4 + b"sing").decode()
@@ -121,7 +121,7 @@ def test_no_secret_reaches_a_record_or_the_clis_output_and_no_model_is_cached(tm
     keys = {"CDP_ACCESS_KEY_ID": "own", "CDP_PRIVATE_KEY": CANARY, "SETPOINT_SANDBOX_CDP_KEY": CANARY}
     with Sandbox(op_seconds=0.1) as sandbox:
         sandbox.cdp.trust("sandbox", CANARY)
-        cli = Cli(tmp_path, SETPOINT_ENDPOINT=sandbox.url, SETPOINT_STATE=str(tmp_path / "state.db"), **keys)
+        cli = ProcessCli(tmp_path, SETPOINT_ENDPOINT=sandbox.url, SETPOINT_STATE=str(tmp_path / "state.db"), **keys)
         file = cli.write({"stack": "data"} | full(proxy="corp"))
         runs = [cli.run("plan", file), cli.run("apply", file), cli.run("status", "data", "--json")]
         runs += [cli.run("list", "cdp_environment", "--json"), cli.run("list", "cdp_environment")]
