@@ -135,3 +135,24 @@ def test_the_commands_take_rates_and_refuse_bad_input(cli, sandbox):
         "Still billed while asleep: disks and reserved addresses (gce_instance).",
     ]
     assert lines[-1].startswith("Prices: rates.yaml, and otherwise Google's list prices for us-central1")
+
+
+@pytest.mark.parametrize("label", ["goog-dataproc-cluster-uuid", "notebooks-product", "goog-gke-node"])
+def test_a_vm_that_another_service_runs_is_not_suggested(world, ask, label):
+    world.add_vms("theirs", labels={label: "x"})
+    assert ask() == []
+
+
+def test_an_observed_vm_is_suggested_by_name_because_a_selector_would_skip_it(world, ask):
+    world.add_vms("a", "b", "seen", **DEV)
+    world.apply(stack(seen={"kind": "gce_instance", "manage": "observe"}))
+    assert world.apply(pasted(ask(as_json=False))).ok
+    world.run_to("2027-01-04T21:00")
+    assert set(world.vms().values()) == {"TERMINATED"}
+
+
+def test_a_vm_that_became_observed_no_longer_counts_as_on_its_selectors_schedule(world, ask):
+    world.add_vms("seen", **DEV)
+    world.apply(SCHEDULED | stack(dev=SELECTOR))
+    world.apply({"stack": "watcher"} | stack(seen={"kind": "gce_instance", "manage": "observe"}))
+    assert [row["name"] for row in ask()] == ["seen"]

@@ -17,14 +17,24 @@ _HEADER = (
 _SCHEDULE = {"timezone": "UTC", "start": "0 8 * * mon-fri", "stop": "0 19 * * mon-fri"}
 
 
-def manifest(registry: Registry, wanted: Sequence[Found], everything: Sequence[Found], stacks: Collection[str]) -> str:
-    """`stacks` are the names in use. An apply under one of them would make that stack let go of what it has."""
+def manifest(
+    registry: Registry,
+    wanted: Sequence[Found],
+    everything: Sequence[Found],
+    stacks: Collection[str],
+    observed: Collection[str],
+) -> str:
+    """`stacks` are the names in use. An apply under one of them would make that stack let go of what it has.
+
+    `observed` are the ids of the resources that a selector would skip, so the manifest declares those by name.
+    """
+    selectable = [each for each in wanted if each.id not in observed]
     left, resources = {each.id: each for each in wanted}, dict[str, Json]()
     projects = {each.project for each in wanted if each.project}
     shared = {"project": projects.pop()} if len(projects) == 1 else {}
     for selector in map(registry.kind, registry.names()):
         if isinstance(selector, Selector):
-            for (label, value), matches in _exact_labels(selector, wanted, everything):
+            for (label, value), matches in _exact_labels(selector, selectable, everything):
                 options: Json = {"kind": selector.name, "labels": {label: value}}
                 options |= {} if shared else {"projects": sorted({str(each.project) for each in matches})}
                 if 2 * len(matches) > DEFAULT_MATCHES:

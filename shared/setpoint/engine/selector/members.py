@@ -35,8 +35,17 @@ def yields(record: Record) -> bool:
     return record.links.selector is not None or record.entry.rights.yields
 
 
+def _heeds_observers(record: Record) -> bool:
+    """A selector leaves an observed resource alone, except to wake a resource that the selector itself stopped.
+
+    No observer would ever start that resource. A command that names a single resource is not held back at all.
+    """
+    ends_own_stop = record.power.stopped_by_selector and record.asked_power == "on"
+    return record.links.selector is not None and not ends_own_stop
+
+
 def _outranked(record: Record, other: Record) -> str | None:
-    if other.stack is None or other.entry.manage == "observe":
+    if other.stack is None or (other.entry.manage == "observe" and not _heeds_observers(record)):
         return None
     if not yields(other):
         return None if other.gone else f"the stack `{other.stack}` declares it, as `{other.entry.key}`"

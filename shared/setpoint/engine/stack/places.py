@@ -29,7 +29,7 @@ class Places:
         shared = identity_id(entry)
         holder = self._existing.get(shared)
         if entry.manage == "observe":
-            return digest(self._stack, shared), None
+            return own_id(self._stack, shared), None
         if holder is None or holder.stack in (None, self._stack) or _lets_go(holder, self._stack):
             return shared, None
         there = shlex.quote(f"{holder.stack}.{holder.entry.key}")
@@ -37,12 +37,17 @@ class Places:
             f"the stack `{holder.stack}` holds it, as `{holder.entry.key}`. To bring it here, run "
             f"`setpoint move {there} {self._stack}`. Otherwise take it out of this file, or say `manage: observe`."
         )
-        return digest(self._stack, shared), Barred(Blocked(reason))
+        return own_id(self._stack, shared), Barred(Blocked(reason))
 
     def _selector_id(self, entry: Entry) -> str:
         """Its members remember whom it stopped, so it stays the same through a rename or a change of its labels."""
         earlier = self._selectors.get(entry.key) or self._renamed.pop(identity_id(entry), None)
         return earlier.id if earlier else digest(self._stack, entry.key, identity_id(entry))
+
+
+def own_id(stack: str, identity: str) -> str:
+    """The id of the record that a stack keeps for a resource which it declares but does not hold."""
+    return digest(stack, identity)
 
 
 def _lets_go(holder: Record, stack: str) -> bool:

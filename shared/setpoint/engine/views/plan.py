@@ -22,6 +22,7 @@ from setpoint.engine.selector.members import yields
 from setpoint.engine.stack import clock
 from setpoint.engine.stack.goals import assign
 from setpoint.engine.stack.permits import is_stuck
+from setpoint.engine.stack.places import own_id
 from setpoint.engine.stack.step import records_for
 from setpoint.engine.tables import manifest_text, scope_of
 from setpoint.engine.views.report import Report, Row, report_of, row_of
@@ -167,8 +168,9 @@ class _DryRun:
 
     def twins(self, record: Record) -> list[Record]:
         others = (self.records.get(other.id, other) for other in self._stored.twins(record))
-        declared = self.records.get(record_id := identity_id(record.entry))
-        return [*others, *([declared] if declared and record_id != record.id else ())]
+        shared = identity_id(record.entry)
+        declared = (self.records.get(id) for id in (shared, own_id(record.stack or "", shared)) if id != record.id)
+        return [*others, *filter(None, declared)]
 
     def _answer(self, ask: Ask) -> object:
         if isinstance(ask, SaveMembers):
@@ -258,7 +260,7 @@ class _DryRun:
         return replace(row, steps=(*row.steps, *self._taken_from_selectors(record))) if newly_declared else row
 
     def _taken_from_selectors(self, record: Record) -> list[str]:
-        others = self._stored.twins(record) if record.entry.traits.powered and record.entry.manage != "observe" else []
+        others = self._stored.twins(record) if record.entry.traits.powered else []
         stacks = {o.stack for o in others if o.links.selector and o.stack and o.stack != record.stack and not o.gone}
         return [f"the selector of the stack `{name}` no longer starts and stops it" for name in sorted(stacks)]
 

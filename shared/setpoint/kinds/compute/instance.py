@@ -129,8 +129,7 @@ class Instance(Kind[InstanceSpec]):
         return (Machines(spec.machine_type, 1, region_of(spec.zone), bool(spec.spot or spec.preemptible), gpus),)
 
     def sleeps_singly(self, observed: Observed) -> bool:
-        vm = Vm(**observed.raw)
-        return not (vm.in_managed_group or vm.is_cdps)
+        return Vm(**observed.raw).owner is None
 
     def probe(self, subject: Subject[InstanceSpec], observed: Observed) -> Probe | None:
         return readiness.probe(subject.spec.ready_when, observed.raw["instance"])

@@ -39,4 +39,4 @@ class InstanceSelector(LabelSelector[InstanceSelectorSpec]):
 
     def labels_of(self, observed: Observed) -> dict[str, str]:
         vm = Vm(**observed.raw)
-        return {} if vm.in_managed_group else vm.labels
+        return {} if vm.owner else vm.labels

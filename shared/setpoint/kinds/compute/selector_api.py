@@ -22,6 +22,10 @@ class InstanceSearch(LabelSearch):
         else:
             instances = self._clients.everywhere(project, "instances", **narrowing)
         vms = (Vm(instance, None, None) for instance in instances)
-        # A managed instance group would only start it again, and GKE's nodes inherit their cluster's labels.
-        free = (vm for vm in vms if not vm.in_managed_group)
-        return [Candidate(vm.instance["name"], name_of(vm.instance["zone"]), vm.labels) for vm in free]
+        # The VMs of groups and of GKE come and go all day, so they are not even listed as skipped.
+        return [_candidate(vm) for vm in vms if not vm.in_managed_group]
+
+
+def _candidate(vm: Vm) -> Candidate:
+    unfit = f"it belongs to {vm.owner}" if vm.owner else None
+    return Candidate(vm.instance["name"], name_of(vm.instance["zone"]), vm.labels, unfit)

@@ -39,6 +39,14 @@ OUTPUTS = (
 )
 
 _POWER: dict[str, Power] = {"RUNNING": "on", "TERMINATED": "off", "STOPPED": "off", "SUSPENDED": "off"}
+_OWNERS_BY_LABEL = {
+    "cloudera-environment-resource-name": "Cloudera CDP",
+    "goog-dataproc-cluster-name": "Dataproc",
+    "goog-dataproc-cluster-uuid": "Dataproc",
+    "goog-caip-notebook": "Workbench",
+    "notebooks-product": "Workbench",
+}
+"""The labels that services put on the VMs that they create."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +84,11 @@ class Vm:
         return "/instanceGroupManagers/" in self.metadata.get("created-by", "") or "goog-gke-node" in self.labels
 
     @property
-    def is_cdps(self) -> bool:
-        """Cloudera puts this label on every VM that it makes."""
-        return "cloudera-environment-resource-name" in self.labels
+    def owner(self) -> str | None:
+        """The service that runs this VM. A stop behind that service's back would be undone, or would break it."""
+        if self.in_managed_group:
+            return "a managed instance group"
+        return next((_OWNERS_BY_LABEL[label] for label in self.labels if label in _OWNERS_BY_LABEL), None)
 
     @property
     def started(self) -> float | None:
