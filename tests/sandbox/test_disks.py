@@ -86,3 +86,13 @@ def test_an_obsolete_image_makes_no_disk_and_leaves_its_family(zone, project):
     project.do("POST", "global/images/base-1/deprecate", {"state": "OBSOLETE"})
     assert "obsolete" in zone.refusal("POST", "disks", {"name": "data", "sourceImage": "global/images/base-1"})
     assert "404" in project.refusal("GET", "global/images/family/base")
+
+
+def test_a_disk_from_a_snapshot_is_at_least_as_large_as_the_disk_of_the_snapshot(zone, project):
+    zone.do("POST", "disks", {"name": "data", "sizeGb": 30})
+    project.do("POST", "global/snapshots", {"name": "nightly", "sourceDisk": zone.get("disks/data")["selfLink"]})
+    copy = {"name": "copy", "sourceSnapshot": "global/snapshots/nightly"}
+    assert "snapshot size (30 GB)" in zone.refusal("POST", "disks", copy | {"sizeGb": 20})
+    zone.do("POST", "disks", copy)
+    made = zone.get("disks/copy")
+    assert (made["sizeGb"], made["sourceSnapshotId"]) == ("30", project.get("global/snapshots/nightly")["id"])

@@ -245,3 +245,38 @@ def test_aggregated_lists_group_by_scope_and_come_in_pages(project, sandbox):
     for path, plural in ((ADDRESS, "addresses"), (ROUTER, "routers")):
         project.do(*insert(path, **({"network": "global/networks/default"} if path == ROUTER else {})))
         assert project.get(f"aggregated/{plural}")["items"][REGION][plural] == [project.get(path)]
+
+
+def test_a_subnetwork_patch_changes_one_field(own):
+    access = {
+        "fingerprint": own.get(APPS)["fingerprint"],
+        "privateIpv6GoogleAccess": "ENABLE_OUTBOUND_VM_ACCESS_TO_GOOGLE",
+    }
+    assert "Only one field" in own.refusal("PATCH", APPS, access | {"secondaryIpRanges": []})
+    own.do("PATCH", APPS, access)
+
+
+def test_a_rule_shortens_ipv6_ranges_and_takes_log_metadata_only_while_it_logs(own):
+    own.do(*insert(RULE, sourceRanges=["2001:0DB8:0:0::/64"]))
+    assert own.get(RULE)["sourceRanges"] == ["2001:db8::/64"]
+    silent = {"logConfig": {"enable": False, "metadata": "INCLUDE_ALL_METADATA"}}
+    assert "logging is enabled" in own.refusal("PATCH", RULE, silent)
+
+
+def test_a_peering_or_a_custom_route_keeps_a_network_and_the_default_route_does_not(project):
+    def routes():
+        return [each["name"] for each in project.get("global/routes")["items"] if each["network"] == LINK + NETWORK]
+
+    project.do(*insert(NETWORK))
+    project.ok("POST", f"{NETWORK}/addPeering", {"networkPeering": {"name": "p", "network": "global/networks/other"}})
+    assert "peering operation in progress" in project.refusal(*insert(APPS))
+    project.wait()
+    assert project.outcome(project.ok("DELETE", NETWORK)) == "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE"
+    project.do("POST", f"{NETWORK}/removePeering", {"name": "p"})
+    route = {"name": "vpn", "network": NETWORK, "destRange": "10.9.0.0/16", "nextHopIp": "10.10.0.9"}
+    project.do("POST", "global/routes", route)
+    assert project.outcome(project.ok("DELETE", NETWORK)) == "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE"
+    project.do("DELETE", "global/routes/vpn")
+    assert [name.startswith("default-route-") for name in routes()] == [True]
+    project.do("DELETE", NETWORK)
+    assert routes() == []

@@ -1,7 +1,7 @@
 """The rules for a subnetwork's address ranges."""
 
 import itertools
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
 
 from setpoint_sandbox.compute import names
 from setpoint_sandbox.core.errors import Json, invalid, required
@@ -41,7 +41,7 @@ def block_of(holder: Json, field: str) -> IPv4Network:
 
 
 def ranges_of(subnetwork: Json) -> list[IPv4Network]:
-    """The primary range, then the secondary ones."""
+    """The primary range, then the secondary IPv4 ones."""
     blocks, seen = [block_of(subnetwork, "resource.ipCidrRange")], set()
     for index, entry in enumerate(subnetwork.get("secondaryIpRanges", [])):
         field = f"{_SECONDARY}[{index}]"
@@ -49,11 +49,23 @@ def ranges_of(subnetwork: Json) -> list[IPv4Network]:
         if name in seen:
             raise invalid(f"{field}.rangeName", name, "The name must be unique within the subnetwork.")
         seen.add(name)
-        blocks.append(block_of(entry, f"{field}.ipCidrRange"))
+        if entry.get("ipVersion") == "IPV6":
+            _check_ipv6(subnetwork, entry.get("ipCidrRange", ""), f"{field}.ipCidrRange")
+        else:
+            blocks.append(block_of(entry, f"{field}.ipCidrRange"))
     for one, other in itertools.combinations(blocks, 2):
         if one.overlaps(other):
             raise invalid(_SECONDARY, other, f"The range conflicts with {one} of the same subnetwork.")
     return blocks
+
+
+def _check_ipv6(subnetwork: Json, text: str, field: str) -> None:
+    if subnetwork.get("stackType") != "IPV4_IPV6":
+        raise invalid(field, text, "An IPv6 range needs a subnetwork with IPv6.")
+    try:
+        IPv6Network(text)
+    except ValueError:
+        raise invalid(field, text, "Must be a CIDR address range.") from None
 
 
 def secondary_ranges(subnetwork: Json) -> dict[str, str]:

@@ -7,6 +7,7 @@ from setpoint_sandbox.compute import keys, names, shapes
 from setpoint_sandbox.compute.collection import Collection
 from setpoint_sandbox.compute.images import Images
 from setpoint_sandbox.compute.operations import Operations
+from setpoint_sandbox.compute.snapshots import Snapshots
 from setpoint_sandbox.core.errors import Json, invalid, required
 from setpoint_sandbox.core.labels import check_labels
 from setpoint_sandbox.core.routing import Request, Route
@@ -25,6 +26,7 @@ class Disks(Collection):
     def __init__(self, world: World, operations: Operations, images: Images) -> None:
         super().__init__(world, operations)
         self._images = images
+        self.snapshots = Snapshots(world, operations, self.ready)
         self._modes: dict[str, dict[str, str]] = defaultdict(dict)
         self.on_resize: Callable[[Json], None] = lambda disk: None
 
@@ -41,18 +43,24 @@ class Disks(Collection):
     def design(self, zone: str, body: Json, field: str, region: str | None = None) -> Json:
         """The disk that `body` asks for. Nothing is stored yet."""
         _, header = self.new(region or zone, body.get("name"))
-        image = {}
+        image, snapshot = {}, {}
+        if "sourceImage" in body and "sourceSnapshot" in body:
+            raise invalid(f"{field}.sourceSnapshot", body["sourceSnapshot"], "A disk has one source.")
+        if "sourceSnapshot" in body:
+            snapshot = self.snapshots.source(body["sourceSnapshot"], f"{field}.sourceSnapshot", zone)
         if "sourceImage" in body:
             image = self._images.source(body["sourceImage"], f"{field}.sourceImage", zone)
         labels = check_labels(body.get("labels", {}), f"{field}.labels")
         derived = {
             "status": "CREATING",
-            "sizeGb": str(_size(body.get("sizeGb"), image, field)),
+            "sizeGb": str(_size(body.get("sizeGb"), image or snapshot, field)),
             "type": _type_link(body.get("type"), zone, field),
             "sourceImage": image.get("selfLink"),
             "sourceImageId": image.get("id"),
-            "licenses": image.get("licenses"),
-            "architecture": image.get("architecture"),
+            "sourceSnapshot": snapshot.get("selfLink"),
+            "sourceSnapshotId": snapshot.get("id"),
+            "licenses": (image or snapshot).get("licenses"),
+            "architecture": (image or snapshot).get("architecture"),
             "labelFingerprint": names.fingerprint(labels),
             "diskEncryptionKey": keys.stored(body.get("diskEncryptionKey"), f"{field}.diskEncryptionKey"),
             "physicalBlockSizeBytes": "4096",
@@ -129,12 +137,14 @@ def _modes_by_path(attached: list[Json]) -> dict[str, str]:
     return {names.path_of(disk["source"]): disk["mode"] for disk in attached if "source" in disk}
 
 
-def _size(asked: int | None, image: Json, field: str) -> int:
-    least = int(image.get("diskSizeGb", 1))
+def _size(asked: int | None, source: Json, field: str) -> int:
+    """`source` is the image or the snapshot, and is empty for a blank disk."""
+    least = int(source.get("diskSizeGb", 1))
     if asked is None:
-        return least if image else _BLANK_GB
-    if image and asked < least:
-        why = f"Requested disk size cannot be smaller than the image size ({least} GB)"
+        return least if source else _BLANK_GB
+    if source and asked < least:
+        noun = source["kind"].removeprefix("compute#")
+        why = f"Requested disk size cannot be smaller than the {noun} size ({least} GB)"
         raise invalid(f"{field}.sizeGb", asked, why)
     if not 1 <= asked <= _LARGEST_GB:
         raise invalid(f"{field}.sizeGb", asked, f"Must be between 1 and {_LARGEST_GB}.")

@@ -1,7 +1,7 @@
 """Firewall rules. They are checked and stored, and filter no traffic."""
 
 import re
-from ipaddress import ip_network
+from ipaddress import ip_interface, ip_network
 
 from setpoint_sandbox.compute import names, network_shapes
 from setpoint_sandbox.compute.collection import Collection
@@ -17,6 +17,7 @@ _DEFAULT_NETWORK = "global/networks/default"
 _DEFAULTS: Json = {"description": "", "direction": "INGRESS", "priority": 1000, "disabled": False}
 _WITH_PORTS = ("tcp", "udp", "sctp", "6", "17", "132")
 _PROTOCOLS = {*_WITH_PORTS, "icmp", "esp", "ah", "ipip", "all", *map(str, range(256))}
+_RANGES = ("sourceRanges", "destinationRanges")
 _TAGS = ("sourceTags", "targetTags")
 _ACCOUNTS = ("sourceServiceAccounts", "targetServiceAccounts")
 
@@ -42,6 +43,7 @@ class Firewalls(Collection):
     def _insert(self, request: Request) -> Json:
         body, scope = conform(request.body, network_shapes.FIREWALL), names.scope_of(request)
         path, header = self.new(scope, body.get("name"))
+        _check_logging(body)
         network = self._networks.referenced(body.get("network", _DEFAULT_NETWORK), scope)
         return self.create(request, path, _rule(body | header | {"network": network["selfLink"]}))
 
@@ -53,6 +55,7 @@ class Firewalls(Collection):
 
     def _revised(self, request: Request, current: Json, body: Json) -> Json:
         wanted = {"name": current["name"]} | conform(body, network_shapes.FIREWALL)
+        _check_logging(request.body)
         network = self._networks.link_of(wanted.get("network", _DEFAULT_NETWORK), names.scope_of(request), "network")
         rule = _rule(wanted | {"network": network})
         check_unchanged(current, rule, "name", "network", "direction")
@@ -70,11 +73,23 @@ def _rule(body: Json) -> Json:
     if not 0 <= rule["priority"] <= 65535:
         raise invalid("resource.priority", rule["priority"], "Must be between 0 and 65535.")
     _check_ends(rule)
+    rule |= {field: [*map(_shortened, rule[field])] for field in _RANGES if field in rule}
     if rule["direction"] == "EGRESS":
         rule.setdefault("destinationRanges", ["0.0.0.0/0"])
     elif not rule.keys() & {"sourceTags", "sourceServiceAccounts"}:
         rule.setdefault("sourceRanges", ["0.0.0.0/0"])
     return rule
+
+
+def _shortened(text: str) -> str:
+    """Google gives an IPv6 range back in lower case and without its runs of zeros."""
+    return str(ip_interface(text)) if ":" in text else text
+
+
+def _check_logging(request: Json) -> None:
+    asked = request.get("logConfig") or {}
+    if asked.get("metadata") and asked.get("enable") is False:
+        raise invalid("resource.logConfig.metadata", asked["metadata"], "It can only be set when logging is enabled.")
 
 
 def _logging(asked: Json) -> Json:
@@ -106,7 +121,7 @@ def _check_ends(rule: Json) -> None:
             names.check_name(tag, f"resource.{field}[{index}]")
     versions = {
         _ip_version(text, f"resource.{field}[{index}]")
-        for field in ("sourceRanges", "destinationRanges")
+        for field in _RANGES
         for index, text in enumerate(rule.get(field, []))
     }
     if len(versions) > 1:

@@ -14,7 +14,7 @@ def stored(asked: Json | None, field: str) -> Json | None:
     if not asked:
         return None
     if "kmsKeyName" in asked:
-        return {"kmsKeyName": f"{asked['kmsKeyName']}/cryptoKeyVersions/1"}
+        return asked | {"kmsKeyName": f"{asked['kmsKeyName']}/cryptoKeyVersions/1"}
     try:
         key = base64.b64decode(asked.get("rawKey", ""), validate=True)
     except (ValueError, TypeError):

@@ -30,6 +30,8 @@ class Nats:
         names.check_name(nat.get("name"), f"{field}.name")
         _check_choices(nat, field)
         _check_ports(nat, field)
+        if nat["type"] == "PRIVATE":
+            del nat["autoNetworkTier"]
         for key in ("natIps", "drainNatIps"):
             nat[key] = [self._address(one, router, f"{field}.{key}[{n}]") for n, one in enumerate(nat.get(key, []))]
         entries = enumerate(nat.get("subnetworks", []))
@@ -71,7 +73,7 @@ def check_together(own: list[Json], neighbours: list[Json]) -> None:
         if repeated := [value for value in values if values.count(value) > 1]:
             raise invalid("resource.nats", repeated[0], "It appears more than once among the router's NATs.")
     for one, other in (*itertools.combinations(own, 2), *itertools.product(own, neighbours)):
-        if one["endpointTypes"] == other["endpointTypes"] and _share_a_range(one, other):
+        if all(one[key] == other[key] for key in ("type", "endpointTypes")) and _share_a_range(one, other):
             why = f"NAT '{other['name']}' in this network and region already translates some of the same ranges."
             raise invalid("resource.nats", one["name"], why)
 
@@ -107,10 +109,12 @@ def _in_region(reference: str, router: Json, field: str, collection: str) -> str
 
 
 def _check_choices(nat: Json, field: str) -> None:
-    for choice, value, listed in (
-        ("natIpAllocateOption", "MANUAL_ONLY", "natIps"),
-        (_SOURCES, "LIST_OF_SUBNETWORKS", "subnetworks"),
-    ):
+    choices = [(_SOURCES, "LIST_OF_SUBNETWORKS", "subnetworks")]
+    if nat["type"] == "PUBLIC":
+        choices.insert(0, ("natIpAllocateOption", "MANUAL_ONLY", "natIps"))
+    elif nat.keys() & {"natIpAllocateOption", "natIps"}:
+        raise invalid(f"{field}.natIpAllocateOption", "", "A private NAT has no external addresses.")
+    for choice, value, listed in choices:
         if choice not in nat:
             raise required(f"{field}.{choice}")
         if (nat[choice] == value) != (listed in nat):

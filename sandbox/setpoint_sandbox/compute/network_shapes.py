@@ -20,19 +20,33 @@ NETWORK: Shape = {
     "networkFirewallPolicyEnforcementOrder": {"AFTER_CLASSIC_FIREWALL", "BEFORE_CLASSIC_FIREWALL"},
     "selfLinkWithId": str,
     "subnetworks": [str],
+    "peerings": list,
+}
+ADD_PEERING: Shape = {
+    "networkPeering": {
+        **fields(str, "name network"),
+        **fields(bool, "exchangeSubnetRoutes exportCustomRoutes importCustomRoutes"),
+    }
+}
+ROUTE: Shape = {
+    **_COMMON,
+    **fields(str, "network destRange nextHopGateway nextHopIp nextHopInstance"),
+    "priority": int,
+    "tags": [str],
 }
 SUBNETWORK: Shape = {
     **_COMMON,
     **fields(str, "network ipCidrRange region purpose role state fingerprint gatewayAddress"),
     **fields(bool, "privateIpGoogleAccess enableFlowLogs allowSubnetCidrRoutesOverlap"),
-    "stackType": {"IPV4_ONLY"},
+    "stackType": {"IPV4_ONLY", "IPV4_IPV6"},
+    "ipv6AccessType": {"EXTERNAL", "INTERNAL"},
     "privateIpv6GoogleAccess": {
         "DISABLE_GOOGLE_ACCESS",
         "ENABLE_BIDIRECTIONAL_ACCESS_TO_GOOGLE",
         "ENABLE_OUTBOUND_VM_ACCESS_TO_GOOGLE",
     },
     "logConfig": dict,
-    "secondaryIpRanges": [{"rangeName": str, "ipCidrRange": str}],
+    "secondaryIpRanges": [{"rangeName": str, "ipCidrRange": str, "ipVersion": {"IPV4", "IPV6"}}],
 }
 FIREWALL: Shape = {
     **_COMMON,
@@ -55,7 +69,7 @@ ADDRESS: Shape = {
 }
 _NAT: Shape = {
     "name": str,
-    "type": {"PUBLIC"},
+    "type": {"PUBLIC", "PRIVATE"},
     "autoNetworkTier": _TIER,
     "natIpAllocateOption": {"AUTO_ONLY", "MANUAL_ONLY"},
     "sourceSubnetworkIpRangesToNat": {

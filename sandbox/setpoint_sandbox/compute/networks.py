@@ -24,6 +24,9 @@ class Networks(Collection):
     def __init__(self, world: World, operations: Operations) -> None:
         super().__init__(world, operations)
         self._defaults_made: set[str] = set()
+        self._peering: set[str] = set()
+        """The paths of the networks on which a peering operation is running."""
+        self.user_finders.append(self._peerings)
         # The subnetworks set these, since an automatic one shares its network's fate.
         self.before_remove: Callable[[str], None] = lambda path: None
         self.before_custom_mode: Callable[[str], None] = lambda path: None
@@ -34,6 +37,8 @@ class Networks(Collection):
             self.write_route("insert", self._insert),
             self.write_route("patch", self._patch),
             self.write_route("switchToCustomMode", self._switch_to_custom_mode),
+            self.write_route("addPeering", self._add_peering),
+            self.write_route("removePeering", self._remove_peering),
             self.write_route("delete", self.delete),
         ]
 
@@ -46,6 +51,12 @@ class Networks(Collection):
 
     def populate(self, scope: str) -> None:
         self.find(f"{scope}/networks/default")
+
+    def ready(self, path: str) -> Json:
+        if path in self._peering and path in self.busy:
+            raise bad_request("There is a peering operation in progress on the local or peer network. Try again later.")
+        self._peering.discard(path)
+        return super().ready(path)
 
     def referenced(self, reference: str, scope: str) -> Json:
         """The network that a new resource in `scope` names."""
@@ -77,6 +88,31 @@ class Networks(Collection):
             return _network(wanted, self.header_of(current), current.get("subnetworks"))
 
         return self.change(request, design)
+
+    def _peerings(self, path: str) -> list[str]:
+        return [peering["network"] for peering in self.table[path].get("peerings", [])]
+
+    def _add_peering(self, request: Request) -> Json:
+        """The peering stays inactive, since the sandbox does not match it with the other network's."""
+        asked = conform(request.body, network_shapes.ADD_PEERING).get("networkPeering", {})
+        name = names.check_name(asked.get("name"), "networkPeering.name")
+        peer = self.link_of(asked.get("network", ""), names.scope_of(request), "network")
+        peerings = self.ready(self.addressed(request)).get("peerings", [])
+        if any(each["name"] == name for each in peerings):
+            raise bad_request(f"There is already a peering {name} on the network.")
+        return self._set_peerings(request, [*peerings, asked | {"network": peer, "state": "INACTIVE"}])
+
+    def _remove_peering(self, request: Request) -> Json:
+        name = conform(request.body, {"name": str}).get("name")
+        peerings = self.ready(self.addressed(request)).get("peerings", [])
+        if all(each["name"] != name for each in peerings):
+            raise bad_request(f"There is no peering {name} on the network.")
+        return self._set_peerings(request, [each for each in peerings if each["name"] != name])
+
+    def _set_peerings(self, request: Request, peerings: list[Json]) -> Json:
+        operation = self.change(request, lambda current: present(current | {"peerings": peerings}))
+        self._peering.add(self.addressed(request))
+        return operation
 
     def _switch_to_custom_mode(self, request: Request) -> Json:
         path = self.addressed(request)

@@ -12,6 +12,7 @@ from setpoint_sandbox.compute.firewalls import Firewalls
 from setpoint_sandbox.compute.guest import Guest
 from setpoint_sandbox.compute.images import Images
 from setpoint_sandbox.compute.instances import Instances
+from setpoint_sandbox.compute.network_routes import NetworkRoutes
 from setpoint_sandbox.compute.networks import Networks
 from setpoint_sandbox.compute.operations import Operations
 from setpoint_sandbox.compute.power import Power
@@ -42,10 +43,12 @@ class Compute:
             *self._networks.routes(),
             *subnetworks.routes(),
             *Firewalls(world, operations, self._networks).routes(),
+            *NetworkRoutes(world, operations, self._networks).routes(),
             *Routers(world, operations, subnetworks, addresses).routes(),
             *addresses.routes(),
             aggregated_route(disks, lambda: instances.unreachable_zones),
             *disks.routes(),
+            *disks.snapshots.routes(),
             *instances.routes(),
             *Creation(instances, self._power).routes(),
             *self._power.routes(),

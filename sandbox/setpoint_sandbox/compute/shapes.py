@@ -5,6 +5,7 @@ from setpoint_sandbox.core.shapes import STRINGS, Shape, fields
 _COMMON = fields(str, "kind id name description creationTimestamp selfLink")
 _LABELLED = {"labels": STRINGS, "labelFingerprint": str}
 _TIER = {"PREMIUM", "STANDARD"}
+_KEY = fields(str, "kmsKeyName kmsKeyServiceAccount rawKey rsaEncryptedKey sha256")
 
 SET_LABELS: Shape = _LABELLED
 METADATA: Shape = {"kind": str, "fingerprint": str, "items": [{"key": str, "value": str}]}
@@ -82,11 +83,12 @@ INSTANCE: Shape = {
 DISK: Shape = {
     **_COMMON,
     **_LABELLED,
-    **fields(str, "sourceImage type zone architecture"),
-    "diskEncryptionKey": dict,
+    **fields(str, "sourceImage sourceSnapshot type zone architecture"),
+    **fields(_KEY, "diskEncryptionKey sourceImageEncryptionKey sourceSnapshotEncryptionKey"),
     **fields(int, "sizeGb physicalBlockSizeBytes provisionedIops provisionedThroughput"),
     **fields([str], "licenses resourcePolicies"),
 }
+SNAPSHOT: Shape = {**_COMMON, **_LABELLED, "sourceDisk": str, "storageLocations": [str]}
 IMAGE: Shape = {
     **_COMMON,
     **_LABELLED,

@@ -22,6 +22,7 @@ _DEFAULTS: Json = {
     "purpose": "PRIVATE",
     "stackType": "IPV4_ONLY",
 }
+_PATCHED_SINGLY = ("secondaryIpRanges", "privateIpv6GoogleAccess", "logConfig", "role", "stackType")
 
 
 class Subnetworks(Collection):
@@ -137,6 +138,8 @@ class Subnetworks(Collection):
             check_unchanged(current, wanted, "name", "description", "network", "ipCidrRange", "privateIpGoogleAccess")
             subnetwork = self._checked(wanted | self.header_of(current))
             cidrs.check_secondary_change(current, subnetwork)
+            if sum(subnetwork.get(field) != current.get(field) for field in _PATCHED_SINGLY) > 1:
+                raise invalid("resource", "", "Only one field of a subnetwork can be modified in a request.")
             return subnetwork
 
         return self.change(request, design)
