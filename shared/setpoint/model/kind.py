@@ -112,7 +112,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Handover:
-    """What a resource passes on to the one that replaces it."""
+    """What a resource passes on to its replacement, or to the resource that is made after someone has deleted it."""
 
     carried: Json = field(default_factory=dict)
     """Settings that the file does not declare. They are stored, and `create` gets them as `Subject.carried`."""
@@ -215,7 +215,7 @@ class Subject(Generic[SpecT]):
     successor: SpecT | None = None
     """For a deletion that makes way: the spec of what is created next."""
     carried: Json = field(default_factory=dict)
-    """For a creation: `Handover.carried` of what it replaces. What the spec declares wins over it."""
+    """For a creation: `Handover.carried` of the resource that was there before. What the spec declares wins over it."""
     parts: tuple[Part, ...] = ()
     """For a start or a deletion: those of `Kind.parts` that are declared."""
     declared: tuple[tuple[str, Location], ...] = ()
@@ -366,16 +366,15 @@ class Kind(ABC, Generic[SpecT]):
         return memo
 
     def hand_over(self, subject: Subject[SpecT], observed: Observed) -> Handover:
-        """Asked before a replacement by `subject.successor`, with the same identity or another. May raise `Refusal`."""
+        """The settings that the next resource inherits from this one. May raise `Refusal`.
+
+        Before a replacement, `subject.successor` is the new spec, with the same identity or another.
+
+        The engine also asks each time that it sees the resource, in case someone deletes it. Then there is no
+        successor, and the spec holds only the identity. That `carried` stays in the state, so it must hold no secret.
+        The file may change before it is used, so `create` has to drop whatever no longer fits the spec.
+        """
         return Handover()
-
-    def lasting(self, carried: Json) -> Json:
-        """What to keep of `carried` once the successor exists, in case drift repair has to make it again."""
-        return {}
-
-    def restored(self, outputs: Json) -> Json | None:
-        """`carried` for one that someone deleted, from its last outputs. With `None`, what `lasting` gave stays."""
-        return None
 
     def withdraw(self, observed: Observed, addresses: Sequence[str]) -> list[Action]:
         """For kinds that follow: takes out the values that hold these addresses, and touches nothing else."""

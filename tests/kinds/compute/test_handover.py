@@ -223,7 +223,7 @@ def test_both_exist_at_once_unless_they_need_one_exclusive_thing(asked, cloud, m
 def test_a_repair_keeps_the_vm_private_and_no_secret_is_kept_for_it(asked, cloud, world):
     cloud.add_network("inner", "apps", "host")
     cloud.add_vm(networkInterfaces=[{"subnetwork": SHARED}], metadata={"items": [{"key": "token", "value": SECRET}]})
-    lasting = json.dumps(asked.kind.lasting(asked.hand_over().carried))
+    lasting = json.dumps(asked.kind.hand_over(asked.subject(), asked.observed()).carried)
     assert SECRET not in lasting
     cloud.edit("delete")
     subject = asked.subject(carried=json.loads(lasting))

@@ -142,14 +142,25 @@ def test_private_nodes_are_not_given_up_for_routes(gke):
         hand_over(gke, ip_allocation_policy={"use_routes": True})
 
 
-def test_a_repair_gets_the_settings_but_not_the_sizes_or_the_pools_of_others(gke, world, shop):
-    gke.create(**shop, node_pools=[{"name": "web", "initial_node_count": 5, "config": {"spot": True}}, {"name": "x"}])
-    lasting = gke.kind.lasting(hand_over(gke, pool(), name="next").carried)
-    (creation,) = gke.kind.create(replace(gke.subject(pool(), name="next"), carried=lasting))
-    gke.api.send(replace(HERE, name="next"), creation, "")
-    new = gke.cluster(name="next")
-    assert (new.subnetwork, new.node_pools[0].config.spot) == ("nodes", True)
-    assert world.sandbox.gke.sizes(*gke.here[:2], "next") == {"web": 1}
+@pytest.mark.parametrize("asleep", [False, True])
+def test_a_repair_gets_the_sizes_and_the_pools_of_others(gke, world, asleep):
+    gke.ready(pool(config={"spot": True}))
+    gke.ready(pool())
+    gke.add_pool("theirs", 3)
+    gke.resize("web", 5)
+    world.stop() if asleep else world.check_drift()
+    gke.client.delete_cluster(name=gke.path)
+    world.finish_operations()
+    assert (world.check_drift().ok, world.start().ok) == (True, True)
+    assert (gke.sizes(), gke.pool().config.spot) == ({"web": 5, "theirs": 3}, True)
+
+
+def test_a_pool_that_the_file_drops_after_the_deletion_stays_away(gke, world):
+    gke.ready(pool(), pool("old"))
+    gke.client.delete_cluster(name=gke.path)
+    world.finish_operations()
+    gke.ready(pool())
+    assert gke.sizes() == {"web": 1}
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,8 @@ def taken_over(blank: Record, old: Record) -> Record:
     if isinstance(claim, Heir) and claim.stack == blank.stack:
         # What the other file declared is forgotten, or this one would seem to have dropped it.
         seen, record = old.without_values().seen, blank.with_goal(mark=old.goal.mark)
-        seen = replace(seen, sleeps=tuple(each for each in seen.sleeps if each.until is None))
+        sleeps = tuple(each for each in seen.sleeps if each.until is None)
+        seen = replace(seen, sleeps=sleeps, carried=old.seen.carried)
         return replace(
             record, ownership=_before_move(old), seen=seen, write=old.write, history=old.history, version=old.version
         )

@@ -170,6 +170,11 @@ def _stays_missing(situation: Situation) -> Ready | Blocked | Failed | None:
         return Failed(f"someone deleted it. With `drift: {record.entry.drift}`, only an apply makes it anew")
     if power.wanted(situation) == "off" and not triggers.is_drift(record):
         return Ready("someone deleted it, and a stop does not make it anew")
+    if not record.seen.carried:
+        return Blocked(
+            "someone deleted it, and Setpoint has no record of the settings that the file omits. "
+            "Check that the file declares all that it needs, then apply it"
+        )
     return None
 
 

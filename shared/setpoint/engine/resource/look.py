@@ -115,6 +115,7 @@ def conclude(
         situation, decision = addresses.withdrawing(situation, decision)
     record = writes.confirmed(situation, decision, now)
     situation = replace(situation, record=sleeps.seen(situation.kind, record, situation.observed, now))
+    situation = replace(situation, record=replacement.with_settings_as_seen(situation))
     if not gate.power or not situation.record.stays:
         return situation, decision
     record, observed, reached = situation.record, situation.observed, power.is_reached(situation)
@@ -132,8 +133,7 @@ def _converged(situation: Situation) -> Situation:
     if record.entry.manage != "all" or not isinstance(record.fate, Keep):
         return replace(situation, record=record.with_seen(edits=Edits()))
     remembered = kind.remember(situation.spec, record.seen.remembered, "ready")
-    carried = kind.lasting(record.seen.carried) if situation.observed and record.seen.carried else record.seen.carried
     situation = replace(situation, record=secrets.converged(situation))
-    record = ownership.when_ready(situation).with_seen(remembered=remembered, carried=carried, edits=Edits())
+    record = ownership.when_ready(situation).with_seen(remembered=remembered, edits=Edits())
     # An address that it still publishes is one that it should.
     return replace(situation, record=record.with_addresses(to_withdraw=()))

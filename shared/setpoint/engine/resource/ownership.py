@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from setpoint.engine.resource import claims, triggers
+from setpoint.engine.resource import claims, replacement, triggers
 from setpoint.engine.resource.asks import Asking, Neighbours, Read, linked
 from setpoint.engine.resource.situation import Situation
 from setpoint.model.errors import Refusal
@@ -28,7 +28,7 @@ def observe(kind: Kind[Any], record: Record, raw: Json | None) -> tuple[Record, 
     if raw is None or observed is None:
         # What the stack has just deleted keeps its power, for its successor to take over.
         power = record.seen.power if record.attempt.deleted else None
-        record = _restoring(kind, record)
+        record = replacement.after_deletion(kind, record)
         return record.with_seen(outputs={}, ephemeral=(), in_transition=False, power=power), None
     sent = record.ownership.mark if isinstance(record.ownership, Creating) else None
     marked = observed.mark is not None and observed.mark in (sent, None if claims.heir_of(record) else record.goal.mark)
@@ -72,7 +72,8 @@ def when_ready(situation: Situation) -> Record:
     if not mark or proven.marks == (mark,):
         return record
     try:
-        ours = mark in proven.marks or any(action.mark == mark for action in situation.kind.create(situation.subject))
+        from_the_file = replace(situation.subject, carried={})
+        ours = mark in proven.marks or any(action.mark == mark for action in situation.kind.create(from_the_file))
     except Refusal:
         ours = False
     return _with(record, replace(proven, marks=(mark,))) if ours else record
@@ -109,10 +110,3 @@ def not_created(record: Record) -> Record:
 def _with(record: Record, proven: Proven) -> Record:
     ownership = record.ownership
     return replace(record, ownership=replace(ownership, before=proven) if isinstance(ownership, Creating) else proven)
-
-
-def _restoring(kind: Kind[Any], record: Record) -> Record:
-    """If someone else deleted it, its last outputs are all that tells of the settings which the file omits."""
-    returns = record.owned and not record.attempt.deleted and (record.stays or record.links.successor)
-    carried = kind.restored(record.seen.outputs) if returns and record.seen.outputs else None
-    return record if carried is None else record.with_seen(carried=carried)

@@ -1,16 +1,20 @@
-"""What earns a replacement, and what passes from the old resource to the new.
+"""What earns a replacement, and what a resource inherits when it is replaced or made again after a deletion.
 
-Only an edit of the file earns one. To tell an edit from a change that someone made in the cloud, the resource is
-compared with the file as it was before, too: a field that differs from both was not caused by the edit.
+Only an edit of the file earns a replacement. To tell an edit from a change that someone made in the cloud, the
+resource is compared with the file as it was before, too: a field that differs from both was not caused by the edit.
+
+Whatever is made again is made as it was last seen. `Seen.carried` holds the settings for that. A replacement reads
+them just before its deletion. A deletion by hand comes unannounced, so every look at the resource saves them too.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from setpoint.engine.resource import inputs, triggers
 from setpoint.engine.resource.situation import Situation
 from setpoint.model.errors import BadInput, Refusal
-from setpoint.model.kind import Change, Handover, Observed
+from setpoint.model.kind import Change, Handover, Json, Kind, Observed
 from setpoint.model.manifest import limits, references
 from setpoint.model.manifest.entries import Entry
 from setpoint.model.options.values import Options
@@ -19,6 +23,8 @@ from setpoint.model.state.records import MAX_HISTORY, Edits, Record
 
 _MAX_PREVIOUS = 32 * 1024
 """The record has no room for a second copy of a larger option. Its edit then earns no replacement."""
+_ALWAYS_ROOM = 32 * 1024
+"""Inherited settings of up to this many bytes fit into what `limits.MAX_RECORD_BYTES` leaves of a document."""
 
 
 def edited(record: Record, entry: Entry) -> Record:
@@ -91,6 +97,45 @@ def hand_over(situation: Situation, observed: Observed, successor: Options) -> H
     return handover
 
 
+def with_settings_as_seen(situation: Situation) -> Record:
+    """The record with the settings that the resource gets back if someone deletes it.
+
+    Declared settings are saved too, because the file may drop an option between the deletion and the next apply.
+    """
+    kind, record, observed = situation.kind, situation.record, situation.observed
+    if observed is None or not (record.owned and record.stays and record.entry.manage == "all"):
+        return record
+    # A resource that is half made or half deleted does not show the settings that it should come back with.
+    if observed.busy or observed.broken or record.write or record.attempt.deleted:
+        return record
+    identity = kind.spec.model_construct(**{option: getattr(situation.spec, option) for option in kind.identity})
+    try:
+        carried = kind.hand_over(replace(situation.subject, spec=identity), observed).carried
+    except Refusal:
+        carried = {}
+    if carried == record.seen.carried:
+        return record
+    return record.with_seen(carried=carried if _has_room(kind, record, carried) else {})
+
+
+def _has_room(kind: Kind[Any], record: Record, carried: Json) -> bool:
+    size = limits.json_bytes(carried)
+    if size <= _ALWAYS_ROOM:
+        return True
+    # The outputs may hold the same settings, and so may an event that has not been sent yet.
+    return 3 * size + limits.record_bytes(record.entry.options, 0, kind.masked) <= limits.MAX_RECORD_BYTES
+
+
+def after_deletion(kind: Kind[Any], record: Record) -> Record:
+    """If no settings were saved, the last outputs stand in for them, provided that every option has an output."""
+    seen = record.seen
+    if seen.carried or not (seen.outputs and record.owned) or record.attempt.deleted:
+        return record
+    if not kind.spec.model_fields.keys() <= {*seen.outputs, *kind.identity}:
+        return record
+    return record.with_seen(carried={name: value for name, value in seen.outputs.items() if value is not None})
+
+
 def is_awaited(record: Record) -> bool:
     """It replaces another identity, and has not been made yet."""
     return bool(record.links.predecessors) and record.stays and not record.maybe_owned
@@ -101,7 +146,8 @@ def inheriting(record: Record, predecessors: Sequence[Record]) -> Record:
         return record
     old = predecessors[0]
     power = (old.power.after_restart or old.seen.power) if record.entry.traits.powered else None
-    return record.with_seen(carried=old.seen.carried).with_power(after_restart=power)
+    carried = old.seen.carried if old.entry.kind == record.entry.kind else {}
+    return record.with_seen(carried=carried).with_power(after_restart=power)
 
 
 def with_history_of(record: Record, predecessors: Sequence[Record]) -> Record:

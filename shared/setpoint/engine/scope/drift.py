@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from setpoint.engine import timing
-from setpoint.engine.ports import DamagedState, Ports
+from setpoint.engine.ports import FORMAT, DamagedState, Ports
 from setpoint.engine.resource import gates, outcome, parts, power
 from setpoint.engine.resource.asks import Read, answered
 from setpoint.engine.resource.step import Proposal, advance
@@ -58,13 +58,14 @@ def check(ports: Ports, tables: Tables, cloud: Cloud, scope: Scope) -> tuple[Wat
     kind, interval = ports.registry.kind(scope.kind), ports.policy.drift_interval
     idle = [_with_parts(kind, record, found[record.entry.location.name], tables) for record in idle]
     changed = [_checked(kind, record, found[record.entry.location.name], began, interval) for record in idle]
-    woken = tables.records.save_each([record for record in changed if record])
+    saved = tables.records.save_each([record for record in changed if record])
+    woken = [record for record in saved.values() if record.due]
     if error := next((raw for raw in found.values() if _is_refusal(raw)), None):
-        return _failed(scope, watch, error, ports.clock()), [*woken.values()]
+        return _failed(scope, watch, error, ports.clock()), woken
     paused = sum(isinstance(record.status, Paused) and not record.outbox for record in records)
     quiet = len(idle) + paused == len(records) and not any(changed) and sum(map(len, names)) < _ROOM
     baseline = Baseline(tuple(names), _digest(found), began) if quiet else None
-    return Watch(watch.due, None, began, baseline), [*woken.values()]
+    return Watch(watch.due, None, began, baseline), woken
 
 
 def _with_parts(kind: Kind[Any], record: Record, raw: Json | Exception | None, tables: Tables) -> Record:
@@ -98,7 +99,8 @@ def _is_refusal(raw: Json | Exception | None) -> bool:
 
 
 def _digest(found: Mapping[str, Json | Exception | None]) -> str:
-    return digest(json.dumps(found, sort_keys=True, default=repr))
+    """It covers the state's format, because a version with a new format may save more of what it reads."""
+    return digest(json.dumps([FORMAT, found], sort_keys=True, default=repr))
 
 
 def _failed(scope: Scope, watch: Watch, error: object, now: float) -> Watch:
@@ -126,7 +128,7 @@ def _woken(record: Record, now: float) -> Record:
 
 
 def _differing(kind: Kind[Any], record: Record, raw: Json | None, now: float, interval: float) -> Record | None:
-    """The record made due, unless a step would leave it as it is."""
+    """The record made due, unless a step would leave it as it is, or would only save the settings that it sees."""
     if record.entry.traits.selects:
         return _woken(record, now) if has_drifted(kind, record, raw) else None
     try:
@@ -139,7 +141,7 @@ def _differing(kind: Kind[Any], record: Record, raw: Json | None, now: float, in
         return None
     same = result is after and (not gate.settings or _standing(after) == _standing(record))
     if same and after.seen.outputs == record.seen.outputs:
-        return None
+        return None if after.seen.carried == record.seen.carried else record.with_seen(carried=after.seen.carried)
     # Repairs in successive checks add up, so that a tug of war with another tool is stopped and reported.
     preempted = isinstance(result, Proposal) and result.situation.observed and result.situation.observed.interrupted
     again = record.history and record.history[-1].ended > now - 1.5 * interval and not preempted

@@ -55,6 +55,7 @@ def remember(spec: EnvironmentSpec, remembered: Json, moment: str) -> Json:
     return {
         # The first values stay, so that dropping an option and declaring it anew does not get past the check.
         "unreported": known | remembered.get("unreported", {}),
+        "declared": sorted(spec.settings().keys() & known) if moment == "create" else remembered.get("declared", []),
         "tags": sorted({*earlier_tags, *(spec.tags or {})}),
     }
 

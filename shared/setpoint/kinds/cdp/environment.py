@@ -125,9 +125,6 @@ class Environment(Kind[EnvironmentSpec]):
     def hand_over(self, subject: Subject[EnvironmentSpec], observed: Observed) -> Handover:
         return handover.hand_over(subject, observed.raw)
 
-    def lasting(self, carried: Json) -> Json:
-        return carried
-
     def export(self, observed: Observed) -> Export:
         return export.export(observed.raw)
 

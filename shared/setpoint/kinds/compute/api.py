@@ -173,6 +173,7 @@ class InstanceApi(CollectionApi):
             return self._lookups.data_disk(body, args)
         if action.call != "insert":
             return body | address | self._lookups.internal_fields(project, zone, args, itself)
+        body = self._lookups.without_what_has_gone(body, args["optional"], [*itself, args["replaces"].get("vm", "")])
         boot, *others = body["disks"]
         boot = self._lookups.boot_disk(project, zone, name, args) if "images" in args else boot
         interfaces = list(body["networkInterfaces"])

@@ -8,15 +8,17 @@ from setpoint.kinds.compute.data_disks import STACK_LABEL, declared
 from setpoint.kinds.compute.images import DEFAULT_IMAGE, declared_image, parse_image
 from setpoint.kinds.compute.machines import DEFAULT_MACHINE_TYPE, scheduling, series_of
 from setpoint.kinds.compute.parts import Interface
-from setpoint.kinds.compute.paths import complete
+from setpoint.kinds.compute.paths import complete, name_of
 from setpoint.kinds.compute.scopes import CLOUD_PLATFORM
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.values import ANY_CPU_PLATFORM, EPHEMERAL, NONE
 from setpoint.kinds.compute.vm import SHIELDED_FIELDS
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import DEFAULT_ACCOUNT, MARK_LABEL, Action, Json, Subject
+from setpoint.model.phrases import first_few
 
 _BOOT_DEVICE = "persistent-disk-0"
+_NAMED = 4
 
 
 def create(subject: Subject[InstanceSpec]) -> Action:
@@ -27,6 +29,7 @@ def create(subject: Subject[InstanceSpec]) -> Action:
         spec = spec.model_copy(update={"accelerators": [Accelerator(**card) for card in carried["accelerators"]]})
     body = _body(subject, spec, carried)
     recipes = data_disks.recipes(subject.stack, spec, spec.data_disks)
+    optional = _optional(carried)
     args: Json = {
         "body": body,
         "addresses": [
@@ -34,9 +37,11 @@ def create(subject: Subject[InstanceSpec]) -> Action:
             for one in spec.interfaces
         ],
         "recipes": recipes,
-        "parts": _parts(spec, body, recipes),
+        "parts": _parts(spec, body, {*recipes, *optional["disks"]}, optional["networks"]),
         "replaces": carried.get("replaces", {}),
+        "optional": optional,
     }
+    args["addresses"][0]["optional"] = not spec.network_interfaces and "external_ip" in carried
     if spec.boot_source:
         origin = f"the disk {spec.boot_disk_name}"
     else:
@@ -45,11 +50,36 @@ def create(subject: Subject[InstanceSpec]) -> Action:
         if spec.persistent_boot_disk:
             args["reuse"] = {"stack": subject.stack, "adopt": subject.adopt}
             origin += f", or reuse the boot disk {spec.boot_disk_name} if it was left behind"
+        elif "disk_auto_delete" in carried and "boot_disk_id" in carried:
+            args["own_boot_disk"] = carried["boot_disk_id"]
+            origin += f", or reuse its boot disk {spec.boot_disk_name} if that is still there"
     if new := [data_disks.in_words(disk) for disk in spec.data_disks if disk.new]:
         origin += f", with {' and '.join(new)}, made if missing"
+    if "replaces" not in carried:
+        origin += _caveats(spec, carried)
     machine = "the same machine type" if "machine_type" in carried else spec.machine_type or DEFAULT_MACHINE_TYPE
     memo = {"image": carried["image"]["declared"]} if "image" in carried else {}
     return Action("create", f"create {machine} from {origin}", "insert", args, mark=subject.mark, memo=memo)
+
+
+def _optional(carried: Json) -> Json:
+    """The inherited disks, each with its id, and further networks. The VM is made without those that have gone."""
+    ids, paths = carried.get("disk_ids", {}), [disk["source"] for disk in carried.get("disks", ())]
+    return {
+        "disks": {path: ids.get(name_of(path)) for path in paths},
+        "networks": [interface["network"] for interface in carried.get("other_interfaces", ())],
+    }
+
+
+def _caveats(spec: InstanceSpec, carried: Json) -> str:
+    """For the plan and the history: how a VM that someone deleted may differ when it is back."""
+    parts = [f"the disk {name_of(disk['source'])}" for disk in carried.get("disks", ())]
+    parts += [f"the network {name_of(interface['network'])}" for interface in carried.get("other_interfaces", ())]
+    if carried.get("external_ip", NONE) != NONE:
+        parts.append(f"the address {carried['external_ip']}")
+    lost = [key for key in carried.get("lost_metadata", ()) if key not in (spec.metadata or ())]
+    caveats = f", with {first_few(parts, _NAMED)} if still available" if parts else ""
+    return caveats + (f", without the undeclared metadata {first_few(lost, _NAMED)}" if lost else "")
 
 
 def _image(spec: InstanceSpec, carried: Json) -> tuple[str, Json]:
@@ -91,15 +121,15 @@ def _body(subject: Subject[InstanceSpec], spec: InstanceSpec, carried: Json) -> 
     return declared(body)
 
 
-def _parts(spec: InstanceSpec, body: Json, recipes: Json) -> list[Json]:
-    """What the request names, in the form that `Rehearsal` checks."""
+def _parts(spec: InstanceSpec, body: Json, unneeded_disks: set[str], unneeded_networks: list[str]) -> list[Json]:
+    """What the request names and must exist already, in the form that `Rehearsal` checks."""
     types = [body["machineType"], body["disks"][0].get("initializeParams", {}).get("diskType")]
     types += (card["acceleratorType"] for card in body["guestAccelerators"])
     interfaces = [{key: one.get(key) for key in ("network", "subnetwork")} for one in body["networkInterfaces"]]
-    existing = (disk for disk in body["disks"] if "source" in disk and disk["source"] not in recipes)
+    existing = (disk for disk in body["disks"] if "source" in disk and disk["source"] not in unneeded_disks)
     return [
         *({"type": path} for path in types if path),
-        *({"interface": paths} for paths in interfaces),
+        *({"interface": paths} for paths in interfaces if paths["network"] not in unneeded_networks),
         *({"disk": disk["source"], "mode": disk["mode"]} for disk in existing),
         *(part for pair in zip(spec.interfaces, interfaces, strict=False) for part in internal_part(*pair)),
     ]

@@ -107,9 +107,6 @@ class Instance(Kind[InstanceSpec]):
     def hand_over(self, subject: Subject[InstanceSpec], observed: Observed) -> Handover:
         return handover.hand_over(subject, Vm(**observed.raw))
 
-    def lasting(self, carried: Json) -> Json:
-        return handover.lasting(carried)
-
     def export(self, observed: Observed) -> Export:
         return export.export(Vm(**observed.raw), observed.outputs)
 

@@ -3,11 +3,12 @@
 import json
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.data_disks import STACK_LABEL, was_made_by
 from setpoint.kinds.compute.paths import is_name, name_of, path_of, project_of, refers_to, region_of
+from setpoint.kinds.compute.vm import Vm
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Json
 
@@ -86,6 +87,34 @@ class Lookups:
         fields = {key: value for key, value in attachment.items() if key != "source"}
         return fields | {"initializeParams": recipe["parameters"] | image} | dict(recipe["key"])
 
+    def without_what_has_gone(self, body: Json, optional: Json, ours: Collection[str]) -> Json:
+        """A new VM's body, less the inherited disks and further networks that are no longer to be had."""
+
+        def is_available(attachment: Json) -> bool:
+            disk, known_id = self.peek(attachment["source"]), optional["disks"][attachment["source"]]
+            if disk is None or (disk and known_id not in (None, disk.get("id"))):
+                return False
+            others = [user for user in map(path_of, disk.get("users", ())) if user not in ours]
+            return not self.keeps_from_attaching(disk, attachment["mode"], others)
+
+        def exists(interface: Json) -> bool:
+            return self.peek(interface.get("subnetwork") or interface["network"]) is not None
+
+        first, *further = body["networkInterfaces"]
+        further = [each for each in further if each.get("network") not in optional["networks"] or exists(each)]
+        disks = [each for each in body["disks"] if each.get("source") not in optional["disks"] or is_available(each)]
+        return body | {"disks": disks, "networkInterfaces": [first, *further]}
+
+    def keeps_from_attaching(self, disk: Json, mode: str, users: Sequence[str]) -> bool:
+        """Whether the VMs at the paths `users` keep another VM from attaching the disk in this mode."""
+        if not users or disk.get("accessMode") == "READ_WRITE_MANY":
+            return False
+        if mode == "READ_WRITE":
+            return True
+        # A disk has one writer or only readers, so any one user tells which.
+        attached = Vm(self.peek(users[0]) or {}, None, None).attachments
+        return attached.get(disk["name"], {}).get("mode") == "READ_WRITE"
+
     def made_earlier(self, path: str, args: Json) -> Json | None:
         """The data disk at this path, which must be the stack's own or that of the VM which is being replaced."""
         found = self._clients.rest.find(path.split("/")[1:])
@@ -109,6 +138,8 @@ class Lookups:
         return None if listed_absent else self._clients.rest.find([project, "zones", zone, "disks", name])
 
     def check_reusable(self, leftover: Json, zone: str, args: Json) -> None:
+        if "own_boot_disk" in args and args["own_boot_disk"] == leftover.get("id"):
+            return
         reuse, stack = args.get("reuse"), leftover.get("labels", {}).get(STACK_LABEL)
         if not (reuse and (reuse["adopt"] or reuse["stack"] == stack)):
             raise CloudError(
@@ -143,8 +174,13 @@ class Lookups:
         """For an access config, if `asked` names a reserved `address`. Only the VMs at the paths `ours` may hold it."""
         if not asked.get("address"):
             return {}
-        found = self._reservation(project, zone, asked["address"], external=True)
-        check_free(found, asked["address"], ours)
+        try:
+            found = self._reservation(project, zone, asked["address"], external=True)
+            check_free(found, asked["address"], ours)
+        except CloudError as error:
+            if asked.get("optional") and error.fault is Fault.PERMANENT:
+                return {}  # The VM only inherited the address, and gets an ephemeral one in its place.
+            raise
         tier = found.get("networkTier")
         if asked.get("tier") not in (None, tier):
             reason = f"the address {asked['address']} is of the tier {tier}. Remove `network_tier`, or name another."

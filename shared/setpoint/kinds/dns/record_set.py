@@ -6,7 +6,7 @@ Every write is one atomic change that deletes exactly what was read, so it fails
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from setpoint.kinds.dns import export, rdata
 from setpoint.kinds.dns.permissions import PERMISSIONS
@@ -15,6 +15,8 @@ from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Change, Export, Handover, Json, Kind, Location, Observed, Subject, Verb
 
 DEFAULT_TTL = 900
+_TARGET_OMITTED = "target_omitted"
+"""Only then is the data inherited. A declared value may be a VM's address, which Google may since have given away."""
 
 
 def location_name(name: str, record_type: str) -> str:
@@ -66,12 +68,13 @@ class RecordSet(Kind[RecordSetSpec]):
 
     def create(self, subject: Subject[RecordSetSpec]) -> list[Action]:
         spec = subject.spec
-        if spec.target is None:
+        data = subject.carried.get("data", {}).get(spec.type) if spec.target is None else {"rrdatas": spec.target}
+        if data is None:
             raise Refusal(f"{spec.name} {spec.type} does not exist, and creating it needs `target`")
-        if not spec.target:
+        if spec.target == []:
             return []
         ttl = subject.carried.get("ttl", DEFAULT_TTL) if spec.ttl is None else spec.ttl
-        new = {"name": spec.name, "type": spec.type, "ttl": ttl, "rrdatas": spec.target}
+        new = {"name": spec.name, "type": spec.type, "ttl": ttl, **data}
         return [_write("create", None, new)]
 
     def compare(self, subject: Subject[RecordSetSpec], observed: Observed) -> list[Change]:
@@ -111,16 +114,20 @@ class RecordSet(Kind[RecordSetSpec]):
 
     def hand_over(self, subject: Subject[RecordSetSpec], observed: Observed) -> Handover:
         old, new = subject.spec, subject.successor or subject.spec
-        policy = observed.raw["rrset"].get("routingPolicy")
+        live, carried = observed.raw["rrset"], {"ttl": observed.outputs["ttl"]}
+        # A repair would make data that someone else wrote the stack's own, and so the stack's to delete.
+        if subject.remembered.get(_TARGET_OMITTED) and subject.ours:
+            carried["data"] = {old.type: {key: live[key] for key in ("rrdatas", "routingPolicy") if live.get(key)}}
+        policy = None if "data" in carried and new.target is None else live.get("routingPolicy")
         same_name = (old.project, old.managed_zone, old.name) == (new.project, new.managed_zone, new.name)
         return Handover(
-            carried={"ttl": observed.outputs["ttl"]} if new.ttl is None else {},
+            carried,
             lost=(f"its routing policy ({_policy_name(policy)})",) if policy else (),
             coexists=not (same_name and exclude_each_other(old.type, new.type)),
         )
 
-    def lasting(self, carried: Json) -> Json:
-        return carried
+    def remember(self, spec: RecordSetSpec, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
+        return {_TARGET_OMITTED: True} if spec.target is None else {}
 
     def export(self, observed: Observed) -> Export:
         return export.record_set(observed)

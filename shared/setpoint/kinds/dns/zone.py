@@ -8,7 +8,7 @@ from setpoint.kinds.dns import export, handover
 from setpoint.kinds.dns.permissions import PERMISSIONS
 from setpoint.kinds.dns.settings import SETTINGS
 from setpoint.kinds.dns.zone_spec import ZoneSpec, networks_in
-from setpoint.kinds.google_options import merged
+from setpoint.kinds.google_options import merged, users_labels
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Handover, Json, Kind, Location, Observed, Subject
 
@@ -58,11 +58,12 @@ class ManagedZone(Kind[ZoneSpec]):
             raise Refusal(f"the managed zone {spec.name} does not exist, and creating it needs `dns_name`")
         if visibility == "public" and (option := spec.private_option()):
             raise Refusal(f"a new zone is public, and `{option}` is for private ones: add `visibility: private`")
+        inherited_labels = users_labels(subject.carried.get("labels", {}))
         body = {
             "name": spec.name,
             "description": DEFAULT_DESCRIPTION,
             **to_api(zone),
-            "labels": subject.carried.get("labels", {}) | (spec.labels or {}) | {MARK_LABEL: subject.mark},
+            "labels": inherited_labels | (spec.labels or {}) | {MARK_LABEL: subject.mark},
         }
         summary = f"create {visibility} zone {spec.name} for {zone['dns_name']}"
         return [Action("create", summary, "create", body, subject.mark)]
@@ -97,9 +98,6 @@ class ManagedZone(Kind[ZoneSpec]):
         new = subject.successor or subject.spec
         own_labels = {*subject.remembered.get("labels", []), *(subject.spec.labels or {}), *(new.labels or {})}
         return handover.of_zone(observed.raw, _declared(new), own_labels)
-
-    def lasting(self, carried: Json) -> Json:
-        return carried
 
     def export(self, observed: Observed) -> Export:
         return export.zone(observed)

@@ -127,9 +127,6 @@ class Cluster(Kind[ClusterSpec]):
     def hand_over(self, subject: Subject[ClusterSpec], observed: Observed) -> Handover:
         return handover.hand_over(subject, observed.raw)
 
-    def lasting(self, carried: Json) -> Json:
-        return handover.lasting(carried)
-
     def export(self, observed: Observed) -> Export:
         return export.export(observed.raw)
 

@@ -73,7 +73,10 @@ def _with_one_telemetry_form(body: Json) -> Json:
 
 def _pools(spec: ClusterSpec, carried: Json) -> dict[str, Json]:
     wanted, others = declared.pools(spec), carried.get("others", [])
-    if others and not declared.lists_pools(spec):
+    if declared.lists_pools(spec):
+        # A pool that the file listed, and has dropped since, is meant to go.
+        others = [name for name in others if name not in carried.get("listed", ())]
+    elif others:
         # `default-pool` is only made because a cluster needs some pool, unless the file describes it.
         wanted = {name: pool for name, pool in wanted.items() if "config" in pool or name in others}
     bodies = {}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from setpoint.kinds.cdp.cluster.kind import CLOUDS, HOME, ClusterKind, tag_list, with_any_replacement
+from setpoint.kinds.cdp.cluster.kind import CLOUDS, HOME, WAS_READY, ClusterKind, tag_list, with_any_replacement
 from setpoint.kinds.cdp.cluster.spec import HUB_ALIASES, HubSpec
 from setpoint.kinds.cdp.clusters import HUB
 from setpoint.kinds.cdp.creation import pruned
@@ -24,6 +24,9 @@ _NOT_ON = {
     "GCP": ("volumeEncryption", "subnetIds"),
 }
 _FIXED = ("definition", "template", "image", "catalog", "subnet", "subnets", "multi_az", "extension", "tags")
+_OF_A_BLUEPRINT = ("definition", "template", "extension")
+_OF_AN_ENVIRONMENT = ("subnetIds", "availabilityZones", "volumeEncryption")
+_FIRST_SIZES = "first_sizes"
 
 
 class Hub(ClusterKind[HubSpec]):
@@ -80,11 +83,29 @@ class Hub(ClusterKind[HubSpec]):
         return fields
 
     def create(self, subject: Subject[HubSpec]) -> list[Action]:
-        spec = subject.spec
+        spec = self._completed(subject.spec, subject.carried)
         self.require(spec, _missing(spec))
         requests = {cloud: _request(cloud, spec, subject.mark) for cloud in CLOUDS}
-        action = self.creation(subject, requests, definition=spec.definition, template=spec.template)
-        return [replace(action, memo={"environment": spec.environment})]
+        blueprint = {"definition": spec.definition, "template": spec.template}
+        action = self.creation(replace(subject, spec=spec), requests, **blueprint)
+        # A definition has sizes of its own, so the inherited ones can only be set afterwards.
+        sizes = {group.instanceGroupName: group.nodeCount for group in spec.groups or () if group.nodeCount}
+        return [replace(action, memo=(action.memo or {}) | {"environment": spec.environment, _FIRST_SIZES: sizes})]
+
+    def _completed(self, spec: HubSpec, carried: Json) -> HubSpec:
+        """The spec with the old hub's settings, less those of a blueprint or an environment that the file has left."""
+        spec, stays = self.in_its_environment(spec, carried)
+        old, declared = carried.get("unreported", {}), spec.model_dump(exclude_none=True)
+        same_blueprint = all(declared.get(option) in (None, old.get(option)) for option in ("definition", "template"))
+        fitting = ["tags", *(_OF_A_BLUEPRINT if same_blueprint else ())]
+        if stays:
+            fitting += ["multi_az", *(() if spec.subnet or spec.subnets else ("subnet", "subnets"))]
+        if stays and not (spec.image or spec.catalog) and same_blueprint:
+            fitting += ["image", "catalog"]
+        options = {option: old[option] for option in fitting if option in old} | declared
+        if same_blueprint and (groups := _groups(declared.get("groups"), carried, stays, "template" in options)):
+            options["groups"] = groups
+        return HubSpec.model_validate(options)
 
     def compare(self, subject: Subject[HubSpec], observed: Observed) -> list[Change]:
         changes, sizes = self.edits(subject, observed), _sizes(observed.raw)
@@ -95,6 +116,11 @@ class Hub(ClusterKind[HubSpec]):
                 changes.append(Change(f"groups.{name}", None, name, how="never", advice=advice))
             elif sizes and new not in (None, sizes[name]):
                 changes.append(self._resize(observed, name, sizes[name], new or 0))
+        if not subject.remembered.get(WAS_READY):
+            counted = {group.instanceGroupName for group in subject.spec.groups or () if group.nodeCount is not None}
+            for name, size in subject.memo.get(_FIRST_SIZES, {}).items():
+                if name not in counted and sizes.get(name, size) < size:
+                    changes.append(self._resize(observed, name, sizes[name], size))
         return with_any_replacement(changes)
 
     def _resize(self, observed: Observed, group: str, old: int, new: int) -> Change:
@@ -109,8 +135,11 @@ class Hub(ClusterKind[HubSpec]):
         return Change(field, old, new, action, needs=needs)
 
     def hand_over(self, subject: Subject[HubSpec], observed: Observed) -> Handover:
-        lost = (*self.undeclared(subject), "the tags, sizes and settings that it got outside the file")
-        return Handover({"replaces": True}, lost)
+        # A stopped hub may show no nodes, and is then made as large as it was when it last ran.
+        sizes = _sizes(observed.raw) if observed.power == "on" else subject.carried.get("sizes", {})
+        carried = self.carried(subject, observed) | {"sizes": sizes}
+        lost = self.undeclared(subject, self._completed(subject.successor or subject.spec, carried))
+        return Handover(carried, (*lost, "the tags and settings that it got outside the file"))
 
     def export(self, observed: Observed) -> Export:
         raw = observed.raw
@@ -135,6 +164,19 @@ def _sizes(raw: Json) -> dict[str, int]:
         group["name"]: sum(node.get("state") != "TERMINATED" for node in group.get("instances", ()))
         for group in raw.get("instanceGroups", ())
     }
+
+
+def _groups(declared: list[Json] | None, carried: Json, same_environment: bool, has_template: bool) -> list[Json]:
+    """The new hub's groups: those that the file lists, with the old hub's sizes and settings where it gives none."""
+    old: dict[str, Json] = {name: {"nodeCount": size} for name, size in carried.get("sizes", {}).items()}
+    for field, value in carried.get("unreported", {}).items():
+        name, _, setting = field.removeprefix("groups.").rpartition(".")
+        if has_template and name and (same_environment or setting not in _OF_AN_ENVIRONMENT):
+            old.setdefault(name, {})[setting] = value
+    listed = {group["instanceGroupName"]: group for group in declared or ()}
+    # Beside a template the list is complete. Beside a definition it may name only some of the groups.
+    names = listed if has_template and listed else old | listed
+    return [{"instanceGroupName": name} | old.get(name, {}) | listed.get(name, {}) for name in names]
 
 
 def _missing(spec: HubSpec) -> list[str]:

@@ -21,6 +21,10 @@ HOME = "home"
 CLOUDS = ("AWS", "Azure", "GCP")
 """As the names of the calls spell them."""
 
+WAS_READY = "was_ready"
+"""Among what is remembered, once the cluster has matched the file for the first time."""
+_MADE_WITH = "made_with"
+
 
 class ClusterKind(Kind[SpecT]):
     family = "cdp"
@@ -118,7 +122,30 @@ class ClusterKind(Kind[SpecT]):
         spec = subject.spec
         args = {"environment": spec.environment, "requests": requests, "replaces": "replaces" in subject.carried}
         summary = f"create {self.title} {spec.name} in {spec.environment or 'its environment'}"
-        return Action("create", summary, f"create{{}}{self.noun}", args | more, subject.mark)
+        # `remember` sees only the file, so the memo is what tells of the inherited settings.
+        memo = {_MADE_WITH: {field: value for field, value in self.unreported(spec).items() if value is not None}}
+        return Action("create", summary, f"create{{}}{self.noun}", args | more, subject.mark, memo)
+
+    def made_with(self, subject: Subject[SpecT]) -> Json:
+        """The `unreported` settings that the cluster has, whether the file declared them or it inherited them."""
+        known: Json = subject.remembered | subject.memo.get(_MADE_WITH, {})
+        return {field: value for field, value in known.items() if field != WAS_READY}
+
+    def carried(self, subject: Subject[SpecT], observed: Observed) -> Json:
+        """What both kinds of cluster pass on. `replaces` tells the creation's check that the old one will be gone."""
+        home = observed.raw[HOME]["name"], observed.raw.get("environmentCrn")
+        carried = {
+            "environment": [each for each in home if each],
+            "unreported": {field: value for field, value in self.made_with(subject).items() if value is not None},
+        }
+        return carried | ({"replaces": True} if subject.successor else {})
+
+    def in_its_environment(self, spec: SpecT, carried: Json) -> tuple[SpecT, bool]:
+        """The spec with the old cluster's environment if it names none, and whether the environment stays the same."""
+        names = carried.get("environment", ())
+        if spec.environment is None and names:
+            return spec.model_copy(update={"environment": names[0]}), True
+        return spec, spec.environment in names
 
     def require(self, spec: SpecT, missing: list[str]) -> None:
         if missing:
@@ -128,7 +155,8 @@ class ClusterKind(Kind[SpecT]):
         # Of an adopted one, nothing is known that the file has not said. The first values stay, so that dropping
         # an option and declaring it anew does not get past the comparison.
         values = self.unreported(spec).items()
-        return {field: value for field, value in values if moment == "create" or value is not None} | remembered
+        known = {field: value for field, value in values if moment == "create" or value is not None} | remembered
+        return known | ({WAS_READY: True} if moment == "ready" else {})
 
     def edits(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
         """Of `environment`, and of what is `unreported`."""
@@ -136,17 +164,18 @@ class ClusterKind(Kind[SpecT]):
         home = raw[HOME]["name"] or raw.get("environmentCrn")
         if spec.environment not in (None, home, raw.get("environmentCrn")):
             changes.append(Change("environment", home, spec.environment, how="recreate"))
+        made_with = self.made_with(subject)
         for field, new in self.unreported(spec).items():
-            old = subject.remembered.get(field, new)
+            old = made_with.get(field, new)
             if new is not None and (old or None) != (new or None):
                 fixed = field.startswith("tags")
                 changes.append(fixed_tag(field, old, new) if fixed else Change(field, old, new, how="recreate"))
         return changes
 
-    def undeclared(self, subject: Subject[SpecT], carried: Container[str] = ()) -> list[str]:
-        """What it was created with, and its successor will not be."""
-        declared = self.unreported(subject.successor or subject.spec)
-        dropped = (field for field, value in subject.remembered.items() if value and declared.get(field) is None)
+    def undeclared(self, subject: Subject[SpecT], completed: SpecT, carried: Container[str] = ()) -> list[str]:
+        """What it was created with, and its successor will not be. `completed` includes what the successor inherits."""
+        declared = self.unreported(completed)
+        dropped = (field for field, value in self.made_with(subject).items() if value and declared.get(field) is None)
         return [f"`{field}`, which the file no longer declares" for field in dropped if field not in carried]
 
 

@@ -59,13 +59,22 @@ class Lake(ClusterKind[LakeSpec]):
         return super().remember(spec, remembered, moment) | ({"runtime": spec.runtime} if moment == "create" else {})
 
     def create(self, subject: Subject[LakeSpec]) -> list[Action]:
-        spec, carried = subject.spec, subject.carried
+        spec, carried = self._completed(subject.spec, subject.carried), subject.carried
         values = carried.get("options", {}) | spec.model_dump(exclude_none=True)
         if spec.image:
             values["runtime"] = spec.runtime  # An image has a runtime of its own, which an inherited one could defy.
         self.require(spec, [f"`{option}`" for option in ("instance_profile", "storage") if option not in values])
         tags = carried.get("tags", {}) | (spec.tags or {}) | {LAKE_MARK: subject.mark}
-        return [self.creation(subject, {cloud: _request(cloud, values, tags) for cloud in CLOUDS})]
+        requests = {cloud: _request(cloud, values, tags) for cloud in CLOUDS}
+        return [self.creation(replace(subject, spec=spec), requests)]
+
+    def _completed(self, spec: LakeSpec, carried: Json) -> LakeSpec:
+        """Zones depend on the environment, and groups on the scale. An upgrade outdates `image`, so it is not kept."""
+        spec, stays = self.in_its_environment(spec, carried)
+        if not stays or spec.scale not in (None, carried["options"].get("scale")):
+            return spec
+        inherited = {key: value for key, value in carried["unreported"].items() if key in ("multi_az", "recipes")}
+        return LakeSpec.model_validate(inherited | spec.model_dump(exclude_none=True))
 
     def compare(self, subject: Subject[LakeSpec], observed: Observed) -> list[Change]:
         spec, raw, changes = subject.spec, observed.raw, self.edits(subject, observed)
@@ -86,12 +95,10 @@ class Lake(ClusterKind[LakeSpec]):
         raw, successor = observed.raw, subject.successor or subject.spec
         moves = successor.environment not in (None, raw[HOME]["name"], raw.get("environmentCrn"))
         options = {option: value for option, value in _reported(raw).items() if value is not None}
-        lost = self.undeclared(subject, ("runtime",))
+        carried = self.carried(subject, observed) | {"options": options, "tags": _own_tags(raw)}
+        lost = self.undeclared(subject, self._completed(successor, carried), ("runtime",))
         # An environment has room for one lake.
-        return Handover({"options": options, "tags": _own_tags(raw), "replaces": True}, tuple(lost), coexists=moves)
-
-    def lasting(self, carried: Json) -> Json:
-        return {key: value for key, value in carried.items() if key != "replaces"}
+        return Handover(carried, tuple(lost), coexists=moves)
 
     def export(self, observed: Observed) -> Export:
         raw = observed.raw

@@ -18,8 +18,9 @@ from setpoint.kinds.compute.regular.options import (
 )
 from setpoint.kinds.google_options import Labels
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Handover, Json, Observed, Subject
+from setpoint.model.kind import Action, Change, Handover, Json, Observed, Subject
 
+_LABELS_DUE = "labels_due"
 _Ip = Annotated[str, AfterValidator(lambda text: str(ip_address(text.strip())))]
 _Type = Annotated[Literal["EXTERNAL", "INTERNAL"], UPPER]
 
@@ -68,6 +69,18 @@ class Address(Regular[AddressSpec]):
         foreign = ("network_tier",) if settings.get("address_type") == "INTERNAL" else ("subnetwork", "network")
         dropped = ("labels", *(option for option in foreign if getattr(spec, option) is None))
         return super().body(spec, {option: value for option, value in settings.items() if option not in dropped})
+
+    def create(self, subject: Subject[AddressSpec]) -> list[Action]:
+        """Google takes labels only afterwards, so the inherited ones wait in the memo for the first update."""
+        labels = self._inherited(subject).get("labels")
+        return [replace(action, memo={_LABELS_DUE: labels}) if labels else action for action in super().create(subject)]
+
+    def compare(self, subject: Subject[AddressSpec], observed: Observed) -> list[Change]:
+        if not (due := subject.memo.get(_LABELS_DUE)):
+            return super().compare(subject, observed)
+        spec = subject.spec.model_copy(update={"labels": due | (subject.spec.labels or {})})
+        changes = super().compare(replace(subject, spec=spec), observed)
+        return [replace(each, action=each.action and replace(each.action, memo={})) for each in changes]
 
     def hand_over(self, subject: Subject[AddressSpec], observed: Observed) -> Handover:
         handover, new = super().hand_over(subject, observed), subject.successor or subject.spec

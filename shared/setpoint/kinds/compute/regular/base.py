@@ -108,7 +108,7 @@ class Regular(Kind[SpecT]):
         )
 
     def create(self, subject: Subject[SpecT]) -> list[Action]:
-        settings = self._successor(subject.spec, subject.carried)
+        settings = self._successor(subject.spec, self._inherited(subject))
         if missing := [option for option in self.required if option not in settings]:
             raise Lacking(f"it does not exist, and creating it needs `{'` and `'.join(missing)}`", *missing)
         if self.marked_by_label:
@@ -126,6 +126,18 @@ class Regular(Kind[SpecT]):
     @property
     def noun(self) -> str:
         return self.name.removeprefix("gce_")
+
+    def _inherited(self, subject: Subject[SpecT]) -> Json:
+        """The carried settings. The file may have moved the resource since someone deleted it at `self_link`."""
+        spec, link = subject.spec, subject.carried.get("self_link")
+        settings = {key: value for key, value in self._present(subject.carried).items() if self._settings[key].carried}
+        if link is None or paths.place(paths.path_of(link))[1].scope == spec.scope:
+            return settings
+        old_place = "/".join(paths.path_of(link).split("/")[:-2])
+        left = {option: value for option, value in settings.items() if old_place not in str(value)}
+        if "network" in settings:
+            left["network"] = spec.path(paths.name_of(settings["network"]), "global/networks")
+        return left
 
     def _successor(self, spec: SpecT, carried: Json) -> Json:
         own = self.declared(spec)
@@ -221,13 +233,12 @@ class Regular(Kind[SpecT]):
                 lost.append(f"its {option}")  # It names something that is not in the new place.
             elif value not in ([], {}):
                 carried[option] = value
+        if subject.successor is None:
+            return Handover(carried | {"self_link": observed.outputs["self_link"]})
         there = {name: getattr(successor, name) for name in self.identity}
         return Handover(
             carried, tuple(lost), self.coexists(observed.outputs, self._successor(successor, carried) | there)
         )
-
-    def lasting(self, carried: Json) -> Json:
-        return carried
 
     def _present(self, outputs: Json) -> Json:
         values = {option: outputs.get(option) for option in self._settings}

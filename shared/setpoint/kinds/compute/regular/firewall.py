@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.regular.base import Regular
 from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, GlobalSpec, NetworkLink, Ranges
 from setpoint.kinds.google_options import Name
@@ -147,14 +146,6 @@ class Firewall(Regular[FirewallSpec]):
             _check_sources({"direction": observed.outputs["direction"]} | self.declared(subject.spec))
         turned = change.field in ("allowed", "denied") and not (change.old and change.new)
         return replace(change, how="recreate") if turned else change
-
-    def restored(self, outputs: Json) -> Json:
-        """Google's defaults are the widest, so a rule that was made from the file alone could let more through."""
-        # By name, since the file may have moved it to another project meanwhile.
-        return self._present(outputs) | {"network": name_of(outputs["network"])}
-
-    def lasting(self, carried: Json) -> Json:
-        return {}
 
     def export(self, observed: Observed) -> Export:
         export = super().export(observed)
