@@ -2,17 +2,16 @@
 
 import json
 import re
+from functools import cache, partial
 
 from flask import Request
 
 from setpoint.engine.notify import delivery
 from setpoint.model.errors import BadInput
-from setpoint.runtime.channels import Channels
+from setpoint.runtime.channels import Channels, url_from_secret
 from setpoint.runtime.function import log
 from setpoint.runtime.hosted import Hosted
 from setpoint.runtime.triggers import message_of
-
-_channels = Channels()
 
 
 def on_event(hosted: Hosted, request: Request) -> None:
@@ -21,9 +20,15 @@ def on_event(hosted: Hosted, request: Request) -> None:
     if message.attributes.get("type") != delivery.EVENT:
         return
     # A failure is acknowledged, and left to the tick. Pub/Sub would answer an error by slowing every channel down.
-    if trouble := delivery.deliver(hosted.engine.ports, hosted.engine.state, _id_in(message.data), _channels.send):
+    engine = hosted.engine
+    if trouble := delivery.deliver(engine.ports, engine.state, _id_in(message.data), _channels(hosted).send):
         fields = {"event": "not_notified", "stack": message.attributes.get("stack")}
         log.warning("%s", trouble, extra={"fields": fields})
+
+
+@cache
+def _channels(hosted: Hosted) -> Channels:
+    return Channels(partial(url_from_secret, hosted.engine.ports.registry.secrets()))
 
 
 def _id_in(data: bytes) -> str:

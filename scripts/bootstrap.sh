@@ -69,7 +69,7 @@ for id in "$project" "${managed[@]}"; do
 done
 
 gcloud services enable --project="$project" \
-  {cloudbuild,cloudresourcemanager,cloudtasks,iam,logging,pubsub,serviceusage,storage}.googleapis.com
+  {cloudbuild,cloudresourcemanager,cloudtasks,iam,logging,pubsub,secretmanager,serviceusage,storage}.googleapis.com
 # Terraform grants roles to these agents, which Google may otherwise make only when they are first needed.
 for service in pubsub cloudtasks; do
   gcloud beta services identity create --service="$service.googleapis.com" --project="$project"

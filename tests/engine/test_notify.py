@@ -36,7 +36,7 @@ def sent(world, down=()):
 
     def send(notification):
         if notification.channel in down:
-            return "it is down"
+            return delivery.Failure("it is down")
         arrived.append(f"{notification.title}\n{notification.body}")
         return None
 

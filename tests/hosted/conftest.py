@@ -22,7 +22,7 @@ def topology(tmp_path_factory, channel):
     if missing := missing_for_emulators():
         pytest.skip(missing)
     folder, teams = tmp_path_factory.mktemp("topology"), TEAMS | {"previews": {"projects": ["previews-project"]}}
-    channels = {"team": channel.url}
+    channels = {"team": channel.url, "spare": channel.url}
     with Topology(ROOT / "functions/main.py", folder, op_seconds=0.5, teams=teams, channels=channels) as topology:
         yield topology
 

@@ -24,7 +24,6 @@ from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
 from setpoint.model.commands import parse_command, read_body
 from setpoint.model.wakes import STACKS
-from setpoint.runtime.channels import variable_of
 from setpoint.runtime.firestore_store import FirestoreStore
 from setpoint.runtime.hosted import Hosted
 from setpoint.runtime.settings import Settings
@@ -36,7 +35,7 @@ _REGISTRY = Registry(Connection(None))
 FAMILIES = {_REGISTRY.kind(name).family for name in _REGISTRY.names()}
 STEPPERS = FAMILIES | {STACKS}
 WAKER = f"setpoint-waker@{PROJECT}.iam.gserviceaccount.com"
-NOT_DEPLOYED = {"SETPOINT_ENDPOINT", "SETPOINT_SANDBOX_CDP_KEY", "SETPOINT_TEAM"}
+NOT_DEPLOYED = {"SETPOINT_ENDPOINT", "SETPOINT_SANDBOX_CDP_KEY", "SETPOINT_TEAM", "SETPOINT_CHANNEL_"}
 
 
 def deployed_code():
@@ -127,18 +126,22 @@ def test_every_variable_that_the_code_reads_is_set_where_it_is_read(declared):
     admission = {"SETPOINT_MANAGED_PROJECTS", *tick}
     step = {"SETPOINT_QUEUE", "SETPOINT_QUEUE_ACCOUNT", "SETPOINT_DRIFT_INTERVAL"}
     every = {"SETPOINT_STATE", "SETPOINT_TEAMS", "SETPOINT_ACCOUNT"}
-    wanted = {"command": admission, "config_upload": admission, "reconcile": step, "tick": tick}
+    notify = {"SETPOINT_NOTIFY_SECRETS"}
+    wanted = {"command": admission, "config_upload": admission, "reconcile": step, "tick": tick, "notify": notify}
     for name in declared.functions:
         given = {key for key in declared.environment(name) if key.startswith("SETPOINT_")}
         assert given == {*every, *wanted.get(declared.entry_point(name), ())}
         assert declared.environment(name)["SETPOINT_ACCOUNT"] == declared.service(name)["service_account_email"]
     read = set(re.findall(r"SETPOINT_[A-Z_]+", deployed_code()))
-    assert read - NOT_DEPLOYED == every | admission | step | {"SETPOINT_CHANNEL_"}
+    assert read - NOT_DEPLOYED == every | admission | step | notify
 
 
 def test_the_notify_function_finds_its_urls_and_is_called_only_for_notifications(declared):
-    secrets = {each["key"]: each["secret"] for each in declared.service("notify")["secret_environment_variables"]}
-    assert secrets == {variable_of("ops"): "chat-ops", variable_of("shop-dev"): "chat-shop"}
+    latest = f"projects/{PROJECT}/secrets/{{}}/versions/latest".format
+    secrets = json.loads(declared.environment("notify")["SETPOINT_NOTIFY_SECRETS"])
+    assert secrets == {"ops": latest("chat-ops"), "shop-dev": latest("chat-shop")}
+    # Cloud Run starts no instance while a secret that it is to put into a variable cannot be read.
+    assert not declared.service("notify")["secret_environment_variables"]
     filters = {each["name"]: each["filter"] for each in declared.all("pubsub_subscription") if each.get("filter")}
     assert filters == {"setpoint-notify": f'attributes.type = "{delivery.EVENT}"'}
 

@@ -30,7 +30,8 @@ MESSAGE = Notification("1", "my_shop", "team", "my_shop: news", "\n".join([*map(
 
 def send(monkeypatch, url):
     monkeypatch.setenv("SETPOINT_CHANNEL_TEAM", url)
-    return Channels().send(MESSAGE)
+    failure = Channels().send(MESSAGE)
+    return failure and failure.cause
 
 
 def check(text):
@@ -87,7 +88,7 @@ def test_no_failure_shows_the_url(monkeypatch, caplog, capfd):
     assert causes == [
         "it answered with status 503",
         "it could not be reached, or refused the message",
-        *["SETPOINT_CHANNEL_TEAM is not a URL that Apprise knows"] * 2,
+        *["its URL is not one that Apprise knows"] * 2,
         "SETPOINT_CHANNEL_TEAM is not set",
     ]
     monkeypatch.setattr(requests.Session, "send", MagicMock(side_effect=RuntimeError(channel.url)))

@@ -59,18 +59,6 @@ resource "google_cloudfunctions2_function" "this" {
       }
     }
 
-    dynamic "secret_environment_variables" {
-      for_each = each.key == "notify" ? var.channels : {}
-      iterator = channel
-
-      content {
-        key        = "SETPOINT_CHANNEL_${upper(replace(channel.key, "-", "_"))}"
-        project_id = data.google_project.this.number
-        secret     = channel.value
-        version    = "latest"
-      }
-    }
-
     # A file, because cdpcli takes a PEM key no other way. It takes an Ed25519 key from one too.
     dynamic "secret_volumes" {
       for_each = each.key == "cdp" ? [var.cdp] : []

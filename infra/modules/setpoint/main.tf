@@ -31,6 +31,14 @@ locals {
     SETPOINT_DRIFT_INTERVAL = var.drift_interval
   }
 
+  # Only the secrets' names. If Cloud Run put their values into variables, one unreadable secret would keep the function
+  # from starting, for every channel.
+  notify_environment = {
+    SETPOINT_NOTIFY_SECRETS = jsonencode({
+      for channel, secret in var.channels : channel => "projects/${var.project}/secrets/${secret}/versions/latest"
+    })
+  }
+
   cdp_environment = {
     CDP_PRIVATE_KEY = "${local.cdp_key_folder}/private-key"
     CDP_REGION      = var.cdp.region
@@ -90,6 +98,7 @@ locals {
   environments = merge(
     { command = local.admission_environment, config-upload = local.admission_environment },
     { tick = { for name in ["SETPOINT_FAMILIES", "SETPOINT_CHANNELS"] : name => local.admission_environment[name] } },
+    { notify = local.notify_environment },
     { for family in local.steppers : family => merge(local.step_environment, family == "cdp" ? local.cdp_environment : {}) },
   )
 

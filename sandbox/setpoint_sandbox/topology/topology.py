@@ -1,5 +1,6 @@
 """Wires the functions to their topics, as a deployment does."""
 
+import base64
 import json
 import math
 import sys
@@ -163,10 +164,10 @@ class Topology:
         self.sandbox = self._running.enter_context(Sandbox(op_seconds=self._op_seconds, pubsub_emulator=pubsub.address))
         self.sandbox.tasks.may_publish = self._may_publish
         self.sandbox.storage.add_bucket(BUCKET, self.pubsub.topic("uploads"))
-        urls = {_CHANNEL + name.upper().replace("-", "_"): url for name, url in self._channels.items()}
+        versions = {name: self._store_secret(f"setpoint-channel-{name}", url) for name, url in self._channels.items()}
         for topic, function in self._deployed.items():
             threads = str(math.ceil(function.slots / self._processes[topic]))
-            secrets = urls if function is NOTIFY else {}
+            secrets = {"SETPOINT_NOTIFY_SECRETS": json.dumps(versions)} if function is NOTIFY else {}
             for name in self._names(topic):
                 self.functions[name] = self.start_function(topic, name, None, THREADS=threads, **secrets)
         for program in (*self._emulators, *self.functions.values()):
@@ -181,6 +182,18 @@ class Topology:
                 self._subscribe(f"{shared}-{team}", shared)
             self.sandbox.storage.add_bucket(f"{BUCKET}-{team}", self.pubsub.topic(f"uploads-{team}"))
         self._store_policy()
+
+    def _store_secret(self, name: str, text: str) -> str:
+        """Puts the text into the sandbox's Secret Manager, and returns the name of its latest version."""
+        secrets, payload = f"projects/{PROJECT}/secrets", {"data": base64.b64encode(text.encode()).decode()}
+        for path, body in (
+            (f"{secrets}?secretId={name}", {"replication": {"automatic": {}}}),
+            (f"{secrets}/{name}:addVersion", {"payload": payload}),
+        ):
+            headers = {"content-type": "application/json"}
+            if (reply := self.sandbox.handle("POST", f"/v1/{path}", headers, json.dumps(body).encode())).status != 200:
+                raise CannotStart(f"the sandbox refused the secret {name}: {reply.data.decode()}")
+        return f"{secrets}/{name}/versions/latest"
 
     def _may_publish(self, email: str, topic: str) -> bool:
         account = email.partition("@")[0].removeprefix("setpoint-")

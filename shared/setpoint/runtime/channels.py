@@ -1,11 +1,18 @@
 """Sends through Apprise. A channel's URL is a secret, and only this module reads it."""
 
+import json
 import logging
 import os
 import re
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from setpoint.engine.notify.delivery import Failure
+from setpoint.engine.notify.wording import shortened
+from setpoint.model.errors import BadInput, CloudError
+from setpoint.model.kind import Secrets
 from setpoint.model.state.notifications import Notification
 
 _PREFIX = "SETPOINT_CHANNEL_"
@@ -13,40 +20,89 @@ _LOGGERS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
 """These quote URLs, even in warnings."""
 _REST = 2.0
 """Seconds for which a channel that has failed is not tried, so that its backlog takes no time from other channels."""
+_SEND_LIMIT = 25.0
+"""Seconds for one try. With the read of a secret, that fits the `notify` function's minute, and the message's lease."""
+_LONGEST_SLEEP = 5.0
+"""Seconds. If a service asks for a longer wait, the try ends and the next try is put off instead."""
+_GONE = ("404", "410")
+"""What a service answers for a webhook that has been revoked, or whose channel has been archived."""
+_SEPARATORS = {
+    ";": re.compile(r"\?.*;"),
+    "&": re.compile(r"\?.*&[^=&]+(&|$)"),
+    "@": re.compile(r"^\w+://[^/?#@:]*:[^/?#@]*@[^/?#@]*@"),
+    ":": re.compile(r"^\w+://[^/?#@:]*:[^/?#@:]*:[^/?#@]*@"),
+}
+"""Signs at which Apprise ends a value without a word, each with how a URL looks that has the sign inside a value."""
 
 
 def variable_of(channel: str) -> str:
     return _PREFIX + channel.upper().replace("-", "_")
 
 
-def lack_of(channel: str) -> str | None:
-    return None if _url(channel) else f"{variable_of(channel)} is not set"
+def url_from_environment(channel: str) -> str:
+    if url := os.environ.get(variable_of(channel), "").strip():
+        return url
+    raise BadInput(f"{variable_of(channel)} is not set")
 
 
-def _url(channel: str) -> str:
-    return os.environ.get(variable_of(channel), "").strip()
+def url_from_secret(secrets: Secrets, channel: str) -> str:
+    """For a deployment. The secret is read for each message, so an unreadable secret affects only its own channel."""
+    name = json.loads(os.environ.get("SETPOINT_NOTIFY_SECRETS") or "{}").get(channel)
+    if name is None:
+        raise BadInput("the deployment's `channels` setting does not list it")
+    try:
+        return secrets.access(name).text.strip()
+    except CloudError as error:
+        raise BadInput(f"its secret {name} cannot be read: {str(error).rstrip('.')}") from None
+
+
+def problem_with(channel: str) -> str | None:
+    """What can be seen to be wrong with a channel's variable, before anything is sent."""
+    try:
+        return _cut_value(url_from_environment(channel))
+    except BadInput as error:
+        return str(error)
+
+
+def _cut_value(url: str) -> str | None:
+    for sign, pattern in _SEPARATORS.items():
+        if pattern.search(url):
+            advice = f"If that is part of a password or token, write `{sign}` as %{ord(sign):02X}"
+            return f"its URL has a `{sign}` at which Apprise ends a value. {advice}"
+    return None
 
 
 class Channels:
-    def __init__(self) -> None:
-        self._failed: dict[str, tuple[float, str]] = {}
+    def __init__(self, url_of: Callable[[str], str] = url_from_environment) -> None:
+        """`url_of` raises `BadInput` if a channel has no URL."""
+        self._url_of = url_of
+        self._failed: dict[str, tuple[float, Failure]] = {}
 
-    def send(self, notification: Notification) -> str | None:
-        """Gives the cause if it failed, in words of our own."""
+    def send(self, notification: Notification) -> Failure | None:
+        """A failure's cause is in Setpoint's own words, since Apprise's may hold the URL."""
         channel = notification.channel
-        at, cause = self._failed.get(channel, (0.0, None))
-        if cause and time.monotonic() < at + _REST:
-            return cause
+        at, failure = self._failed.get(channel, (0.0, None))
+        if failure and time.monotonic() < at + _REST:
+            return failure
+        if failure := self._try(notification):
+            self._failed[channel] = time.monotonic(), failure
+        return failure
+
+    def _try(self, notification: Notification) -> Failure | None:
         try:
-            cause = lack_of(channel) or _send(notification)
+            url = self._url_of(notification.channel)
+        except BadInput as error:
+            return Failure(str(error))
+        try:
+            failure = _send(url, notification)
         except Exception as error:
-            cause = f"Apprise raised {type(error).__name__}"  # Its text and its traceback may hold the URL.
-        if cause:
-            self._failed[channel] = time.monotonic(), cause
-        return cause
+            failure = Failure(f"Apprise raised {type(error).__name__}")
+        if failure and (note := _cut_value(url)):
+            return replace(failure, cause=f"{failure.cause}, and {note}")
+        return failure
 
 
-def _send(notification: Notification) -> str | None:
+def _send(url: str, notification: Notification) -> Failure | None:
     for logger in map(logging.getLogger, _LOGGERS):
         logger.propagate = False
         if not logger.handlers:
@@ -57,21 +113,48 @@ def _send(notification: Notification) -> str | None:
     asset = apprise.AppriseAsset(
         app_id="Setpoint", app_desc="Setpoint", image_url_mask="", image_url_logo="", http_redirects=False
     )
-    service = apprise.Apprise.instantiate(_url(notification.channel), asset=asset)
+    service = apprise.Apprise.instantiate(url, asset=asset)
     if service is None:
-        return f"{variable_of(notification.channel)} is not a URL that Apprise knows"
+        advice = " (in a password, percent-encode signs such as `/`, `?` and `#`)" if "@" in url else ""
+        return Failure(f"its URL is not one that Apprise knows{advice}")
     sender = apprise.Apprise(asset=asset)
     sender.add(service)
-    title, body = notification.title, notification.body
-    if service.notify_format != apprise.NotifyFormat.MARKDOWN:
-        result = sender.notify(body, title, body_format=apprise.NotifyFormat.TEXT)
-    else:
-        # Apprise would escape text with backslashes, which Google Chat shows, and so spoil the command to paste.
-        title, body = (title, body) if service.title_maxlen else ("", f"{title}\n{body}")
-        result = sender.notify(body.replace("\n", "\n\n"), title)
-    return None if result else _cause(result)
+    refused_waits = _refuse_long_waits(service)
+
+    # Apprise would escape text for a Markdown service with backslashes. Google Chat shows those, which spoils the
+    # command to paste. So such a service gets the text as it is, with each line as a paragraph.
+    is_markdown = service.notify_format == apprise.NotifyFormat.MARKDOWN
+    title, lines, line_break = notification.title, notification.body.split("\n"), "\n\n" if is_markdown else "\n"
+    # By default Apprise leaves a long message for the service to refuse. A URL's own `overflow` option is respected.
+    if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+        service.overflow_mode = apprise.OverflowMode.TRUNCATE
+        lines = shortened(lines, service.body_maxlen - len(title + "\r\n"), len(line_break))
+    if is_markdown and not service.title_maxlen:
+        title, lines = "", [title, *lines]
+    body_format = None if is_markdown else apprise.NotifyFormat.TEXT
+    result = sender.notify(line_break.join(lines), title, body_format=body_format, timeout=_SEND_LIMIT)
+
+    if result:
+        return None
+    if refused_waits:
+        return Failure(f"it asked for a wait of {refused_waits[-1]:.0f} s", wait=refused_waits[-1])
+    if status := re.search(r"error=(\d{3})\b", " ".join(str(entry.message) for entry in result.logs())):
+        return Failure(f"it answered with status {status[1]}", is_final=status[1] in _GONE)
+    return Failure("it could not be reached, or refused the message")
 
 
-def _cause(result: Any) -> str:
-    status = re.search(r"error=(\d{3})\b", " ".join(str(entry.message) for entry in result.logs()))
-    return f"it answered with status {status[1]}" if status else "it could not be reached, or refused the message"
+def _refuse_long_waits(service: Any) -> list[float]:
+    """Makes the service's plugin fail where it would sleep for long. The returned list then gets that wait.
+
+    A timeout alone is not enough: Apprise leaves the sleeping thread behind, which later sends a second copy.
+    """
+    throttle, refused = service.throttle, []
+
+    def throttle_briefly(last_io: Any = None, wait: float | None = None) -> None:
+        if wait is not None and wait > _LONGEST_SLEEP:
+            refused.append(wait)
+            raise TimeoutError
+        throttle(last_io, wait)
+
+    service.throttle = throttle_briefly
+    return refused

@@ -44,9 +44,9 @@ run "two_channels_with_one_secret" {
   assert {
     condition = [
       for name, function in google_cloudfunctions2_function.this : name
-      if length(function.service_config[0].secret_environment_variables) > 0
+      if contains(keys(function.service_config[0].environment_variables), "SETPOINT_NOTIFY_SECRETS")
     ] == ["notify"]
-    error_message = "The URLs do not reach the notify function alone."
+    error_message = "The secrets' names do not reach the notify function alone."
   }
 
   assert {

@@ -17,7 +17,7 @@ from setpoint.engine.ports import PortError
 from setpoint.engine.views.notices import pause_of
 from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json
-from setpoint.runtime.channels import lack_of
+from setpoint.runtime.channels import problem_with
 from setpoint.runtime.courier import Courier
 from setpoint.runtime.embedded import Embedded
 
@@ -92,8 +92,8 @@ def _point_out(engine: Engine, warn: Callable[[str], None]) -> None:
         if stack.origin.restored:
             say((stack.name, "bold"), f": {pause_of(stack).sentence}", stderr=True)
         for channel in stack.origin.notify.channels if stack.origin.notify and not stack.destroyed else ():
-            if lack := lack_of(channel):
-                warn(f"the stack `{stack.name}` notifies the channel `{channel}`, but {lack}.")
+            if problem := problem_with(channel):
+                warn(f"the stack `{stack.name}` notifies the channel `{channel}`, but {problem}.")
 
 
 def _line(event: Json) -> str:

@@ -5,11 +5,11 @@ repeated.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from setpoint.engine import timing
 from setpoint.engine.notify.wording import Message
-from setpoint.engine.ports import Ports
+from setpoint.engine.ports import Document, Ports
 from setpoint.engine.tables import Tables
 from setpoint.engine.views import events
 from setpoint.model.state.ids import digest
@@ -18,8 +18,20 @@ from setpoint.model.state.stacks import Stack
 
 EVENT = "notification"
 
-Send = Callable[[Notification], str | None]
-"""Gives the cause if it failed, and never raises."""
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a channel did not take a message."""
+
+    cause: str
+    is_final: bool = False
+    """The channel no longer exists, so the message is not tried again."""
+    wait: float = 0.0
+    """Seconds that the channel asked to be left alone."""
+
+
+Send = Callable[[Notification], Failure | None]
+"""Never raises."""
 
 
 def post(ports: Ports, tables: Tables, stack: Stack, messages: Sequence[Message]) -> None:
@@ -46,7 +58,7 @@ def deliver(ports: Ports, tables: Tables, id: str, send: Send) -> str | None:
     """Makes one try, if one is due. Returns what went wrong, as a sentence for the log."""
     table, now = tables.notifications, ports.clock()
     found = table.get(id)
-    if not found or not timing.is_due(found.due, now):
+    if not found or not timing.is_due(found.due, now) or tables.home().refusal:
         return None
     what = f"the channel `{found.channel}` has not been told “{found.title}”"
     if now > found.until:
@@ -55,23 +67,32 @@ def deliver(ports: Ports, tables: Tables, id: str, send: Send) -> str | None:
     claimed = table.save_each([replace(found, due=now + timing.LEASE, tries=found.tries + 1)]).get(id)
     if not claimed:
         return None
-    cause = send(claimed)
-    again = ports.clock() + timing.resend_interval(claimed.tries, ports.random.random()) if cause else None
+    failure, again = send(claimed), None
+    if failure and not failure.is_final:
+        wait = max(timing.resend_interval(claimed.tries, ports.random.random()), failure.wait)
+        again = ports.clock() + min(wait, timing.NEWS_LIFE)
     table.update(claimed, lambda latest: replace(latest, due=again) if latest.due else None)
-    return cause and f"{what}: {cause}. It will be tried again."
+    outlook = "It will be tried again." if again else "The message is given up. Give the channel a URL that works."
+    return f"{what}: {failure.cause}. {outlook}" if failure else None
 
 
 def due(ports: Ports, tables: Tables) -> list[Notification]:
     """The oldest first."""
-    ids = [each.id for each in tables.notifications.due(ports.clock())]
+    ids = [each.id for each in _waiting(tables, ports.clock())]
     return sorted(tables.notifications.get_all(ids).values(), key=lambda each: each.at)
 
 
 def remind(ports: Ports, tables: Tables) -> None:
     """For the tick: announces again what is still to be sent."""
     now = ports.clock()
-    if waiting := tables.notifications.due(now):
+    if waiting := _waiting(tables, now):
         ports.events.emit([events.event(EVENT, str(each.fields["stack"]), None, now, id=each.id) for each in waiting])
+
+
+def _waiting(tables: Tables, now: float) -> list[Document]:
+    """A state that has moved sends nothing, because its messages have moved with it."""
+    waiting = tables.notifications.due(now)
+    return [] if waiting and tables.home().refusal else waiting
 
 
 def forget_old(ports: Ports, tables: Tables) -> None:

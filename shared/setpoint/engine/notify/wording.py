@@ -50,6 +50,14 @@ def inert(text: str) -> str:
     return text
 
 
+def shortened(lines: Sequence[str], room: int, line_break: int) -> list[str]:
+    """Leaves out details until the lines fit `room` characters. The last two lines hold the command, and stay."""
+    details, command, omitted = [*lines[:-2]], [*lines[-2:]], []
+    while details and sum(len(line) + line_break for line in (*details, *omitted, *command)) > room:
+        details, omitted = details[:-1], ["…"]
+    return [*details, *omitted, *command]
+
+
 def stopping(stack: Stack, event: Json) -> Message:
     at, keys = instant(event["stops_at"]), event["keys"]
     # Without `--only`, a snooze would also put off the stops that come at other times.
