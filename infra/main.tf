@@ -42,5 +42,6 @@ module "setpoint" {
   alert_emails          = var.alert_emails
   notification_channels = var.notification_channels
   create_database       = var.create_database
+  backup_days           = var.backup_days
   firestore_location    = var.firestore_location
 }

@@ -100,6 +100,11 @@ variable "create_database" {
   default = null
 }
 
+variable "backup_days" {
+  type    = number
+  default = null
+}
+
 variable "firestore_location" {
   type    = string
   default = null

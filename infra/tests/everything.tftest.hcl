@@ -23,6 +23,7 @@ run "everything" {
     alert_emails          = ["oncall@example.com"]
     notification_channels = ["projects/acme-ops/notificationChannels/1"]
     create_database       = true
+    backup_days           = 30
     firestore_location    = "eur3"
 
     teams = {

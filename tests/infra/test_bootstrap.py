@@ -150,6 +150,12 @@ def test_it_waits_for_iam_to_learn_of_the_account(bootstrap):
     assert len(bootstrap.calls("roles/run.admin")) == 3
 
 
+def test_secrets_can_be_created_before_the_first_build(bootstrap):
+    bootstrap.run("acme-ops", "europe-west1", "acme-dev")
+    (call,) = bootstrap.calls("services enable")
+    assert "secretmanager.googleapis.com" in call.split()
+
+
 @pytest.mark.parametrize("failing", ["describe acme-dev", "buckets list", "buckets create", "roles/run.admin"])
 def test_it_stops_at_a_refusal(bootstrap, failing):
     assert "refused" in bootstrap.run("acme-ops", "europe-west1", "acme-dev", status=1, FAILING=failing)

@@ -191,8 +191,29 @@ def test_every_collection_is_configured(declared):
     fields = {(each["collection"], each["field"]): each for each in declared.all("firestore_field")}
     for name in ("rejections", "checkups", "notifications"):
         assert fields.pop((f"setpoint-{name}", "expires"))["ttl_config"]
-    assert fields.keys() == {(f"setpoint-{name}", "body") for name in get_args(Collection)}
-    assert not any(field["index_config"][0]["indexes"] for field in fields.values())
+    for name in get_args(Collection):
+        assert not fields[f"setpoint-{name}", "body"]["index_config"][0]["indexes"]
+
+
+def index_orders(declared):
+    """By collection and field. A field that is not listed has Firestore's default: both orders, and one for arrays."""
+    return {
+        (each["collection"], each["field"]): [index["order"] for index in each["index_config"][0]["indexes"]]
+        for each in declared.all("firestore_field")
+    }
+
+
+def test_a_records_fields_have_no_more_indexes_than_queries_use(declared):
+    orders = {field: found for (name, field), found in index_orders(declared).items() if name == "setpoint-resources"}
+    assert [orders[field] for field in ("key", "family", "sending")] == [[], [], []]
+    assert [orders[field] for field in ("due", "queue", "stack", "busy")] == [["ASCENDING"]] * 4
+
+
+def test_the_database_is_backed_up_daily_and_can_be_read_as_of_any_recent_minute(declared):
+    (database,), (schedule,) = declared.all("firestore_database"), declared.all("firestore_backup_schedule")
+    assert database["point_in_time_recovery_enablement"] == "POINT_IN_TIME_RECOVERY_ENABLED"
+    assert (schedule["database"], len(schedule["daily_recurrence"])) == (database["name"], 1)
+    assert schedule["retention"] == f"{30 * 86400}s"
 
 
 def needs_composite_index(query):
@@ -223,7 +244,7 @@ def on_both(methods, *arguments, **options):
     return [each(*arguments, **options) for each in methods][-1]
 
 
-def test_no_query_needs_an_index_that_is_not_there(world, recording_client, monkeypatch):
+def test_no_query_needs_an_index_that_is_not_there(declared, world, recording_client, monkeypatch):
     hosted = FirestoreStore(recording_client)
     queries = {name for name in vars(FirestoreStore) if not name.startswith("_")} - {"get", "put", "delete"}
     for name in queries:
@@ -242,7 +263,11 @@ def test_no_query_needs_an_index_that_is_not_there(world, recording_client, monk
     assert {query.from_[0].collection_id for query in made} == searchable
     searched = set().union(*map(filtered_fields, made))
     assert {"due", "busy", "watch"} <= searched
-    assert not searched & {"body", "expires"}
+    orders = index_orders(declared)
+    for query in made:
+        assert all(order.direction.name == "ASCENDING" for order in query.order_by)
+        for field in filtered_fields(query):
+            assert "ASCENDING" in orders.get((query.from_[0].collection_id, field), ["ASCENDING"]), field
     assert [StructuredQuery.to_dict(query) for query in made if needs_composite_index(query)] == []
 
 

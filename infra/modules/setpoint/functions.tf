@@ -87,6 +87,7 @@ resource "google_cloudfunctions2_function" "this" {
     google_project_iam_member.family,
     google_project_iam_member.state,
     google_firestore_field.body,
+    google_firestore_field.record,
   ]
 }
 

@@ -61,7 +61,7 @@ locals {
       command = {
         entry_point = "command"
         topic       = "commands"
-        size      = { timeout = 300, memory = "1Gi", concurrency = 4 }
+        size        = { timeout = 300, memory = "1Gi", concurrency = 4 }
       }
       config-upload = {
         entry_point = "config_upload"
@@ -71,7 +71,7 @@ locals {
       tick = {
         entry_point = "tick"
         topic       = "tick"
-        size      = { timeout = 60, memory = "512Mi", concurrency = 2 }
+        size        = { timeout = 60, memory = "512Mi", concurrency = 2 }
       }
       dead-letter = {
         entry_point = "dead_letter"

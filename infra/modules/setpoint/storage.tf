@@ -10,7 +10,23 @@ resource "google_firestore_database" "state" {
   delete_protection_state = "DELETE_PROTECTION_ENABLED"
   deletion_policy         = "ABANDON"
 
+  # The database can then be cloned as it was at any minute of the last seven days.
+  point_in_time_recovery_enablement = "POINT_IN_TIME_RECOVERY_ENABLED"
+
   depends_on = [google_project_service.platform]
+}
+
+# Point-in-time recovery ends with the database. A backup outlasts it.
+resource "google_firestore_backup_schedule" "daily" {
+  count = var.backup_days > 0 ? 1 : 0
+
+  project   = var.project
+  database  = "(default)"
+  retention = "${var.backup_days * 86400}s"
+
+  daily_recurrence {}
+
+  depends_on = [google_project_service.platform, google_firestore_database.state]
 }
 
 # No query needs a composite index: each is equalities only, or one range. Nothing searches by `body`, the large field.
@@ -22,6 +38,34 @@ resource "google_firestore_field" "body" {
   field      = "body"
 
   index_config {}
+
+  depends_on = [google_project_service.platform, google_firestore_database.state]
+}
+
+# Resource records take nearly all writes, and every index makes a write slower. By default Firestore indexes each field
+# in both orders. No query sorts downwards, and none searches by the fields that are `false` here.
+resource "google_firestore_field" "record" {
+  for_each = merge(
+    { for name in ["family", "key", "sending"] : name => false },
+    {
+      for name in ["busy", "due", "format", "identity", "not_passed", "phase", "queue", "released_by", "stack", "waiting_for", "watch"] :
+      name => true
+    },
+  )
+
+  project    = var.project
+  collection = "setpoint-resources"
+  field      = each.key
+
+  index_config {
+    dynamic "indexes" {
+      for_each = each.value ? ["ASCENDING"] : []
+
+      content {
+        order = indexes.value
+      }
+    }
+  }
 
   depends_on = [google_project_service.platform, google_firestore_database.state]
 }

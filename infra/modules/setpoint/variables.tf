@@ -310,6 +310,18 @@ variable "create_database" {
   nullable    = false
 }
 
+variable "backup_days" {
+  description = "How long each daily backup of the database is kept. 0 makes none, as for a database that has a daily schedule already."
+  type        = number
+  default     = 14
+  nullable    = false
+
+  validation {
+    condition     = contains(range(99), var.backup_days)
+    error_message = "backup_days is a whole number from 0 to 98, because Firestore keeps a backup for 14 weeks at most."
+  }
+}
+
 variable "firestore_location" {
   description = "Where the database is created, if not in the region. It cannot be moved."
   type        = string

@@ -110,6 +110,18 @@ run "messages_are_not_lost" {
   }
 }
 
+run "the_state_is_backed_up_by_default" {
+  command = plan
+
+  assert {
+    condition = (
+      google_firestore_database.state[0].point_in_time_recovery_enablement == "POINT_IN_TIME_RECOVERY_ENABLED"
+      && google_firestore_backup_schedule.daily[0].retention == "1209600s"
+    )
+    error_message = "A lost or damaged database could not be brought back."
+  }
+}
+
 run "each_family_acts_only_in_the_managed_projects" {
   assert {
     condition = toset([for grant in google_project_iam_member.family : "${grant.member} ${grant.project} ${grant.role}"]) == toset([
@@ -192,6 +204,11 @@ run "cdp_alone_needs_no_project" {
   assert {
     condition     = length(google_project_iam_member.family) + length(google_project_service.managed) + length(google_firestore_database.state) == 0
     error_message = "Something was made that was not asked for."
+  }
+
+  assert {
+    condition     = length(google_firestore_backup_schedule.daily) == 1
+    error_message = "A database that the project had already is not backed up."
   }
 
   assert {
@@ -286,9 +303,10 @@ run "mistaken_settings_are_refused" {
     families            = ["compute", "spanner"]
     drift_interval      = "often"
     max_instances       = 0
+    backup_days         = 99
     attachable_accounts = ["serviceAccount:web-server@acme-dev.iam.gserviceaccount.com"]
     scheduled_commands  = { nightly = { schedule = "0 0 * * *", command = { stack = "shop" } } }
   }
 
-  expect_failures = [var.families, var.drift_interval, var.max_instances, var.attachable_accounts, var.scheduled_commands]
+  expect_failures = [var.families, var.drift_interval, var.max_instances, var.backup_days, var.attachable_accounts, var.scheduled_commands]
 }
