@@ -40,6 +40,14 @@ class StoreContract:
             store.delete("resources", [stale])
         assert store.get("resources", [stale.id]) == [current]
 
+    def test_a_write_that_changes_nothing_keeps_the_version_but_must_still_have_it(self, store):
+        first = saved(store, document("one"))
+        assert saved(store, first).version == first.version
+        assert saved(store, replace(first, fields=first.fields | {"busy": True})).version != first.version
+        (second,) = store.get("resources", [first.id])
+        with pytest.raises(Conflict):
+            store.put("resources", [replace(second, version=first.version)])
+
     def test_a_version_does_not_outlive_its_document(self, store):
         first = saved(store, document())
         store.delete("resources", [first])

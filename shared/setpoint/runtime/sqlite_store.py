@@ -33,6 +33,7 @@ _INSERT = (
     f"INSERT OR IGNORE INTO documents ({', '.join(_COLUMNS)}, collection, id) VALUES ({'?, ' * len(_COLUMNS)}?, ?)"
 )
 _UPDATE = f"UPDATE documents SET {', '.join(f'{name} = ?' for name in _COLUMNS)} WHERE collection = ? AND id = ?"
+_UNCHANGED = "SELECT 1 FROM documents WHERE collection = ? AND id = ? AND version = ? AND fields = ? AND body = ?"
 _GET = """
     SELECT documents.id,
         CASE version WHEN wanted.value THEN '{}' ELSE fields END,
@@ -135,11 +136,14 @@ class SqliteStore:
         # A power cut may cost the latest progress, which is found again, but never a request or an intent.
         durable = collection != "resources" or any(document.fields.get("sending") for document in documents)
         with self._transaction(durable):
-            for document, version in zip(documents, versions, strict=True):
+            for index, document in enumerate(documents):
                 searchable, fields = map(document.fields.get, _SEARCHABLE), json.dumps(dict(document.fields))
-                row = (version, *searchable, fields, document.body, collection, document.id)
+                key = (collection, document.id)
+                row = (versions[index], *searchable, fields, document.body, *key)
                 if document.version is None:
                     self._change(_INSERT, row)
+                elif self._db.execute(_UNCHANGED, (*key, document.version, fields, document.body)).fetchone():
+                    versions[index] = document.version  # As in Firestore, so that both runtimes meet the same races.
                 else:
                     self._change(f"{_UPDATE} AND version = ?", (*row, document.version))
         return versions
