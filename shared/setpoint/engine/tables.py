@@ -55,6 +55,8 @@ _FEW = 10
 _ORPHAN_AGE = 3600
 _REJECTION_LIFE = 30 * 86400
 LEDGER_DAYS = 400
+SEVERAL_TIES = "*"
+"""A searchable field holds one value. A record with several ties has this one, which every search asks for too."""
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -227,7 +229,7 @@ def _stack_fields(stack: Stack) -> dict[str, Scalar]:
 
 
 def _record_fields(record: Record) -> dict[str, Scalar]:
-    check = record.attempt.check
+    check, ties = record.attempt.check, record.ties
     return {
         "stack": record.stack,
         "family": record.entry.traits.family,
@@ -239,6 +241,7 @@ def _record_fields(record: Record) -> dict[str, Scalar]:
         "sending": isinstance(record.write, Sending),
         "watch": record.watch,
         "identity": identity_id(record.entry),
+        "tied_to": SEVERAL_TIES if len(ties) > 1 else next(iter(ties), None),
         "phase": record.phase,
         "released_by": _released_by(record),
         # For people who look at the store itself.

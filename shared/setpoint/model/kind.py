@@ -38,6 +38,10 @@ class Location:
     name: str
 
 
+Place = tuple[str, Location]
+"""A cloud identity: the name of a kind, and a location."""
+
+
 @dataclass(frozen=True)
 class Observed:
     """A resource as it is now."""
@@ -63,6 +67,8 @@ class Observed:
     """Outputs that hold an address which the cloud may later hand to a stranger."""
     started: float | None = None
     """When it was last started, if the cloud says."""
+    part_of: tuple[Place, ...] = ()
+    """The resources whose deletion deletes this resource too, but which cannot name it, such as a VM's group."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,8 @@ class Action:
     """Outputs whose present value does not survive the write."""
     loses: tuple[str, ...] = ()
     """What is lost for good, in words for the plan: `the boot disk web`."""
+    takes: tuple[Place, ...] = ()
+    """The other resources that the write deletes, such as a VM's disks. See `Subject.declared`."""
     promised: tuple[tuple[str, Location], ...] = ()
     """For a rehearsal, set by the engine: what it `needs` that the same apply makes or changes first."""
 
@@ -217,9 +225,12 @@ class Subject(Generic[SpecT]):
     carried: Json = field(default_factory=dict)
     """For a creation: `Handover.carried` of the resource that was there before. What the spec declares wins over it."""
     parts: tuple[Part, ...] = ()
-    """For a start or a deletion: those of `Kind.parts` that are declared."""
+    """For a start: those of `Kind.parts` that are declared."""
     declared: tuple[tuple[str, Location], ...] = ()
-    """Those of `Kind.needs` that its own stack declares."""
+    """Those of `Kind.needs` that its own stack declares, and those of `Action.takes` that any stack declares.
+
+    A deletion keeps these where the cloud lets it. If it still takes one, the engine blocks the deletion.
+    """
 
 
 class Kind(ABC, Generic[SpecT]):
@@ -284,7 +295,11 @@ class Kind(ABC, Generic[SpecT]):
     referred_as: ClassVar[tuple[str, ...]] = ()
     """The options in which other kinds name one of these, for the references in an export."""
     trusts: ClassVar[tuple[str, ...]] = ()
-    """Options that give access to an address, and so may not refer to an output that is `fleeting`."""
+    """Options and outputs that give access to an address, or send traffic to it.
+
+    An address in one of these outputs is not given up by a deletion. Unless the kind `follows`, these options may not
+    refer to an output that is `fleeting`.
+    """
 
     @abstractmethod
     def locate(self, spec: SpecT) -> Location: ...
@@ -393,7 +408,7 @@ class Kind(ABC, Generic[SpecT]):
         return []
 
     def parts(self, raw: Json) -> list[tuple[str, Location]]:
-        """With `has_parts`: kind and location of what it starts, stops and deletes along with itself."""
+        """With `has_parts`: kind and location of what it starts and stops along with itself."""
         return []
 
     def comes_after(self) -> tuple[str, ...]:

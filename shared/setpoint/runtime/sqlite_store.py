@@ -26,7 +26,7 @@ _APPLICATION_ID = int.from_bytes(b"stpt")
 _SEARCHABLE = ("stack", "busy", "waiting_for", "not_passed", "watch", "identity", "due")
 _EXPRESSIONS = {name: name for name in _SEARCHABLE} | {
     name: f"json_extract(fields, '$.{name}')"
-    for name in ("format", "phase", "queue", "released_by", "request", "ended", "place")
+    for name in ("format", "phase", "queue", "released_by", "tied_to", "request", "ended", "place")
 }
 _COLUMNS = ("version", *_SEARCHABLE, "fields", "body")
 _INSERT = (

@@ -36,6 +36,16 @@ class Rehearse:
 
 
 @dataclass(frozen=True)
+class FindAffected:
+    """Answered with the records, in any stack, that have one of these identities or are tied to any of these."""
+
+    record: Record
+    taken: tuple[str, ...]
+    """The ids of cloud identities."""
+    addresses: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Access:
     """Answered with a `SecretVersion`, or with the reason why it is refused. A drift check answers `None`."""
 
@@ -60,7 +70,7 @@ class SaveMembers:
     members: list[Record]
 
 
-Ask = Read | Inspect | Rehearse | Access | SaveMembers
+Ask = Read | Inspect | Rehearse | FindAffected | Access | SaveMembers
 Asking = Generator[Ask, Any, T]
 
 

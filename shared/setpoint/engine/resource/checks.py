@@ -9,20 +9,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from setpoint.engine.resource import gates, inputs, order, outcome, replacement
+from setpoint.engine.resource import deletion, gates, inputs, order, outcome, replacement
 from setpoint.engine.resource.asks import Asking, Neighbours, Read, Rehearse, linked
 from setpoint.engine.resource.look import look
 from setpoint.engine.resource.situation import Act, Decision, Situation, Wait
-from setpoint.model.kind import Action, Kind, Location
-from setpoint.model.phrases import first_few
+from setpoint.model.kind import Action, Kind, Location, Place
 from setpoint.model.state.attempt import Failure, Forecast, Passed, Unchecked, Vetoed
-from setpoint.model.state.goal import Barred, Delete, Discard, Spared
+from setpoint.model.state.goal import Barred, Discard, Spared
 from setpoint.model.state.ids import location_id
-from setpoint.model.state.ownership import Created
 from setpoint.model.state.records import Record
 from setpoint.model.state.status import Blocked, Failed, Waiting
-
-_NAMED = 3
 
 
 def is_due(record: Record) -> bool:
@@ -139,33 +135,46 @@ def _objection(situation: Situation, decision: Decision | None, neighbours: Neig
 
 
 def rehearsal(situation: Situation, act: Act, neighbours: Neighbours) -> Asking[Failure | None]:
-    """Why these actions would fail, as far as reads can tell."""
-    record = situation.record
+    """Why these actions would fail or do harm, as far as reads can tell."""
+    obstacle = yield from last_look(situation, act, neighbours)
+    return obstacle if isinstance(obstacle, Failure) else None
+
+
+def last_look(situation: Situation, act: Act, neighbours: Neighbours) -> Asking[Failure | order.Hold | None]:
+    """The same, or else the resource that has to be deleted or changed before these actions."""
+    record, hold = situation.record, None
     for action in act.actions:
-        if status := (yield from _rehearsed(situation, action, neighbours)):
+        found = yield from _rehearsed(situation, action)
+        status = found if isinstance(found, Failed) else _in_the_way(situation, act, action, found, neighbours)
+        if not isinstance(status, Blocked | Failed):
+            hold = hold or status
+        else:
             replacing = action.verb == "create" and (act.handover or replacement.is_awaited(record))
             lead = "not deleted, since its replacement could not be made" if replacing else action.summary
             verb = "delete" if act.handover or record.leaving else action.verb
-            return Failure(replace(status, reason=f"{lead}: {status.reason}"), verb)
-    return None
+            kept = deletion.kept_note(situation) if replacing else ""
+            return Failure(replace(status, reason=f"{lead}: {status.reason}{kept}"), verb)
+    return hold
 
 
-def _rehearsed(situation: Situation, action: Action, neighbours: Neighbours) -> Asking[Blocked | Failed | None]:
+def _rehearsed(situation: Situation, action: Action) -> Asking[Failed | Sequence[Place]]:
+    """Why the cloud would refuse the action, or else the resources that are in its way."""
     record, kind = situation.record, situation.kind
     if action.verb == "create":
         declared = {(each.entry.kind, each.entry.location): each for each in situation.dependencies}
         for parent in kind.parents(situation.spec):
             if parent in declared and inputs.is_yet_to_be_made(declared[parent]):
-                return None
+                return ()
             if parent not in declared and not (yield from _exists(record, *parent)):
                 return Failed(f"there is no {parent[0]} {' in '.join(filter(None, (parent[1].name, parent[1].scope)))}")
         if not set(situation.later) <= set(kind.live):
-            return None  # It would be tried with defaults in place of the values that are still to come.
+            return ()  # It would be tried with defaults in place of the values that are still to come.
     if not action.call or action.verb not in ("create", "update", "delete"):
-        return None
+        return ()
     changing = (each for each in situation.dependencies if inputs.is_yet_to_change(each))
-    answer = yield Rehearse(record, replace(action, promised=tuple((e.entry.kind, e.entry.location) for e in changing)))
-    return Failed(answer) if isinstance(answer, str) else _in_the_way(situation, action, answer, neighbours)
+    promised = tuple((each.entry.kind, each.entry.location) for each in changing)
+    answer: Sequence[Place] | str = yield Rehearse(record, replace(action, promised=promised))
+    return Failed(answer) if isinstance(answer, str) else answer
 
 
 def _exists(record: Record, kind: str, location: Location) -> Asking[bool]:
@@ -175,40 +184,19 @@ def _exists(record: Record, kind: str, location: Location) -> Asking[bool]:
 
 
 def _in_the_way(
-    situation: Situation, action: Action, found: Sequence[tuple[str, Location]], neighbours: Neighbours
-) -> Blocked | None:
+    situation: Situation, act: Act, action: Action, found: Sequence[Place], neighbours: Neighbours
+) -> Blocked | order.Hold | None:
+    if action.verb != "create":
+        return deletion.verdict(situation, act, action, found, neighbours)
     record, ids = situation.record, {location_id(*each): each for each in found}
     # The ranges that the file declares were compared when it was loaded, as they are going to be.
-    overlap = action.verb == "create" and bool(situation.kind.referred_as)
-    excused = {
-        other.id
-        for other in linked(neighbours, record, ids)
-        if _is_to_be_deleted(other) or _lets_go(other, record) or (overlap and other.stays)
-    }
-    staying = [f"the {kind} {place.name}" for id, (kind, place) in ids.items() if id not in excused | {record.id}]
-    if not staying:
-        return None
-    users = first_few(staying, _NAMED)
-    if overlap:
-        return Blocked(f"when last checked it would overlap {users}")
-    # The reason stands until the next apply, whatever becomes of the users, so it says when it was true.
-    lead = f"when last checked it was in use by {users}"
-    if not situation.kind.referred_as:
-        return Blocked(f"{lead}, which would have to be deleted first. The stack does not do that; apply again after")
-    advice = f"{lead}. Detach or delete what uses it, then apply again"
-    if record.stays or record.links.successor:
-        advice += ". Or declare the new one under a new key and name, point the users at it, and `prune` the old one"
-    return Blocked(advice)
-
-
-def _lets_go(user: Record, record: Record) -> bool:
-    """The file has taken it off this resource. If it then does not let go, the last look before the deletion tells."""
-    return user.stays and order.is_taken_off(user, record) and (not user.settled or inputs.is_yet_to_change(user))
-
-
-def _is_to_be_deleted(record: Record) -> bool:
-    discarded = isinstance(record.fate, Discard) and isinstance(record.proven, Created)
-    return discarded or isinstance(record.fate, Delete) or record.phase == "deleted"
+    overlap = bool(situation.kind.referred_as)
+    others = linked(neighbours, record, ids)
+    excused = {other.id for other in others if deletion.is_to_be_deleted(other) or (overlap and other.stays)}
+    staying = [place for id, place in ids.items() if id not in excused | {record.id}]
+    if staying and overlap:
+        return Blocked(f"when last checked it would overlap {deletion.in_words(staying)}")
+    return deletion.in_use(situation, staying) if staying else None
 
 
 def forecast(situation: Situation, act: Act) -> Forecast:

@@ -34,7 +34,12 @@ def foreseen(record: Record, forecast: Forecast) -> Record:
 
 
 def is_yet_to_be_made(record: Record) -> bool:
-    return bool(record.seen.outputs) and record.seen.outputs.get("name") is _UNKNOWN
+    return is_unknown(record, "name")
+
+
+def is_unknown(record: Record, output: str) -> bool:
+    """Whether a plan or a check foresees that a write will change this output."""
+    return record.seen.outputs.get(output) is _UNKNOWN
 
 
 def is_yet_to_change(record: Record) -> bool:
@@ -48,9 +53,9 @@ def resolve(record: Record, dependencies: Sequence[Record]) -> Resolved:
         for key in {other.entry.key, other.entry.group}:
             sources[key].append(other)
 
-    def is_unknown(reference: Reference) -> bool:
+    def comes_later(reference: Reference) -> bool:
         output = reference.output.partition(".")[0]
-        return any(other.seen.outputs.get(output) is _UNKNOWN for other in sources.get(reference.key, ()))
+        return any(is_unknown(other, output) for other in sources.get(reference.key, ()))
 
     def lookup(reference: Reference) -> Any:
         members = sources.get(reference.key)
@@ -66,7 +71,7 @@ def resolve(record: Record, dependencies: Sequence[Record]) -> Resolved:
         inputs[str(reference)] = value
         return value
 
-    later = _options_with(record.entry.options, is_unknown) if sources else ()
+    later = _options_with(record.entry.options, comes_later) if sources else ()
     filled = _filled(record.entry.options, later, lookup)
     if inputs and len(json.dumps(inputs, ensure_ascii=False).encode()) > _MAX_INPUTS:
         raise Refusal(f"the outputs that it refers to come to over {_MAX_INPUTS >> 10} KiB, which is too much to keep")

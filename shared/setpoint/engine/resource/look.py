@@ -1,10 +1,22 @@
 """Observes a resource, decides about it, and notes what the observation settles."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from setpoint.engine import timing
-from setpoint.engine.resource import addresses, decide, ownership, power, replacement, secrets, sleeps, triggers, writes
+from setpoint.engine.resource import (
+    addresses,
+    decide,
+    deletion,
+    ownership,
+    power,
+    replacement,
+    secrets,
+    sleeps,
+    triggers,
+    writes,
+)
 from setpoint.engine.resource.asks import Asking, Read
 from setpoint.engine.resource.gates import Gate
 from setpoint.engine.resource.situation import Act, Decision, Done, Situation
@@ -12,7 +24,7 @@ from setpoint.model.errors import CloudError, Refusal
 from setpoint.model.kind import Change, Kind, Verb
 from setpoint.model.state.attempt import Failure
 from setpoint.model.state.goal import Keep
-from setpoint.model.state.records import Edits
+from setpoint.model.state.records import Edits, Record
 from setpoint.model.state.status import Blocked, Failed, Ready
 
 _LISTING_LAG = 60.0
@@ -21,12 +33,23 @@ _UNDONE = {("stop", "on"), ("start", "off")}
 
 def look(kind: Kind[Any], gate: Gate, alone: bool) -> Asking[tuple[Situation, Decision | None]]:
     """There is no decision if the gate is shut."""
+    situation, decision = yield from _look(kind, gate, alone, ())
+    if affected := (yield from deletion.affected(situation, decision)):
+        # The kind decides again from the same read, and now knows what it has to keep.
+        return (yield from _look(kind, gate, alone, affected))
+    return situation, decision
+
+
+def _look(
+    kind: Kind[Any], gate: Gate, alone: bool, affected: Sequence[Record]
+) -> Asking[tuple[Situation, Decision | None]]:
     record, spec = gate.record, gate.spec(kind)
     # A listing's pages are no snapshot, so nothing that cannot be taken back rests on one.
     for single in (alone or record.attempt.tries > 0 or record.write is not None, True):
         raw = yield Read(record, kind.name, record.entry.location, single)
         seen, observed = ownership.observe(kind, record, raw)
-        situation = Situation(kind, seen, spec, observed, gate.later, gate.dependencies, gate.successor)
+        seen = deletion.with_ties(kind, seen, observed)
+        situation = Situation(kind, seen, spec, observed, gate.later, gate.dependencies, gate.successor, (), affected)
         if gate.settings and secrets.are_used(situation):
             situation, decision = yield from _assess_with_secrets(gate, situation)
         else:

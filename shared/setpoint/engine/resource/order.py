@@ -112,6 +112,15 @@ def behind_users(record: Record, consumers: Sequence[Record]) -> Hold | None:
     )
 
 
+def behind_former_users(users: Sequence[Record]) -> Hold | None:
+    """For a deletion: the users that the same request deletes too, or takes off the resource."""
+    return _hold(
+        (user for user in users if not (user.gone if user.leaving else user.settled)),
+        lambda user: f"{_waits_for(user)} to {'go' if user.leaving else 'let go of it'}",
+        downward=True,
+    )
+
+
 def behind_checks(others: Sequence[Record]) -> Hold | None:
     unchecked = (other for other in others if isinstance(other.attempt.check, Unchecked))
     return _hold(unchecked, lambda other: f"{_waits_for(other)} to be checked")

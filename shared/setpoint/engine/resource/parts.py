@@ -24,23 +24,12 @@ def noted(kind: Kind[Any], record: Record, raw: Json | None, neighbours: Neighbo
     if raw is None or not _matter(kind, record):
         return record
     others = neighbours.get([location_id(*place) for place in kind.parts(raw)])
-    if record.leaving:
-        # The file may not link them, as when an earlier edit pointed them at the whole's successor and was blocked.
-        first = (other.id for other in others if other.leaving and record.id not in other.links.after)
-        record = record.with_links(after=tuple(sorted({*record.links.after, *first})))
-    return record.with_power(parts=tuple(_part(other) for other in others if _is_declared(other, record)))
+    return record.with_power(parts=tuple(_part(other) for other in others if other.stack and not other.gone))
 
 
 def _matter(kind: Kind[Any], record: Record) -> bool:
-    """A stop takes every part with it, whatever they want."""
-    starting = "on" in (record.asked_power, record.power.after_restart)
-    deleting = record.leaving or record.attempt.trigger == "recreate"
-    return kind.has_parts and (starting or deleting) and not record.goal.paused
-
-
-def _is_declared(other: Record, whole: Record) -> bool:
-    # What a teardown leaves in place must not go with the whole either.
-    return (other.stack == whole.stack and other.leaving) or (other.stack is not None and not other.gone)
+    """A stop takes every part with it, whatever they want. What a deletion takes is judged in `deletion.py`."""
+    return kind.has_parts and "on" in (record.asked_power, record.power.after_restart) and not record.goal.paused
 
 
 def _part(other: Record) -> Part:

@@ -27,12 +27,15 @@ class Situation:
     successor: Record | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """The secrets' values that are in the spec, to keep out of any error."""
+    affected: Sequence[Record] = ()
+    """The records, in any stack, that a disruptive write would affect. See `deletion.py`."""
 
     @property
     def subject(self) -> Subject[Any]:
         record, proven = self.record, self.record.proven
         marks = proven.marks if isinstance(proven, Created | Adopted) else ()
         needs = self.kind.needs(self.spec) if record.links.dependencies else ()
+        declared = [each for each in needs if location_id(*each) in record.links.dependencies]
         return Subject(
             spec=self.spec,
             stack=record.stack or "",
@@ -44,7 +47,7 @@ class Situation:
             ours=self.observed is not None and self.observed.mark in marks,
             carried=record.seen.carried,
             parts=record.power.parts,
-            declared=tuple(each for each in needs if location_id(*each) in record.links.dependencies),
+            declared=(*declared, *((other.entry.kind, other.entry.location) for other in self.affected)),
         )
 
     @property

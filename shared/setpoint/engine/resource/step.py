@@ -7,6 +7,7 @@ from setpoint.engine.resource import addresses, checks, gates, look, outcome, ow
 from setpoint.engine.resource.asks import Asking, Neighbours
 from setpoint.engine.resource.situation import Act, Done, Situation, Wait
 from setpoint.model.kind import Kind
+from setpoint.model.state.attempt import Failure
 from setpoint.model.state.records import Record
 from setpoint.model.state.status import Ready, Status, Waiting
 
@@ -31,9 +32,11 @@ def evaluate(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float
             return record
     result = yield from advance(kind, gates.gate_for(kind, record, neighbours), now)
     if isinstance(result, Proposal) and result.act.permits:
-        failure = yield from checks.rehearsal(result.situation, result.act, neighbours)
-        if failure:
-            return (yield from evaluate(kind, checks.called_off(result.situation.record, failure), neighbours, now))
+        obstacle = yield from checks.last_look(result.situation, result.act, neighbours)
+        if isinstance(obstacle, Failure):
+            return (yield from evaluate(kind, checks.called_off(result.situation.record, obstacle), neighbours, now))
+        if obstacle:
+            return outcome.standing(result.situation.record, obstacle, now)
     return result
 
 

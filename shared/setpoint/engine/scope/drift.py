@@ -140,7 +140,7 @@ def _differing(kind: Kind[Any], record: Record, raw: Json | None, now: float, in
     if after.seen.in_transition:
         return None
     same = result is after and (not gate.settings or _standing(after) == _standing(record))
-    if same and after.seen.outputs == record.seen.outputs:
+    if same and (after.seen.outputs, after.ties) == (record.seen.outputs, record.ties):
         return None if after.seen.carried == record.seen.carried else record.with_seen(carried=after.seen.carried)
     # Repairs in successive checks add up, so that a tug of war with another tool is stopped and reported.
     preempted = isinstance(result, Proposal) and result.situation.observed and result.situation.observed.interrupted

@@ -43,11 +43,16 @@ def linked(records: list[Record], before: Mapping[str, Record]) -> list[Record]:
                 consumers=tuple(sorted(consumers.pop(record.id, set()) | former)),
             )
         )
-    alone = {group[0].id for group in connected(result) if not group[1:]}
+    alone = {group[0].id for group in connected(result) if not (group[1:] or _may_hold_up_a_deletion(group[0]))}
     return [
         each if each.links.alone == (each.id in alone) else each.with_links(alone=each.id in alone)
         for each in result[::-1]
     ]
+
+
+def _may_hold_up_a_deletion(record: Record) -> bool:
+    """A deletion waits for the users that the cloud reports, and for those that trust its address, linked or not."""
+    return record.leaving or bool(record.addresses.trusted)
 
 
 def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:

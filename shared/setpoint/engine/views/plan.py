@@ -12,8 +12,9 @@ from setpoint.engine.admission import commands, policy
 from setpoint.engine.engine import Engine
 from setpoint.engine.evaluation import evaluate
 from setpoint.engine.resource import checks, claims, inputs, outcome, permits, power, writes
-from setpoint.engine.resource.asks import Ask, Inspect, Read, SaveMembers, answered
+from setpoint.engine.resource.asks import Ask, FindAffected, Inspect, Read, SaveMembers, answered
 from setpoint.engine.resource.step import Proposal
+from setpoint.engine.scope.affected import PlannedAffected
 from setpoint.engine.scope.answers import Answers, own_fault
 from setpoint.engine.scope.cloud import Cloud, is_postponement
 from setpoint.engine.scope.neighbours import StoredNeighbours
@@ -98,6 +99,7 @@ class _DryRun:
         self._before: dict[str, Record] = {}
         self._writes: dict[str, _Writes] = {}
         self._foreseen: dict[str, Record] = {}
+        self._affected = PlannedAffected(engine.state, self._kinds, now, self._foreseen)
         self._not_passed: dict[str, dict[str, None]] = defaultdict(dict)
         self._waiters: dict[str, list[str]] = defaultdict(list)
         self._queue: deque[str] = deque()
@@ -152,6 +154,7 @@ class _DryRun:
         self.records[record.id] = record
         planned, check = self._writes.get(record.id), record.attempt.check
         self._foreseen[record.id] = inputs.foreseen(record, planned.forecast) if planned else record
+        self._affected.note(record)
         if check and check.group and isinstance(check, Unchecked | Vetoed):
             self._not_passed[check.group][record.id] = None
         elif check and check.group:
@@ -176,6 +179,8 @@ class _DryRun:
         if isinstance(ask, SaveMembers):
             self._add(ask.members)
             return None
+        if isinstance(ask, FindAffected):
+            return self._affected.answer(ask)
         if isinstance(ask, Inspect):
             return Readiness("ready")  # Waiting for a boot is no write, so a plan goes on as if it were over.
         # Nothing is deleted here, so a listing is proof enough that a resource exists.

@@ -43,6 +43,7 @@ class Environment(Kind[EnvironmentSpec]):
     powered = True
     billed_asleep = "disks and storage"
     has_parts = True
+    trusts = ("inbound_cidr", "security_access")
     scope_options = ()
     columns = ("name", "status", "cloud_platform", "region", "credential_name")
     highlights = ("status", "cloud_platform", "region", "attached_notes")
@@ -120,7 +121,8 @@ class Environment(Kind[EnvironmentSpec]):
             body["forced"] = True
             summary += ", even if that leaves cloud resources running (`force`)"
         action = _upon(observed, Action("delete", summary, "deleteEnvironment", body, loses=tuple(loses)))
-        return [replace(action, args=action.args | {"declared": [(part.kind, part.name) for part in subject.parts]})]
+        declared = [(kind, place.name) for kind, place in subject.declared]
+        return [replace(action, args=action.args | {"declared": declared}, takes=tuple(self.parts(observed.raw)))]
 
     def hand_over(self, subject: Subject[EnvironmentSpec], observed: Observed) -> Handover:
         return handover.hand_over(subject, observed.raw)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from setpoint.kinds.compute.data_disks import STACK_LABEL, was_made_by
-from setpoint.kinds.compute.paths import is_regional, path_of
+from setpoint.kinds.compute.paths import is_regional, path_of, place
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.vm import Vm, access_config_of
 from setpoint.kinds.disk_phrases import local_ssds
@@ -119,10 +119,11 @@ def delete(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
     loses = [f"the boot disk {vm.boot_name}"] if deletes_boot_disk(subject, vm) else []
     loses += [f"the data disk {name}" for name in flagged if name not in (*saved, vm.boot_name)]
     loses += _local_ssd_data(vm)
+    takes = tuple(place(path_of(vm.attachments[name]["source"])) for name in flagged if name not in saved)
     return [
         *(replace(set_auto_delete(vm, name, False), memo=memo) for name in saved),
         *_label_boot_disk(subject, vm),
-        Action("delete", "delete", "delete", drops=BOTH_IPS, loses=tuple(loses)),
+        Action("delete", "delete", "delete", drops=BOTH_IPS, loses=tuple(loses), takes=takes),
     ]
 
 
@@ -160,15 +161,15 @@ def is_declared_disk(subject: Subject[InstanceSpec], disk: str) -> bool:
     return any((kind, place.name) == ("gce_disk", disk) for kind, place in subject.declared)
 
 
-def has_own_entry(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
-    """Whether a `gce_disk` stands for it, in any stack. Only that entry may delete it."""
-    found = vm.boot_disk if disk == vm.boot_name else vm.data_disks.get(disk)
-    return MARK_LABEL in (found or {}).get("labels", {}) or is_declared_disk(subject, disk)
+def is_needed_elsewhere(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
+    """Whether a stack declares the disk, a `gce_disk` of any state created it, or another VM has it attached."""
+    found = (vm.boot_disk if disk == vm.boot_name else vm.data_disks.get(disk)) or {}
+    return is_declared_disk(subject, disk) or MARK_LABEL in found.get("labels", {}) or len(found.get("users", ())) > 1
 
 
 def _is_kept(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     spec = subject.spec
-    if has_own_entry(subject, vm, disk):
+    if is_needed_elsewhere(subject, vm, disk):
         return True
     if _is_disposable(subject, vm, disk):
         return False

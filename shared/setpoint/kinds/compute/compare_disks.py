@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from setpoint.kinds.compute.actions import grow, has_own_entry, set_auto_delete
+from setpoint.kinds.compute.actions import grow, is_needed_elsewhere, set_auto_delete
 from setpoint.kinds.compute.compare_data_disks import compare_data_disks
 from setpoint.kinds.compute.images import declared_image, last_declared
 from setpoint.kinds.compute.paths import name_of
@@ -30,7 +30,8 @@ def _auto_deletes(vm: Vm) -> bool:
 def _auto_delete(subject: Subject[InstanceSpec], vm: Vm) -> Iterator[Change]:
     spec = subject.spec
     # With the flag on, deleting the VM by hand would take the disk from its `gce_disk`.
-    live, wanted = _auto_deletes(vm), spec.boot_auto_delete and not has_own_entry(subject, vm, vm.boot_name or "")
+    live = _auto_deletes(vm)
+    wanted = spec.boot_auto_delete and not is_needed_elsewhere(subject, vm, vm.boot_name or "")
     if wanted is None or wanted == live or vm.boot_name is None:
         return
     action = set_auto_delete(vm, vm.boot_name, wanted)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from setpoint.kinds.compute.paths import name_of, path_of, project_of
 from setpoint.kinds.compute.values import EPHEMERAL, NONE
-from setpoint.model.kind import MARK_LABEL, Json, Observed, Power
+from setpoint.model.kind import MARK_LABEL, Json, Location, Observed, Place, Power
 from setpoint.model.options.values import MASK, instant
 
 SHIELDED_FIELDS = {
@@ -182,6 +182,7 @@ class Vm:
 
     def observed(self) -> Observed:
         power = _POWER.get(self.status)
+        addresses = {"private_ip": self.interface.get("networkIP"), "public_ip": self.public_ip}
         return Observed(
             raw=vars(self),
             outputs=self._outputs(),
@@ -190,9 +191,16 @@ class Vm:
             power=power,
             busy=None if power else self.status,
             interrupted=self.preempted,
-            ephemeral=("private_ip",) if self.address_name else ("private_ip", "public_ip"),
+            ephemeral=tuple(name for name, address in addresses.items() if not self.reserved_name(address)),
             started=self.started,
+            part_of=self._groups(),
         )
+
+    def _groups(self) -> tuple[Place, ...]:
+        """The managed instance group that created the VM, if any. The metadata gives the project only by number."""
+        where, found, name = self.metadata.get("created-by", "").rpartition("/instanceGroupManagers/")
+        scope = f"{project_of(self.instance.get('zone', ''))}/{name_of(where)}"
+        return (("gce_instance_group", Location(scope, name)),) if found else ()
 
     def _outputs(self) -> Json:
         instance, disk = self.instance, self.boot_disk or {}

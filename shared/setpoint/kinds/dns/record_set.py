@@ -41,6 +41,7 @@ class RecordSet(Kind[RecordSetSpec]):
     outputs = ("name", "type", "ttl", "target", "managed_zone")
     aliases: ClassVar[Mapping[str, str]] = {"rrdatas": "target"}
     follows = True
+    trusts = ("target",)
     scope_options = ("project", "managed_zone")
     highlights = ("name", "target")
     columns = ("name", "type", "ttl", "target")

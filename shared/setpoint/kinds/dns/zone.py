@@ -6,6 +6,7 @@ from typing import Literal
 from setpoint.kinds.declared import from_api, to_api
 from setpoint.kinds.dns import export, handover
 from setpoint.kinds.dns.permissions import PERMISSIONS
+from setpoint.kinds.dns.record_set import location_name
 from setpoint.kinds.dns.settings import SETTINGS
 from setpoint.kinds.dns.zone_spec import ZoneSpec, networks_in
 from setpoint.kinds.google_options import merged, users_labels
@@ -28,6 +29,7 @@ class ManagedZone(Kind[ZoneSpec]):
     outputs = ("name", "id", "name_servers", "creation_time", "description", "labels", *_FIXED, *_BLOCKS)
     scope_options = ("project",)
     referred_as = ("managed_zone",)
+    trusts = ("forwarding_config",)
     highlights = ("dns_name",)
     columns = ("name", "dns_name", "visibility", "description")
 
@@ -92,7 +94,10 @@ class ManagedZone(Kind[ZoneSpec]):
     def delete(self, subject: Subject[ZoneSpec], observed: Observed) -> list[Action]:
         name = subject.spec.name
         loses = (f"the zone {name} for {observed.outputs['dns_name']}",)
-        return [Action("delete", f"delete zone {name}", "delete", loses=loses)]
+        # Cloud DNS deletes a zone only if these two record sets are all that it has left.
+        scope, apex = f"{subject.spec.project}/{name}", observed.outputs["dns_name"]
+        takes = tuple(("dns_record_set", Location(scope, location_name(apex, each))) for each in ("NS", "SOA"))
+        return [Action("delete", f"delete zone {name}", "delete", loses=loses, takes=takes)]
 
     def hand_over(self, subject: Subject[ZoneSpec], observed: Observed) -> Handover:
         new = subject.successor or subject.spec

@@ -60,6 +60,7 @@ class Cluster(Kind[ClusterSpec]):
     powered = True
     billed_asleep = "the cluster fee, persistent volumes and load balancers"
     wakes_from_memo = True
+    trusts = ("master_authorized_networks_config", "control_plane_endpoints_config")
     scope_options = ("project", "location")
     columns = ("name", "location", "status", "power", "current_master_version", "current_node_count", "endpoint")
     highlights = ("power", "endpoint", "cluster_error", "pool_errors")
@@ -113,6 +114,7 @@ class Cluster(Kind[ClusterSpec]):
         asleep = sleep.is_asleep(subject, cluster) or sleep.is_emptied(subject, cluster)
         # The cluster comes first: a pool may need its version, or one of its features.
         found = compare_cluster.changes(subject, cluster, asleep) + compare_pools.changes(subject, cluster, not asleep)
+        found = [replace(each, action=each.action and _taking_nodes(each.action, cluster)) for each in found]
         if saved and not subject.memo:
             # Left in place, a void memo would count again once an edit emptied a pool or switched its autoscaler off.
             return [replace(each, action=each.action and replace(each.action, memo={})) for each in found]
@@ -122,7 +124,8 @@ class Cluster(Kind[ClusterSpec]):
         name, pools = subject.spec.name, [] if live.is_autopilot(observed.raw) else [*live.pools(observed.raw)]
         loses = [f"every workload and other Kubernetes object in {name}", "its endpoint and its certificates"]
         loses += [f"the nodes of the pool {pool}, with their local data" for pool in pools]
-        return [Action("delete", f"delete cluster {name}", "delete_cluster", drops=("endpoint",), loses=tuple(loses))]
+        action = Action("delete", f"delete cluster {name}", "delete_cluster", drops=("endpoint",), loses=tuple(loses))
+        return [_taking_nodes(action, observed.raw)]
 
     def hand_over(self, subject: Subject[ClusterSpec], observed: Observed) -> Handover:
         return handover.hand_over(subject, observed.raw)
@@ -154,6 +157,16 @@ class Cluster(Kind[ClusterSpec]):
 
     def remember(self, spec: ClusterSpec, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
         return declared.remember(spec, remembered if moment == "update" else {})
+
+
+def _taking_nodes(action: Action, cluster: Json) -> Action:
+    """Deleting a cluster or a pool deletes the instance groups that hold its nodes."""
+    if action.call not in ("delete_cluster", "delete_node_pool"):
+        return action
+    pools = [pool for pool in cluster.get("node_pools", ()) if action.args.get("pool") in (None, pool["name"])]
+    paths = (addresses.below_projects(url) for pool in pools for url in pool.get("instance_group_urls", ()))
+    takes = tuple(("gce_instance_group", Location(f"{path[0]}/{path[2]}", path[-1])) for path in paths)
+    return replace(action, takes=takes)
 
 
 def _is_true(text: object) -> bool:

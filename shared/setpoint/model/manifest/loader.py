@@ -191,9 +191,23 @@ class _Loader:
         elif target.names is not None and reference.key == target.key and not use.alone:
             one = f"{target.entry_keys[0]}.{reference.output}"
             declaration.complain(use.path, f"{reference} is a list; inside a text, name one, such as {one}")
-        elif use.path[0] in declaration.kind.trusts and (advice := kind.fleeting(target.options).get(output)):
+        elif _gives_access(declaration, use) and (advice := self._fleeting(reference)):
             risk = f"a stop gives {reference} back to the cloud, and whoever gets it next would be trusted"
             declaration.complain(use.path, f"{risk}; {advice}")
+
+    def _fleeting(self, reference: Reference) -> str | None:
+        """Advice, if the value is an address that a stop gives up. A record set may be passing such an address on."""
+        found, seen = [reference], {reference}
+        for each in found:
+            if target := self._declarations.get(self._groups.get(each.key, "")):
+                output = each.output.partition(".")[0]
+                if advice := target.kind.fleeting(target.options).get(output):
+                    return advice
+                passed_on = references.uses(target.options.get(output)) if target.kind.follows else ()
+                new = [use.reference for use in passed_on if use.reference and use.reference not in seen]
+                found += new
+                seen.update(new)
+        return None
 
     def _ordered(self, dependencies: Mapping[str, Iterable[str]]) -> list[str]:
         try:
@@ -324,6 +338,11 @@ class _Loader:
             siblings = [other for name in kind.comes_after() for home in homes(key) for other in living[name, home]]
             dependencies[key] = tuple(dict.fromkeys((*dependencies[key], *siblings)))
         return dependencies
+
+
+def _gives_access(declaration: Declaration, use: references.Use) -> bool:
+    """A kind that follows addresses withdraws an address before it is lost, so it may refer to any."""
+    return use.path[0] in declaration.kind.trusts and not declaration.kind.follows
 
 
 def _check_count(count: int, limit: int, things: str) -> None:

@@ -76,6 +76,8 @@ class Links:
     """What a selector has found."""
     selector: str | None = None
     """For a member."""
+    part_of: tuple[str, ...] = ()
+    """The ids of `Observed.part_of`, as last observed. These may have no record, or belong to another stack."""
     alone: bool = False
     """No other record is linked to it, so none can be waiting for it."""
 

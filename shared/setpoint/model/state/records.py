@@ -91,6 +91,8 @@ class Addresses:
     """Others' addresses that it must stop publishing."""
     withdrawing: tuple[str, ...] = ()
     """Its own addresses that its consumers have been asked to give up."""
+    trusted: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The single IP addresses in each output that `Kind.trusts` names, as last observed."""
 
 
 @dataclass(frozen=True)
@@ -236,6 +238,11 @@ class Record:
         """It comes and goes with the addresses that it refers to, so its being missing is no sign of a deletion."""
         entry = self.entry
         return entry.traits.follows and bool(entry.reads) and entry.state != "absent" and self.owned and self.stays
+
+    @property
+    def ties(self) -> set[str]:
+        """The addresses that it trusts and the ids of what it is part of. A deletion finds the record by these."""
+        return set(self.links.part_of).union(*self.addresses.trusted.values())
 
     @property
     def permits(self) -> tuple[Permit, ...]:

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from setpoint.kinds.compute.paths import path_of, place
 from setpoint.kinds.compute.regular.base import Regular, update
 from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, GlobalSpec
-from setpoint.model.kind import Change, Json, Observed, Subject
+from setpoint.model.kind import Action, Change, Json, Observed, Subject
 from setpoint.model.options.values import Options
 
 
@@ -41,6 +42,12 @@ class Network(Regular[NetworkSpec]):
         if change.field == "auto_create_subnetworks" and change.old:
             return replace(change, how="live", action=update("switch to custom subnetworks", "switch_to_custom_mode"))
         return change
+
+    def delete(self, subject: Subject[NetworkSpec], observed: Observed) -> list[Action]:
+        """A network in auto mode takes its subnetworks with it."""
+        subnetworks = observed.raw.get("subnetworks", ()) if observed.raw.get("autoCreateSubnetworks") else ()
+        takes = tuple(place(path_of(url)) for url in subnetworks)
+        return [replace(action, takes=takes) for action in super().delete(subject, observed)]
 
     def loses(self, observed: Observed) -> tuple[str, ...]:
         peerings = [f"its peering {each['name']}" for each in observed.raw.get("peerings", ())]

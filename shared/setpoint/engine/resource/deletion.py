@@ -1,0 +1,240 @@
+"""Before a deletion: what goes with the resource, and who declares or uses each of those things?
+
+A kind only reports facts. `Action.takes` names the resources that a write deletes too, `Action.drops` the addresses
+that it gives up, and `Api.rehearse` the users that the cloud knows of. This module finds the records of all those, in
+every stack, and gives one verdict:
+
+- The kind is told which resources are declared, and keeps them if it can, as a VM can keep a disk.
+- If the same request deletes a user or takes it off the resource, the deletion waits for that user.
+- Anything else that is declared, uses the resource or trusts its address blocks the deletion.
+
+The question is asked at the check, and again right before each disruptive write.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from ipaddress import ip_address, ip_network
+from typing import Any
+
+from setpoint.engine.resource import claims, inputs, order
+from setpoint.engine.resource.asks import Asking, FindAffected, Neighbours, linked
+from setpoint.engine.resource.situation import Act, Decision, Situation
+from setpoint.model.kind import Action, Kind, Observed, Place
+from setpoint.model.manifest import references
+from setpoint.model.phrases import first_few
+from setpoint.model.state.goal import Delete, Discard, Keep, Release
+from setpoint.model.state.ids import digest, identity_id, location_id
+from setpoint.model.state.ownership import Created
+from setpoint.model.state.records import Record
+from setpoint.model.state.status import Blocked, Waiting
+
+_NAMED = 3
+_SINGLE_ADDRESS = re.compile(r"(?:^|,)\s*(\d+\.\d+\.\d+\.\d+)(?:/32)?\s*(?=,|$)")
+_INTERNAL = tuple(map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")))
+
+
+def with_ties(kind: Kind[Any], record: Record, observed: Observed | None) -> Record:
+    """Notes what the resource relies on in the cloud, so that a deletion in any stack can find its record."""
+    outputs, wholes = (observed.outputs, observed.part_of) if observed else ({}, ())
+    found = {output: tuple(sorted(_addresses_in(outputs.get(output)))) for output in kind.trusts}
+    trusted = {output: addresses for output, addresses in found.items() if addresses}
+    part_of = tuple(location_id(*place) for place in wholes)
+    if (trusted, part_of) == (record.addresses.trusted, record.links.part_of):
+        return record
+    return record.with_addresses(trusted=trusted).with_links(part_of=part_of)
+
+
+def affected(situation: Situation, decision: Decision | None) -> Asking[Sequence[Record]]:
+    """The records, in any stack, that declare what the decision would delete, or trust an address that it gives up."""
+    if not isinstance(decision, Act) or not decision.permits:
+        return ()
+    record = situation.record
+    taken = tuple(location_id(*place) for action in decision.actions for place in action.takes)
+    addresses = tuple(address for action in decision.actions for address in _given_up(situation, action))
+    if not (taken or addresses):
+        return ()
+    found: list[Record] = yield FindAffected(record, taken, addresses)
+    return [other for other in found if other.id != record.id and _counts(other, record)]
+
+
+def verdict(
+    situation: Situation, act: Act, action: Action, users: Sequence[Place], neighbours: Neighbours
+) -> Blocked | order.Hold | None:
+    """`None` if the action may be sent now. `users` are what `Api.rehearse` found in the way of the action."""
+    record, first, judged = situation.record, list[Record](), {situation.record.id}
+    trusting, declaring = list[str](), list[str]()
+
+    def goes_first(other: Record) -> bool:
+        return other.stack == record.stack and not _waits_for(other, record, neighbours)
+
+    for address in _given_up(situation, action):
+        for other in _trusting(situation, address):
+            judged.add(identity_id(other.entry))
+            if _is_no_obstacle(other, record, address):
+                continue
+            if (is_to_be_deleted(other) or _drops_address(other, record, act, address)) and goes_first(other):
+                first.append(other)
+            else:
+                trusting.append(f"{address}, which `{_name(other)}` still uses")
+    for other in _taken_by(situation, action):
+        if is_to_be_deleted(other) and goes_first(other):
+            first.append(other)
+        elif not _is_released(other, record):
+            declaring.append(_declared_by(other))
+    places = {id: place for place in users if (id := location_id(*place)) not in judged}
+    for other in linked(neighbours, record, places):
+        if (is_to_be_deleted(other) or _lets_go(other, record)) and goes_first(other):
+            first.append(other)
+            del places[other.id]
+    if places:
+        return in_use(situation, [*places.values()])
+    if declaring:
+        harm = f"it would also delete {first_few(declaring, _NAMED)}"
+        return Blocked(f"{harm}. Take that entry out of its file, then apply again")
+    if trusting:
+        harm = f"it would give up {first_few(trusting, _NAMED)}, and someone else could get the address next"
+        return Blocked(f"{harm}. Take the address out of what uses it, then apply again")
+    return order.behind_former_users(first)
+
+
+def kept_note(situation: Situation) -> str:
+    """Explains a replacement that cannot be made because the old resource has to leave something behind."""
+    kept = [_declared_by(other) for other in situation.affected if not other.addresses.trusted]
+    return f" The deletion would keep {first_few(kept, _NAMED)}." if kept else ""
+
+
+def _taken_by(situation: Situation, action: Action) -> list[Record]:
+    """The records of what the action deletes along with its resource."""
+    taken = {location_id(*place) for place in action.takes}
+    return [other for other in situation.affected if taken & {identity_id(other.entry), *other.links.part_of}]
+
+
+def _declared_by(other: Record) -> str:
+    return f"the {other.entry.kind} {other.entry.location.name}, which `{_name(other)}` declares"
+
+
+def is_to_be_deleted(record: Record) -> bool:
+    discarded = isinstance(record.fate, Discard) and isinstance(record.proven, Created)
+    return discarded or isinstance(record.fate, Delete) or record.phase == "deleted"
+
+
+def _counts(other: Record, record: Record) -> bool:
+    """A selector's match is not declared. What the same request reports as left in place is kept where possible."""
+    if other.links.selector or other.entry.rights.yields:
+        return False
+    if other.stack is None or other.gone:
+        return claims.heir_of(other) is not None or (other.stack == record.stack and other.phase == "released")
+    return True
+
+
+def _is_released(other: Record, record: Record) -> bool:
+    """The deleting stack itself is letting go of the other resource, so no file declares that resource any more."""
+    dropped = other.gone or isinstance(other.fate, Discard | Release)
+    return other.stack == record.stack and dropped and not is_to_be_deleted(other) and not claims.heir_of(other)
+
+
+def _lets_go(user: Record, record: Record) -> bool:
+    """The file has taken the user off this resource. The last look before the deletion tells whether it did let go."""
+    return user.stays and order.is_taken_off(user, record) and (not user.settled or inputs.is_yet_to_change(user))
+
+
+def _waits_for(other: Record, record: Record, neighbours: Neighbours) -> bool:
+    """Whether the other resource waits for this very deletion, directly or not. Waiting for it would never end."""
+    visited = set()
+    while isinstance(other.status, Waiting) and other.status.downward and other.id not in visited:
+        if other.status.on == record.id:
+            return True
+        visited.add(other.id)
+        other = next(iter(linked(neighbours, other, [other.status.on])), other)
+    return False
+
+
+def in_words(places: Sequence[Place]) -> str:
+    return first_few([f"the {kind} {place.name}" for kind, place in places], _NAMED)
+
+
+def in_use(situation: Situation, users: Sequence[Place]) -> Blocked:
+    # The reason stands until the next apply, whatever becomes of the users, so it says when it was true.
+    lead = f"when last checked it was in use by {in_words(users)}"
+    if not situation.kind.referred_as:
+        return Blocked(f"{lead}, which would have to be deleted first. The stack does not do that; apply again after")
+    advice = f"{lead}. Detach or delete what uses it, then apply again"
+    if _is_replaced(situation.record):
+        advice += ". Or declare the new one under a new key and name, point the users at it, and `prune` the old one"
+    return Blocked(advice)
+
+
+def _given_up(situation: Situation, action: Action) -> list[str]:
+    """The addresses that a deletion hands back to the cloud, apart from those that its replacement asks for again."""
+    record, observed = situation.record, situation.observed
+    if action.verb != "delete" or observed is None:
+        return []
+    successor = record if record.stays else situation.successor
+    asked_again = _addresses_in(successor.entry.options) if successor else set()
+    dropped = [observed.outputs.get(output) for output in action.drops if output in observed.ephemeral]
+    return sorted(_addresses_in(dropped) - asked_again)
+
+
+def _trusting(situation: Situation, address: str) -> Iterator[Record]:
+    return (other for other in situation.affected if address in other.ties)
+
+
+def _is_no_obstacle(user: Record, record: Record, address: str) -> bool:
+    """Whether the address may be given up although the user still has it."""
+    if _withdraws(user, record, address):
+        return True
+    if not any(ip_address(address) in block for block in _INTERNAL):
+        return _is_released(user, record)
+    if _refers_to(user, record, address):
+        # No stranger can get an internal address, so the user may follow a replacement afterwards.
+        return _is_replaced(record) or _is_released(user, record)
+    # Many networks have the same internal addresses, so the number alone counts only within the stack.
+    return user.stack != record.stack or bool(_sources(user, address)) or _is_released(user, record)
+
+
+def _withdraws(user: Record, record: Record, address: str) -> bool:
+    """A record set that refers to the address takes it out before the deletion is sent. See `addresses.py`."""
+    follows = user.entry.traits.follows and user.entry.manage == "all" and user.stack == record.stack
+    return follows and user.id in record.links.consumers and address not in _addresses_in(user.entry.options)
+
+
+def _drops_address(user: Record, record: Record, act: Act, address: str) -> bool:
+    """Whether the request is about to take the address out of the user."""
+    if not isinstance(user.fate, Keep) or user.entry.manage != "all" or address in _addresses_in(user.entry.options):
+        return False
+    successor_comes_first = bool(record.links.successor and act.handover and act.handover.coexists)
+    if _refers_to(user, record, address) and not successor_comes_first:
+        return False
+    outputs = [output for output, addresses in user.addresses.trusted.items() if address in addresses]
+    return not user.settled or any(inputs.is_unknown(user, output) for output in outputs)
+
+
+def _refers_to(user: Record, record: Record, address: str) -> bool:
+    """Another stack can refer to the resource too, through an entry with `manage: observe`."""
+    keys = _sources(user, address)
+    if user.stack == record.stack:
+        return bool(keys & {record.entry.key, record.entry.group})
+    return bool(keys) and digest(user.stack or "", identity_id(record.entry)) in user.links.dependencies
+
+
+def _sources(user: Record, address: str) -> set[str]:
+    """The keys whose outputs gave the user this address."""
+    used = (use.reference for use in references.uses(user.entry.options))
+    return {each.key for each in used if each and address in _addresses_in(user.seen.inputs.get(str(each)))}
+
+
+def _is_replaced(record: Record) -> bool:
+    return record.stays or record.links.successor is not None
+
+
+def _name(record: Record) -> str:
+    return f"{record.stack or claims.heir_of(record)}.{record.entry.key}"
+
+
+def _addresses_in(value: Any) -> set[str]:
+    """Single IPv4 addresses, bare or with `/32`. A wider range is not about one resource."""
+    if isinstance(value, dict):
+        value = [*value.values()]
+    if isinstance(value, list):
+        return {address for item in value for address in _addresses_in(item)}
+    return set(_SINGLE_ADDRESS.findall(value)) if isinstance(value, str) else set()
