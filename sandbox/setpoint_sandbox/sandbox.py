@@ -109,6 +109,11 @@ class Sandbox:
         with self._world.now_frozen():
             self._obstacles.disabled.add((api, project))
 
+    def call_from(self, project: str) -> None:
+        """From now on the caller's account belongs to this project, and not to that of each resource."""
+        with self._world.now_frozen():
+            self._obstacles.callers_project = project
+
     def deny(self, call: str) -> None:
         """Withdraw the permission for the calls that match this fnmatch pattern."""
         with self._world.now_frozen():

@@ -20,6 +20,12 @@ _TITLES = {
     "secretmanager": "Secret Manager API",
 }
 _PERMISSION_VERBS = {"insert": "create", "patch": "update", "aggregatedList": "list", "wait": "get"}
+_FURTHER_PERMISSIONS = {
+    f"compute.{collection}.{verb}": "compute.instanceGroupManagers.use"
+    for collection in ("autoscalers", "regionAutoscalers")
+    for verb in ("insert", "patch")
+}
+"""What a call takes besides the permission of its own name."""
 
 
 @dataclass(eq=False)
@@ -69,6 +75,7 @@ class Obstacles:
         self.faults: list[Fault] = []
         self.disabled: set[tuple[str, str]] = set()
         self.denied: list[str] = []
+        self.callers_project: str | None = None
         self._per_minute: int | None = None
         self._minute = 0
         self._used: Counter[tuple[str, str, bool]] = Counter()
@@ -90,10 +97,14 @@ class Obstacles:
         self._used.clear()
 
     def admit(self, request: Request, write: bool, now: float) -> None:
-        if (request.api, request.project) in self.disabled:
-            raise _api_disabled(request)
+        # Cloud SQL has to be enabled where the calling account lives, which need not be where the instance is.
+        consumer = (request.api == "sqladmin" and self.callers_project) or request.project
+        if (request.api, consumer) in self.disabled:
+            raise _api_disabled(request, consumer)
         if any(fnmatchcase(request.name, pattern) for pattern in self.denied):
             raise _forbidden(request)
+        if (permission := _FURTHER_PERMISSIONS.get(request.name)) and self.withholds(permission):
+            raise ApiError(403, "forbidden", f"Required '{permission}' permission for 'projects/{request.project}'")
         self._spend_quota(request, write, now)
         if error := self.take(request, "before"):
             raise error
@@ -132,15 +143,17 @@ def _error_info(request: Request, reason: str, **metadata: str) -> Json:
     }
 
 
-def _api_disabled(request: Request) -> ApiError:
+def _api_disabled(request: Request, project: str) -> ApiError:
     title = _TITLES.get(request.api, f"{request.api} API")
     console = "https://console.developers.google.com/apis/api"
-    url = f"{console}/{request.api}.googleapis.com/overview?project={request.project}"
+    url = f"{console}/{request.api}.googleapis.com/overview?project={project}"
     message = (
-        f"{title} has not been used in project {request.project} before or it is disabled. "
+        f"{title} has not been used in project {project} before or it is disabled. "
         f"Enable it by visiting {url} then retry."
     )
-    info = _error_info(request, "SERVICE_DISABLED", serviceTitle=title, activationUrl=url)
+    info = _error_info(
+        request, "SERVICE_DISABLED", consumer=f"projects/{project}", serviceTitle=title, activationUrl=url
+    )
     return ApiError(403, "accessNotConfigured", message, domain="usageLimits", details=[info])
 
 

@@ -19,6 +19,7 @@ _THROTTLED = {
     "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED",
 }
 _DISABLED = {"accessNotConfigured", "SERVICE_DISABLED"}
+_DISABLED_IN = re.compile(r"has not been used in project ([a-z0-9][a-z0-9.:-]*) before")
 _DENIED = {"forbidden", "IAM_PERMISSION_DENIED", "PERMISSION_DENIED"}
 _NOT_DENIED = {"quotaExceeded", "QUOTA_EXCEEDED", "BILLING_DISABLED"}
 """These come with the status of a denied permission, but no role helps."""
@@ -41,11 +42,18 @@ class Denied(CloudError):
 
 
 class Disabled(CloudError):
-    """The API is switched off in the project."""
+    """The API is switched off. For some APIs, such as Cloud SQL's, the project that counts is the caller's own."""
 
-    def __init__(self, cause: str, host: str) -> None:
-        super().__init__(Fault.PERMANENT, f"{cause} Run `gcloud services enable {host}` there.")
+    def __init__(self, message: str, host: str) -> None:
+        named = _DISABLED_IN.search(message)
         self.host = host
+        self.project = named[1] if named else None
+        """The id or number of the project that Google names."""
+        advice = f"Run `{self.command(self.project or 'PROJECT')}`."
+        super().__init__(Fault.PERMANENT, f"{message.partition(' Enable it by')[0]} {advice}")
+
+    def command(self, project: str | None) -> str:
+        return f"gcloud services enable {self.host} --project={project}"
 
 
 @dataclass(frozen=True)
@@ -107,7 +115,7 @@ class Service:
         if reply.status >= 500 or reply.status == 408:
             return CloudError(Fault.TRANSIENT, reply.message)
         if reply.reasons & _DISABLED:
-            return Disabled(reply.message.partition(" Enable it by")[0], self.host)
+            return Disabled(reply.message, self.host)
         if reply.status == 401:
             return CloudError(Fault.PERMANENT, f"{reply.message} {_LOGIN}")
         if reply.status == 403 and reply.reasons & _DENIED and not reply.reasons & _NOT_DENIED:

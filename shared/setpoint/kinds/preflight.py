@@ -60,8 +60,9 @@ class Preflight:
             with suppress(NoScope):
                 self._registry.api(need.kind).read(need.location)
         except Disabled as error:
-            command = f"gcloud services enable {error.host} --project={need.project}"
-            yield Finding(False, f"{self._account} cannot use {error.host}{where}, as it is not enabled", command)
+            project = error.project or need.project
+            cause = "it is not enabled" + ("" if project == need.project else f" in the project {project}")
+            yield Finding(False, f"{self._account} cannot use {error.host}{where}, as {cause}", error.command(project))
             return
         except CloudError as error:
             # A permission that is missing is named below, along with all the others.

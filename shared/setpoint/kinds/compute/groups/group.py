@@ -39,6 +39,7 @@ class InstanceGroup(PowerOnly[GroupSpec]):
         "compute.instanceGroupManagers.get",
         "compute.instanceGroupManagers.list",
         "compute.instanceGroupManagers.update",
+        "compute.instanceGroupManagers.use",  # Changing an autoscaler takes this on the autoscaler's group.
         "compute.instanceTemplates.list",
         "compute.regionOperations.get",
         "compute.regionOperations.list",
