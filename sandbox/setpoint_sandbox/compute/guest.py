@@ -20,6 +20,28 @@ _AGENT = "google_metadata_script_runner[612]:"
 _WRITES = re.compile(r"""curl .*--data ["'](.*?)["'] .*guest-attributes/([\w-]+/[\w-]+)""")
 
 
+@dataclass(frozen=True)
+class _Wording:
+    begins: str
+    prints: str
+    exits: str
+    logs_success: bool
+
+
+_FIRST_AGENT = _Wording(
+    f"{_AGENT} Starting {{}} scripts (version 20250101.00).",
+    f"{_AGENT} startup-script: {{}}",
+    f"{_AGENT} startup-script exit status {{}}",
+    logs_success=True,
+)
+_REWRITTEN_AGENT = _Wording(
+    f'{_AGENT} Running metadata script runner (version 20260101.00) for "{{}}" event',
+    f'{_AGENT} Metadata key("startup-script"), command("/bin/bash"): {{}}',
+    f'{_AGENT} Script "startup-script" failed with error: exit status {{}}',
+    logs_success=False,
+)
+
+
 @dataclass
 class _Boot:
     log: list[str] = field(default_factory=list)
@@ -31,6 +53,10 @@ class Guest:
         self._world = world
         self._instances = instances
         self._variants = variants
+
+    @property
+    def _wording(self) -> _Wording:
+        return _REWRITTEN_AGENT if self._variants.rewritten_guest_agent else _FIRST_AGENT
 
     def routes(self) -> list[Route]:
         path, name = f"{names.ZONAL}/instances/{{name}}", "compute.instances"
@@ -44,7 +70,9 @@ class Guest:
         instance = self._instances.get(path)
         if instance["status"] != "RUNNING":
             raise names.not_ready(path)
-        log = "".join(f"{line}\n" for line in self._so_far(instance).log).encode()
+        forwarded = self._variants.agent_reaches_serial_port
+        lines = (line for line in self._so_far(instance).log if forwarded or not line.startswith(_AGENT))
+        log = "".join(f"{line}\n" for line in lines).encode()
         start = min(max(int(request.query.get("start", 0)), len(log) - _KEPT, 0), len(log))
         contents = log[start:].decode(errors="replace")
         link = f"{instance['selfLink']}/serialPortOutput"
@@ -69,7 +97,7 @@ class Guest:
         boot = _Boot()
         if "lastStopTimestamp" in instance and self._variants.guest_outlives_a_stop:
             self._run(boot, instance, _seconds(instance["creationTimestamp"]), _seconds(instance["lastStopTimestamp"]))
-            boot.log += [f"{_AGENT} Starting shutdown scripts", "reboot: Power down"]
+            boot.log += [self._wording.begins.format("shutdown"), "reboot: Power down"]
         self._run(boot, instance, _seconds(instance["lastStartTimestamp"]), self._world.now)
         return boot
 
@@ -77,20 +105,21 @@ class Guest:
         clock, status = began + self._world.op_seconds, "0"
         if clock > until:
             return
-        boot.log += ["Linux version 6.12.0-cloud-amd64", f"{_AGENT} Starting startup scripts (version 20250101.00)."]
+        boot.log += ["Linux version 6.12.0-cloud-amd64", self._wording.begins.format("startup")]
         script = _metadata(instance).get("startup-script")
         for line in (script or "").splitlines():
             word, _, rest = line.strip().partition(" ")
             if word == "sleep" and (clock := clock + float(rest)) > until:
                 return
             if word == "echo":
-                boot.log.append(f"{_AGENT} startup-script: {rest}")
+                boot.log.append(self._wording.prints.format(rest))
             elif found := _WRITES.match(line.strip()):
                 boot.attributes[found[2]] = found[1].replace("$(date +%s)", str(int(clock)))
             elif word == "exit":
                 status = rest
                 break
-        boot.log += [f"{_AGENT} startup-script exit status {status}"] if script else []
+        if script and (status != "0" or self._wording.logs_success):
+            boot.log.append(self._wording.exits.format(status))
         boot.log.append(f"{_AGENT} Finished running startup scripts.")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(slots=True)
 class Variants:
-    # The window for repeating a request id is undocumented. False runs a repeat afresh, and no filter finds the id.
+    # The window for repeating a request id is undocumented. False runs a repeat afresh, and no list shows the id.
     remembers_request_ids: bool = True
     # False forgets an operation as it ends, which is what a client sees that comes back hours later.
     keeps_operations: bool = True
@@ -13,3 +13,7 @@ class Variants:
     renames_custom_machines: bool = True
     # Whether the serial log and the guest attributes of the last boot are still there after a start.
     guest_outlives_a_stop: bool = True
+    # Whether the image has the rewritten guest agent, which words its log differently.
+    rewritten_guest_agent: bool = False
+    # Whether the image forwards the guest agent's log to the serial port.
+    agent_reaches_serial_port: bool = True

@@ -144,3 +144,26 @@ def test_the_advice_for_a_corrected_script_works(world):
     world.stop()
     world.start()
     assert (world.apply(pair("sleep 1")).ok, running(world)) == (True, {"db", "app"})
+
+
+@pytest.mark.parametrize("rewritten", [False, True], ids=["first agent", "rewritten agent"])
+@pytest.mark.parametrize(
+    ("script", "phase"),
+    [
+        ("echo Finished running startup scripts.\nsleep 99999", "failed"),
+        ("echo startup-script exit status 1\nsleep 60", "ready"),
+        ("echo Linux version 6.1\nexit 3", "failed"),
+    ],
+    ids=["like the end", "like a failure", "like a boot"],
+)
+def test_what_a_script_prints_is_never_taken_for_the_agents_word(world, rewritten, script, phase):
+    world.sandbox.compute.variants.rewritten_guest_agent = rewritten
+    row = world.apply(pair(script))["db"]
+    assert (row.phase, "serial port" in (row.reason or "")) == (phase, False)
+
+
+def test_an_image_that_keeps_the_agents_log_off_the_serial_port_is_named_as_the_cause(world):
+    world.sandbox.compute.variants.agent_reaches_serial_port = False
+    reason = world.apply(pair("sleep 1"))["db"].reason
+    assert "the guest agent has written nothing to the serial port" in reason
+    assert "guest_attribute" in reason

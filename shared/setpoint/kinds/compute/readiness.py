@@ -20,13 +20,20 @@ _RESTART = "A corrected script runs only at the next boot: stop and start the VM
 _LONG_AGO = 15 * 60
 _BEGINS = re.compile(
     r"Linux version \d|BdsDxe|SeaBIOS|reboot: (Power down|Restarting)|Starting (startup|shutdown) scripts"
+    r"|Running metadata script runner"
 )
 _FAILS = re.compile(
     r'startup-script[\w-]*"? (?:failed with error: )?exit status ([1-9]\d{0,9})|startup-script[\w-]*" failed'
 )
 _ENDS = re.compile(r"Finished running startup scripts|No startup scripts to run")
-_OUTPUT = re.compile(r"startup-script[\w-]*: ")
-"""What a script itself prints stands after this."""
+_OUTPUT = re.compile(r"(?:startup|shutdown|specialize)-script[\w-]*: |Metadata key\(")
+"""What a script itself prints stands after this prefix. The second form is that of Google's rewritten guest agent."""
+_AGENT = re.compile(r"google_metadata_script_runner|google_guest_agent|GCEMetadataScripts|GCEGuestAgent")
+"""The names under which the guest agent logs, on Linux and on Windows."""
+_SILENT_AGENT = (
+    "the guest agent has written nothing to the serial port. Some images never send the agent's log there; "
+    "for those, use `ready_when: {guest_attribute: NAMESPACE/KEY}`"
+)
 _WORDS = ("running", "booted")
 
 
@@ -73,6 +80,7 @@ def from_log(args: Json, memo: Json, reply: Json, now: float) -> Readiness:
     memo = memo if memo.get("boot") == args["boot"] else {}
     *lines, partial = reply.get("contents", "").split("\n")
     ended, failure, begun = memo.get("ended", False), memo.get("failure"), memo.get("begun", False)
+    agent_seen = memo.get("agent_seen", False) or any(map(_AGENT.search, lines))
     for line in (_OUTPUT.split(line)[0] for line in lines):
         if _BEGINS.search(line):
             ended, failure, begun = False, None, True
@@ -81,7 +89,14 @@ def from_log(args: Json, memo: Json, reply: Json, now: float) -> Readiness:
         elif _ENDS.search(line):
             ended = True
     at = int(reply.get("next", 0)) - len(partial.encode())
-    memo = {"boot": args["boot"], "next": at, "ended": ended, "failure": failure, "begun": begun}
+    memo = {
+        "boot": args["boot"],
+        "next": at,
+        "ended": ended,
+        "failure": failure,
+        "begun": begun,
+        "agent_seen": agent_seen,
+    }
     if failure:
         output = "`gcloud compute instances get-serial-port-output` has its output"
         return Readiness("failed", f"{failure}. {output}. {_RESTART}", memo)
@@ -89,7 +104,7 @@ def from_log(args: Json, memo: Json, reply: Json, now: float) -> Readiness:
     overwritten = int(reply.get("start", 0)) > 0 and not begun and now > args["started"] + _LONG_AGO
     if ended or (overwritten and at - int(reply["start"]) > 900_000):
         return Readiness("ready", "", memo)
-    return Readiness("booting", "its startup scripts have not ended", memo)
+    return Readiness("booting", "its startup scripts have not ended" if agent_seen else _SILENT_AGENT, memo)
 
 
 def from_attribute(args: Json, memo: Json, value: str | None) -> Readiness:
