@@ -156,3 +156,8 @@ def test_a_vm_that_became_observed_no_longer_counts_as_on_its_selectors_schedule
     world.apply(SCHEDULED | stack(dev=SELECTOR))
     world.apply({"stack": "watcher"} | stack(seen={"kind": "gce_instance", "manage": "observe"}))
     assert [row["name"] for row in ask()] == ["seen"]
+
+
+def test_a_month_of_running_costs_what_google_bills_after_its_sustained_use_discount(world, ask):
+    world.add_vms("old", machineType=f"zones/{ZONE}/machineTypes/n1-standard-4")
+    assert f"Left on for 30 days: ${0.19 * 720 * 0.7:.2f}." in ask(as_json=False).out

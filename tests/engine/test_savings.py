@@ -65,9 +65,10 @@ def test_a_month_with_holidays_a_snooze_a_failed_stop_and_a_start_by_hand(world)
     )
     assert (expected.keys(), len({round(each) for each in expected.values()})) == ({"web", "db", "picked"}, 3)
     db = found["db"].worth
-    assert (db.vcpus, db.memory_gb, db.money) == pytest.approx(
-        [expected["db"] * each for each in (8, 32, 8 * 0.031611 + 32 * 0.004237)], rel=1e-3
-    )
+    assert (db.vcpus, db.memory_gb) == pytest.approx([expected["db"] * 8, expected["db"] * 32], rel=1e-3)
+    # The first night lies more than 30 days back. The other nights fill the month's cheapest quarters.
+    at_list_price = 13 * 0.6 + 180 * 0.6 + 180 * 0.733 + (expected["db"] - 13 - 360) * 0.8678
+    assert db.money == pytest.approx(at_list_price * (8 * 0.031611 + 32 * 0.004237), rel=1e-3)
 
     days = (date(2027, 1, 4) + timedelta(n) for n in range(31))
     working = [day for day in days if day.weekday() < 5 and (day.month, day.day) not in ((1, 6), (1, 21), (1, 22))]

@@ -38,7 +38,7 @@ def test_what_a_name_tells(name, size):
 def test_list_prices_go_by_cores_and_memory():
     found = list_prices().hourly([Machines("n2-standard-4", 3, nodes=True), Machines("e2-small")])
     price = 3 * (4 * 0.031611 + 16 * 0.004237) + 0.5 * 0.02181159 + 2 * 0.00292353
-    assert found == Hourly(14, 50, 0, 3, pytest.approx(price), ())
+    assert found == Hourly(14, 50, 0, 3, pytest.approx(price), (), found.discounts)
 
 
 @pytest.mark.parametrize(

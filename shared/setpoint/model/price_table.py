@@ -24,5 +24,14 @@ SPOT_SERIES = {
     "n2d": (0.006655, 0.000892),
 }
 
+# Sustained use discounts, from https://cloud.google.com/compute/docs/sustained-use-discounts: what Google takes off
+# the price of an hour in the first, second, third and fourth quarter of a month's use. Spot machines get none.
+_UP_TO_20_PERCENT = (0.0, 0.1322, 0.267, 0.4)
+_UP_TO_30_PERCENT = (0.0, 0.2, 0.4, 0.6)
+SUSTAINED_USE = {
+    **dict.fromkeys(("c2", "n2", "n2d"), _UP_TO_20_PERCENT),
+    **dict.fromkeys(("n1", "f1-micro", "g1-small"), _UP_TO_30_PERCENT),
+}
+
 MACHINE_TYPES = {"f1-micro": 0.0076, "g1-small": 0.0257}
 SPOT_MACHINE_TYPES = {"f1-micro": 0.0035, "g1-small": 0.007}

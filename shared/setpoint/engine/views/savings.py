@@ -1,13 +1,15 @@
 """What the ledger comes to, and what the schedules will add. Pure."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from math import ceil
 
 from setpoint.engine.stack import ledger
 from setpoint.engine.views.outlook import outlooks
 from setpoint.engine.views.report import Report
-from setpoint.model.forecast import Forecast, monthly
+from setpoint.model.forecast import DAYS, Forecast, monthly
 from setpoint.model.kind import Kinds
 from setpoint.model.machines import Machines
 from setpoint.model.manifest.references import without_references
@@ -15,6 +17,8 @@ from setpoint.model.prices import Hourly, Rates
 from setpoint.model.schedule import Schedule
 from setpoint.model.state.ledger import Line, Page
 from setpoint.model.state.records import Record
+
+_MONTH = DAYS * 86400
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,29 @@ def lines_of(pages: Iterable[Page], report: Report | None) -> list[Line]:
 
 
 def total(lines: Iterable[Line], rates: Rates, since: float, until: float) -> Saved:
-    hours = defaultdict[tuple[Machines, ...], float](float)
+    """What an hour asleep saves depends on how much of the month the resource slept (see `Hourly.billed`).
+
+    Months are counted back from `until`, 30 days each. A shorter period counts as typical of its month.
+    """
+    slept = defaultdict[tuple[str, int], dict[tuple[Machines, ...], float]](lambda: defaultdict(float))
     for line in lines:
-        hours[line.sleep.machines] += _hours(line, since, until) * len(line.keys)
-    return sum((Saved(each, rates.hourly(sort).times(each)) for sort, each in hours.items() if each), Saved())
+        for month, hours in _hours_by_month(line, since, until):
+            for key in line.keys:
+                slept[key, month][line.sleep.machines] += hours
+    saved, hourly = Saved(), cache(rates.hourly)
+    for (_, month), by_machines in slept.items():
+        awake = max(1 - sum(by_machines.values()) * 3600 / min(_MONTH, until - since - month * _MONTH), 0)
+        for machines, hours in by_machines.items():
+            saved += Saved(hours, hourly(machines).billed(hours, awake, 1))
+    return saved
+
+
+def _hours_by_month(line: Line, since: float, until: float) -> Iterator[tuple[int, float]]:
+    """Month 0 is the one that ends at `until`, and month 1 the one before."""
+    latest, earliest = max(until - (line.sleep.until or until), 0), until - max(line.sleep.since, since)
+    for month in range(int(latest // _MONTH), ceil(earliest / _MONTH)):
+        if hours := _hours(line, max(since, until - (month + 1) * _MONTH), until - month * _MONTH):
+            yield month, hours
 
 
 def by_key(lines: Iterable[Line], rates: Rates, since: float, until: float) -> dict[tuple[str, str], Saved]:
