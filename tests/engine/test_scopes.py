@@ -256,7 +256,7 @@ def test_a_step_saves_what_it_has_in_time_though_every_read_hangs(world, monkeyp
     world.submit(stack(late=vm(instance_names=["a", "b"])) | {"stack": "other"})
     world.step(world.clock.now + 0.1)
     world.clock.sleep(20)
-    for call in ("read", "read_some", "poll", "poll_some"):
+    for call in ("read", "read_some", "poll", "poll_all"):
         monkeypatch.setattr(world.registry.api("gce_instance"), call, hang)
     began = world.clock.now
     world.step(began)

@@ -60,7 +60,6 @@ CALLS = [
     ("dns.resourceRecordSets.list", "dns_managed_zone", "rehearse", DNS_ZONE, Action("delete", "", "delete")),
     ("compute.instances.list", "gce_instance", "read_some", VM.scope, ["web", "db"]),
     ("compute.disks.list", "gce_instance", "read_some", VM.scope, ["web", "db"]),
-    ("compute.zoneOperations.list", "gce_instance", "poll_some", VM.scope, ["operation-1", "operation-2"]),
 ]
 
 

@@ -13,11 +13,13 @@ LIST_QUERY = ("filter", "maxResults", "pageToken", "orderBy", "returnPartialSucc
 
 
 class Listing:
-    def __init__(self, request: Request, fields: Collection[str], page_size: int | None) -> None:
+    def __init__(self, request: Request, fields: Collection[str], page_size: int | None, by_age: bool = False) -> None:
+        """`by_age`: the caller can serve the list newest first."""
         self.filter = parse_filter(request.query.get("filter", ""), fields)
         self.page = Page(request, 500, page_size)
         order = request.query.get("orderBy")
-        if order and (order != "name" or self.filter.parts):
+        self.newest_first = by_age and order == "creationTimestamp desc"
+        if order and (not (order == "name" or self.newest_first) or self.filter.parts):
             raise invalid("orderBy", order, "Lists are in name order, and a filter cannot be given an order.")
 
     def select(self, rows: Iterable[Row]) -> list[Json]:

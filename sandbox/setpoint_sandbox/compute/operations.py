@@ -1,6 +1,7 @@
 """Long-running operations, and the replay of a request id."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from http.client import responses
@@ -15,6 +16,8 @@ from setpoint_sandbox.core.world import World
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _FILTER_FIELDS = ("name", "id", "status", "clientOperationId", "operationType", "targetLink", "targetId")
+_FILTERED_PER_UNIT = 10_000
+_FILTER_UNITS_PER_MINUTE = 75
 _LEVELS = {"zone": names.ZONAL, "region": names.REGIONAL, "global": names.GLOBAL}
 # Most operations have only the method's last word as their type.
 _NAMED_IN_FULL = ("compute.networks.patch", "compute.firewalls.patch")
@@ -46,6 +49,9 @@ class Operations:
         self._all = Table()
         self._running = Table()
         self._requests: dict[tuple[str, str], _Accepted] = {}
+        self._filter_units = Counter[tuple[str, str, int]]()
+        self.older_operations = 0
+        """How many finished operations each zone and region holds from before. No list shows them, but filters pay."""
 
     def routes(self) -> Iterable[Route]:
         for level, template in _LEVELS.items():
@@ -132,7 +138,7 @@ class Operations:
             "selfLink": names.link(f"{scope}/operations/operation-{number}"),
             **names.location_field(scope),
         }
-        if request_id := request.query.get("requestId"):
+        if self._variants.remembers_request_ids and (request_id := request.query.get("requestId")):
             operation["clientOperationId"] = request_id
         return operation
 
@@ -144,11 +150,26 @@ class Operations:
 
     def _list(self, request: Request) -> Json:
         path = f"{names.scope_of(request)}/operations"
-        listing = Listing(request, _FILTER_FIELDS, self._world.page_size)
+        listing = Listing(request, _FILTER_FIELDS, self._world.page_size, by_age=True)
         items = listing.select(self._candidates(listing, request.project, path))
+        if listing.filter.parts:
+            self._charge_filter(request, self._all.count(f"{path}/") + self.older_operations - len(items))
         return listing.reply("compute#operationList", path, items)
 
+    def _charge_filter(self, request: Request, filtered_out: int) -> None:
+        """Filtering has a quota of its own, for each project and region, which single reads do not draw on."""
+        if filtered_out <= _FILTERED_PER_UNIT:
+            return
+        region = request.params.get("region") or request.params.get("zone", "global-").rpartition("-")[0]
+        bucket = (request.project, region, int(self._world.now // 60))
+        self._filter_units[bucket] += filtered_out // _FILTERED_PER_UNIT
+        if self._filter_units[bucket] > _FILTER_UNITS_PER_MINUTE:
+            message = f"Quota exceeded for quota metric 'Filtered list cost overhead' in {region}."
+            raise ApiError(403, "rateLimitExceeded", message, domain="usageLimits")
+
     def _candidates(self, listing: Listing, project: str, path: str) -> Iterable[Row]:
+        if listing.newest_first:
+            return self._all.scan_backwards(f"{path}/", listing.page.after)  # Their names count upwards.
         if (ids := listing.filter.only("clientOperationId")) is not None:
             known = (self._requests.get((project, request_id)) for request_id in ids)
             return listing.rows_at(self._all, path, (accepted.operation for accepted in known if accepted))

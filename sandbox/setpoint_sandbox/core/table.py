@@ -42,6 +42,16 @@ class Table:
                 return
             yield key, self._documents[key]
 
+    def scan_backwards(self, prefix: str, before: str = "") -> Iterator[Row]:
+        for index in reversed(range(bisect.bisect_left(self._keys, before or f"{prefix}\U0010ffff"))):
+            key = self._keys[index]
+            if not key.startswith(prefix):
+                return
+            yield key, self._documents[key]
+
+    def count(self, prefix: str) -> int:
+        return bisect.bisect_left(self._keys, f"{prefix}\U0010ffff") - bisect.bisect_left(self._keys, prefix)
+
 
 class Page:
     """One page of a list. Its token is the last key served, so pages are not one snapshot."""

@@ -39,6 +39,8 @@ NEWS_LIFE = 86400.0
 """How long a message that warns of nothing is tried."""
 MAX_TRIES = 6
 """Errors in a row before a resource is reported as failed. It is still tried again."""
+LASTING_THROTTLE = 8
+"""After this many refusals in a row, the pauses of `throttle` have added up to more than a minute."""
 SKEW = 0.05
 """A timer that fires by another machine's clock may be a little early."""
 

@@ -477,7 +477,7 @@ class Api(Protocol):
     """
 
     names_per_call: int = 1
-    """How many `read_some` and `poll_some` are given at most. With 1 they are never called."""
+    """How many names `read_some` is given at most. With 1 it is never called."""
 
     def read(self, location: Location) -> Json | None: ...
 
@@ -520,10 +520,6 @@ class Api(Protocol):
 
     def poll_all(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
         """`poll`'s answer for as many of these as a listing gives cheaply. The rest are polled singly."""
-        return {}
-
-    def poll_some(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
-        """The same for a few, which `poll_all` has left out or is not worth calling for."""
         return {}
 
     def recover(self, location: Location, request_id: str) -> str | None:

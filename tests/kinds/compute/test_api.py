@@ -74,7 +74,7 @@ def test_an_operation_is_recovered_listed_and_polled_until_forgotten(api, cloud,
     assert api.recover(WEB, request_id) == operation
     assert (api.poll(WEB, operation), api.poll_all(SCOPE, [operation])) == (False, {operation: False})
     world.finish_operations()
-    assert (api.poll(WEB, operation), api.poll_all(SCOPE, [operation])) == (True, {})
+    assert (api.poll(WEB, operation), api.poll_all(SCOPE, [operation])) == (True, {operation: True})
     assert api.send(WEB, STOP, request_id) is None
     world.sandbox.compute.forget_operations()
     assert api.poll(WEB, operation)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import ceil, inf
 from typing import TypeVar
@@ -28,8 +28,10 @@ _MAX_AGE = 60.0
 class NotYet(Exception):
     """The call should be made later."""
 
-    def __init__(self, at: float, reason: str | None = None) -> None:
+    def __init__(self, at: float, reason: str | None = None, lasting: bool = False) -> None:
+        """`lasting`: a throttle has outlasted a refill of the quota, so every resource that waits should say so."""
         super().__init__(reason)
+        self.lasting = lasting
         self.at = at
         self.reason = reason
 
@@ -96,7 +98,7 @@ class Cloud:
     def check_throttle(self, calls: Calls) -> None:
         throttle = self.throttles.get(calls)
         if throttle and not timing.is_due(throttle.until, self._ports.clock()):
-            raise NotYet(throttle.until, throttle.reason)
+            raise NotYet(throttle.until, throttle.reason, lasting=throttle.tries >= timing.LASTING_THROTTLE)
 
     def listed(self, names: Sequence[str], fresh: float, wanted: int) -> Mapping[str, Json | Exception | None]:
         """Those that a call for many tells of, as they were after `fresh`. The others have to be read singly.
@@ -105,9 +107,7 @@ class Cloud:
         """
         listing = self._listing
         if not (listing and listing.began > fresh and self._ports.clock() - listing.ended < _MAX_AGE):
-            throttle = self.throttles.get("read")
-            # A listing may be more than the quota ever has room for, so single reads get the next refill.
-            if self._unlistable or max(wanted, len(names)) < 2 or (throttle and throttle.listing):
+            if self._unlistable or max(wanted, len(names)) < 2 or self._listing_was_throttled():
                 return {}
             size = _UNKNOWN_SIZE if self.size is None else self.size
             if ceil(max(wanted, len(names)) / self._api.names_per_call) <= 1 + size / _ITEMS_PER_CALL:
@@ -142,8 +142,7 @@ class Cloud:
     def _refused(self, error: Exception) -> Exception | None:
         """`None` if single reads should be tried, which confines a fault to the resource that causes it."""
         if is_postponement(error):
-            if isinstance(error, CloudError) and (throttle := self.throttles.get("read")):
-                self.throttles["read"] = Throttle(throttle.until, throttle.tries, throttle.reason, listing=True)
+            self._note_throttled_listing(error)
             return error
         if not isinstance(error, CloudError):
             _log.error("a fault in Setpoint, listing %s in %s", self._scope.kind, self._scope.name, exc_info=error)
@@ -183,16 +182,23 @@ class Cloud:
         }
 
     def _poll_together(self, operations: Sequence[str]) -> dict[str, bool]:
-        scope, known = self._scope.name, dict[str, bool]()
-        if len(operations) > self._api.names_per_call:
-            (listed,) = self.each(partial(self._api.poll_all, scope), [operations])
-            if isinstance(listed, Exception):
-                return {}
-            known = listed
-        chunks = self._chunks([each for each in operations if each not in known])
-        for some in self.each(partial(self._api.poll_some, scope), chunks):
-            known |= {} if isinstance(some, Exception) else some
-        return known
+        if self._listing_was_throttled():
+            return {}
+        (listed,) = self.each(partial(self._api.poll_all, self._scope.name), [operations])
+        if isinstance(listed, Exception):
+            self._note_throttled_listing(listed)
+            return {}
+        return listed
+
+    def _listing_was_throttled(self) -> bool:
+        """A listing may cost more than the quota ever has room for, so single calls get the next refill."""
+        throttle = self.throttles.get("read")
+        return throttle is not None and throttle.listing
+
+    def _note_throttled_listing(self, error: Exception) -> None:
+        throttle = self.throttles.get("read")
+        if throttle and isinstance(error, CloudError) and error.fault is Fault.THROTTLED:
+            self.throttles["read"] = replace(throttle, listing=True)
 
     def _chunks(self, names: Sequence[str]) -> list[Sequence[str]]:
         """One name that is left over is better asked for singly."""
@@ -209,7 +215,7 @@ class Cloud:
             if error.fault is Fault.THROTTLED and self.throttles.get(calls) is before:
                 tries = before.tries + 1 if before else 1
                 until = self._ports.clock() + timing.throttle(tries)
-                self.throttles[calls] = Throttle(until, tries, f"throttled: {error}")
+                self.throttles[calls] = Throttle(until, tries, f"throttled: {error}", bool(before and before.listing))
             raise
         if before and self.throttles.get(calls) is before:
             self.throttles.pop(calls, None)

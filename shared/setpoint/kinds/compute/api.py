@@ -4,7 +4,6 @@ import re
 import time
 import uuid
 from collections.abc import Sequence
-from math import inf
 
 from setpoint.kinds.compute import readiness
 from setpoint.kinds.compute.clients import Clients
@@ -92,8 +91,7 @@ class InstanceApi(CollectionApi):
             for vm in vms
             if vm.status == "TERMINATED" and (vm.spot or vm.preemptible) and "lastStartTimestamp" in vm.instance
         }
-        found = self._operations(scope, 'operationType = "compute.instances.preempted"') if started else []
-        return {each["targetId"] for each in found if instant(each["insertTime"]) >= started.get(each["targetId"], inf)}
+        return self._operations(scope).preempted(started) if started else set()
 
     def prepare(self) -> None:
         self._clients.sdk.prepare()

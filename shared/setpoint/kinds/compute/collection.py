@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.faults import has_ended
+from setpoint.kinds.compute.operations import Operations
 from setpoint.kinds.compute.paths import PROJECT, ZONE, Level
 from setpoint.kinds.places import REGION
-from setpoint.model.errors import CloudError, Fault, OperationFailed
+from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Api, Json, Location
 
 _SCOPES = {
@@ -40,25 +40,15 @@ class CollectionApi(Api):
         found = self._clients.list_all(self._path(scope, collection), filter=condition) if names else []
         return {each["name"]: each for each in found if each["name"] in names}
 
-    def _operations(self, scope: str, condition: str) -> list[Json]:
-        return self._clients.list_all(self._path(scope, "operations"), filter=condition)
+    def _operations(self, scope: str) -> Operations:
+        return Operations(self._clients, self._path(scope, "operations"))
 
     def poll(self, location: Location, operation: str) -> bool:
         found = self._clients.rest.find(self._path(location.scope, "operations", operation))
         return found is None or has_ended(found)
 
     def poll_all(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
-        """Only the unfinished: Google keeps finished operations for up to two weeks."""
-        return {each["name"]: False for each in self._operations(scope, "status != DONE")}
-
-    def poll_some(self, scope: str, operations: Sequence[str]) -> dict[str, bool]:
-        ended = {}
-        for name, operation in self._named(scope, "operations", operations).items():
-            # One that failed is left to `poll`, which raises its reason.
-            with suppress(OperationFailed):
-                ended[name] = has_ended(operation)
-        return ended
+        return self._operations(scope).ended(operations)
 
     def recover(self, location: Location, request_id: str) -> str | None:
-        found = self._operations(location.scope, f'clientOperationId = "{request_id}"')
-        return next((each["name"] for each in found if each.get("clientOperationId") == request_id), None)
+        return self._operations(location.scope).of_request(request_id)

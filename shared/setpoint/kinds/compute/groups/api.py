@@ -6,6 +6,7 @@ from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.faults import has_ended
 from setpoint.kinds.compute.groups.live import Group
 from setpoint.kinds.compute.groups.templates import Templates
+from setpoint.kinds.compute.operations import Operations
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound
@@ -82,9 +83,7 @@ class GroupApi(Api):
         return found is None or has_ended(found)
 
     def recover(self, location: Location, request_id: str) -> str | None:
-        condition = f'clientOperationId = "{request_id}"'
-        found = self._clients.list_all(_path(location.scope, "operations"), filter=condition)
-        return next((each["name"] for each in found if each.get("clientOperationId") == request_id), None)
+        return Operations(self._clients, _path(location.scope, "operations")).of_request(request_id)
 
 
 def _path(scope: str, *rest: str) -> list[str]:

@@ -1,0 +1,74 @@
+"""Finds Compute Engine's operations in the list of a zone, a region or a project.
+
+Google keeps finished operations for up to two weeks, so a filter on that list discards thousands of items. Google
+charges those items to a quota that all programs in the project and region share, and that cannot be raised. So the
+functions here read the list without a filter, newest first, and stop as soon as they can.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from setpoint.kinds.compute.clients import Clients
+from setpoint.kinds.compute.faults import has_ended
+from setpoint.model.errors import OperationFailed
+from setpoint.model.kind import Json
+from setpoint.model.options.values import instant
+
+_LARGEST_PAGE = 500
+_ROOM_FOR_OTHERS = 50
+"""How many operations of other programs a first page has room for."""
+_POLLS_PER_PAGE = 4
+"""Reading a page is about as much work as polling this many operations singly."""
+_RECOVERY_PAGE = 250
+_PREEMPTED = "compute.instances.preempted"
+
+
+class Operations:
+    def __init__(self, clients: Clients, path: Sequence[str]) -> None:
+        """`path` is that of the list, such as `acme-dev/zones/europe-west1-b/operations` split at the slashes."""
+        self._clients = clients
+        self._path = path
+
+    def _newest_first(self, page_size: int) -> Iterator[Json]:
+        size = min(page_size, _LARGEST_PAGE)
+        return self._clients.rest.pages(self._path, orderBy="creationTimestamp desc", maxResults=size)
+
+    def ended(self, names: Sequence[str]) -> dict[str, bool]:
+        """Whether each operation has ended. Leaves out those that failed or lie far back, which are polled singly."""
+        missing, ended = set(names), {}
+        for pages_read, page in enumerate(self._newest_first(len(names) + _ROOM_FOR_OTHERS), 1):
+            for operation in (each for each in page.get("items", ()) if each["name"] in missing):
+                missing.remove(operation["name"])
+                with suppress(OperationFailed):
+                    ended[operation["name"]] = has_ended(operation)
+            if len(missing) <= pages_read * _POLLS_PER_PAGE:
+                break
+        return ended
+
+    def of_request(self, request_id: str) -> str | None:
+        """The name of the operation that a recent write began. An older write is judged by reading its resource."""
+        operations = next(self._newest_first(_RECOVERY_PAGE)).get("items", ())
+        return next((each["name"] for each in operations if each.get("clientOperationId") == request_id), None)
+
+    def preempted(self, started: Mapping[str, float]) -> set[str]:
+        """The ids of the stopped VMs that Google preempted. `started` has the time of each VM's last start, by id."""
+        unexplained, preempted = dict(started), set[str]()
+
+        def note(operations: Sequence[Json]) -> None:
+            for operation in operations:
+                id, reason = operation.get("targetId", ""), operation.get("operationType")
+                is_a_stop = reason == _PREEMPTED or (reason == "stop" and "error" not in operation)
+                if is_a_stop and id in unexplained and instant(operation["insertTime"]) >= unexplained[id]:
+                    del unexplained[id]
+                    preempted.update([id] if reason == _PREEMPTED else [])
+
+        # The page size leaves room for the stops of the rest of a fleet.
+        for pages_read, page in enumerate(self._newest_first(4 * len(started) + _ROOM_FOR_OTHERS), 1):
+            note(page.get("items", ()))
+            if not unexplained or "nextPageToken" not in page:
+                return preempted
+            if len(unexplained) <= pages_read * _POLLS_PER_PAGE:
+                break
+        # Only a filter finds a preemption that lies far back.
+        note(self._clients.list_all(self._path, filter=f'operationType = "{_PREEMPTED}"'))
+        return preempted
