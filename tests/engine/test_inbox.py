@@ -138,7 +138,7 @@ def test_numbers_in_a_message_stay_as_typed(world):
         ({"action": "stop"}, "stack: this is required"),
         ({"action": "stop", "stack": "a/b"}, "a stack's name has"),
         ({"action": "stop", "stack": "shop", "onyl": ["web"]}, "did you mean `only`?"),
-        ({"action": "stop", "stack": "shop", "only": []}, "cannot be empty"),
+        ({"action": "stop", "stack": "shop", "only": []}, "this is empty"),
         ({"action": "stop", "stack": "shop", "until": "2027-01-05T08:00"}, "with its offset"),
         ({"action": "stop", "stack": "shop", "until": "2020-01-05T08:00Z"}, "has passed"),
         ({"action": "stop", "label": "env"}, "`key=value`"),

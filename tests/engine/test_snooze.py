@@ -184,7 +184,7 @@ def test_a_selectors_override_is_put_off_by_that_much_and_no_more(world):
 )
 def test_it_follows_its_resource_through_an_edit(world, edited, only):
     office(world, web=vm())
-    snooze(world, "3h", only=only)
+    snooze(world, "3h", **{"only": only} if only else {})
     world.run_to(monday("19:30"))
     world.apply(edited)
     assert (running_at(world, monday("21:55")), running_at(world, monday("22:05"))) == ({"web"}, set())

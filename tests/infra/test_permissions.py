@@ -122,7 +122,7 @@ def test_compute(world, declared):
     guest = {"ready_when": {"guest_attribute": "app/ready"}, "metadata": {"enable-guest-attributes": "true"}}
     assert not world.apply({"resources": {"web": web | guest | {"timeout": 20}}}).ok
     fleet = {"kind": "gce_instance", "instance_names": [f"vm-{n}" for n in range(8)]}
-    selector = {"kind": "gce_selector", "labels": {"env": "dev"}, "zones": None}
+    selector = {"kind": "gce_selector", "labels": {"env": "dev"}}
     converge(world, web=web | {"persistent_boot_disk": True}, fleet=fleet, dev=selector)
     assert world.destroy().ok
 

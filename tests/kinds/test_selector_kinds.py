@@ -96,7 +96,7 @@ def test_shorter_spellings(world, keys, names):
     ("keys", "message"),
     [
         ({"project": PROJECT, "projects": [OTHER]}, "keep one"),
-        ({"projects": []}, "cannot be empty"),
+        ({"projects": []}, "this is empty"),
         ({"labels": {"env": []}}, "cannot be empty"),
         ({"labels": {"env": ["dev", "a|b"]}}, "is not valid"),
         ({"except": ["web-*"]}, "write a whole name"),

@@ -66,7 +66,7 @@ class ScheduledRun(Run):
         only = self.random.choice([None, None, *self.machines])
         until = round(now + length) if length else None
         self.timeline.commands.append(Command(now, power, only, until))
-        keys = {"only": only and [only], "until": until and datetime.fromtimestamp(until, UTC).isoformat()}
+        keys = {"until": until and datetime.fromtimestamp(until, UTC).isoformat()} | ({"only": [only]} if only else {})
         self.send(power, stack="shop", **{name: value for name, value in keys.items() if value})
 
     def begin(self):

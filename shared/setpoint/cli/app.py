@@ -184,7 +184,8 @@ def explain(resource: Resource, as_json: AsJson = False) -> None:
 
 
 def _command(action: str, stack: str, wait: bool, as_json: bool, **keys: object) -> NoReturn:
-    report = _session(as_json).command({"action": action, "stack": stack, **keys}, wait)
+    given = {name: value for name, value in keys.items() if value is not None}
+    report = _session(as_json).command({"action": action, "stack": stack, **given}, wait)
     raise typer.Exit(0 if report.fulfils(action) else 1)
 
 

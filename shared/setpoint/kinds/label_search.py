@@ -9,6 +9,8 @@ from setpoint.model.errors import CloudError
 from setpoint.model.kind import Json, Location
 
 LabelChoices = Mapping[str, Sequence[str]]
+ANY_VALUE = "*"
+"""Under `except`, matches a label whatever its value is. No real label can have this value."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Query:
         labels, place, name = candidate.labels, candidate.place, candidate.name
         if self.places and not {place, place.rpartition("-")[0]} & set(self.places):
             return False
-        if any(labels.get(key) in values for key, values in self.except_labels.items()):
+        if any(key in labels and {labels[key], ANY_VALUE} & set(values) for key, values in self.except_labels.items()):
             return False
         spellings = {name, f"{place}/{name}", f"{project}/{name}", f"{project}/{place}/{name}"}
         return spellings.isdisjoint(self.except_names) and all(

@@ -8,10 +8,10 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Project, check_labels
-from setpoint.kinds.label_search import Query
+from setpoint.kinds.label_search import ANY_VALUE, Query
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json, Location, Observed, Selector
-from setpoint.model.options.shapes import Also
+from setpoint.model.options.shapes import Also, Narrows
 from setpoint.model.options.slips import is_slip
 from setpoint.model.options.values import CommaList, Options, matching, split_commas
 
@@ -34,8 +34,19 @@ def _check_choices(labels: dict[str, list[str]]) -> dict[str, list[str]]:
     return labels
 
 
+def _check_exceptions(labels: dict[str, list[str]]) -> dict[str, list[str]]:
+    _check_choices({key: ["" if value == ANY_VALUE else value for value in values] for key, values in labels.items()})
+    return labels
+
+
 _Values = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_list), Also(str)]
 _Choices = Annotated[dict[str, _Values], Field(min_length=1), AfterValidator(_check_choices)]
+_ExceptedLabels = Annotated[dict[str, _Values], Field(min_length=1), AfterValidator(_check_exceptions)]
+_SPARES = Narrows(
+    "stopping what you meant to leave out",
+    f'Give it a value, or leave the option out. For a label with any value or none, write "{ANY_VALUE}"',
+    at_any_depth=True,
+)
 _Name = Annotated[
     str,
     matching(
@@ -47,7 +58,9 @@ _Names = Annotated[list[_Name], CommaList]
 
 
 class Exceptions(Options):
-    labels: _Choices | None = Field(None, description="Leave out whatever has any one of these.")
+    labels: _ExceptedLabels | None = Field(
+        None, description='Leave out whatever has any one of these. `"*"` is any value.'
+    )
     named: _Names | None = Field(
         None, alias="names", description="Leave out these, each as `NAME`, `PROJECT/NAME` or `PLACE/NAME`."
     )
@@ -62,11 +75,13 @@ def _as_exceptions(value: object) -> object:
 class SelectorSpec(Options):
     refused: ClassVar[Mapping[str, str]] = CREDENTIAL_OPTIONS
 
-    projects: Annotated[list[Project], CommaList, Field(min_length=1, max_length=MOST_PROJECTS)] = Field(
-        description="The projects to search, at most 50; the stack's by default."
-    )
+    projects: Annotated[
+        list[Project], CommaList, Field(min_length=1, max_length=MOST_PROJECTS), Narrows("the stack's project")
+    ] = Field(description="The projects to search, at most 50; the stack's by default.")
     labels: _Choices = Field(description="A match has all of these. Where a list is given, any value in it will do.")
-    exceptions: Annotated[Exceptions, BeforeValidator(_as_exceptions), Also(_Names), Also(_Choices)] | None = Field(
+    exceptions: Annotated[
+        Annotated[Exceptions, BeforeValidator(_as_exceptions), Also(_Names), Also(_Choices)] | None, _SPARES
+    ] = Field(
         None, alias="except", description="What to leave out. A plain list is `names`, and a plain mapping `labels`."
     )
     max_matches: int = Field(

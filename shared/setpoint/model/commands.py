@@ -12,6 +12,8 @@ from setpoint.model.errors import BadInput
 from setpoint.model.kind import Json, Kinds, Power
 from setpoint.model.manifest import rendering, source
 from setpoint.model.manifest.entries import StackName
+from setpoint.model.options.blanks import BlankCheck
+from setpoint.model.options.shapes import Narrows, options_of
 from setpoint.model.options.values import CommaList, Moment, Options, Span, split_commas, suggestion
 
 ADMINISTRATORS = "administrators"
@@ -55,13 +57,13 @@ class _Power(_Command):
 
 class SetPower(_Power):
     stack: StackName
-    only: Annotated[list[str], CommaList, Field(min_length=1)] | None = None
+    only: Annotated[Annotated[list[str], CommaList] | None, Narrows("the whole stack")] = None
 
 
 class SetPowerByLabel(_Power):
     label: str
-    project: str | None = None
-    zone: str | None = None
+    project: Annotated[str | None, Narrows("the default project")] = None
+    zone: Annotated[str | None, Narrows("every zone")] = None
     max_matches: int | None = None
 
     def resource(self, kinds: Kinds) -> Json:
@@ -70,7 +72,8 @@ class SetPowerByLabel(_Power):
             raise BadInput("label: write it as `key=value`, or several of them with commas between")
         labels = {key.strip(): value.strip() for key, _, value in sorted(pairs)}
         options = {"labels": labels, "project": self.project, "zones": self.zone, "max_matches": self.max_matches}
-        return {"kind": kinds.by_label(), "wake": "all"} | source.as_text(options)  # type: ignore[no-any-return]
+        given = {name: value for name, value in options.items() if value is not None}
+        return {"kind": kinds.by_label(), "wake": "all"} | source.as_text(given)  # type: ignore[no-any-return]
 
 
 class SetPowerOfOne(_Power):
@@ -93,7 +96,7 @@ class Plain(_Command):
 class Approve(_Command):
     action: Literal["approve"]
     stack: StackName
-    revision: int | None = None
+    revision: Annotated[int | None, Narrows("any revision")] = None
 
 
 class Recreate(_Command):
@@ -132,7 +135,7 @@ class PutOff(_Command):
     action: Literal["snooze"]
     stack: StackName
     length: Annotated[Span, Field(le=7 * 86400)] = Field(alias="for")
-    only: Annotated[list[str], CommaList, Field(min_length=1)] | None = None
+    only: Annotated[Annotated[list[str], CommaList] | None, Narrows("the whole stack")] = None
 
 
 Command = (
@@ -238,4 +241,6 @@ def parse_command(body: Json) -> Command:
     model = ACTIONS[action]
     if model is SetPower and "stack" not in body:
         model = SetPowerOfOne if "kind" in body else SetPowerByLabel if "label" in body else SetPower
+    if blanks := BlankCheck(options_of(model)).problems(body):
+        raise BadInput(blanks)
     return model.parse(body)

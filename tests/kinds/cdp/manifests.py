@@ -34,7 +34,8 @@ CLOUDS = {
 
 
 def named(**options):
-    return {"resources": {"env": {"kind": "cdp_environment", "name": NAME} | options}}
+    given = {name: value for name, value in options.items() if value is not None}
+    return {"resources": {"env": {"kind": "cdp_environment", "name": NAME} | given}}
 
 
 def full(cloud="aws", **options):

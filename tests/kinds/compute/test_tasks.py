@@ -146,7 +146,7 @@ def test_status_is_a_state(options, state, manage):
         ("instance_names: [a, b], disks: [{initialize_params: {disk_name: os}}]", "cannot share the disk os"),
         ("instance_names: [a, b], internal_ip: 10.0.0.5", "cannot share the address 10.0.0.5"),
         ("external_ip: ephemeral, network_interfaces: [{}]", "are one setting"),
-        ("network_interfaces: []", "cannot be empty"),
+        ("network_interfaces: []", "this is empty"),
         ("network_interfaces: [{}, {}]", "needs a `network` or a `subnetwork`"),
         ("network_interfaces: [{network: a}, {network: global/networks/a}]", "each needs its own"),
         ("network_interfaces: [{access_configs: [{}, {}]}]", "one for each interface"),

@@ -27,7 +27,7 @@ def private(sub=SUB, **web):
 def test_an_ingress_rule_with_no_source_is_refused_offline(world):
     with pytest.raises(BadInput, match="open to everyone"):
         world.load(stack(rule=SSH | {"source_ranges": []}))
-    assert world.load(stack(rule=SSH | {"source_ranges": None, "direction": "egress"}))
+    assert world.load(stack(rule=SSH | {"source_ranges": [], "direction": "egress"}))
 
 
 def test_a_rule_whose_source_comes_from_a_reference(world):
@@ -38,7 +38,7 @@ def test_a_rule_whose_source_comes_from_a_reference(world):
 
 def test_a_rule_that_goes_from_a_range_to_a_tag_is_closed_to_the_range(world):
     world.apply(stack(rule=SSH | {"source_ranges": ["0.0.0.0/0"]}))
-    assert world.apply(stack(rule=SSH | {"source_ranges": None, "source_tags": ["bastion"]})).ok
+    assert world.apply(stack(rule=SSH | {"source_ranges": [], "source_tags": ["bastion"]})).ok
     rule = live(world, "firewalls", "rule")
     assert (rule.get("sourceRanges"), rule["sourceTags"]) == (None, ["bastion"])
 

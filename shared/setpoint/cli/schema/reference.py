@@ -50,6 +50,8 @@ def _rows(options: Mapping[str, Option], prefix: str) -> Iterator[str]:
         aliases = ", ".join(f"`{alias}`" for alias in option.aliases if alias != to_camel(name))
         title = f"`{prefix}{name}`" + (f" ({aliases})" if aliases else "")
         meaning = ("Required. " if option.required else "") + option.description.replace("|", r"\|")
+        if option.narrows:
+            meaning += " May be empty only as `[]`." if [] in option.narrows.accepts else " May not be left empty."
         yield f"| {title} | {_in_words(option.shape)} | {meaning} |"
         if not option.borrowed:
             shape = option.shape

@@ -11,6 +11,7 @@ from setpoint.model import teams
 from setpoint.model.errors import BadInput, Refusal
 from setpoint.model.kind import Json, Kind
 from setpoint.model.manifest import references
+from setpoint.model.manifest.declaration import blanks_in
 from setpoint.model.options.values import Options
 from setpoint.model.state.attempt import Passed, Vetoed
 from setpoint.model.state.goal import Barred, Discard, Release, Spared
@@ -148,6 +149,7 @@ def with_inputs(kind: Kind[Any], record: Record, dependencies: Sequence[Record])
         if resolved.inputs != record.seen.inputs and triggers.is_drift(record) and not triggers.may_update(record):
             resolved = inputs.as_last_resolved(record.entry.options, record.seen.inputs)
         _check_bounds(kind, record, resolved.options)
+        _check_blanks(kind, record, resolved.options)
         spec = kind.spec.parse(resolved.options)
     except Refusal as refusal:
         return Gate(record, Blocked(str(refusal)))
@@ -163,6 +165,14 @@ def _check_bounds(kind: Kind[Any], record: Record, options: Json) -> None:
     if record.goal.team and record.entry.reads:
         for path, message in teams.trespasses(record.goal.team, kind, options, record.entry.makes):
             raise Refusal(f"{path[0]}: with its references filled in, {message}")
+
+
+def _check_blanks(kind: Kind[Any], record: Record, options: Json) -> None:
+    """Refuses the blanks that references have caused. The file's own blanks were judged when it was applied."""
+    if record.entry.reads and (blanks := blanks_in(kind, options)):
+        written = blanks_in(kind, record.entry.options)
+        if caused := [blank for blank in blanks if blank not in written]:
+            raise BadInput(caused)
 
 
 def as_last_seen(kind: Kind[Any], record: Record) -> Gate:

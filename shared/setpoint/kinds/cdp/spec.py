@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from setpoint.model.kind import MARK_LABEL, Json
+from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import CommaList, Options, TextMap, matching
 
 _SPELLINGS = {
@@ -113,6 +114,7 @@ Tags = Annotated[TextMap, AfterValidator(_tags)]
 VerifyTls = Annotated[bool, _only(True, "TLS is always verified. Remove this; for a private CA, set CDP_CA_BUNDLE")]
 Debug = Annotated[bool, _only(False, "the SDK's log can hold secrets. Remove this, and use `setpoint explain`")]
 Strict = Annotated[bool, _only(True, "an error from CDP is never passed over. Remove this")]
+_LIMITS_ACCESS = Narrows("that the file does not limit who may connect")
 _LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 UPPER = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 
@@ -168,14 +170,20 @@ class EnvironmentSpec(Options):
     )
     public_ip: bool | None = Field(None, description="`false` by default. Azure and GCP.")
     zones: Names | None = Field(None, description="Availability zones. Azure and GCP.")
-    inbound_cidr: Ranges | None = Field(None, description="The address range that may connect. AWS and Azure.")
-    default_sg: Text | None = Field(None, description="A security group. With `knox_sg`, in place of `inbound_cidr`.")
-    knox_sg: Text | None = Field(None, description="The security group of the Knox gateway.")
-    endpoint_access_scheme: Annotated[Literal["PUBLIC", "PRIVATE"], UPPER] | None = Field(
+    inbound_cidr: Annotated[Ranges | None, _LIMITS_ACCESS] = Field(
+        None, description="The address range that may connect. AWS and Azure."
+    )
+    default_sg: Annotated[Text | None, _LIMITS_ACCESS] = Field(
+        None, description="A security group. With `knox_sg`, in place of `inbound_cidr`."
+    )
+    knox_sg: Annotated[Text | None, _LIMITS_ACCESS] = Field(None, description="The security group of the Knox gateway.")
+    endpoint_access_scheme: Annotated[Annotated[Literal["PUBLIC", "PRIVATE"], UPPER] | None, _LIMITS_ACCESS] = Field(
         None, description="Who can reach the endpoint gateway."
     )
-    endpoint_access_subnets: Names | None = Field(None, description="The subnets of that gateway.")
-    proxy: Text | None = Field(None, description="A proxy registered in CDP.")
+    endpoint_access_subnets: Annotated[Names | None, Narrows("that CDP chooses the gateway's subnets")] = Field(
+        None, description="The subnets of that gateway."
+    )
+    proxy: Annotated[Text | None, Narrows("no proxy")] = Field(None, description="A proxy registered in CDP.")
     tunnel: bool | None = Field(
         None,
         description="Reach the control plane through a tunnel. At creation, `true` by default unless `public_ip` is.",

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from setpoint.kinds.compute import values
 from setpoint.kinds.google_options import Name
-from setpoint.model.options.shapes import Also, Option, Shape
+from setpoint.model.options.shapes import Also, Narrows, Option, Shape
 from setpoint.model.options.values import CommaList, Options
 
 _ANY_CASE = BeforeValidator(lambda choice: str(choice).upper())
@@ -88,7 +88,7 @@ class AttachedDisk(Block):
     mode: Annotated[Mode, _ANY_CASE] | None = Field(
         None, description="`READ_WRITE` by default, but `READ_ONLY` for a data disk that is given by `name`."
     )
-    auto_delete: bool | None = Field(
+    auto_delete: Annotated[bool | None, Narrows("that a boot disk is deleted with the VM")] = Field(
         None, description="Whether a disk that was made with the VM goes with it. By default only the boot disk does."
     )
     device_name: Name | None = Field(None, description="Its name in the guest; a data disk's own name by default.")
@@ -155,7 +155,9 @@ class VmScheduling(Block):
 
 
 class VmServiceAccount(Block):
-    email: values.Account | None = Field(None, description="An email address; `default` if there are scopes.")
+    email: Annotated[values.Account | None, Narrows("the project's default account")] = Field(
+        None, description="An email address; `default` if there are scopes."
+    )
     scopes: values.Scopes | None = Field(None, description="Scope aliases or URLs; none by default.")
 
 

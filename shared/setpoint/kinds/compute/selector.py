@@ -9,13 +9,14 @@ from setpoint.kinds.compute.paths import ZONE
 from setpoint.kinds.compute.vm import Vm
 from setpoint.kinds.label_selector import LabelSelector, SelectorSpec
 from setpoint.model.kind import Json, Observed
+from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import CommaList, matching
 
 _Zone = Annotated[str, matching(ZONE, "expected a zone, such as europe-west1-b")]
 
 
 class InstanceSelectorSpec(SelectorSpec):
-    zones: Annotated[list[_Zone], CommaList, Field(min_length=1)] | None = Field(
+    zones: Annotated[Annotated[list[_Zone], CommaList, Field(min_length=1)] | None, Narrows("every zone")] = Field(
         None, description="Where to search. Every zone by default, whatever the stack's `zone`."
     )
     discard_local_ssd: bool = Field(False, description="Stop VMs with a local SSD too, and lose its data.")

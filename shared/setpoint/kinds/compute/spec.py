@@ -12,6 +12,7 @@ from setpoint.kinds.compute.paths import complete, name_of, region_of
 from setpoint.kinds.compute.readiness import ReadyWhen
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
 from setpoint.model.errors import BadInput
+from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import Options
 
 ALIASES = {
@@ -71,8 +72,10 @@ class InstanceSpec(Options):
     disk_type: values.DiskType | None = Field(
         None, description="The boot disk's type, such as `pd-balanced` or `pd-ssd`."
     )
-    persistent_boot_disk: bool | None = Field(None, description="`true`: the boot disk outlives the VM.")
-    disk_auto_delete: bool | None = Field(
+    persistent_boot_disk: Annotated[bool | None, Narrows("that the boot disk is deleted with the VM")] = Field(
+        None, description="`true`: the boot disk outlives the VM."
+    )
+    disk_auto_delete: Annotated[bool | None, Narrows("that the boot disk is deleted with the VM")] = Field(
         None, description="Whether the boot disk goes with the VM. It does, unless persistent or listed."
     )
     ready_when: ReadyWhen | None = Field(
@@ -89,18 +92,19 @@ class InstanceSpec(Options):
         None, description="`ephemeral` (default), `none` (also `no`, `false`), or a reserved address or its name."
     )
     internal_ip: values.Address | None = Field(None, description="A fixed internal address, or a reserved one's name.")
-    network_interfaces: Annotated[list[blocks.NetworkInterface], Field(min_length=1)] | None = Field(
-        None, description="All its interfaces, in place of the four options above."
-    )
+    network_interfaces: Annotated[
+        Annotated[list[blocks.NetworkInterface], Field(min_length=1)] | None, Narrows("a public address")
+    ] = Field(None, description="All its interfaces, in place of the four options above.")
     ip_forward: bool | None = Field(None, description="`true`: it may route packets that are not its own.")
 
-    service_account: values.Account | None = Field(
+    service_account: Annotated[values.Account | None, Narrows("the project's default account")] = Field(
         None, description="An email address, `default` or `none`. Omitted: `default` if there are permissions."
     )
-    service_account_permissions: values.Scopes | None = Field(
-        None, description="Scope aliases or URLs; `cloud-platform` by default, if there is an account."
-    )
-    service_account_email: values.Account | None = Field(
+    service_account_permissions: Annotated[
+        values.Scopes | None,
+        Narrows("the scope `cloud-platform`", accepts=([], "")),
+    ] = Field(None, description="Scope aliases or URLs; `cloud-platform` by default, if there is an account.")
+    service_account_email: Annotated[values.Account | None, Narrows("the project's default account")] = Field(
         None, description="As `service_account`, but only beside `service_account_permissions`."
     )
     service_accounts: list[blocks.VmServiceAccount] | None = Field(
@@ -112,7 +116,7 @@ class InstanceSpec(Options):
     scheduling: blocks.VmScheduling | None = Field(None, description="What happens when its host is serviced or fails.")
     accelerators: list[Accelerator] | None = Field(None, description="GPUs to attach.")
     shielded_vm: blocks.ShieldedVm | None = Field(None, description="Shielded VM settings. A boolean sets all three.")
-    deletion_protection: bool | None = Field(
+    deletion_protection: Annotated[bool | None, Narrows("no protection")] = Field(
         None, description="While it is on, a deletion or replacement is `blocked`."
     )
 

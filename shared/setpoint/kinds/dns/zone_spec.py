@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from setpoint.kinds.dns.names import DomainName
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Labels, Name, Project
 from setpoint.model.kind import Location
-from setpoint.model.options.shapes import Also
+from setpoint.model.options.shapes import Also, Narrows
 from setpoint.model.options.values import Options
 
 _NETWORK = re.compile(r"(?:https://[\w.]+/compute/\w+/)?(projects/[^/\s]+/global/networks/[^/\s]+)")
@@ -40,6 +40,9 @@ def _on_or_off(value: object) -> object:
     return {"true": "on", "false": "off"}.get(str(value).lower(), value)
 
 
+_NETWORKS_STAY = "that the networks which see the zone go on seeing it"
+
+
 class Network(Options):
     network_url: Annotated[str, AfterValidator(_checked_network)] = Field(
         description="A URL, or `projects/PROJECT/global/networks/NAME`."
@@ -47,7 +50,9 @@ class Network(Options):
 
 
 class PrivateVisibility(Options):
-    networks: list[Network] | None = Field(None, description="The networks that see the zone.")
+    networks: Annotated[list[Network] | None, Narrows(_NETWORKS_STAY, accepts=([],))] = Field(
+        None, description="The networks that see the zone."
+    )
 
 
 class KeySpec(Options):
@@ -99,9 +104,13 @@ class ZoneSpec(Options):
         None, description="`Managed by Setpoint` by default."
     )
     labels: Labels | None = Field(None, description="Labels that others added survive.")
-    visibility: Literal["public", "private"] | None = Field(None, description="`public` by default.")
+    visibility: Annotated[Literal["public", "private"] | None, Narrows("a public zone")] = Field(
+        None, description="`public` by default."
+    )
     name_server_set: str | None = Field(None, description="The set of name servers to use.")
-    private_visibility_config: PrivateVisibility | None = Field(None, description="Who sees a private zone.")
+    private_visibility_config: Annotated[PrivateVisibility | None, Narrows(_NETWORKS_STAY, accepts=({},))] = Field(
+        None, description="Who sees a private zone."
+    )
     dnssec_config: Dnssec | None = Field(None, description="DNSSEC.")
     forwarding_config: Forwarding | None = Field(None, description="Makes a private zone forward its queries.")
     peering_config: Peering | None = Field(None, description="Makes a private zone peer with another network.")

@@ -9,13 +9,14 @@ from setpoint.kinds.gke import live
 from setpoint.kinds.label_selector import LabelSelector, SelectorSpec
 from setpoint.kinds.places import RegionOrZone
 from setpoint.model.kind import Json, Observed
+from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import CommaList
 
 
 class ClusterSelectorSpec(SelectorSpec):
-    locations: Annotated[list[RegionOrZone], CommaList, Field(min_length=1)] | None = Field(
-        None, description="Where to search; a region covers its zones. Everywhere by default."
-    )
+    locations: Annotated[
+        Annotated[list[RegionOrZone], CommaList, Field(min_length=1)] | None, Narrows("every location")
+    ] = Field(None, description="Where to search; a region covers its zones. Everywhere by default.")
 
     @property
     def places(self) -> list[str] | None:

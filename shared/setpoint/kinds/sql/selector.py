@@ -10,11 +10,12 @@ from setpoint.kinds.places import Region
 from setpoint.kinds.sql import live
 from setpoint.kinds.sql.instance import SqlInstance
 from setpoint.model.kind import Json, Observed
+from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import CommaList
 
 
 class SqlSelectorSpec(SelectorSpec):
-    regions: Annotated[list[Region], CommaList, Field(min_length=1)] | None = Field(
+    regions: Annotated[Annotated[list[Region], CommaList, Field(min_length=1)] | None, Narrows("every region")] = Field(
         None, description="Where to search. Every region by default."
     )
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from setpoint.model.errors import BadInput, Path, Problem
@@ -11,6 +11,8 @@ from setpoint.model.kind import Json, Kind, Kinds, Selector
 from setpoint.model.manifest import references, secrets, source
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manage, Pace, ResourceKeys, Rights, StackKeys, Traits
 from setpoint.model.manifest.references import Reference
+from setpoint.model.options.blanks import BlankCheck
+from setpoint.model.options.shapes import options_of
 from setpoint.model.options.values import MAX_PROBLEMS, Options, split_commas, suggestion, text_maps
 
 _KEY = re.compile(r"[\w-]{1,100}")
@@ -27,8 +29,12 @@ class Declaration:
     names: list[str] | None
     """The names, if it makes one resource for each."""
     problems: list[Problem] = field(default_factory=list)
+    blanks: set[Path] = field(default_factory=set)
+    """The paths that were refused for being empty. They get no second message about their type."""
 
     def complain(self, path: Path, message: str) -> None:
+        if any(path[:length] in self.blanks for length in range(1, len(path) + 1)):
+            return
         start = self.spelling.get(str(path[0]), ("resources", self.key, path[0]))
         self.problems.append(Problem(message, (*start, *path[1:])))
 
@@ -167,6 +173,7 @@ def _gather(declaration: Declaration, body: Json, stack: StackKeys) -> None:
         else:
             options[name], spelling[name] = _nulls_as_typed(name, value, maps), path
     _check_empty_identity(declaration)
+    _check_blanks(declaration, stack)
     for written in kind.inherits:
         name = kind.aliases.get(written, written)
         if options.get(name) is None and getattr(stack, written) is not None:
@@ -194,6 +201,25 @@ def _check_empty_identity(declaration: Declaration) -> None:
     for name in dict.fromkeys((*kind.identity, *naming)):
         if name in defaulted and name not in unused and options.get(name, "") is None:
             declaration.complain((name,), "this names the resource and is empty; give it a value, or take it out")
+
+
+def _check_blanks(declaration: Declaration, stack: StackKeys) -> None:
+    for problem in blanks_in(declaration.kind, declaration.options)[: MAX_PROBLEMS + 1]:
+        declaration.complain(problem.path, problem.message)
+        declaration.blanks.add(problem.path)
+    if stack.allow and declaration.options.get("allow", "") is None:
+        message = "this is empty, which would mean the stack's `allow`. Write `[]` for none, or leave the option out"
+        declaration.complain(("allow",), message)
+
+
+def blanks_in(kind: Kind[Any], options: Json) -> list[Problem]:
+    """A problem for each option of a resource that is empty and may not be."""
+    return _blank_check(type(kind)).problems(options)
+
+
+@cache
+def _blank_check(kind_class: type[Kind[Any]]) -> BlankCheck:
+    return BlankCheck(options_of(ResourceKeys) | kind_class().options())
 
 
 def _take_state_options(declaration: Declaration) -> None:

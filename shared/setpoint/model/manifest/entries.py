@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from setpoint.model.kind import Allowance, Json, Location
-from setpoint.model.options.shapes import Also
+from setpoint.model.options.shapes import Also, Narrows
 from setpoint.model.options.values import CommaList, Duration, Moment, Options, Span, matching
 from setpoint.model.schedule import Schedule, ScheduleKeys
 
@@ -53,8 +53,12 @@ class _SharedKeys(Options):
         None, description="`restart`, `replace`: an edit may stop it, or delete and recreate it."
     )
     adopt: bool | None = Field(None, description="Take over an existing resource whose settings differ.")
-    manage: Manage | None = Field(None, description="`power`: only start and stop it. `observe`: never write.")
-    drift: Drift | None = Field(None, description="What to do when it changes behind Setpoint's back.")
+    manage: Annotated[Manage | None, Narrows("that Setpoint may change and delete")] = Field(
+        None, description="`power`: only start and stop it. `observe`: never write."
+    )
+    drift: Annotated[Drift | None, Narrows("that Setpoint undoes what people change")] = Field(
+        None, description="What to do when it changes behind Setpoint's back."
+    )
     schedule: ScheduleKeys | None = Field(None, description="When to start and stop.")
 
 

@@ -14,6 +14,8 @@ from setpoint.model.manifest.declaration import Declaration, declare
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manifest, StackKeys
 from setpoint.model.manifest.references import Reference
 from setpoint.model.manifest.rendering import Inputs, rendered
+from setpoint.model.options.blanks import BlankCheck
+from setpoint.model.options.shapes import options_of
 from setpoint.model.options.values import MAX_PROBLEMS, Options, suggestion
 
 _NO_INPUTS = Inputs()
@@ -116,6 +118,9 @@ class _Loader:
     def _stack_keys(self, tree: dict[str, Any]) -> StackKeys:
         # `x-` keys give anchors a place to live, as in Compose files.
         values = {key: value for key, value in tree.items() if not key.startswith("x-")}
+        blanks = BlankCheck(options_of(StackKeys)).problems(values)
+        self._note(blanks)
+        values = {key: value for key, value in values.items() if (key,) not in {blank.path for blank in blanks}}
         try:
             return StackKeys.parse(values)
         except BadInput as error:

@@ -22,6 +22,19 @@ class Also:
 
 
 @dataclass(frozen=True)
+class Narrows:
+    """For a field's outermost `Annotated`: the option narrows access or spares resources, so a blank is refused."""
+
+    blank_means: str
+    """Completes the message "this is empty, which would mean ...", such as with "every port"."""
+    advice: str = "Give it a value, or leave the option out"
+    accepts: tuple[object, ...] = field(default=(), hash=False)
+    """The empty values that explicitly say "none", such as `[]` for the networks that may see a DNS zone."""
+    at_any_depth: bool = False
+    """Whether each value of a nested mapping is checked too, such as each label under `except`."""
+
+
+@dataclass(frozen=True)
 class Shape:
     form: Form
     choices: tuple[str, ...] = ()
@@ -42,6 +55,7 @@ class Option:
     aliases: tuple[str, ...] = ()
     borrowed: bool = False
     """What is inside it is a vendor's message, which the vendor documents."""
+    narrows: Narrows | None = None
 
 
 TEXT = Shape("text")
@@ -50,7 +64,12 @@ NAMES = Shape("list", item=TEXT, also=(TEXT,))
 
 def options_of(model: type[Options]) -> dict[str, Option]:
     return {
-        info.alias or name: Option(_shape(info.annotation, info.metadata), info.description or "", info.is_required())
+        info.alias or name: Option(
+            _shape(info.annotation, info.metadata),
+            info.description or "",
+            info.is_required(),
+            narrows=next((note for note in info.metadata if isinstance(note, Narrows)), None),
+        )
         for name, info in model.model_fields.items()
     }
 

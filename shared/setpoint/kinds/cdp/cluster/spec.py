@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from setpoint.kinds.cdp import spec as shared
 from setpoint.kinds.cdp.spec import UPPER, Debug, Names, Strict, Tags, Text, VerifyTls
+from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import Options, matching
 
 LAKE_MARK = "setpoint-datalake-id"
@@ -77,7 +78,9 @@ class LakeSpec(ClusterSpec):
     scale: Annotated[Literal["LIGHT_DUTY", "MEDIUM_DUTY_HA", "ENTERPRISE"], UPPER] | None = Field(
         None, description="Its size."
     )
-    raz: bool | None = Field(None, description="Ranger's fine-grained access to storage. AWS and Azure.")
+    raz: Annotated[bool | None, Narrows("no fine-grained access control")] = Field(
+        None, description="Ranger's fine-grained access to storage. AWS and Azure."
+    )
     image: Image | None = Field(None, description="The image at creation.")
     recipes: list[Recipes] | None = Field(None, description="Scripts for its groups.")
 
@@ -105,7 +108,9 @@ class Group(Options):
     recoveryMode: Annotated[Literal["MANUAL", "AUTO"], UPPER] | None = Field(None, description="Who repairs a node.")
     recipeNames: Names | None = Field(None, description="Recipes registered in CDP.")
     volumeEncryption: Encryption | None = Field(None, description="AWS.")
-    subnetIds: Names | None = Field(None, description="In place of the hub's subnets. AWS.")
+    subnetIds: Annotated[Names | None, Narrows("any subnet of the hub")] = Field(
+        None, description="In place of the hub's subnets. AWS."
+    )
     availabilityZones: Names | None = Field(None, description="Azure and GCP.")
 
 
@@ -129,8 +134,12 @@ class HubSpec(ClusterSpec):
     groups: Annotated[list[Group], AfterValidator(_distinct)] | None = Field(None, description="Its groups of nodes.")
     image: Text | None = Field(None, description="The id of the image at creation.")
     catalog: Text | None = Field(None, description="That image's catalog.")
-    subnet: Text | None = Field(None, description="A subnet's id on AWS, its name on Azure and GCP.")
-    subnets: Names | None = Field(None, description="Several, in place of `subnet`. AWS.")
+    subnet: Annotated[Text | None, Narrows("any subnet of the environment")] = Field(
+        None, description="A subnet's id on AWS, its name on Azure and GCP."
+    )
+    subnets: Annotated[Names | None, Narrows("any subnet of the environment")] = Field(
+        None, description="Several, in place of `subnet`. AWS."
+    )
     extension: Extension | None = Field(None, description="Values for a template that takes some.")
 
     @model_validator(mode="after")

@@ -19,6 +19,7 @@ from setpoint.kinds.compute.regular.options import (
 from setpoint.kinds.google_options import Labels
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Change, Handover, Json, Observed, Subject
+from setpoint.model.options.shapes import Narrows
 
 _LABELS_DUE = "labels_due"
 _Ip = Annotated[str, AfterValidator(lambda text: str(ip_address(text.strip())))]
@@ -29,8 +30,12 @@ class AddressSpec(RegionalSpec):
     address: Annotated[_Ip | None, Takes("recreate", carried=False)] = Field(
         None, description="By default Google picks one."
     )
-    address_type: Annotated[_Type | None, FIXED] = Field(None, description="EXTERNAL, unless it has a `subnetwork`.")
-    subnetwork: Annotated[SubnetworkLink | None, FIXED] = Field(None, description="For an internal address.")
+    address_type: Annotated[_Type | None, FIXED, Narrows("a public address")] = Field(
+        None, description="EXTERNAL, unless it has a `subnetwork`."
+    )
+    subnetwork: Annotated[SubnetworkLink | None, FIXED, Narrows("a public address")] = Field(
+        None, description="For an internal address."
+    )
     network: Annotated[NetworkLink | None, FIXED] = Field(None, description="For some values of `purpose`.")
     purpose: Annotated[Annotated[str, UPPER] | None, Takes("recreate", carried=False)] = Field(
         None, description="Such as GCE_ENDPOINT."

@@ -13,6 +13,7 @@ from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, Gl
 from setpoint.kinds.google_options import Name
 from setpoint.model.errors import Lacking
 from setpoint.model.kind import Change, Export, Json, Observed, Subject
+from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import CommaList, Options, matching
 
 _SOURCES = ("source_ranges", "source_tags", "source_service_accounts")
@@ -23,20 +24,8 @@ _NO_SOURCE = (
     "an ingress rule with no source would be open to everyone. Give `source_ranges`, `source_tags` or "
     "`source_service_accounts`; for everyone, write `source_ranges: [0.0.0.0/0]`"
 )
+_SOURCE = Narrows("that the rule does not go by this source", accepts=([],))
 _WITH_PORTS = ("tcp", "udp", "sctp", "6", "17", "132")
-
-
-def _not_empty(everything: str) -> AfterValidator:
-    """Google takes an empty list for no limit, and a variable or a reference can be empty by accident."""
-
-    def check(items: list[str]) -> list[str]:
-        if not items:
-            raise ValueError(
-                f"this is empty, which would mean {everything}. Name at least one, or leave the option out"
-            )
-        return items
-
-    return AfterValidator(check)
 
 
 def _port(text: str) -> str:
@@ -68,7 +57,7 @@ class Traffic(Options):
     ip_protocol: Annotated[str, AfterValidator(str.lower), _Protocol, AfterValidator(_protocol)] = Field(
         description="Such as `tcp`, or `all`."
     )
-    ports: Annotated[list[_Port], CommaList, _not_empty("every port")] = Field(
+    ports: Annotated[list[_Port], CommaList, Narrows("every port")] = Field(
         default_factory=list, description="If omitted, every port."
     )
 
@@ -84,22 +73,26 @@ class LogConfig(Options):
 
 
 class FirewallSpec(GlobalSpec):
-    network: Annotated[NetworkLink | None, FIXED] = Field(None, description="Its network; `default` for a new one.")
+    network: Annotated[NetworkLink | None, FIXED, Narrows("the default network")] = Field(
+        None, description="Its network; `default` for a new one."
+    )
     direction: Annotated[Annotated[Literal["INGRESS", "EGRESS"], UPPER] | None, FIXED] = Field(
         None, description="INGRESS by default."
     )
     allowed: list[Traffic] | None = Field(None, min_length=1, description="What it lets through.")
     denied: list[Traffic] | None = Field(None, min_length=1, description="What it stops.")
-    source_ranges: Ranges | None = Field(None, description="Where traffic comes from.")
-    source_tags: _Tags | None = Field(None, description="From VMs with these tags.")
-    source_service_accounts: _Accounts | None = Field(None, description="From VMs with these accounts.")
-    destination_ranges: Annotated[Ranges, _not_empty("every address")] | None = Field(
+    source_ranges: Annotated[Ranges | None, _SOURCE] = Field(None, description="Where traffic comes from.")
+    source_tags: Annotated[_Tags | None, _SOURCE] = Field(None, description="From VMs with these tags.")
+    source_service_accounts: Annotated[_Accounts | None, _SOURCE] = Field(
+        None, description="From VMs with these accounts."
+    )
+    destination_ranges: Annotated[Ranges | None, Narrows("every address")] = Field(
         None, description="Where traffic goes to."
     )
-    target_tags: Annotated[_Tags, _not_empty("every VM")] | None = Field(
+    target_tags: Annotated[_Tags | None, Narrows("every VM")] = Field(
         None, description="The VMs that it applies to; by default, all."
     )
-    target_service_accounts: Annotated[_Accounts, _not_empty("every VM")] | None = Field(
+    target_service_accounts: Annotated[_Accounts | None, Narrows("every VM")] = Field(
         None, description="The same, by account."
     )
     priority: int | None = Field(None, ge=0, le=65535, description="The lowest wins; 1000 by default.")

@@ -19,6 +19,7 @@ from setpoint.kinds.compute.regular.options import (
 )
 from setpoint.kinds.google_options import Name
 from setpoint.model.kind import Json, Observed
+from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import CommaList, Options
 
 _LISTED = "LIST_OF_SUBNETWORKS"
@@ -27,7 +28,7 @@ _Sources = Literal["ALL_SUBNETWORKS_ALL_IP_RANGES", "ALL_SUBNETWORKS_ALL_PRIMARY
 
 class NatSubnetwork(Options):
     name: SubnetworkLink = Field(description="The subnetwork.")
-    source_ip_ranges_to_nat: Annotated[list[Annotated[str, UPPER]], CommaList] = Field(
+    source_ip_ranges_to_nat: Annotated[list[Annotated[str, UPPER]], CommaList, Narrows("every range")] = Field(
         ["ALL_IP_RANGES"], description="Which of its ranges."
     )
     secondary_ip_range_names: Annotated[list[Name], CommaList] | None = Field(
@@ -50,10 +51,10 @@ class Nat(Options):
     nat_ip_allocate_option: Annotated[Literal["AUTO_ONLY", "MANUAL_ONLY"], UPPER] | None = Field(
         None, description="It follows from `nat_ips`."
     )
-    subnetworks: list[NatSubnetwork] = Field(
-        default_factory=list, description="Whom it serves. Without any, the whole region."
+    subnetworks: Annotated[list[NatSubnetwork], Narrows("the whole region")] = Field(
+        default_factory=list, description="Whom it serves. If omitted, the whole region."
     )
-    source_subnetwork_ip_ranges_to_nat: Annotated[_Sources, UPPER] | None = Field(
+    source_subnetwork_ip_ranges_to_nat: Annotated[Annotated[_Sources, UPPER] | None, Narrows("every range")] = Field(
         None, description="It follows from `subnetworks`."
     )
     min_ports_per_vm: int | None = Field(None, ge=2, le=65536, description="64 by default.")

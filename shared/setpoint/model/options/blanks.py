@@ -1,0 +1,71 @@
+"""Refuses an option that narrows access or spares resources, when the option is present and empty.
+
+Commenting out the only port of a firewall rule leaves `ports:` with no value, and an unset variable leaves `""`.
+Reading either as "omitted" would open every port. Fields that have this risk are annotated with `Narrows`.
+
+The check is separate from parsing, because stored manifests are parsed again at every step. A manifest that was
+accepted with a blank must go on running until someone applies a file again.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from setpoint.model.errors import Path, Problem
+from setpoint.model.options.shapes import Narrows, Option, Shape
+
+
+class BlankCheck:
+    """Finds the blanks in a block of options, at any depth."""
+
+    def __init__(self, options: Mapping[str, Option]) -> None:
+        self._guarded: dict[str, tuple[Narrows | None, BlankCheck]] = {}
+        for name, option in options.items():
+            inner = BlankCheck(_options_inside(option.shape))
+            if option.narrows or inner._guarded:
+                for spelling in (name, *option.aliases):
+                    self._guarded[loosely(spelling)] = (option.narrows, inner)
+
+    def problems(self, values: object, path: Path = ()) -> list[Problem]:
+        """`values` is the block as it was written, or a list of such blocks."""
+        if not self._guarded:
+            return []
+        if isinstance(values, list):
+            return [problem for index, item in enumerate(values) for problem in self.problems(item, (*path, index))]
+        found: list[Problem] = []
+        for name, value in values.items() if isinstance(values, dict) else ():
+            if guard := self._guarded.get(loosely(name)):
+                narrows, inner = guard
+                here = (*path, name)
+                found += inner.problems(value, here) or (_refusals(narrows, value, here) if narrows else ())
+        return found
+
+
+def loosely(name: object) -> str:
+    """One spelling for `cidr_blocks`, `cidrBlocks` and `cidr-blocks`."""
+    return str(name).replace("_", "").replace("-", "").lower()
+
+
+def _options_inside(shape: Shape) -> Mapping[str, Option]:
+    return (shape.item if shape.form == "list" and shape.item else shape).options
+
+
+def _refusals(narrows: Narrows, value: Any, path: Path) -> Iterator[Problem]:
+    if narrows.at_any_depth and isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _refusals(narrows, item, (*path, key))
+    elif _is_blank(value) and _normalized(value) not in narrows.accepts:
+        clearing = ". To declare an empty list on purpose, write `[]`" if [] in narrows.accepts else ""
+        yield Problem(f"this is empty, which would mean {narrows.blank_means}. {narrows.advice}{clearing}", path)
+
+
+def _normalized(value: object) -> object:
+    """Text such as `" , "` holds no item, so it counts as `""`."""
+    return value.replace(",", "").strip() if isinstance(value, str) else value
+
+
+def _is_blank(value: object) -> bool:
+    if isinstance(value, list):
+        return all(not isinstance(item, dict) and _is_blank(item) for item in value)
+    if isinstance(value, dict):
+        return all(_normalized(item) in (None, "") for item in value.values())
+    return _normalized(value) in (None, "")
