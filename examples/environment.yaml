@@ -1,6 +1,6 @@
 # A private environment, from the network up. The database and the instance group exist already.
 stack: shop-${{ vars.env }}
-project: acme-dev
+project: acme-${{ vars.env }}    # a project for each environment, so that their names cannot collide
 zone: europe-west1-b
 vars: {env: dev}
 schedule: {timezone: Europe/Berlin, start: "0 8 * * mon-fri", stop: "0 19 * * mon-fri"}

@@ -1,4 +1,6 @@
 from setpoint.cli.commands import export, project
+from setpoint.model.manifest import loader
+from setpoint.model.manifest.rendering import Inputs
 from tests.support.environment import PRIVATE, check_a_private_environment
 from tests.support.world import PROJECT, ZONE
 
@@ -40,3 +42,18 @@ def test_an_api_that_is_off_leaves_its_kind_out_with_a_comment(world):
     world.sandbox.disable_api("sqladmin", PROJECT)
     found, unread = project.find_all(world.registry, [PROJECT], [ZONE[:-2]])
     assert "# Left out: every sql_instance of acme-dev" in export.manifest(found, "copy", "resource", unread)
+
+
+def test_a_second_environment_stands_beside_the_first(world):
+    def places(env):
+        manifest = loader.load(PRIVATE.encode(), world.registry, inputs=Inputs({"env": env}))
+        return {(entry.kind, entry.location) for entry in manifest.entries}
+
+    assert places("dev").isdisjoint(places("staging"))
+    for env in ("dev", "staging"):
+        world.sandbox.sql.add(f"acme-{env}", "shop-db")
+        world.sandbox.groups.add(f"acme-{env}", ZONE, "shop-workers")
+        assert world.apply(PRIVATE.replace("env: dev", f"env: {env}")).ok
+    assert world.destroy("shop-staging").ok
+    assert world.check_drift("shop-dev").ok
+    assert {"web", "cache"} <= world.vms().keys()

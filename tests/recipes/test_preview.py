@@ -1,15 +1,19 @@
 import itertools
 
+import pytest
+
 from setpoint_sandbox import Sandbox
 from tests.support.preview import check_a_preview
 
 
-def test_previews_on_runners_that_keep_no_state(tmp_path):
-    runners = (tmp_path / f"runner-{n}/state.db" for n in itertools.count())
+@pytest.mark.slow
+@pytest.mark.parametrize("keeps_state", [False, True], ids=["throwaway runners", "one runner"])
+def test_the_life_of_a_preview(tmp_path, keeps_state):
+    runners = itertools.repeat(0) if keeps_state else itertools.count()
     with Sandbox(op_seconds=0.05) as cloud:
         check_a_preview(
             cloud.url,
             tmp_path,
             "acme-dev",
-            lambda: {"SETPOINT_ENDPOINT": cloud.url, "SETPOINT_STATE": str(next(runners))},
+            lambda: {"SETPOINT_ENDPOINT": cloud.url, "SETPOINT_STATE": f"{tmp_path}/runner-{next(runners)}/state.db"},
         )

@@ -62,7 +62,7 @@ def check_a_private_environment(sandbox, project, apply, sleep, wake, destroy):
             for key, ending in endings.items()
         }
 
-    apply(PRIVATE.replace("acme-dev", project))
+    apply(PRIVATE.replace("acme-${{ vars.env }}", project))
     made = {"net", "sub", "outbound", "router", "internal", "data", "cache", "web", "apps", "shop-internal"}
     assert made < set(contents(sandbox, project))
     awake = power()

@@ -57,6 +57,8 @@ def _status_json(report: Report, seen: dict[str, float]) -> Json:
     document = report.as_json()
     if team := report.stack.origin.team:
         document["team"] = team.name
+    if expiry := report.stack.expiry:
+        document["expires_at"] = iso(expiry.at)
     for row in document["resources"]:
         row["last_seen"] = iso(seen[row["key"]]) if row["key"] in seen else None
     return document
