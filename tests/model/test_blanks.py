@@ -213,3 +213,22 @@ def test_a_command_with_a_blank_limit_is_refused(command, key, blank):
     assert parse_command(command)
     with pytest.raises(BadInput, match=f"{key}: this is empty"):
         parse_command(command | {key: blank})
+
+
+@pytest.mark.parametrize("blank", [{}, None, [], "", {"raw_key": None}])
+def test_an_unsupported_option_that_a_playbook_leaves_empty_is_omitted(world, blank):
+    boot = {"boot": True, "initialize_params": {"source_image": "debian-13", "source_image_encryption_key": blank}}
+    web = vm(disks=[boot], network_interfaces=[{"alias_ip_ranges": blank}], confidential_instance_config=blank)
+    assert world.apply(stack(web=web)).ok
+    assert world.vms() == {"web": "RUNNING"}
+
+
+def test_an_encryption_key_that_a_playbook_leaves_empty_is_omitted(world):
+    keys = {"disk_encryption_key": {}}
+    disk = {"kind": "gce_disk", "size_gb": 10}
+    assert world.apply(stack(web=vm(disks=[{"boot": True, "initialize_params": {}} | keys]), data=disk | keys)).ok
+    assert sorted(world.writes()) == ["compute.disks.insert", "compute.instances.insert"]
+
+
+def test_empty_scopes_on_a_vm_are_not_taken_for_the_default_scope():
+    assert not is_accepted(stack(web=vm(service_account=ACCOUNT, scopes=HERE)), "[]")

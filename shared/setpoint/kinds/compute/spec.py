@@ -42,6 +42,7 @@ class InstanceSpec(Options):
         "network_tags": "write `tags`",
         "disk_size_gb": "write `disk_size`",
     }
+    refused_if_empty = frozenset({"scopes"})
 
     name: Name = Field(description="The VM's name; the key by default.")
     project: Project = Field(description="The project's id; the stack's by default.")

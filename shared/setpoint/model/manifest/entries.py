@@ -49,6 +49,8 @@ def _state(value: object) -> object:
 
 
 class _SharedKeys(Options):
+    refused_if_empty = frozenset({"schedule"})
+
     allow: Annotated[list[Allowance], CommaList] | None = Field(
         None, description="`restart`, `replace`: an edit may stop it, or delete and recreate it."
     )

@@ -30,13 +30,29 @@ class Options(BaseModel):
 
     refused: ClassVar[Mapping[str, str]] = {}
     """Options that people will paste in and that cannot work, each with the cause and what to write."""
+    refused_if_empty: ClassVar[frozenset[str]] = frozenset()
+    """Options whose `{}` or `[]` is still an error, because its author means "none" and an omission would not."""
 
     @model_validator(mode="before")
     @classmethod
     def _drop_empty(cls, values: object) -> object:
         if not isinstance(values, dict):
             return values
-        return {name: v for name, v in values.items() if v is not None or name not in cls.names()}
+        return {name: value for name, value in values.items() if not cls._is_omitted(name, value)}
+
+    @classmethod
+    def _is_omitted(cls, name: str, value: object) -> bool:
+        """Playbooks write `null`, and also `{}` or `[]`, for a feature that they do not use."""
+        if value is None and name in cls.names():
+            return True
+        is_empty = (
+            all(item in (None, "") for item in value.values()) if isinstance(value, dict) else value in (None, "", [])
+        )
+        if not is_empty or name in cls.refused_if_empty:
+            return False
+        if field := cls.model_fields.get(name):
+            return value == {} and not field.is_required() and _needs_options(field.annotation)
+        return name in cls.refused
 
     @classmethod
     def names(cls) -> list[str]:
@@ -99,6 +115,13 @@ def blocks(annotation: object) -> Iterator[type[Options]]:
         yield annotation
     for argument in get_args(annotation):
         yield from blocks(argument)
+
+
+def _needs_options(annotation: object) -> bool:
+    """Whether this is one block with a required option, so that `{}` cannot be a value of it."""
+    if isinstance(annotation, type) and issubclass(annotation, Options):
+        return any(field.is_required() for field in annotation.model_fields.values())
+    return get_origin(annotation) not in (list, dict) and any(map(_needs_options, get_args(annotation)))
 
 
 @cache
