@@ -99,7 +99,10 @@ def demo(
 
 
 def _load(session: Session, file: Path, var_file: list[Path] | None, var: list[str] | None) -> manifests.Loaded:
-    return manifests.load(file, session.registry, manifests.variables(var_file, var))
+    loaded = manifests.load(file, session.registry, manifests.variables(var_file, var))
+    for note in loaded.notes:
+        say(f"{manifests.name_of(file)}: note: {note}", stderr=True)
+    return loaded
 
 
 @app.command(epilog=_example("validate shop.yaml staging.yaml"))
@@ -120,7 +123,8 @@ def validate(
         except BadInput as error:
             problems += (replace(problem, file=problem.file or file) for problem in error.problems)
             continue
-        notes, size = notes_on(tree, manifest, session.registry) + overridden(manifest), len(manifest.entries)
+        notes = loaded.notes + notes_on(tree, manifest, session.registry) + overridden(manifest)
+        size = len(manifest.entries)
         stacks.append({"file": file, "stack": manifest.stack, "resources": size, "notes": notes})
         valid = f"stack {manifest.stack} is valid, with {count(size, 'resource')}."
         for line in () if as_json else (*(f"note: {note}" for note in notes), valid):

@@ -1,6 +1,6 @@
 """What is valid in a file, but may not do what its author thinks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -14,8 +14,11 @@ from setpoint.model.options.values import MAX_PROBLEMS
 
 def notes_on(tree: Any, manifest: Manifest, kinds: Kinds) -> list[str]:
     """`manifest` was loaded from `tree`."""
-    found = islice(_surprises(tree, manifest, kinds), MAX_PROBLEMS)
-    placed = sorted((source.line_of(tree, path) or 0, str(Problem(message, path))) for path, message in found)
+    return with_lines(tree, (Problem(message, path) for path, message in _surprises(tree, manifest, kinds)))
+
+
+def with_lines(tree: Any, notes: Iterable[Problem]) -> list[str]:
+    placed = sorted((source.line_of(tree, note.path) or 0, str(note)) for note in islice(notes, MAX_PROBLEMS))
     return [f"line {line}: {text}" for line, text in placed]
 
 
