@@ -11,6 +11,7 @@ from tests.people.helpers import (
     an_hour_passes,
     cluster,
     disk,
+    disks_of,
     has_zone,
     live_cluster,
     plan_and_apply,
@@ -70,6 +71,19 @@ def test_a_disk_stays_that_is_declared_in_the_apply_that_deletes_its_vm(world, n
     ]
     assert (world.vm("db"), disk(world, name)["id"]) == (None, before)
     assert disk(world, "data" if name == "db" else "db") is None
+
+
+@pytest.mark.parametrize(
+    ("name", "listed"),
+    [("db", {"source": "db", "boot": True}), ("data", {"boot": False, "initialize_params": {"disk_name": "data"}})],
+)
+def test_a_disk_stays_that_a_new_vm_lists_in_the_apply_that_prunes_the_old_one(world, name, listed):
+    world.apply(stack(db=WITH_DATA, web=vm()))
+    before, manifest = disk(world, name)["id"], PRUNE | stack(web=vm(), heir=vm(disks=[listed]))
+    plan, _ = plan_and_apply(world, manifest)
+    assert not [loss for loss in losses(plan) if loss.endswith(f"disk {name}")]
+    assert world.apply(manifest).ok
+    assert (disk(world, name)["id"], name in disks_of(world, "heir")) == (before, True)
 
 
 WAYS = {
@@ -189,6 +203,14 @@ def test_an_environment_is_not_recreated_under_a_hub_that_a_stack_observes(world
     assert platforms.HUB in reasons(world.command("recreate", key="env"))
     assert platforms.HUB in reasons(world.destroy())
     assert world.writes() == []
+
+
+def test_a_cluster_stays_while_a_stack_declares_one_of_its_nodes(world):
+    world.apply(stack(apps=cluster()))
+    group = live_cluster(world)["nodePools"][0]["instanceGroupUrls"][0].rpartition("/zones/")[2]
+    world.add_vms("node", metadata={"items": [{"key": "created-by", "value": f"projects/123/zones/{group}"}]})
+    assert world.apply(OTHER | stack(node={"kind": "gce_instance", "manage": "observe"})).ok
+    blocked(world, stack(apps=cluster() | ABSENT), "apps", "other.node")
 
 
 # Addresses.
