@@ -128,6 +128,8 @@ def test_an_empty_identity_does_not_fall_back_to_another_resource(option):
         (CLEAN.replace("20", "!!binary MjA="), "f:8: this tag is not supported"),
         (json.dumps(TREE, indent=1).replace("spot", "sopt"), "f:10: resources.web.sopt: unknown option"),
         (json.dumps(TREE, indent=1).replace("ip_forward", "spot"), "f:11: `spot` is already on line 10"),
+        ("// exported\n" + json.dumps(TREE, indent=1), "f:1: JSON has no comments"),
+        (json.dumps(TREE, indent=1).replace("20,", "20, /* GB: */\n"), "f:9: JSON has no comments"),
         (json.dumps(TREE, indent=1).replace("20,", "20"), "f:10: not valid JSON: Expecting ',' delimiter"),
         (json.dumps(TREE, indent=1).replace("\\ude80", ""), "f:8: a `\\u` escape gives only half"),
         ("a: !%ED%A0%80 x", "f"),

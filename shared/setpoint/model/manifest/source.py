@@ -59,6 +59,8 @@ def read(data: bytes) -> Any:
     except UnicodeDecodeError:
         raise BadInput("a tag is not supported; quote text that starts with `!`") from None
     except yaml.MarkedYAMLError as error:
+        if isinstance(not_json, json.JSONDecodeError) and not_json.doc.startswith(("//", "/*"), not_json.pos):
+            raise _bad("JSON has no comments; take this comment out", not_json.lineno) from None
         if isinstance(not_json, json.JSONDecodeError) and re.match(r'\s*\{\s*"', not_json.doc):
             raise _bad(f"not valid JSON: {not_json.msg} (column {not_json.colno})", not_json.lineno) from None
         raise BadInput([_syntax_problem(error, data)]) from None
