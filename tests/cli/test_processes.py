@@ -1,11 +1,13 @@
 """Real processes that die or compete."""
 
+import time
+
 import pytest
 import requests
 
 from setpoint_sandbox import Sandbox
 from tests.support.manifests import site, stack, vm
-from tests.support.processes import eventually
+from tests.support.processes import Cli, eventually
 from tests.support.world import PROJECT, ZONE
 
 NAMES = [f"vm-{n}" for n in range(30)]
@@ -63,8 +65,11 @@ def test_an_apply_that_a_destroy_overtakes_does_not_report_success(cli, sandbox)
     assert process.returncode == 1
 
 
-def test_status_follows_an_operation_that_outlasted_its_timeout(cli, sandbox):
-    sandbox.op_seconds = 3
-    cli.run("apply", cli.write(FLEET | stack(web=vm(timeout=1))), status=1)
-    eventually(lambda: cli.spawn("status", "shop").wait() == 0)
-    assert vms(sandbox) == {"web": "RUNNING"}
+def test_status_follows_an_operation_that_outlasted_its_timeout(tmp_path):
+    skipped = 0
+    with Sandbox(op_seconds=3600, clock=lambda: time.time() + skipped) as sandbox:
+        cli = Cli(tmp_path, SETPOINT_ENDPOINT=sandbox.url, SETPOINT_STATE=str(tmp_path / "state.db"))
+        cli.run("apply", cli.write(FLEET | stack(web=vm(timeout=1))), status=1)
+        skipped = 3600
+        eventually(lambda: cli.execute("status", "shop")[0] == 0)
+        assert vms(sandbox) == {"web": "RUNNING"}

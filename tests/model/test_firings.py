@@ -29,7 +29,7 @@ RULES = st.tuples(
 ).map(" ".join)
 
 
-@settings(deadline=None)
+@settings(derandomize=True, database=None, deadline=None)
 @given(RULES, st.datetimes(datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2100-01-01")))
 @example("0 8 * * *", datetime.fromisoformat("2027-12-31 08:00"))
 @example("0 8 * * *", datetime.fromisoformat("2027-12-31 07:59:59.5"))
