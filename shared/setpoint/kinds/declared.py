@@ -28,6 +28,14 @@ def to_api(value: Any) -> Any:
     return [to_api(item) for item in value] if isinstance(value, list) else value
 
 
+def without_blanks(value: Any) -> Any:
+    """The settings without the keys, at any depth, whose value is `None`, an empty list or an empty mapping."""
+    if isinstance(value, dict):
+        inner = {key: without_blanks(item) for key, item in value.items()}
+        return {key: item for key, item in inner.items() if item not in (None, [], {})}
+    return [without_blanks(item) for item in value] if isinstance(value, list) else value
+
+
 def _snake(key: str) -> str:
     # Pydantic's `to_snake` would split `ipv4Address` before the digit.
     return _IRREGULAR.get(key) or re.sub(r"[A-Z]", lambda match: f"_{match[0].lower()}", key)
@@ -38,7 +46,7 @@ class Comparison:
     unset: Mapping[str, object]
     """What it means when the API leaves a key out."""
     spelled: Callable[[str], str]
-    """Turns the API's spelling of a text, such as a link, into the spec's."""
+    """Gives one spelling for a text that has several, such as a link or an IP range."""
 
     def matches(self, declared: Any, live: Any) -> bool:
         """Lists are compared both ways and in any order; their items, like mappings, by the declared keys."""
@@ -48,11 +56,14 @@ class Comparison:
             )
         if isinstance(declared, list):
             return self._same_items(declared, live or [])
-        return bool(declared == (self.spelled(live) if isinstance(live, str) else live))
+        if isinstance(declared, str) and isinstance(live, str):
+            return declared == live or self.spelled(declared) == self.spelled(live)
+        return bool(declared == live)
 
     def _same_items(self, declared: list[Any], live: list[Any]) -> bool:
         if all(isinstance(item, str) for item in (*declared, *live)):
-            return set(declared) == set(map(self.spelled, live))  # A firewall rule may have 5,000 ranges.
+            # Sets, because a firewall rule may have 5,000 ranges.
+            return set(declared) == set(live) or set(map(self.spelled, declared)) == set(map(self.spelled, live))
         return all(any(self.matches(item, other) for other in live) for item in declared) and all(
             any(self.matches(item, other) for item in declared) for other in live
         )

@@ -91,6 +91,8 @@ class Action:
     """What is lost for good, in words for the plan: `the boot disk web`."""
     takes: tuple[Place, ...] = ()
     """The other resources that the write deletes, such as a VM's disks. See `Subject.declared`."""
+    rehearse_first: bool = False
+    """`Api.rehearse` is asked right before the write. Without this, it is asked only before a disruptive write."""
     promised: tuple[tuple[str, Location], ...] = ()
     """For a rehearsal, set by the engine: what it `needs` that the same apply makes or changes first."""
 
@@ -224,6 +226,8 @@ class Subject(Generic[SpecT]):
     """For a deletion that makes way: the spec of what is created next."""
     carried: Json = field(default_factory=dict)
     """For a creation: `Handover.carried` of the resource that was there before. What the spec declares wins over it."""
+    later: tuple[str, ...] = ()
+    """In a plan or a check: the options that the spec lacks, since they refer to outputs that are not known yet."""
     parts: tuple[Part, ...] = ()
     """For a start: those of `Kind.parts` that are declared."""
     declared: tuple[tuple[str, Location], ...] = ()

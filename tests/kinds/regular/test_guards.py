@@ -180,7 +180,8 @@ def test_a_teardown_keeps_the_order_of_a_use_that_an_edit_has_failed_to_end(worl
     edge = {"kind": "gce_router", "network": "net", "nats": [{"name": "nat", "nat_ips": ["out"]}]}
     assert world.apply(stack(net=CUSTOM, out=ADDRESS, edge=edge)).ok
     world.sandbox.inject(Fault("compute.routers.patch", times=None, status=400, reason="invalid"))
-    assert not world.apply(stack(net=CUSTOM, out=ADDRESS, edge=edge | {"nats": [{"name": "nat"}]})).ok
+    automatic = edge | {"nats": [{"name": "nat", "nat_ips": []}]}
+    assert world.apply(REPLACE | stack(net=CUSTOM, out=ADDRESS, edge=automatic))["edge"].phase == "failed"
     world.writes()
     assert world.destroy().ok
     deletions = [each for each in world.writes() if "networks" not in each]

@@ -196,9 +196,10 @@ def test_a_nat_gets_addresses_gives_them_up_and_goes(world):
     for nat, expected in (
         ({"name": "a"}, ("AUTO_ONLY", "RESERVED")),
         ({"name": "a", "nat_ips": ["out"], "subnetworks": [{"name": "sub"}]}, ("MANUAL_ONLY", "IN_USE")),
-        ({"name": "a"}, ("AUTO_ONLY", "RESERVED")),
+        ({"name": "a"}, ("MANUAL_ONLY", "IN_USE")),
+        ({"name": "a", "nat_ips": []}, ("AUTO_ONLY", "RESERVED")),
     ):
-        assert world.apply(router(nat)).ok
+        assert world.apply(REPLACE | router(nat)).ok
         (found,) = live(world, "routers", "edge")["nats"]
         assert (found["natIpAllocateOption"], live(world, "addresses", "out")["status"]) == expected
     assert world.apply(router()).ok

@@ -46,6 +46,7 @@ class Situation:
             owned=record.owned,
             ours=self.observed is not None and self.observed.mark in marks,
             carried=record.seen.carried,
+            later=self.later,
             parts=record.power.parts,
             declared=(*declared, *((other.entry.kind, other.entry.location) for other in self.affected)),
         )

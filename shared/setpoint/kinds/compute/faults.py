@@ -32,6 +32,8 @@ _OPERATION_FAULTS = {
     "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED": Fault.THROTTLED,
 }
 _ECHOED_METADATA = re.compile(r"(field '[^']*metadata[^']*': )'.*'", re.DOTALL | re.IGNORECASE)
+_NETWORK_IS_BUSY = re.compile(r"There is a (peering|route) operation in progress")
+"""Google sends this as a plain 400, so only the text tells that trying again will help."""
 _TELLING_LENGTH = 8
 
 
@@ -57,7 +59,7 @@ def _classify(reply: Reply) -> CloudError | None:
     if not_found(reply):
         # It is `STALE` only if what is missing is the instance.
         return NotFound(Fault.STALE if _about_instance(reply.message) else Fault.PERMANENT, _explained(reply.message))
-    if "resourceNotReady" in reply.reasons:
+    if "resourceNotReady" in reply.reasons or _NETWORK_IS_BUSY.search(reply.message):
         return CloudError(Fault.BUSY, reply.message)
     if (reply.status == 412 and _about_fingerprint(reply.message)) or (
         reply.status == 409 and _about_instance(reply.message)
@@ -87,6 +89,8 @@ def has_ended(operation: Json) -> bool:
 def _fault_of(code: str, status: int, message: str) -> Fault:
     if code in ("RESOURCE_ALREADY_EXISTS", "RESOURCE_NOT_FOUND") and _about_instance(message):
         return Fault.STALE
+    if _NETWORK_IS_BUSY.search(message):
+        return Fault.BUSY
     if code == "CONDITION_NOT_MET":
         return Fault.STALE if _about_fingerprint(message) else Fault.PERMANENT
     # Google publishes no complete list of codes, so for any other the status decides.

@@ -1,12 +1,14 @@
 """The kind `gce_address`."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from ipaddress import ip_address
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from setpoint.kinds.compute.regular.base import Regular
+from setpoint.kinds.compute.paths import name_of
+from setpoint.kinds.compute.regular.base import Conflict, Regular
 from setpoint.kinds.compute.regular.options import (
     FIXED,
     UPPER,
@@ -22,6 +24,8 @@ from setpoint.model.kind import Action, Change, Handover, Json, Observed, Subjec
 from setpoint.model.options.shapes import Narrows
 
 _LABELS_DUE = "labels_due"
+_OF_A_RANGE = ("network", "purpose", "prefix_length")
+"""These describe a range that is reserved in a network for one purpose, and make sense only together."""
 _Ip = Annotated[str, AfterValidator(lambda text: str(ip_address(text.strip())))]
 _Type = Annotated[Literal["EXTERNAL", "INTERNAL"], UPPER]
 
@@ -37,9 +41,7 @@ class AddressSpec(RegionalSpec):
         None, description="For an internal address."
     )
     network: Annotated[NetworkLink | None, FIXED] = Field(None, description="For some values of `purpose`.")
-    purpose: Annotated[Annotated[str, UPPER] | None, Takes("recreate", carried=False)] = Field(
-        None, description="Such as GCE_ENDPOINT."
-    )
+    purpose: Annotated[Annotated[str, UPPER] | None, FIXED] = Field(None, description="Such as GCE_ENDPOINT.")
     prefix_length: Annotated[int | None, FIXED] = Field(None, ge=1, le=128, description="For a range.")
     network_tier: Annotated[Annotated[Literal["PREMIUM", "STANDARD"], UPPER] | None, FIXED] = Field(
         None, description="For an external address."
@@ -69,11 +71,45 @@ class Address(Regular[AddressSpec]):
         # Once it is deleted, the cloud may hand it to a stranger.
         return replace(super().observe(raw, memo), ephemeral=("address",))
 
+    def applicable(self, spec: AddressSpec, inherited: Json) -> Json:
+        own = self.declared(spec)
+        changed = {option for option in own if own[option] != inherited.get(option)}
+        dropped = set[str]()
+        if "address_type" in changed:
+            dropped |= {"subnetwork", "network_tier", *_OF_A_RANGE}
+        if "purpose" in changed or ("subnetwork" in changed and "network" in inherited):
+            dropped |= {*_OF_A_RANGE}
+        if "network" in changed and "subnetwork" in inherited:
+            dropped |= {"subnetwork", "purpose"}
+        return {option: value for option, value in inherited.items() if option not in dropped}
+
+    def conflicts(self, spec: AddressSpec, settings: Json) -> Iterator[Conflict]:
+        internal = settings.get("address_type") == "INTERNAL"
+        placing = ("address_type", "subnetwork", "network")
+        if not internal and (option := next(filter(settings.get, placing[1:]), None)):
+            advice = f"only an internal address has a `{option}`. Remove that, or write `address_type: INTERNAL`"
+            yield Conflict(placing, advice)
+        if internal and settings.get("network_tier") == "STANDARD":
+            advice = "an internal address is always PREMIUM. Remove `network_tier`, or write `address_type: EXTERNAL`"
+            yield Conflict(("address_type", "network_tier"), advice)
+        if "subnetwork" in settings and f"/regions/{spec.region}/" not in settings["subnetwork"]:
+            yield Conflict(("subnetwork",), f"its subnetwork is in another region. Name a subnetwork in {spec.region}")
+
+    def described(self, settings: Json, unknown: Collection[str]) -> str:
+        if "address_type" in unknown:
+            return "its type is known after apply"
+        if "subnetwork" in unknown:
+            return "internal"
+        if "subnetwork" in settings:
+            return f"internal, in subnetwork {name_of(settings['subnetwork'])}"
+        return str(settings.get("address_type", "EXTERNAL")).lower()
+
     def body(self, spec: AddressSpec, settings: Json) -> Json:
-        # Labels can only be set afterwards, and the others belong to one type of address.
-        foreign = ("network_tier",) if settings.get("address_type") == "INTERNAL" else ("subnetwork", "network")
-        dropped = ("labels", *(option for option in foreign if getattr(spec, option) is None))
-        return super().body(spec, {option: value for option, value in settings.items() if option not in dropped})
+        if settings.get("address_type") == "INTERNAL" and "network" not in settings:
+            # Naming Google's default lets the check before a deletion find out that it does not exist.
+            settings = {"subnetwork": spec.path("default", f"regions/{spec.region}/subnetworks")} | settings
+        # Labels can only be set afterwards.
+        return super().body(spec, {option: value for option, value in settings.items() if option != "labels"})
 
     def create(self, subject: Subject[AddressSpec]) -> list[Action]:
         """Google takes labels only afterwards, so the inherited ones wait in the memo for the first update."""
@@ -89,7 +125,7 @@ class Address(Regular[AddressSpec]):
 
     def hand_over(self, subject: Subject[AddressSpec], observed: Observed) -> Handover:
         handover, new = super().hand_over(subject, observed), subject.successor or subject.spec
-        external = self._successor(new, handover.carried).get("address_type") != "INTERNAL"
+        external = self.declared(new).get("address_type", observed.outputs["address_type"]) != "INTERNAL"
         made_first = handover.coexists and self.locate(new) != self.locate(subject.spec)
         if external and new.address and not made_first:
             raise Refusal(
@@ -101,6 +137,9 @@ class Address(Regular[AddressSpec]):
 
     def coexists(self, old: Json, new: Json) -> bool:
         return bool(new.get("address") != old["address"])
+
+    def unsupported(self, raw: Json) -> list[str]:
+        return ["its IP version, IPv6"] if raw.get("ipVersion") == "IPV6" else []
 
     def belongs_to(self, observed: Observed) -> str | None:
         return "a NAT, which allocated it" if observed.raw.get("purpose") == "NAT_AUTO" else None

@@ -10,14 +10,16 @@ from setpoint.kinds.compute import paths
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.collection import CollectionApi
 from setpoint.kinds.compute.faults import COMPUTE, has_ended
-from setpoint.kinds.compute.lookups import Lookups, is_usable
+from setpoint.kinds.compute.lookups import Lookups, is_external, is_usable
 from setpoint.kinds.compute.paths import place
 from setpoint.kinds.compute.regular.base import links_in
+from setpoint.kinds.compute.regular.subnetwork import AUTOMATIC_RANGES
 from setpoint.kinds.compute.regular.users import Users, ranges_of
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.google_rest import NotFound
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Action, Json, Location
+from setpoint.model.phrases import first_few
 
 
 class RegularApi(CollectionApi):
@@ -60,6 +62,9 @@ class RegularApi(CollectionApi):
             if action.call == "patch":
                 # The SDK leaves an empty list out, so it could not clear one.
                 operation = self._clients.rest.call("PATCH", path, body, requestId=request_id)
+            elif action.call == "insert":
+                # The body holds inherited settings, which may be newer than the SDK.
+                operation = self._clients.rest.call("POST", path[:-1], body, requestId=request_id)
             else:
                 name = dict.fromkeys((paths.singular(self.collection), "resource"), location.name)
                 fields = {"project": path[0], self.level.removesuffix("s"): path[2], "requestId": request_id}
@@ -73,7 +78,8 @@ class RegularApi(CollectionApi):
     def rehearse(self, location: Location, action: Action) -> Sequence[tuple[str, Location]]:
         if action.call == "delete":
             found = self.read(location)
-            return [place(path) for path in self._users.of(found)] if found else []
+            parts = [(noun, Location(location.scope, name)) for noun, name in action.args["others_parts"]]
+            return [*parts, *map(place, self._users.of(found))] if found else []
         body = self._resolved(action) or {}
         asked = {field: body[field] for field in self.must_fit if field in body}
         for path in dict.fromkeys(links_in(body)):
@@ -121,9 +127,30 @@ class RegularApi(CollectionApi):
 class NetworkApi(RegularApi):
     collection, level = "networks", "global"
 
+    def rehearse(self, location: Location, action: Action) -> Sequence[tuple[str, Location]]:
+        changes_mtu = action.call == "patch" and "mtu" in action.args["body"]
+        network = f"projects/{location.scope}/global/networks/{location.name}"
+        if changes_mtu and (running := self._users.running_vms(network)):
+            raise CloudError(
+                Fault.PERMANENT,
+                "a running VM would keep the old MTU and lose large packets, and when last checked these VMs were not "
+                f"stopped: {first_few(running)}. Stop every VM in the network, then apply again",
+            )
+        return super().rehearse(location, action)
+
 
 class SubnetworkApi(RegularApi):
     collection, level = "subnetworks", "regions"
+    must_fit = ("ipCidrRange", "secondaryIpRanges")
+
+    def misfit(self, asked: Json, linked: Json) -> str | None:
+        block = next(filter(AUTOMATIC_RANGES.overlaps, ranges_of(asked)), None)
+        if block and "ipCidrRange" in asked and linked.get("autoCreateSubnetworks"):
+            reason = (
+                f"the network {linked['name']} is in auto mode, and keeps {AUTOMATIC_RANGES} for its own subnetworks"
+            )
+            return f"{reason}. Write another range than {block}."
+        return None
 
     def rehearse(self, location: Location, action: Action) -> Sequence[tuple[str, Location]]:
         users = super().rehearse(location, action)
@@ -163,3 +190,13 @@ class DiskApi(RegularApi):
 
 class RouterApi(RegularApi):
     collection, level = "routers", "regions"
+    must_fit = ("network",)
+
+    def misfit(self, asked: Json, linked: Json) -> str | None:
+        if linked.get("kind") == "compute#address" and not is_external(linked):
+            return f"the address {linked['name']} is internal. Name external addresses under `nat_ips`."
+        network = paths.path_of(linked.get("network", ""))
+        if linked.get("kind") == "compute#subnetwork" and asked.get("network", network) != network:
+            reason = f"the subnetwork {linked['name']} is in the network {paths.name_of(network)}"
+            return f"{reason}. Name subnetworks of the router's own network under `subnetworks`."
+        return None

@@ -1,16 +1,18 @@
 """The kind that a regular resource gets from its spec: locate, observe, create, compare, hand over and export."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
+from ipaddress import ip_network
 from typing import Any, ClassVar, Literal, TypeVar
 
 from setpoint.kinds.compute import paths
 from setpoint.kinds.compute.regular.options import GlobalSpec, RegionalSpec, Takes, ZonalSpec
-from setpoint.kinds.declared import Comparison, from_api, to_api
+from setpoint.kinds.declared import Comparison, from_api, to_api, without_blanks
 from setpoint.kinds.google_options import merged, users_labels
-from setpoint.model.errors import Lacking, Refusal
+from setpoint.model.errors import BadInput, Lacking, Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Handover, Json, Kind, Location, Observed, Subject
 from setpoint.model.options.values import Options, blocks
 
@@ -21,6 +23,17 @@ _LINK = re.compile(r"projects/[^/]+/(global|regions/[^/]+|zones/[^/]+)/\w+/(fami
 _BUSY = {"CREATING", "RESTORING", "RESERVING", "DELETING"}
 _BROKEN = {"FAILED", "UNAVAILABLE"}
 _PLACES = {"global": "global", "regions": "region", "zones": "zone"}
+_ONCE_DECLARED = "once_declared"
+"""In `Handover.carried`: by option, the labels and list items that the file declared on the old resource."""
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Settings that Google would refuse together."""
+
+    options: tuple[str, ...]
+    advice: str
+    """What is wrong, and what to write instead."""
 
 
 class Regular(Kind[SpecT]):
@@ -37,6 +50,7 @@ class Regular(Kind[SpecT]):
     """To create it. One that exists can be adopted without them."""
     marked_by_label: ClassVar[bool] = False
     """Most take no label at creation, so their mark stands at the end of the description."""
+    one_field_per_patch: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         spec = cls.spec
@@ -49,7 +63,7 @@ class Regular(Kind[SpecT]):
         cls.aliases = {"zone": "region"} if cls.level == "regions" else {}
         cls.scope_options = ("project", "location") if place else ("project",)
         settings = _settings(spec, cls.identity)
-        cls.live = tuple(option for option, takes in settings.items() if takes.how == "patch")
+        cls.live = tuple(option for option, takes in settings.items() if takes.how in ("patch", "nothing"))
         cls.outputs = ("name", "id", "self_link", *place, *settings)
         own = (f"{cls.collection}.{verb}" for verb in ("create", "delete", "get", "list"))
         polls = (f"{_PLACES[cls.level]}Operations.{verb}" for verb in ("get", "list"))
@@ -69,8 +83,32 @@ class Regular(Kind[SpecT]):
         """What one difference takes, if that is not a `patch`. `whole` is the option's new value."""
         return change
 
+    def overlaid(self, option: str, declared: Any, existing: Any) -> Any:
+        """An option's new value, or that of one of its named items: the declared keys over the existing ones."""
+        return self._comparison.overlaid(declared, existing)
+
+    def applicable(self, spec: SpecT, inherited: Json) -> Json:
+        """The settings of the old resource, without those that the new spec makes meaningless."""
+        return inherited
+
+    def conflicts(self, spec: SpecT, settings: Json) -> Iterator[Conflict]:
+        """Checks the declared settings together with the existing or inherited ones that the file omits."""
+        return iter(())
+
+    def described(self, settings: Json, unknown: Collection[str]) -> str | None:
+        """What the plan says about a new resource, besides its name. `unknown` is `Subject.later`."""
+        return None
+
     def loses(self, observed: Observed) -> tuple[str, ...]:
         return ()
+
+    def others_parts(self, subject: Subject[SpecT], observed: Observed) -> list[tuple[str, str]]:
+        """The noun and the name of each part that someone else added. Such a part blocks the resource's deletion."""
+        return []
+
+    def unsupported(self, raw: Json) -> list[str]:
+        """Its settings for which there is no option, in words. An export leaves them out, and a replacement too."""
+        return []
 
     def coexists(self, old: Json, new: Json) -> bool:
         """Whether a successor with these settings can be made while this one is still there."""
@@ -86,7 +124,7 @@ class Regular(Kind[SpecT]):
 
     @property
     def _comparison(self) -> Comparison:
-        return Comparison(self.unset, paths.path_of)
+        return Comparison(self.unset, _spelled)
 
     def locate(self, spec: SpecT) -> Location:
         return Location(spec.scope, spec.name)
@@ -109,14 +147,37 @@ class Regular(Kind[SpecT]):
 
     def create(self, subject: Subject[SpecT]) -> list[Action]:
         settings = self._successor(subject.spec, self._inherited(subject))
+        self._check(subject, settings)
+        described = self.described(settings, subject.later)
+        summary = f"create {self.noun} {subject.spec.name}" + (f" ({described})" if described else "")
         if missing := [option for option in self.required if option not in settings]:
             raise Lacking(f"it does not exist, and creating it needs `{'` and `'.join(missing)}`", *missing)
         if self.marked_by_label:
             settings["labels"] = settings.get("labels", {}) | {MARK_LABEL: subject.mark}
         else:
             settings["description"] = _marked(settings.get("description", ""), subject.mark)
-        body = {"name": subject.spec.name} | self.body(subject.spec, settings)
-        return [Action("create", f"create {self.noun} {subject.spec.name}", "insert", {"body": body}, subject.mark)]
+        body = {"name": subject.spec.name} | self.body(subject.spec, without_blanks(settings))
+        return [Action("create", summary, "insert", {"body": body}, subject.mark)]
+
+    def _check(self, subject: Subject[SpecT], settings: Json) -> None:
+        """Refuses merged settings that would be refused in a file. A replacement asks before it deletes anything."""
+        for conflict in self._known_conflicts(subject, settings):
+            raise Refusal(conflict.advice)
+        if not subject.carried:
+            return
+        known = {option: value for option, value in settings.items() if option not in subject.later}
+        try:
+            self.spec.parse(
+                subject.spec.model_dump(include=set(self.identity)) | _known(self.spec, without_blanks(known))
+            )
+        except BadInput as error:
+            problem = error.problems[0]
+            advice = "Declare that option with a valid value, or change it on the existing resource"
+            raise Refusal(f"with the settings that it inherits, it would not be valid: {problem}. {advice}") from None
+
+    def _known_conflicts(self, subject: Subject[SpecT], settings: Json) -> Iterator[Conflict]:
+        """A conflict that involves a value which only the apply will tell is judged then."""
+        return (each for each in self.conflicts(subject.spec, settings) if set(each.options).isdisjoint(subject.later))
 
     def body(self, spec: SpecT, settings: Json) -> Json:
         """Of the create."""
@@ -128,39 +189,64 @@ class Regular(Kind[SpecT]):
         return self.name.removeprefix("gce_")
 
     def _inherited(self, subject: Subject[SpecT]) -> Json:
-        """The carried settings. The file may have moved the resource since someone deleted it at `self_link`."""
-        spec, link = subject.spec, subject.carried.get("self_link")
-        settings = {key: value for key, value in self._present(subject.carried).items() if self._settings[key].carried}
-        if link is None or paths.place(paths.path_of(link))[1].scope == spec.scope:
-            return settings
-        old_place = "/".join(paths.path_of(link).split("/")[:-2])
-        left = {option: value for option, value in settings.items() if old_place not in str(value)}
+        """The carried settings that still apply. The file may have changed in any way since they were saved."""
+        spec, own = subject.spec, self.declared(subject.spec)
+        settings = self._inheritable(subject.carried)
+        for option in [*filter(self._is_shared, settings)]:
+            earlier = {*subject.carried.get(_ONCE_DECLARED, {}).get(option, ()), *subject.remembered.get(option, ())}
+            dropped = earlier - self._items(option, own.get(option)).keys()
+            settings[option] = self._shared(option, None, settings[option], [*dropped])
+        old_path = paths.path_of(subject.carried.get("self_link", ""))
+        if not old_path or paths.place(old_path)[1].scope == spec.scope:
+            return self.applicable(spec, without_blanks(settings))
+        # In another project, the network of the same name is safer than Google's fallback, the default network.
         if "network" in settings:
-            left["network"] = spec.path(paths.name_of(settings["network"]), "global/networks")
-        return left
-
-    def _successor(self, spec: SpecT, carried: Json) -> Json:
-        own = self.declared(spec)
-        shared = {
-            option: self._shared(option, own[option], carried.get(option), [])
-            for option in own
-            if self._is_shared(option)
+            settings["network"] = spec.path(paths.name_of(settings["network"]), "global/networks")
+        old_place = "/".join(old_path.split("/")[:-2]) + "/"
+        return {
+            option: value
+            for option, value in self.applicable(spec, without_blanks(settings)).items()
+            if not any(link.startswith(old_place) for link in links_in({option: value}))
         }
-        return carried | own | shared
+
+    def _inheritable(self, outputs: Json) -> Json:
+        return {option: value for option, value in self._present(outputs).items() if self._settings[option].carried}
+
+    def _successor(self, spec: SpecT, inherited: Json) -> Json:
+        """The declared settings over the inherited ones."""
+        return inherited | {
+            option: self._shared(option, value, inherited.get(option), [])
+            if self._is_shared(option)
+            else self.overlaid(option, value, inherited.get(option))
+            for option, value in self.declared(spec).items()
+        }
 
     def compare(self, subject: Subject[SpecT], observed: Observed) -> list[Change]:
         found = [
             (self.change(subject, observed, change, whole), whole)
             for change, whole in self._differences(subject, observed)
         ]
-        patched = {
-            each.field.partition(".")[0]: whole for each, whole in found if each.how == "live" and not each.action
-        }
-        if "description" in patched and observed.mark:
-            patched["description"] = _marked(patched["description"], observed.mark)
+        changes = [change for change, _ in found]
+        if not changes or any(change.how == "recreate" for change in changes):
+            conflicts = []
+        else:
+            edited = {_option_of(change): whole for change, whole in found}
+            conflicts = [*self._known_conflicts(subject, self._present(observed.outputs) | edited)]
+        patched = {_option_of(change): whole for change, whole in found if change.how == "live" and not change.action}
+        return [self._with_action(change, observed, patched, conflicts) for change in changes]
+
+    def _with_action(self, change: Change, observed: Observed, patched: Json, conflicts: list[Conflict]) -> Change:
+        """`patched` holds the new value of each option that a patch changes."""
+        option = _option_of(change)
+        if conflict := next((each for each in conflicts if option in each.options), None):
+            return replace(change, how="never", action=None, advice=conflict.advice)
+        if change.how != "live" or change.action:
+            return change
+        fields = {option: patched[option]} if self.one_field_per_patch else dict(patched)
+        if "description" in fields and observed.mark:
+            fields["description"] = _marked(fields["description"], observed.mark)
         lock = {"fingerprint": observed.raw["fingerprint"]} if "fingerprint" in observed.raw else {}
-        patch = update(f"update {', '.join(patched)}", "patch", to_api(patched) | lock)
-        return [replace(each, action=patch) if each.how == "live" and not each.action else each for each, _ in found]
+        return replace(change, action=update(f"update {', '.join(fields)}", "patch", to_api(fields) | lock))
 
     def _differences(self, subject: Subject[SpecT], observed: Observed) -> Iterator[tuple[Change, Any]]:
         own = self.declared(subject.spec)
@@ -175,9 +261,9 @@ class Regular(Kind[SpecT]):
                 and not self._comparison.matches(new, old)
             ):
                 yield Change(option, earlier, new, how="recreate"), new
-            elif takes.how != "edit" and new is not None and not self._comparison.matches(new, old):
+            elif takes.how in ("patch", "recreate") and new is not None and not self._comparison.matches(new, old):
                 how: Literal["live", "recreate"] = "live" if takes.how == "patch" else "recreate"
-                yield Change(option, old, new, how=how), self._comparison.overlaid(new, old)
+                yield Change(option, old, new, how=how), self.overlaid(option, new, old)
 
     def _is_shared(self, option: str) -> bool:
         """Others' items in it stay, and one that the file declared and then drops is removed."""
@@ -190,7 +276,7 @@ class Regular(Kind[SpecT]):
     def _shared(self, option: str, new: Any, old: Any, earlier: list[str]) -> Any:
         before = self._items(option, old)
         wanted = {
-            name: self._comparison.overlaid(item, before.get(name)) for name, item in self._items(option, new).items()
+            name: self.overlaid(option, item, before.get(name)) for name, item in self._items(option, new).items()
         }
         items = merged(before, wanted, earlier)
         return [*items.values()] if self._settings[option].key else items
@@ -208,7 +294,14 @@ class Regular(Kind[SpecT]):
 
     def delete(self, subject: Subject[SpecT], observed: Observed) -> list[Action]:
         summary = f"delete {self.noun} {observed.raw['name']}"
-        return [Action("delete", summary, "delete", drops=observed.ephemeral, loses=self.loses(observed))]
+        args = {"others_parts": self.others_parts(subject, observed)}
+        return [Action("delete", summary, "delete", args, drops=observed.ephemeral, loses=self.loses(observed))]
+
+    def undeclared_items(self, subject: Subject[SpecT], observed: Observed, option: str) -> Json:
+        """The items of a shared list that the file has never declared, by name."""
+        declared = self._items(option, self.declared(subject.spec).get(option))
+        ours = {*declared, *subject.remembered.get(option, ())}
+        return {name: item for name, item in self._items(option, observed.outputs[option]).items() if name not in ours}
 
     def remember(self, spec: SpecT, remembered: Json, moment: Literal["create", "update", "ready"]) -> Json:
         own, kept = self.declared(spec), dict[str, Any]()
@@ -221,24 +314,21 @@ class Regular(Kind[SpecT]):
         return {option: value for option, value in kept.items() if value}
 
     def hand_over(self, subject: Subject[SpecT], observed: Observed) -> Handover:
-        successor = subject.successor or subject.spec
-        own, carried, lost = self.declared(successor), dict[str, Any](), list[str]()
-        here = "/".join(paths.path_of(observed.raw["selfLink"]).split("/")[:-2])
-        for option, value in self._present(observed.outputs).items():
-            if self._is_shared(option):
-                value = self._shared(option, None, value, subject.remembered.get(option, []))
-            elif option in own or not self._settings[option].carried:
-                continue
-            if successor.scope != subject.spec.scope and here in str(value):
-                lost.append(f"its {option}")  # It names something that is not in the new place.
-            elif value not in ([], {}):
-                carried[option] = value
-        if subject.successor is None:
-            return Handover(carried | {"self_link": observed.outputs["self_link"]})
+        """All that was seen is carried. `create` picks the settings that apply to the spec which it is given."""
+        seen = self._inheritable(observed.outputs)
+        once_declared = {option: names for option, names in subject.remembered.items() if self._is_shared(option)}
+        origin = {"self_link": observed.outputs["self_link"], _ONCE_DECLARED: once_declared}
+        if (successor := subject.successor) is None:
+            return Handover(seen | origin)
+        own = self.declared(successor)
+        # A declared list replaces the old one whole, and the state may have no room for both.
+        replaced = {option for option in own if isinstance(own[option], list) and not self._is_shared(option)}
+        carried = {option: value for option, value in seen.items() if option not in replaced} | origin
+        settings = self._successor(successor, self._inherited(replace(subject, spec=successor, carried=carried)))
+        lost = [f"its {option}" for option in seen if option not in settings and not self._is_shared(option)]
         there = {name: getattr(successor, name) for name in self.identity}
-        return Handover(
-            carried, tuple(lost), self.coexists(observed.outputs, self._successor(successor, carried) | there)
-        )
+        coexists = self.coexists(observed.outputs, settings | there)
+        return Handover(carried, (*lost, *self.unsupported(observed.raw)), coexists)
 
     def _present(self, outputs: Json) -> Json:
         values = {option: outputs.get(option) for option in self._settings}
@@ -252,14 +342,19 @@ class Regular(Kind[SpecT]):
         values = {
             option: value
             for option, value in self._present(observed.outputs).items()
-            if self._settings[option].how != "edit"
+            if self._settings[option].how in ("patch", "recreate")
         }
         identity = {name: observed.outputs[name] for name in reversed(self.identity[1:])}
-        return Export(identity | _short(_known(self.spec, values), f"projects/{project}/"))
+        notes = [f"Left out: {what}" for what in self.unsupported(observed.raw)]
+        return Export(identity | _short(_known(self.spec, values), f"projects/{project}/"), notes)
 
 
 def update(summary: str, call: str, body: Json | None = None) -> Action:
     return Action("update", summary, call, {"body": body})
+
+
+def _option_of(change: Change) -> str:
+    return change.field.partition(".")[0]
 
 
 def links_in(value: Any) -> Iterator[str]:
@@ -283,6 +378,13 @@ def _settings(spec: type[GlobalSpec], identity: tuple[str, ...]) -> Mapping[str,
 
 def _marked(description: str, mark: str) -> str:
     return f"{description}{' ' * bool(description)}[{MARK_LABEL}: {mark}]"
+
+
+def _spelled(text: str) -> str:
+    """One spelling for a link and for an IP range."""
+    with suppress(ValueError):
+        return str(ip_network(text, strict=False))
+    return paths.path_of(text)
 
 
 def _paths(value: Any) -> Any:

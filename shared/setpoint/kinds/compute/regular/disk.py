@@ -1,30 +1,46 @@
 """The kind `gce_disk`."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
 from setpoint.kinds.compute.images import PUBLIC_PROJECTS, named_image
-from setpoint.kinds.compute.paths import name_of
-from setpoint.kinds.compute.regular.base import Regular, update
+from setpoint.kinds.compute.paths import name_of, region_of
+from setpoint.kinds.compute.regular.base import Conflict, Regular, update
 from setpoint.kinds.compute.regular.options import FIXED, Description, Reference, Takes, ZonalSpec, link
 from setpoint.kinds.compute.values import ImageName
 from setpoint.kinds.google_options import Labels, Name
+from setpoint.kinds.places import REGION
 from setpoint.model.errors import Lacking
 from setpoint.model.kind import Change, Json, Observed, Subject
-from setpoint.model.options.values import Options
+from setpoint.model.options.values import Options, matching
 
 _NUMBERS = ("size_gb", "provisioned_iops", "physical_block_size_bytes")
 _SIZES = ("size_gb", "source_image", "source_snapshot")
 _SOURCE = Takes("edit", carried=False)
+_AT_CREATION = Takes("nothing", carried=False)
+_WITH_FIXED_IOPS = ("pd-standard", "pd-balanced", "pd-ssd", "hyperdisk-throughput", "hyperdisk-ml")
+_DEFAULT_TYPE = "pd-balanced"
+_KEY_REGION = re.compile(rf"/locations/({REGION})/")
 _Snapshot = Annotated[Reference, link("snapshots", "global")]
+_Account = Annotated[str, matching(r"[\w.+-]+@[\w.-]+", "write an email address")]
 
 
-class EncryptionKey(Options):
-    refused: ClassVar[Mapping[str, str]] = {"raw_key": "a manifest holds no keys; use `kms_key_name`"}
+class SourceKey(Options):
+    refused: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("raw_key", "rsa_encrypted_key"), "a manifest holds no keys; use `kms_key_name`"
+    )
 
+    kms_key_name: str | None = Field(None, description="The key, as `projects/P/locations/L/keyRings/R/cryptoKeys/K`.")
+    kms_key_service_account: _Account | None = Field(
+        None, description="The account that uses the key. By default, Compute Engine's own."
+    )
+
+
+class EncryptionKey(SourceKey):
     kms_key_name: str = Field(description="The key, as `projects/P/locations/L/keyRings/R/cryptoKeys/K`.")
 
 
@@ -37,10 +53,14 @@ class DiskSpec(ZonalSpec):
         None, description="An image or a family to make it from."
     )
     source_snapshot: Annotated[_Snapshot | None, _SOURCE] = Field(None, description="A snapshot to make it from.")
-    licenses: Annotated[list[Reference] | None, _SOURCE] = Field(None, description="The paths of licences.")
-    provisioned_iops: Annotated[int | None, Takes("recreate", carried=False)] = Field(
-        None, ge=1, description="For types that have it."
+    source_image_encryption_key: Annotated[SourceKey | None, _AT_CREATION] = Field(
+        None, description="The Cloud KMS key of the image. It counts only when the disk is made."
     )
+    source_snapshot_encryption_key: Annotated[SourceKey | None, _AT_CREATION] = Field(
+        None, description="The Cloud KMS key of the snapshot. It counts only when the disk is made."
+    )
+    licenses: Annotated[list[Reference] | None, _SOURCE] = Field(None, description="The paths of licences.")
+    provisioned_iops: Annotated[int | None, FIXED] = Field(None, ge=1, description="For types that have it.")
     physical_block_size_bytes: Annotated[int | None, FIXED] = Field(None, description="4096 by default.")
     disk_encryption_key: Annotated[EncryptionKey | None, FIXED] = Field(None, description="A key in Cloud KMS.")
     description: Annotated[Description | None, FIXED] = Field(None, description="Free text.")
@@ -60,18 +80,43 @@ class Disk(Regular[DiskSpec]):
     def reported(self, raw: Json) -> Json:
         live = super().reported(raw)
         # Google reports the key's version, and gives large numbers as text.
-        key = raw.get("diskEncryptionKey", {}).get("kmsKeyName", "").partition("/cryptoKeyVersions/")[0]
+        key = live["disk_encryption_key"] or {}
+        key_name = key.get("kms_key_name", "").partition("/cryptoKeyVersions/")[0]
         numbers = {option: int(live[option]) for option in _NUMBERS if live[option]}
-        return (
-            live
-            | numbers
-            | {"type": name_of(raw.get("type", "")), "disk_encryption_key": {"kms_key_name": key} if key else None}
-        )
+        keys = dict.fromkeys(("source_image_encryption_key", "source_snapshot_encryption_key")) | {
+            "disk_encryption_key": key | {"kms_key_name": key_name} if key_name else None
+        }
+        return live | numbers | keys | {"type": name_of(raw.get("type", ""))}
+
+    def applicable(self, spec: DiskSpec, inherited: Json) -> Json:
+        """The IOPS that a disk may have depend on its type and its size, and a key's account goes with its key."""
+        own, dropped = self.declared(spec), set[str]()
+        reshaped = any(own[option] != inherited.get(option) for option in ("type", "size_gb") if option in own)
+        if reshaped or inherited.get("type") in _WITH_FIXED_IOPS:
+            dropped.add("provisioned_iops")
+        old_key = inherited.get("disk_encryption_key", {}).get("kms_key_name")
+        if spec.disk_encryption_key and spec.disk_encryption_key.kms_key_name != old_key:
+            dropped.add("disk_encryption_key")
+        return {option: value for option, value in inherited.items() if option not in dropped}
+
+    def conflicts(self, spec: DiskSpec, settings: Json) -> Iterator[Conflict]:
+        if spec.source_image and spec.source_snapshot:
+            advice = "a disk is made from `source_image` or from `source_snapshot`, not from both. Remove one"
+            yield Conflict(("source_image", "source_snapshot"), advice)
+        if spec.provisioned_iops and (disk_type := settings.get("type", _DEFAULT_TYPE)) in _WITH_FIXED_IOPS:
+            advice = f"a {disk_type} disk has no `provisioned_iops`. Remove that, or write a `type` such as pd-extreme"
+            yield Conflict(("provisioned_iops", "type"), advice)
+        key_region = _KEY_REGION.search(settings.get("disk_encryption_key", {}).get("kms_key_name", ""))
+        if key_region and key_region[1] != region_of(spec.zone):
+            advice = (
+                f"its key is in {key_region[1]}. Write a `disk_encryption_key` that is global or in the disk's region"
+            )
+            yield Conflict(("disk_encryption_key",), advice)
 
     def body(self, spec: DiskSpec, settings: Json) -> Json:
         if settings.keys().isdisjoint(_SIZES):
             raise Lacking(f"it does not exist, and creating it needs `{'` or `'.join(_SIZES)}`", *_SIZES)
-        links = {"type": spec.path(settings.get("type", "pd-balanced"), f"zones/{spec.zone}/diskTypes")}
+        links = {"type": spec.path(settings.get("type", _DEFAULT_TYPE), f"zones/{spec.zone}/diskTypes")}
         links |= (
             {"source_snapshot": spec.path(spec.source_snapshot, "global/snapshots")} if spec.source_snapshot else {}
         )
@@ -93,6 +138,14 @@ class Disk(Regular[DiskSpec]):
 
     def loses(self, observed: Observed) -> tuple[str, ...]:
         return (f"all data on the disk {observed.raw['name']}",)
+
+    def unsupported(self, raw: Json) -> list[str]:
+        settings = {
+            "its snapshot schedule": raw.get("resourcePolicies"),
+            "its provisioned throughput": raw.get("provisionedThroughput"),
+            "its customer-supplied key": "sha256" in raw.get("diskEncryptionKey", {}),
+        }
+        return [what for what, is_set in settings.items() if is_set]
 
     def belongs_to(self, observed: Observed) -> str | None:
         if "goog-gke-volume" in observed.raw.get("labels", {}):

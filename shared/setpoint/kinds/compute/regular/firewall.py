@@ -1,23 +1,34 @@
 """The kind `gce_firewall`."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from setpoint.kinds.compute.regular.base import Regular
-from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, GlobalSpec, NetworkLink, Ranges
+from setpoint.kinds.compute.regular.base import Conflict, Regular
+from setpoint.kinds.compute.regular.firewall_summary import WITH_PORTS, summary
+from setpoint.kinds.compute.regular.options import (
+    FIXED,
+    UPPER,
+    Description,
+    GlobalSpec,
+    NetworkLink,
+    Ranges,
+    normal_range,
+)
 from setpoint.kinds.google_options import Name
 from setpoint.model.errors import Lacking
 from setpoint.model.kind import Change, Export, Json, Observed, Subject
 from setpoint.model.options.shapes import Narrows
-from setpoint.model.options.values import CommaList, Options, matching
+from setpoint.model.options.values import CommaList, Options, matching, split_commas
 
 _SOURCES = ("source_ranges", "source_tags", "source_service_accounts")
 _TARGETS = ("target_tags", "target_service_accounts")
+_RANGES = ("source_ranges", "destination_ranges")
 _TOGETHER = (_SOURCES, _TARGETS, ("allowed", "denied"))
 """Each group is one setting. Otherwise a rule that went from a range to a tag would stay open to that range."""
 _NO_SOURCE = (
@@ -25,7 +36,11 @@ _NO_SOURCE = (
     "`source_service_accounts`; for everyone, write `source_ranges: [0.0.0.0/0]`"
 )
 _SOURCE = Narrows("that the rule does not go by this source", accepts=([],))
-_WITH_PORTS = ("tcp", "udp", "sctp", "6", "17", "132")
+_BOTH_VERSIONS = (
+    "Google does not take IPv4 and IPv6 ranges in one rule. Make two rules, or give `source_ranges` and "
+    "`destination_ranges` of one version"
+)
+_MADE_BY_GKE = re.compile(r"(gke|k8s|k8s2|gkegw1|gkemcg1)-.*|a[0-9a-f]{31}-hc")
 
 
 def _port(text: str) -> str:
@@ -63,13 +78,22 @@ class Traffic(Options):
 
     @model_validator(mode="after")
     def _has_ports(self) -> Self:
-        if self.ports and self.ip_protocol not in _WITH_PORTS:
+        if self.ports and self.ip_protocol not in WITH_PORTS:
             raise ValueError(f"only tcp, udp and sctp have `ports`, and this is {self.ip_protocol}")
         return self
 
 
 class LogConfig(Options):
     enable: bool = Field(description="Whether its connections are logged.")
+    metadata: Annotated[Literal["INCLUDE_ALL_METADATA", "EXCLUDE_ALL_METADATA"], UPPER] | None = Field(
+        None, description="Whether log entries describe the VMs and networks. Google includes that by default."
+    )
+
+    @model_validator(mode="after")
+    def _logs(self) -> Self:
+        if self.metadata and not self.enable:
+            raise ValueError("`metadata` is only for a rule that logs. Remove it, or write `enable: true`")
+        return self
 
 
 class FirewallSpec(GlobalSpec):
@@ -115,6 +139,8 @@ class Firewall(Regular[FirewallSpec]):
         given = [option for option in ("allowed", "denied") if options.get(option)]
         if given[1:]:
             return [("denied", "a rule either allows or denies; make two")]
+        if _mixes_ip_versions(options):
+            return [(next(filter(options.get, _RANGES)), _BOTH_VERSIONS)]
         ingress = str(options.get("direction") or "INGRESS").upper() == "INGRESS"
         return [(given[0], _NO_SOURCE)] if given and ingress and not any(map(options.get, _SOURCES)) else []
 
@@ -123,20 +149,45 @@ class Firewall(Regular[FirewallSpec]):
         return {option: [] for group in _TOGETHER if own.keys() & set(group) for option in group} | own
 
     def reported(self, raw: Json) -> Json:
-        return _by_protocol(super().reported(raw))
+        live = _by_protocol(super().reported(raw))
+        live |= {option: [*map(normal_range, live[option])] for option in _RANGES if live[option]}
+        return live | ({"log_config": _logging(live["log_config"])} if live["log_config"] else {})
+
+    def overlaid(self, option: str, declared: Any, existing: Any) -> Any:
+        value = super().overlaid(option, declared, existing)
+        return _logging(value) if option == "log_config" else value
+
+    def applicable(self, spec: FirewallSpec, inherited: Json) -> Json:
+        """Sources and destinations swap their meaning with the direction. The targets stay the rule's own VMs."""
+        if spec.direction in (None, inherited.get("direction", spec.direction)):
+            return inherited
+        return {option: value for option, value in inherited.items() if option not in (*_SOURCES, *_RANGES)}
+
+    def conflicts(self, spec: FirewallSpec, settings: Json) -> Iterator[Conflict]:
+        egress = settings.get("direction") == "EGRESS"
+        has_action = settings.get("allowed") or settings.get("denied")
+        if has_action and not egress and not any(map(settings.get, _SOURCES)):
+            yield Conflict((*_SOURCES, "direction"), _NO_SOURCE)
+        selectors = [option for option in (*_SOURCES[1:], *_TARGETS) if settings.get(option)]
+        if egress and (source := next((option for option in selectors if option in _SOURCES), None)):
+            yield Conflict((*_SOURCES, "direction"), f"an egress rule cannot have `{source}`; write `{source}: []`")
+        if len({option.endswith("tags") for option in selectors}) > 1:
+            reason = f"a rule goes by tags or by service accounts, and this would have `{'` and `'.join(selectors)}`"
+            yield Conflict((*_SOURCES, *_TARGETS), f"{reason}. Declare its sources and its targets in the same way")
+        if _mixes_ip_versions(settings):
+            yield Conflict((*_SOURCES, *_RANGES), _BOTH_VERSIONS)
+
+    def described(self, settings: Json, unknown: Collection[str]) -> str:
+        return summary(settings, unknown)
 
     def body(self, spec: FirewallSpec, settings: Json) -> Json:
         if not (settings.get("allowed") or settings.get("denied")):
             raise Lacking("it does not exist, and creating it needs `allowed` or `denied`", "allowed", "denied")
-        _check_sources(settings)
-        _check_ends(settings)
         return super().body(
             spec, settings | {"network": spec.path(settings.get("network", "default"), "global/networks")}
         )
 
     def change(self, subject: Subject[FirewallSpec], observed: Observed, change: Change, whole: Any) -> Change:
-        if change.field in _SOURCES:
-            _check_sources({"direction": observed.outputs["direction"]} | self.declared(subject.spec))
         turned = change.field in ("allowed", "denied") and not (change.old and change.new)
         return replace(change, how="recreate") if turned else change
 
@@ -150,22 +201,19 @@ class Firewall(Regular[FirewallSpec]):
         return replace(export, options=export.options | traffic)
 
     def belongs_to(self, observed: Observed) -> str | None:
-        return "GKE" if observed.raw["name"].startswith(("gke-", "k8s-")) else None
+        return "GKE" if _MADE_BY_GKE.fullmatch(observed.raw["name"]) else None
 
 
-def _check_sources(settings: Json) -> None:
-    if settings.get("direction") != "EGRESS" and not any(map(settings.get, _SOURCES)):
-        raise Lacking(_NO_SOURCE, *_SOURCES)
+def _mixes_ip_versions(settings: Mapping[str, Any]) -> bool:
+    """For parsed settings and for a file's options, where ranges may be one text and may hold references."""
+    lists = [split_commas(settings.get(option)) for option in _RANGES]
+    ranges = [str(text) for each in lists if isinstance(each, list) for text in each if text]
+    return len({":" in text for text in ranges if "${{" not in text}) > 1
 
 
-def _check_ends(settings: Json) -> None:
-    """A successor has settings that the file omits, so these cannot be told from the file."""
-    given = [option for option in (*_SOURCES[1:], *_TARGETS) if settings.get(option)]
-    if settings.get("direction") == "EGRESS" and (sources := [option for option in given if option in _SOURCES]):
-        raise Lacking(f"an egress rule cannot have `{sources[0]}`; write `{sources[0]}: []`", *_SOURCES)
-    if len({option.endswith("tags") for option in given}) > 1:
-        reason = f"a rule goes by tags or by service accounts, and this would have `{'` and `'.join(given)}`"
-        raise Lacking(reason, *_SOURCES, *_TARGETS)
+def _logging(config: Json) -> Json:
+    """Google takes `metadata` only from a rule that logs."""
+    return config if config.get("enable") else {"enable": False}
 
 
 def _by_protocol(settings: Json) -> Json:

@@ -20,8 +20,11 @@ from setpoint.model.options.values import CommaList, Options, matching
 class Takes:
     """For `Annotated`: what a change of this option takes. Without it, that is a `patch`."""
 
-    how: Literal["patch", "recreate", "edit"] = "patch"
-    """`edit` is a replacement too, for what the cloud does not report as it was asked for, such as an image family."""
+    how: Literal["patch", "recreate", "edit", "nothing"] = "patch"
+    """`edit` is a replacement too, for what the cloud does not report as it was asked for, such as an image family.
+
+    `nothing` is for an option that only the create request uses, such as the key that unlocks a snapshot.
+    """
     key: str | None = None
     """For a list that others add to as well: the field that names its items."""
     carried: bool = True
@@ -61,7 +64,13 @@ def _range(text: str) -> str:
             f"; did you mean {ipaddress.ip_network(text.strip(), strict=False)}?" if "host bits" in str(error) else ""
         )
         raise ValueError(f"{text[:80]!r} is not a range such as 10.20.0.0/24{hint}") from None
-    return text.strip()
+    return normal_range(text.strip())
+
+
+def normal_range(text: str) -> str:
+    """An IP range in its shortest form, as Google gives IPv6 ranges back. A single address stays without a length."""
+    block = ipaddress.ip_network(text, strict=False)
+    return str(block if "/" in text else block.network_address)
 
 
 def _description(text: str) -> str:

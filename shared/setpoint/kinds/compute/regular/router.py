@@ -1,11 +1,13 @@
 """The kind `gce_router`, with its NATs. Google has no resource for a NAT: each write sends the router's whole list."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from setpoint.kinds.compute.paths import place
-from setpoint.kinds.compute.regular.base import Regular
+from setpoint.kinds.compute.paths import name_of, place
+from setpoint.kinds.compute.regular.base import Conflict, Regular
 from setpoint.kinds.compute.regular.options import (
     FIXED,
     UPPER,
@@ -18,18 +20,23 @@ from setpoint.kinds.compute.regular.options import (
     Takes,
 )
 from setpoint.kinds.google_options import Name
-from setpoint.model.kind import Json, Observed
+from setpoint.model.kind import Change, Export, Json, Observed, Subject
 from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import CommaList, Options
 
 _LISTED = "LIST_OF_SUBNETWORKS"
+_ALLOCATION = "nat_ip_allocate_option"
+_SOURCES = "source_subnetwork_ip_ranges_to_nat"
+_ADVERTISED = ("advertised_groups", "advertised_ip_ranges")
+_PRIVATE_ASNS = (range(16550, 16551), range(64512, 65535), range(4_200_000_000, 4_294_967_295))
+"""16550 is Google's own number, which Partner Interconnect requires."""
 _Sources = Literal["ALL_SUBNETWORKS_ALL_IP_RANGES", "ALL_SUBNETWORKS_ALL_PRIMARY_IP_RANGES", "LIST_OF_SUBNETWORKS"]
 
 
 class NatSubnetwork(Options):
     name: SubnetworkLink = Field(description="The subnetwork.")
-    source_ip_ranges_to_nat: Annotated[list[Annotated[str, UPPER]], CommaList, Narrows("every range")] = Field(
-        ["ALL_IP_RANGES"], description="Which of its ranges."
+    source_ip_ranges_to_nat: Annotated[list[Annotated[str, UPPER]] | None, CommaList, Narrows("every range")] = Field(
+        None, description="Which of its ranges. A subnetwork that is new to the NAT gets ALL_IP_RANGES."
     )
     secondary_ip_range_names: Annotated[list[Name], CommaList] | None = Field(
         None, description="For LIST_OF_SECONDARY_IP_RANGES."
@@ -45,14 +52,14 @@ class NatLog(Options):
 
 class Nat(Options):
     name: Name = Field(description="Its name.")
-    nat_ips: Annotated[list[AddressLink], CommaList] = Field(
-        default_factory=list, description="Reserved addresses. Without any, Google allocates them."
+    nat_ips: Annotated[list[AddressLink], CommaList] | None = Field(
+        None, description="Reserved addresses. For a new NAT without any, Google allocates addresses."
     )
     nat_ip_allocate_option: Annotated[Literal["AUTO_ONLY", "MANUAL_ONLY"], UPPER] | None = Field(
         None, description="It follows from `nat_ips`."
     )
-    subnetworks: Annotated[list[NatSubnetwork], Narrows("the whole region")] = Field(
-        default_factory=list, description="Whom it serves. If omitted, the whole region."
+    subnetworks: Annotated[list[NatSubnetwork] | None, Narrows("the whole region")] = Field(
+        None, description="The subnetworks that it serves. A new NAT without any serves the whole region."
     )
     source_subnetwork_ip_ranges_to_nat: Annotated[Annotated[_Sources, UPPER] | None, Narrows("every range")] = Field(
         None, description="It follows from `subnetworks`."
@@ -105,27 +112,119 @@ class Router(Regular[RouterSpec]):
 
     def declared(self, spec: RouterSpec) -> Json:
         own = super().declared(spec)
-        return own | ({"nats": [_completed(spec, nat) for nat in own["nats"]]} if "nats" in own else {})
+        if "nats" in own:
+            own["nats"] = [_completed(spec, nat) for nat in own["nats"]]
+        if spec.bgp and spec.bgp.advertise_mode == "DEFAULT":
+            # A patch leaves alone the keys that it omits, and Google refuses advertisements in this mode.
+            own["bgp"] = {option: [] for option in _ADVERTISED} | own["bgp"]
+        return own
+
+    def overlaid(self, option: str, declared: Any, existing: Any) -> Any:
+        value = super().overlaid(option, declared, existing)
+        return _with_defaults(value) if option == "nats" else value
+
+    def applicable(self, spec: RouterSpec, inherited: Json) -> Json:
+        """A NAT cannot take its addresses to another region, nor its subnetworks to another region or network."""
+        same_network = self.declared(spec).get("network") in (None, inherited.get("network"))
+        region = spec.path(f"regions/{spec.region}/", "")
+
+        def moved(nat: Json) -> Json:
+            dropped: list[str] = []
+            if not all(path.startswith(region) for path in nat.get("nat_ips", ())):
+                dropped += ("nat_ips", "drain_nat_ips", _ALLOCATION)
+            if any(not same_network or not each["name"].startswith(region) for each in nat.get("subnetworks", ())):
+                dropped += ("subnetworks", _SOURCES)
+            return _with_defaults({key: value for key, value in nat.items() if key not in dropped})
+
+        return inherited | {"nats": [*map(moved, inherited.get("nats", ()))]}
+
+    def conflicts(self, spec: RouterSpec, settings: Json) -> Iterator[Conflict]:
+        bgp = settings.get("bgp", {})
+        if bgp.get("advertise_mode") != "CUSTOM" and (option := next(filter(bgp.get, _ADVERTISED), None)):
+            yield Conflict(("bgp",), f"`{option}` needs `advertise_mode: CUSTOM`. Write that, or remove `{option}`")
+        if "asn" in bgp and not any(bgp["asn"] in numbers for numbers in _PRIVATE_ASNS):
+            yield Conflict(("bgp",), f"{bgp['asn']} is not a private AS number. Write an `asn` from 64512 to 65534")
+        for served in (each for nat in settings.get("nats", ()) for each in nat.get("subnetworks", ())):
+            lists_ranges = "LIST_OF_SECONDARY_IP_RANGES" in served.get("source_ip_ranges_to_nat", ())
+            if lists_ranges != bool(served.get("secondary_ip_range_names")):
+                both = "`secondary_ip_range_names` and `source_ip_ranges_to_nat: [LIST_OF_SECONDARY_IP_RANGES]`"
+                yield Conflict(
+                    ("nats",), f"for the subnetwork {name_of(served['name'])}, write both {both}, or neither"
+                )
+
+    def compare(self, subject: Subject[RouterSpec], observed: Observed) -> list[Change]:
+        """Partners may admit a NAT's reserved addresses only, so taking one off the NAT has to be allowed."""
+        changes = super().compare(subject, observed)
+        losses = {change.field: _addresses_lost(change) for change in changes}
+        loses = tuple(loss for each in losses.values() for loss in each)
+        return [
+            replace(change, needs="replace", action=replace(change.action, loses=loses))
+            if change.action and losses[change.field]
+            else change
+            for change in changes
+        ]
 
     def uses(self, spec: RouterSpec) -> list[tuple[str, str, bool]]:
-        addresses = (place(path)[1] for nat in self.declared(spec).get("nats", ()) for path in nat["nat_ips"])
+        addresses = (place(path)[1] for nat in self.declared(spec).get("nats", ()) for path in nat.get("nat_ips", ()))
         return [("nats", f"the address {each.name} in {each.scope}", True) for each in addresses]
 
     def loses(self, observed: Observed) -> tuple[str, ...]:
-        parts = {"nats": "the NAT {}, and every connection through it", "bgpPeers": "the BGP session {}"}
-        return tuple(words.format(each["name"]) for part, words in parts.items() for each in observed.raw.get(part, ()))
+        return tuple(f"the NAT {nat['name']}, and every connection through it" for nat in observed.raw.get("nats", ()))
+
+    def others_parts(self, subject: Subject[RouterSpec], observed: Observed) -> list[tuple[str, str]]:
+        """No option declares a BGP session or an interface, so each of those is someone else's."""
+        return [
+            *(("NAT", name) for name in self.undeclared_items(subject, observed, "nats")),
+            *(("BGP session", peer["name"]) for peer in observed.raw.get("bgpPeers", ())),
+            *(("interface", interface["name"]) for interface in observed.raw.get("interfaces", ())),
+        ]
 
     def coexists(self, old: Json, new: Json) -> bool:
-        """Two NATs cannot serve one subnetwork."""
-        return not (old["nats"] and all(old[option] == new.get(option) for option in ("network", "region")))
+        """Two NATs cannot serve one subnetwork, nor share an address."""
+        same_place = all(old[option] == new.get(option) for option in ("network", "region"))
+        return not (old["nats"] and same_place) and _addresses_of(old).isdisjoint(_addresses_of(new))
+
+    def export(self, observed: Observed) -> Export:
+        nats = observed.outputs["nats"] or ()
+        public = [nat for nat in nats if not _is_private(nat)]
+        export = super().export(replace(observed, outputs=observed.outputs | {"nats": public}))
+        notes = [f"Left out: the private NAT {nat['name']}" for nat in nats if _is_private(nat)]
+        return replace(export, notes=[*export.notes, *notes])
 
 
 def _completed(spec: RouterSpec, nat: Json) -> Json:
-    region = f"regions/{spec.region}"
-    implied = {
-        "nat_ip_allocate_option": "MANUAL_ONLY" if nat["nat_ips"] else "AUTO_ONLY",
-        "source_subnetwork_ip_ranges_to_nat": _LISTED if nat["subnetworks"] else "ALL_SUBNETWORKS_ALL_IP_RANGES",
-    }
-    addresses = [spec.path(each, f"{region}/addresses") for each in nat["nat_ips"]]
-    served = [each | {"name": spec.path(each["name"], f"{region}/subnetworks")} for each in nat["subnetworks"]]
-    return implied | nat | {"nat_ips": addresses, "subnetworks": served}
+    """The declared NAT with whole paths, and with the keys that its declared keys imply. The rest is unmanaged."""
+    region, nat = f"regions/{spec.region}", dict(nat)
+    if nat.keys() & {"nat_ips", _ALLOCATION}:
+        nat["nat_ips"] = [spec.path(address, f"{region}/addresses") for address in nat.get("nat_ips", ())]
+        nat[_ALLOCATION] = "MANUAL_ONLY" if nat["nat_ips"] else "AUTO_ONLY"
+    if nat.get(_ALLOCATION) == "AUTO_ONLY":
+        nat["drain_nat_ips"] = []
+    if nat.keys() & {"subnetworks", _SOURCES}:
+        served = nat.get("subnetworks", ())
+        nat["subnetworks"] = [each | {"name": spec.path(each["name"], f"{region}/subnetworks")} for each in served]
+        nat.setdefault(_SOURCES, _LISTED if served else "ALL_SUBNETWORKS_ALL_IP_RANGES")
+    return nat
+
+
+def _with_defaults(nat: Json) -> Json:
+    """Fills in what Google requires of a new NAT. A NAT that exists has these keys already."""
+    defaults = {_SOURCES: "ALL_SUBNETWORKS_ALL_IP_RANGES"} | ({} if _is_private(nat) else {_ALLOCATION: "AUTO_ONLY"})
+    served = [{"source_ip_ranges_to_nat": ["ALL_IP_RANGES"]} | each for each in nat.get("subnetworks", ())]
+    return defaults | nat | ({"subnetworks": served} if served else {})
+
+
+def _is_private(nat: Json) -> bool:
+    """A private NAT translates to internal addresses, so it has no external ones."""
+    return nat.get("type") == "PRIVATE"
+
+
+def _addresses_of(router: Json) -> set[str]:
+    return {path for nat in router.get("nats") or () for path in nat.get("nat_ips", ())}
+
+
+def _addresses_lost(change: Change) -> list[str]:
+    if not change.field.startswith("nats.") or not change.old:
+        return []
+    lost = [path for path in change.old.get("nat_ips", ()) if path not in (change.new or {}).get("nat_ips", ())]
+    return [f"the NAT {change.old['name']}'s use of the reserved address {name_of(path)}" for path in lost]

@@ -1,21 +1,25 @@
 """The kind `gce_subnetwork`."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from ipaddress import ip_network
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from setpoint.kinds.compute.paths import name_of
-from setpoint.kinds.compute.regular.base import Regular, update
+from setpoint.kinds.compute.regular.base import Conflict, Regular, update
 from setpoint.kinds.compute.regular.options import FIXED, UPPER, Description, NetworkLink, Range, RegionalSpec, Takes
 from setpoint.kinds.google_options import Name
 from setpoint.model.errors import Refusal
-from setpoint.model.kind import Change, Json, Observed, Subject
+from setpoint.model.kind import Change, Export, Handover, Json, Observed, Subject
 from setpoint.model.options.values import Options
 
-_AUTOMATIC = ip_network("10.128.0.0/9")
+AUTOMATIC_RANGES = ip_network("10.128.0.0/9")
+"""A network in auto mode keeps these addresses for the subnetworks that it makes itself."""
+_SECONDARY = "secondary_ip_ranges"
+_ORDINARY_PURPOSES = (None, "PRIVATE", "PRIVATE_RFC_1918")
 _RESERVED = [ip_network(text) for text in ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4")]
 _Access = Literal[
     "DISABLE_GOOGLE_ACCESS", "ENABLE_OUTBOUND_VM_ACCESS_TO_GOOGLE", "ENABLE_BIDIRECTIONAL_ACCESS_TO_GOOGLE"
@@ -40,6 +44,12 @@ class SecondaryRange(Options):
 
 
 class SubnetworkSpec(RegionalSpec):
+    refused: ClassVar[Mapping[str, str]] = {
+        **RegionalSpec.refused,
+        "enable_flow_logs": "Setpoint does not manage flow logs. Remove this, and use "
+        "`gcloud compute networks subnets update --enable-flow-logs`",
+    }
+
     network: Annotated[NetworkLink | None, FIXED] = Field(None, description="Its network.")
     ip_cidr_range: Annotated[_Block | None, FIXED] = Field(None, description="Its addresses. It can grow in place.")
     description: Annotated[Description | None, FIXED] = Field(None, description="Free text.")
@@ -67,16 +77,19 @@ class Subnetwork(Regular[SubnetworkSpec]):
         "networks.updatePolicy",
     )
     unset = {"private_ip_google_access": False, "private_ipv6_google_access": "DISABLE_GOOGLE_ACCESS"}  # noqa: RUF012
+    one_field_per_patch = True
     required = ("network", "ip_cidr_range")
     columns = ("name", "region", "network", "ip_cidr_range")
     highlights = ("ip_cidr_range",)
     referred_as = ("subnetwork", "subnetworks")
 
-    def body(self, spec: SubnetworkSpec, settings: Json) -> Json:
-        # A successor also has the ranges that the file omits.
+    def applicable(self, spec: SubnetworkSpec, inherited: Json) -> Json:
+        """A new subnetwork has no IPv6 addresses."""
+        return inherited | {_SECONDARY: _ipv4_only(inherited)}
+
+    def conflicts(self, spec: SubnetworkSpec, settings: Json) -> Iterator[Conflict]:
         if overlap := _overlap(settings):
-            raise Refusal(overlap)
-        return super().body(spec, settings)
+            yield Conflict(("ip_cidr_range", _SECONDARY), f"{overlap}. Write a range that is free")
 
     def change(self, subject: Subject[SubnetworkSpec], observed: Observed, change: Change, whole: Any) -> Change:
         if change.field == "private_ip_google_access":
@@ -112,6 +125,39 @@ class Subnetwork(Regular[SubnetworkSpec]):
             for length in range(block.prefixlen, 3, -1)
         ]
 
+    def others_parts(self, subject: Subject[SubnetworkSpec], observed: Observed) -> list[tuple[str, str]]:
+        """A replacement keeps IPv4 ranges. GKE removes its ranges with their cluster, which counts as a user itself."""
+        return [
+            ("secondary range", name)
+            for name, each in self.undeclared_items(subject, observed, _SECONDARY).items()
+            if (subject.successor is None or _is_ipv6(each)) and not name.startswith("gke-")
+        ]
+
+    def unsupported(self, raw: Json) -> list[str]:
+        settings = {
+            f"its purpose {raw.get('purpose')}": raw.get("purpose") not in _ORDINARY_PURPOSES,
+            f"its role {raw.get('role')}": raw.get("role"),
+            "its IPv6 addresses": "IPV6" in raw.get("stackType", ""),
+            "its flow logs": raw.get("logConfig", {}).get("enable") or raw.get("enableFlowLogs"),
+        }
+        return [what for what, is_set in settings.items() if is_set]
+
+    def hand_over(self, subject: Subject[SubnetworkSpec], observed: Observed) -> Handover:
+        if subject.successor and (purpose := observed.raw.get("purpose")) not in _ORDINARY_PURPOSES:
+            raise Refusal(
+                f"its purpose is {purpose}, and Setpoint would replace it with an ordinary subnetwork. "
+                "Replace it with gcloud or Terraform, then apply again"
+            )
+        return super().hand_over(subject, observed)
+
+    def export(self, observed: Observed) -> Export:
+        export = super().export(
+            replace(observed, outputs=observed.outputs | {_SECONDARY: _ipv4_only(observed.outputs)})
+        )
+        ipv6_ranges = filter(_is_ipv6, observed.outputs[_SECONDARY] or ())
+        notes = [f"Left out: the IPv6 range {each['range_name']}" for each in ipv6_ranges]
+        return replace(export, notes=[*export.notes, *notes])
+
     def coexists(self, old: Json, new: Json) -> bool:
         overlap = any(one.overlaps(other) for one in _ranges(old) for other in _ranges(new))
         return not (overlap and old["network"] == new.get("network"))
@@ -119,9 +165,22 @@ class Subnetwork(Regular[SubnetworkSpec]):
     def belongs_to(self, observed: Observed) -> str | None:
         found = observed.outputs
         automatic = found["name"] == name_of(found["network"]) and any(
-            each.overlaps(_AUTOMATIC) for each in _ranges(found)
+            each.overlaps(AUTOMATIC_RANGES) for each in _ranges(found)
         )
         return "its network, which made it" if automatic else None
+
+
+def is_automatic(network: Json, subnetwork_url: str) -> bool:
+    """A network in auto mode makes subnetworks of its own name, and Google deletes those with the network."""
+    return bool(network.get("autoCreateSubnetworks")) and name_of(subnetwork_url) == network["name"]
+
+
+def _is_ipv6(secondary_range: Json) -> bool:
+    return ":" in secondary_range.get("ip_cidr_range", "")
+
+
+def _ipv4_only(settings: Json) -> list[Json]:
+    return [each for each in settings.get(_SECONDARY) or () if not _is_ipv6(each)]
 
 
 def _holds(outer: str, inner: str) -> bool:
@@ -129,7 +188,7 @@ def _holds(outer: str, inner: str) -> bool:
 
 
 def _overlap(settings: Json) -> str | None:
-    pairs = pairwise(sorted(_ranges(settings)))
+    pairs = pairwise(sorted(_ranges(settings), key=lambda block: (block.version, block)))
     return next((f"its ranges {one} and {other} overlap" for one, other in pairs if one.overlaps(other)), None)
 
 

@@ -1,32 +1,46 @@
 """What still uses a resource or a range of addresses, and so keeps Google from deleting it or handing it out."""
 
+import re
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from ipaddress import IPv4Network
+from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from setpoint.kinds.compute import paths
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.regular.base import links_in
+from setpoint.kinds.compute.regular.subnetwork import is_automatic
 from setpoint.kinds.google_errors import Denied
 from setpoint.model.kind import Json
 
 _SEARCHED = {
-    "compute#network": ("firewalls", "routers", "instances"),
+    "compute#network": ("firewalls", "routers", "routes", "instances"),
     "compute#subnetwork": ("addresses", "routers", "instances"),
 }
 """These do not list their users themselves."""
 _SHARED_FOR = 2.0
 """Seconds for which one listing serves all that are being checked together."""
 
-_User = tuple[str, list[IPv4Network]]
+_GLOBAL = ("firewalls", "routes")
+_GENERATED_ROUTE = re.compile(r"default-route-(r-)?[0-9a-f]{16}")
+_DERIVED_HOPS = {"nextHopNetwork", "nextHopPeering", "nextHopHub"}
+_STOPPED = ("TERMINATED", "STOPPED")
+
+Block = IPv4Network | IPv6Network
+_User = tuple[str, list[Block]]
 """Its path, and the ranges that it takes."""
 
 
-def ranges_of(subnetwork: Json) -> list[IPv4Network]:
+def ranges_of(subnetwork: Json) -> list[Block]:
     every = (subnetwork, *subnetwork.get("secondaryIpRanges", ()))
-    return [IPv4Network(each["ipCidrRange"]) for each in every if each.get("ipCidrRange")]
+    return [ip_network(each["ipCidrRange"]) for each in every if each.get("ipCidrRange")]
+
+
+def _is_custom_route(route: Json) -> bool:
+    """Google deletes the routes that it has generated or learned. A route that someone made has to be deleted first."""
+    is_static = route.get("routeType", "STATIC") == "STATIC" and _DERIVED_HOPS.isdisjoint(route)
+    return is_static and not _GENERATED_ROUTE.fullmatch(route["name"])
 
 
 class Users:
@@ -38,20 +52,27 @@ class Users:
     def of(self, resource: Json) -> list[str]:
         """Their paths."""
         path = paths.path_of(resource["selfLink"])
-        # A network in auto mode takes its subnetworks with it.
-        inside = () if resource.get("autoCreateSubnetworks") else resource.get("subnetworks", ())
+        inside = [url for url in resource.get("subnetworks", ()) if not is_automatic(resource, url)]
         found = [*map(paths.path_of, (*resource.get("users", ()), *inside))]
         for collection in _SEARCHED.get(resource["kind"], ()):
             found += self._search(path, collection, lambda _: True)
         return [*dict.fromkeys(found)]
 
-    def of_ranges(self, network: str, ranges: Sequence[IPv4Network]) -> list[str]:
+    def of_ranges(self, network: str, ranges: Sequence[Block]) -> list[str]:
         """The paths of the network's subnetworks that overlap these."""
         return self._search(
             network, "subnetworks", lambda taken: any(one.overlaps(other) for one in ranges for other in taken)
         )
 
-    def _search(self, path: str, collection: str, counts: Callable[[Sequence[IPv4Network]], bool]) -> list[str]:
+    def running_vms(self, network: str) -> list[str]:
+        """The names of the project's VMs in the network that are not stopped. A suspended VM is not stopped."""
+        return [
+            vm["name"]
+            for vm in self._clients.everywhere(network.split("/")[1], "instances")
+            if vm.get("status") not in _STOPPED and network in links_in(vm.get("networkInterfaces"))
+        ]
+
+    def _search(self, path: str, collection: str, counts: Callable[[Sequence[Block]], bool]) -> list[str]:
         where, asked = (path.split("/")[1], collection), time.monotonic()
 
         def listed(since: float) -> list[str]:
@@ -72,8 +93,9 @@ class Users:
 
     def _list(self, project: str, collection: str) -> list[Json]:
         try:
-            if collection == "firewalls":
-                return self._clients.list_all([project, "global", collection])
+            if collection in _GLOBAL:
+                found = self._clients.list_all([project, "global", collection])
+                return [*filter(_is_custom_route, found)] if collection == "routes" else found
             return self._clients.everywhere(project, collection)
         except Denied:
             return []  # Google itself still refuses the write, and names a user.
