@@ -173,6 +173,25 @@ def test_merged_settings_that_google_would_refuse_are_refused_before_any_write(w
     assert (world.writes(), live(world, collection, "it")) == ([], found)
 
 
+def test_a_router_is_not_deleted_for_nats_that_would_serve_the_same_subnetworks(world):
+    around = AROUND | {"other": OTHER}
+    two = [{"name": "a", "subnetworks": [{"name": "sub"}]}, {"name": "b", "subnetworks": [{"name": "other"}]}]
+    assert world.apply(stack(**around, it=EDGE | {"nats": two}, there=nat() | {"network": "default"})).ok
+    world.writes()
+    for network, nats, cause in (("net2", "ab", "the NATs a and b"), ("default", "a", "of the router there")):
+        moved = EDGE | {"network": network, "nats": [{"name": name} for name in nats]}
+        edited = REPLACE | stack(**around, it=moved, there=nat() | {"network": "default"})
+        for report in (world.plan(edited), world.apply(edited)):
+            assert cause in report["it"].reason
+    assert world.writes() == []
+
+
+@pytest.mark.parametrize("edit", [{"name": "next"}, {"name": "next", "network": "net2"}], ids=str)
+def test_a_renamed_router_takes_over_the_address_of_its_nat(world, edit):
+    (found,) = after_edit(world, "routers", nat(nat_ips=["out"]), nat() | edit)["nats"]
+    assert found["natIps"] == [live(world, "addresses", "out")["selfLink"]]
+
+
 def test_a_replacement_is_held_to_the_limits_of_a_file_with_what_it_inherits(world):
     world.apply(stack(data=DATA))
     found = live(world, "disks", "data")

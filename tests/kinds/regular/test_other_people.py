@@ -3,6 +3,7 @@
 import pytest
 
 from setpoint.cli.commands import export, listing
+from setpoint_sandbox import Fault
 from tests.kinds.regular.test_guards import outside
 from tests.kinds.regular.test_networking import ADDRESS, SUB, live
 from tests.people.helpers import PRUNE, REPLACE
@@ -128,6 +129,14 @@ def test_a_subnetwork_waits_for_a_peering_operation_on_its_network(world):
     world.post(f"{NET[1:]}/addPeering", {"networkPeering": {"name": "sql", "network": "global/networks/default"}})
     assert world.apply(stack(net=CUSTOM, sub=SUB)).ok
     assert world.writes().count("compute.subnetworks.insert") > 1
+
+
+@pytest.mark.parametrize("when", ["before", "operation"])
+def test_a_subnetwork_waits_for_a_route_operation_on_its_network(world, when):
+    message = "There is a route operation in progress on the local or peer network. Try again later."
+    fault = Fault("compute.subnetworks.insert", status=400, reason="badRequest", message=message, when=when)
+    world.sandbox.inject(fault)
+    assert (world.apply(stack(net=CUSTOM, sub=SUB)).ok, fault.hits) == (True, 1)
 
 
 def test_the_mtu_changes_only_while_every_vm_of_the_network_is_stopped(world):

@@ -13,9 +13,11 @@ from setpoint.kinds.compute.faults import COMPUTE, has_ended
 from setpoint.kinds.compute.lookups import Lookups, is_external, is_usable
 from setpoint.kinds.compute.paths import place
 from setpoint.kinds.compute.regular.base import links_in
+from setpoint.kinds.compute.regular.router import clash
 from setpoint.kinds.compute.regular.subnetwork import AUTOMATIC_RANGES
 from setpoint.kinds.compute.regular.users import Users, ranges_of
 from setpoint.kinds.connection import Connection
+from setpoint.kinds.declared import from_api
 from setpoint.kinds.google_rest import NotFound
 from setpoint.model.errors import CloudError, Fault
 from setpoint.model.kind import Action, Json, Location
@@ -191,6 +193,21 @@ class DiskApi(RegularApi):
 class RouterApi(RegularApi):
     collection, level = "routers", "regions"
     must_fit = ("network",)
+
+    def rehearse(self, location: Location, action: Action) -> Sequence[tuple[str, Location]]:
+        if action.args.get("replaces") and action.args["body"].get("nats"):
+            self._check_other_nats(location.scope, action.args["body"], paths.path_of(action.args["replaces"]))
+        return super().rehearse(location, action)
+
+    def _check_other_nats(self, scope: str, body: Json, old_router: str) -> None:
+        new_nats = from_api(body["nats"])
+        for name, router in self.read_all(scope).items():
+            if paths.path_of(router["network"]) != body["network"] or paths.path_of(router["selfLink"]) == old_router:
+                continue
+            for theirs in from_api(router.get("nats", [])):
+                if any(clash(ours, theirs) for ours in new_nats):
+                    reason = f"the NAT {theirs['name']} of the router {name} serves the same subnetworks"
+                    raise CloudError(Fault.PERMANENT, f"{reason}. Give each NAT `subnetworks` of its own.")
 
     def misfit(self, asked: Json, linked: Json) -> str | None:
         if linked.get("kind") == "compute#address" and not is_external(linked):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -20,11 +21,12 @@ from setpoint.kinds.compute.regular.options import (
     Takes,
 )
 from setpoint.kinds.google_options import Name
-from setpoint.model.kind import Change, Export, Json, Observed, Subject
+from setpoint.model.kind import Action, Change, Export, Json, Observed, Subject
 from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import CommaList, Options
 
 _LISTED = "LIST_OF_SUBNETWORKS"
+_WHOLE_REGION = "ALL_SUBNETWORKS_ALL_IP_RANGES"
 _ALLOCATION = "nat_ip_allocate_option"
 _SOURCES = "source_subnetwork_ip_ranges_to_nat"
 _ADVERTISED = ("advertised_groups", "advertised_ip_ranges")
@@ -144,6 +146,10 @@ class Router(Regular[RouterSpec]):
             yield Conflict(("bgp",), f"`{option}` needs `advertise_mode: CUSTOM`. Write that, or remove `{option}`")
         if "asn" in bgp and not any(bgp["asn"] in numbers for numbers in _PRIVATE_ASNS):
             yield Conflict(("bgp",), f"{bgp['asn']} is not a private AS number. Write an `asn` from 64512 to 65534")
+        for one, other in combinations(settings.get("nats", ()), 2):
+            if clash(one, other):
+                reason = f"the NATs {one['name']} and {other['name']} would serve the same subnetworks"
+                yield Conflict(("nats",), f"{reason}. Give each NAT `subnetworks` of its own")
         for served in (each for nat in settings.get("nats", ()) for each in nat.get("subnetworks", ())):
             lists_ranges = "LIST_OF_SECONDARY_IP_RANGES" in served.get("source_ip_ranges_to_nat", ())
             if lists_ranges != bool(served.get("secondary_ip_range_names")):
@@ -151,6 +157,11 @@ class Router(Regular[RouterSpec]):
                 yield Conflict(
                     ("nats",), f"for the subnetwork {name_of(served['name'])}, write both {both}, or neither"
                 )
+
+    def create(self, subject: Subject[RouterSpec]) -> list[Action]:
+        """`replaces` lets the rehearsal tell the old router's NATs from those of other routers."""
+        replaces = {"replaces": subject.carried.get("self_link")}
+        return [replace(action, args=action.args | replaces) for action in super().create(subject)]
 
     def compare(self, subject: Subject[RouterSpec], observed: Observed) -> list[Change]:
         """Partners may admit a NAT's reserved addresses only, so taking one off the NAT has to be allowed."""
@@ -203,15 +214,22 @@ def _completed(spec: RouterSpec, nat: Json) -> Json:
     if nat.keys() & {"subnetworks", _SOURCES}:
         served = nat.get("subnetworks", ())
         nat["subnetworks"] = [each | {"name": spec.path(each["name"], f"{region}/subnetworks")} for each in served]
-        nat.setdefault(_SOURCES, _LISTED if served else "ALL_SUBNETWORKS_ALL_IP_RANGES")
+        nat.setdefault(_SOURCES, _LISTED if served else _WHOLE_REGION)
     return nat
 
 
 def _with_defaults(nat: Json) -> Json:
     """Fills in what Google requires of a new NAT. A NAT that exists has these keys already."""
-    defaults = {_SOURCES: "ALL_SUBNETWORKS_ALL_IP_RANGES"} | ({} if _is_private(nat) else {_ALLOCATION: "AUTO_ONLY"})
+    defaults = {_SOURCES: _WHOLE_REGION} | ({} if _is_private(nat) else {_ALLOCATION: "AUTO_ONLY"})
     served = [{"source_ip_ranges_to_nat": ["ALL_IP_RANGES"]} | each for each in nat.get("subnetworks", ())]
     return defaults | nat | ({"subnetworks": served} if served else {})
+
+
+def clash(nat: Json, other: Json) -> bool:
+    """For two NATs in one network and region: a NAT that serves the whole region allows no other NAT of its sort."""
+    endpoints = [each.get("endpoint_types") or ["ENDPOINT_TYPE_VM"] for each in (nat, other)]
+    same_sort = _is_private(nat) == _is_private(other) and endpoints[0] == endpoints[1]
+    return same_sort and _WHOLE_REGION in (nat.get(_SOURCES), other.get(_SOURCES))
 
 
 def _is_private(nat: Json) -> bool:
