@@ -41,7 +41,7 @@ _EDITS = [
     ("rule", "priority", 900),
     ("rule", "name", "rule2"),
     ("data", "size_gb", 40),
-    ("edge", "nats", [{"name": "nat"}]),
+    ("edge", "nats", [{"name": "nat", "nat_ips": []}]),
     ("out", "labels", {"v": "2"}),
 ]
 
@@ -165,7 +165,7 @@ class Environment(Run):
             (found["subnetworks", "sub"]["ipCidrRange"], declared["sub"]["ip_cidr_range"]),
             (found["firewalls", rule]["priority"], declared["rule"]["priority"]),
             (int(found["disks", "data"]["sizeGb"]), declared["data"]["size_gb"]),
-            (bool(nat.get("natIps")), "nat_ips" in declared["edge"]["nats"][0]),
+            (bool(nat.get("natIps")), bool(declared["edge"]["nats"][0]["nat_ips"])),
             (found["addresses", "out"].get("labels"), declared["out"].get("labels")),
         ]
         require(all(live == wanted for live, wanted in pairs), f"the settings are {pairs}")

@@ -274,6 +274,10 @@ def test_a_disk_is_made_from_a_snapshot_with_the_keys_that_ansible_takes(world):
             "allow ingress on tcp port 22, from sources known after apply, to targets known after apply, "
             "in network default",
         ),
+        (
+            SSH | {"allowed": [{"ip_protocol": "tcp", "ports": ["${{ net.mtu }}"]}]},
+            "allow ingress on ports known after apply, from 10.0.0.0/8, to every VM, in network default",
+        ),
         (ADDRESS, "external"),
         (ADDRESS | {"subnetwork": "default"}, "internal, in subnetwork default"),
         (ADDRESS | {"subnetwork": "${{ sub.self_link }}"}, "internal"),

@@ -161,7 +161,7 @@ class Regular(Kind[SpecT]):
 
     def _check(self, subject: Subject[SpecT], settings: Json) -> None:
         """Refuses merged settings that would be refused in a file. A replacement asks before it deletes anything."""
-        for conflict in self._known_conflicts(subject, settings):
+        if conflict := next(self._known_conflicts(subject, settings), None):
             raise Refusal(conflict.advice)
         if not subject.carried:
             return

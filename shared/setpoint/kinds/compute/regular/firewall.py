@@ -21,7 +21,6 @@ from setpoint.kinds.compute.regular.options import (
     normal_range,
 )
 from setpoint.kinds.google_options import Name
-from setpoint.model.errors import Lacking
 from setpoint.model.kind import Change, Export, Json, Observed, Subject
 from setpoint.model.options.shapes import Narrows
 from setpoint.model.options.values import CommaList, Options, matching, split_commas
@@ -165,8 +164,9 @@ class Firewall(Regular[FirewallSpec]):
 
     def conflicts(self, spec: FirewallSpec, settings: Json) -> Iterator[Conflict]:
         egress = settings.get("direction") == "EGRESS"
-        has_action = settings.get("allowed") or settings.get("denied")
-        if has_action and not egress and not any(map(settings.get, _SOURCES)):
+        if not (settings.get("allowed") or settings.get("denied")):
+            yield Conflict(("allowed", "denied"), "it does not exist, and creating it needs `allowed` or `denied`")
+        if not egress and not any(map(settings.get, _SOURCES)):
             yield Conflict((*_SOURCES, "direction"), _NO_SOURCE)
         selectors = [option for option in (*_SOURCES[1:], *_TARGETS) if settings.get(option)]
         if egress and (source := next((option for option in selectors if option in _SOURCES), None)):
@@ -181,8 +181,6 @@ class Firewall(Regular[FirewallSpec]):
         return summary(settings, unknown)
 
     def body(self, spec: FirewallSpec, settings: Json) -> Json:
-        if not (settings.get("allowed") or settings.get("denied")):
-            raise Lacking("it does not exist, and creating it needs `allowed` or `denied`", "allowed", "denied")
         return super().body(
             spec, settings | {"network": spec.path(settings.get("network", "default"), "global/networks")}
         )
