@@ -3,12 +3,14 @@
 import pytest
 
 from setpoint.model.errors import BadInput
+from setpoint.runtime.sqlite_store import SqliteStore
 from tests.kinds.cdp import platforms
 from tests.kinds.regular.test_networking import ADDRESS, DATA, SUB, live
 from tests.people.helpers import (
     PRUNE,
     REPLACE,
     an_hour_passes,
+    by_hand,
     cluster,
     disk,
     disks_of,
@@ -20,7 +22,8 @@ from tests.people.helpers import (
     published,
 )
 from tests.support.manifests import DOMAIN, record, stack, vm
-from tests.support.samples import CUSTOM, SSH
+from tests.support.samples import COMPUTE, CUSTOM, SSH
+from tests.support.world import World
 
 OTHER = {"stack": "other"}
 ABSENT = {"state": "absent"}
@@ -263,6 +266,25 @@ def test_a_teardown_gives_up_an_address_only_after_the_other_stacks_rule_has_let
     assert live(world, "addresses", "front") is None
 
 
+@pytest.mark.parametrize("whose", ["made by hand", "dropped from the file"])
+def test_an_address_stays_while_a_rule_that_no_stack_declares_trusts_it(world, whose):
+    address = reserved(world)
+    if whose == "made by hand":
+        body = {"name": "user", "sourceRanges": [address], "allowed": [{"IPProtocol": "tcp"}]}
+        by_hand(world, f"{COMPUTE[1:]}/global/firewalls", body)
+    else:
+        reserved(world, user=rule("${{ front.address }}"))
+    blocked(world, stack(front=ADDRESS | ABSENT), "front", "the gce_firewall user")
+    assert live(world, "addresses", "front")["address"] == address
+
+
+def test_a_drift_check_notes_the_addresses_of_a_record_that_was_stored_without_them(world):
+    world.apply(OTHER | stack(user=authorized(reserved(world))))
+    world.engine.state.records.save(world.engine.record("other", "user").with_addresses(trusted={}))
+    world.check_drift("other")
+    blocked(world, stack(front=ADDRESS | ABSENT), "front", "other.user")
+
+
 def run_and_check_that_no_rule_trusts_a_released_address(world, manifest, address):
     def is_released():
         return (live(world, "addresses", "front") or {}).get("address") != address
@@ -381,7 +403,7 @@ def test_one_apply_deletes_an_environment_whose_entries_are_all_absent(world, kn
     assert world.apply(stack(**whole)).ok
     if not known:
         world.lose_the_state()
-    naming = ("kind", "name", "managed_zone", "type")
+    naming = ("kind", "name", "managed_zone", "type", "nats")  # A NAT that no file has declared blocks its router.
     absent = {key: {k: v for k, v in each.items() if k in naming or not bare} | ABSENT for key, each in whole.items()}
     absent["www"] = {k: v for k, v in absent["www"].items() if k != "target"} | {"adopt": True}
     began = world.clock.now
@@ -395,3 +417,23 @@ def test_a_vm_and_its_boot_disk_are_deleted_in_one_apply(world):
     world.apply(stack(db=vm()))
     applied(world, stack(db=vm() | ABSENT, root=DISK | ABSENT | {"name": "db"}))
     assert (world.vms(), disk(world, "db")) == ({}, None)
+
+
+# Cost.
+
+
+class CountingSearches(SqliteStore):
+    searches = 0
+
+    def find_any(self, collection, field, values):
+        self.searches += field in ("identity", "tied_to")
+        return super().find_any(collection, field, values)
+
+
+def test_the_vms_of_a_large_deletion_share_their_searches_of_the_state():
+    fleet = vm(instance_names=[f"vm-{n}" for n in range(60)])
+    with World(CountingSearches(None)) as world:
+        world.apply(stack(web=fleet))
+        assert world.store.searches == 0
+        applied(world, stack(web=fleet | ABSENT))
+        assert (world.vms(), 0 < world.store.searches <= 10) == ({}, True)

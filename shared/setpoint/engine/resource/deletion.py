@@ -69,6 +69,8 @@ def verdict(
 
     for address in _given_up(situation, action):
         for other in _trusting(situation, address):
+            if _is_released(other, record):
+                continue  # Its record is no longer kept up to date, so only the cloud can tell.
             judged.add(identity_id(other.entry))
             if _is_no_obstacle(other, record, address):
                 continue
@@ -184,12 +186,12 @@ def _is_no_obstacle(user: Record, record: Record, address: str) -> bool:
     if _withdraws(user, record, address):
         return True
     if not any(ip_address(address) in block for block in _INTERNAL):
-        return _is_released(user, record)
+        return False
     if _refers_to(user, record, address):
         # No stranger can get an internal address, so the user may follow a replacement afterwards.
-        return _is_replaced(record) or _is_released(user, record)
+        return _is_replaced(record)
     # Many networks have the same internal addresses, so the number alone counts only within the stack.
-    return user.stack != record.stack or bool(_sources(user, address)) or _is_released(user, record)
+    return user.stack != record.stack or bool(_sources(user, address))
 
 
 def _withdraws(user: Record, record: Record, address: str) -> bool:

@@ -9,6 +9,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from setpoint.kinds.compute import paths
 from setpoint.kinds.compute.clients import Clients
+from setpoint.kinds.compute.lookups import is_external
 from setpoint.kinds.compute.regular.base import links_in
 from setpoint.kinds.compute.regular.subnetwork import is_automatic
 from setpoint.kinds.google_errors import Denied
@@ -43,6 +44,11 @@ def _is_custom_route(route: Json) -> bool:
     return is_static and not _GENERATED_ROUTE.fullmatch(route["name"])
 
 
+def _trusted_by(rule: Json) -> list[str]:
+    """A firewall rule's ranges, with a single address written bare."""
+    return [each.removesuffix("/32") for each in (*rule.get("sourceRanges", ()), *rule.get("destinationRanges", ()))]
+
+
 class Users:
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
@@ -56,6 +62,9 @@ class Users:
         found = [*map(paths.path_of, (*resource.get("users", ()), *inside))]
         for collection in _SEARCHED.get(resource["kind"], ()):
             found += self._search(path, collection, lambda _: True)
+        if resource["kind"] == "compute#address" and is_external(resource):
+            # Google would release the address, and the rule would then trust whoever gets the address next.
+            found += self._search(path, "firewalls", lambda _: True, resource["address"])
         return [*dict.fromkeys(found)]
 
     def of_ranges(self, network: str, ranges: Sequence[Block]) -> list[str]:
@@ -72,11 +81,14 @@ class Users:
             if vm.get("status") not in _STOPPED and network in links_in(vm.get("networkInterfaces"))
         ]
 
-    def _search(self, path: str, collection: str, counts: Callable[[Sequence[Block]], bool]) -> list[str]:
+    def _search(
+        self, path: str, collection: str, counts: Callable[[Sequence[Block]], bool], address: str | None = None
+    ) -> list[str]:
+        """The users that name the resource at `path`, or else those that name its IP `address`."""
         where, asked = (path.split("/")[1], collection), time.monotonic()
 
         def listed(since: float) -> list[str]:
-            return [user for user, taken in self._users(where, since).get(path, ()) if counts(taken)]
+            return [user for user, taken in self._users(where, since).get(address or path, ()) if counts(taken)]
 
         # Only a fresh listing can stand in the way, since a user may just have let go.
         return listed(asked - _SHARED_FOR) and listed(asked)
@@ -86,7 +98,7 @@ class Users:
             if where not in self._listed or self._listed[where][0] < since:
                 began, users = time.monotonic(), defaultdict(list)
                 for user in self._list(*where):
-                    for used in links_in(user.get("networkInterfaces", user)):
+                    for used in (*links_in(user.get("networkInterfaces", user)), *_trusted_by(user)):
                         users[used].append((paths.path_of(user["selfLink"]), ranges_of(user)))
                 self._listed[where] = began, dict(users)
             return self._listed[where][1]
