@@ -175,7 +175,7 @@ def test_a_new_account_in_a_new_project_gets_no_wider_scopes(web, world):
         ({"zone": "europe-west1-c"}, "stay where they are: data"),
         ({"zone": "us-central1-a"}, "the reserved address front"),
         ({"project": "other"}, "its service account"),
-        ({"machine_type": "n4-standard-2"}, "the boot disk's type"),
+        ({"machine_type": "c3-standard-4"}, "the boot disk's type"),
         ({}, "local SSDs"),
         ({}, "display device"),
         ({}, "customer-supplied key"),

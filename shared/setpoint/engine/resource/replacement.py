@@ -9,6 +9,7 @@ them just before its deletion. A deletion by hand comes unannounced, so every lo
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from setpoint.engine.resource import inputs, triggers
@@ -108,7 +109,7 @@ def with_settings_as_seen(situation: Situation) -> Record:
     # A resource that is half made or half deleted does not show the settings that it should come back with.
     if observed.busy or observed.broken or record.write or record.attempt.deleted:
         return record
-    identity = kind.spec.model_construct(**{option: getattr(situation.spec, option) for option in kind.identity})
+    identity = _blank(kind.spec).model_copy(update={name: getattr(situation.spec, name) for name in kind.identity})
     try:
         carried = kind.hand_over(replace(situation.subject, spec=identity), observed).carried
     except Refusal:
@@ -116,6 +117,12 @@ def with_settings_as_seen(situation: Situation) -> Record:
     if carried == record.seen.carried:
         return record
     return record.with_seen(carried=carried if _has_room(kind, record, carried) else {})
+
+
+@cache
+def _blank(spec: type[Options]) -> Options:
+    """A spec that declares nothing. Copying it is several times faster than building one for each resource."""
+    return spec.model_construct()
 
 
 def _has_room(kind: Kind[Any], record: Record, carried: Json) -> bool:

@@ -7,10 +7,11 @@
 from collections.abc import Iterator
 
 from setpoint.kinds.compute.images import declared_image
-from setpoint.kinds.compute.machines import DEFAULT_MACHINE_TYPE, boots_from, has_own_gpus, same_machine, series_of
+from setpoint.kinds.compute.machines import DEFAULT_MACHINE_TYPE, has_own_gpus, same_machine
 from setpoint.kinds.compute.paths import name_of, project_of, refers_to, region_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.values import NONE
+from setpoint.kinds.machine_series import boots_from, series_of, takes_local_ssds, takes_persistent_disks
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json
 
@@ -30,7 +31,10 @@ def fit(carried: Json, spec: InstanceSpec) -> tuple[Json, list[str]]:
     left = _undeclared(carried, spec)
     machine_type = spec.machine_type or left.get("machine_type", DEFAULT_MACHINE_TYPE)
     lost = []
-    for key, words in (*_tied_to_place(left, spec), *_tied_to_machine(left, machine_type)):
+    unfit = [*_tied_to_place(left, spec), *_tied_to_machine(left, machine_type)]
+    if spec.spot or spec.preemptible:
+        unfit.append(("node_affinities", "its place on sole-tenant nodes, which take no preemptible VM"))
+    for key, words in unfit:
         if left.pop(key, None) and words:
             lost.append(words)
     lost += _fit_networks(left, spec)
@@ -171,6 +175,38 @@ def _check_together(carried: Json, spec: InstanceSpec, machine_type: str) -> Non
     """The file's settings and the carried ones are each valid alone, but Google would refuse these together."""
     if spec.accelerators and series_of(machine_type) == "e2":
         raise Refusal("E2 machines take no accelerators; write a `machine_type` such as n1-standard-4")
+    if spec.accelerators and series_of(machine_type) != "n1" and not has_own_gpus(machine_type):
+        raise Refusal(f"{machine_type} takes no accelerators; write a `machine_type` such as n1-standard-4")
+    if spec.local_ssds and not takes_local_ssds(machine_type):
+        raise Refusal(f"{machine_type} takes no local SSD; write a `machine_type` such as n2-standard-4")
+    _check_disk_types(carried, spec, machine_type)
+    _check_networks_differ(carried, spec)
     for option, most in (("labels", _MAX_LABELS), ("tags", _MAX_TAGS)):
         if len(carried[option]) + len(getattr(spec, option) or ()) > most:
             raise Refusal(f"with those that others added, the new VM would have more than {most} {option}; remove some")
+
+
+def _check_disk_types(carried: Json, spec: InstanceSpec, machine_type: str) -> None:
+    """A disk holds data, so one that the new machine cannot attach is never just left out."""
+    if takes_persistent_disks(machine_type):
+        return
+    attached = {*spec.disk_modes, *(name_of(disk["source"]) for disk in carried.get("disks", ()))}
+    types = {name: disk_type for name, disk_type in carried.get("disk_types", {}).items() if name in attached}
+    for name, disk_type in (types | {spec.boot_disk_name: spec.disk_type or ""}).items():
+        if disk_type.startswith("pd-"):
+            raise Refusal(
+                f"{machine_type} takes only Hyperdisk, and the disk {name} is {disk_type}. "
+                "Write another `machine_type`, or use a Hyperdisk in its place"
+            )
+
+
+def _check_networks_differ(carried: Json, spec: InstanceSpec) -> None:
+    """The file cannot show this clash if its first interface names no network."""
+    first, *further = spec.interfaces
+    paths = carried.get("interface") or spec.network_paths(first)
+    network = paths.get("network", "") if paths else f"projects/{spec.project}/global/networks/default"
+    if any(spec.network_paths(interface).get("network") == network for interface in further):
+        raise Refusal(
+            f"the first interface would be in the network {name_of(network)}, and so is a later one. "
+            "Write another `network` for one of them"
+        )

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from setpoint.kinds.compute import creation
 from setpoint.kinds.compute.actions import needing, update, while_stopped
-from setpoint.kinds.compute.machines import can_migrate, has_own_gpus, same_machine, scheduling, series_of
+from setpoint.kinds.compute.machines import can_migrate, has_own_gpus, same_machine, scheduling
 from setpoint.kinds.compute.paths import name_of
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.vm import POLICY_OPTIONS, SHIELDED_FIELDS, Vm
+from setpoint.kinds.machine_series import series_of
 from setpoint.model.kind import DEFAULT_ACCOUNT, Action, Change, Json
 
 

@@ -6,13 +6,14 @@ from setpoint.kinds.compute.blocks import Accelerator, AttachedDisk, Shielded
 from setpoint.kinds.compute.carried import completed, fit
 from setpoint.kinds.compute.data_disks import STACK_LABEL, declared
 from setpoint.kinds.compute.images import DEFAULT_IMAGE, declared_image, parse_image
-from setpoint.kinds.compute.machines import DEFAULT_MACHINE_TYPE, scheduling, series_of
+from setpoint.kinds.compute.machines import DEFAULT_MACHINE_TYPE, scheduling
 from setpoint.kinds.compute.parts import Interface
 from setpoint.kinds.compute.paths import complete, name_of
 from setpoint.kinds.compute.scopes import CLOUD_PLATFORM
 from setpoint.kinds.compute.spec import InstanceSpec
 from setpoint.kinds.compute.values import ANY_CPU_PLATFORM, EPHEMERAL, NONE
 from setpoint.kinds.compute.vm import SHIELDED_FIELDS
+from setpoint.kinds.machine_series import series_of
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import DEFAULT_ACCOUNT, MARK_LABEL, Action, Json, Subject
 from setpoint.model.phrases import first_few

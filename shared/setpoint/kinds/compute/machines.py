@@ -18,8 +18,6 @@ _MOST_CPUS_MIGRATED = {
     "z4m": 48,
 }
 """Google's limit is on the built-in SSD, which grows with the CPUs: 18,000 GiB for Z3, and 42,000 GiB for Z4."""
-_HYPERDISK_ONLY = ("a4", "a4x", "c4", "c4a", "c4d", "g4", "m4", "n4", "n4a", "n4d", "x4")
-_NO_STANDARD_DISK = ("a3", "c3", "c3d", "g2", "h3", "m3", "z3")
 _SHARED_CORE = {
     "e2-micro": "e2-custom-micro-1024",
     "e2-small": "e2-custom-small-2048",
@@ -33,11 +31,6 @@ def same_machine(declared: str, live: str) -> bool:
     return declared == live or custom in (_as_custom(live), f"n1-{live}", live)
 
 
-def series_of(machine_type: str) -> str:
-    series = machine_type.partition("-")[0]
-    return "n1" if series == "custom" else series
-
-
 def has_own_gpus(machine_type: str) -> bool:
     return machine_type.startswith(WITH_GPUS)
 
@@ -48,14 +41,6 @@ def can_migrate(machine_type: str) -> bool:
         return False
     sized = re.fullmatch(r"(\w+)-\w+-(\d+)(-\w+)?", machine_type)
     return not sized or int(sized[2]) <= _MOST_CPUS_MIGRATED.get(sized[1] + (sized[3] or ""), inf)
-
-
-def boots_from(machine_type: str, disk_type: str) -> bool:
-    """Whether it is sure to. The series that take both families of disk are counted with the older one."""
-    series = series_of(machine_type)
-    if disk_type == "pd-standard" and series in _NO_STANDARD_DISK:
-        return False
-    return disk_type.startswith("hyperdisk-") == (series in _HYPERDISK_ONLY)
 
 
 def _as_custom(machine_type: str) -> str | None:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from setpoint.kinds.compute.blocks import AttachedDisk, Block, InitializeParams
-from setpoint.kinds.compute.machines import can_migrate, series_of
+from setpoint.kinds.compute.machines import can_migrate
 from setpoint.kinds.compute.paths import name_of, region_of
 from setpoint.kinds.compute.values import NONE
+from setpoint.kinds.machine_series import series_of
 from setpoint.model.errors import Path, Problem
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from setpoint.kinds.dns import checks, replies
 from setpoint.kinds.dns.names import within
 from setpoint.kinds.dns.recent import Recent
 from setpoint.kinds.dns.record_set import location_name
+from setpoint.kinds.dns.zone import CREATE_FOR_EXISTING_NETWORKS
 from setpoint.kinds.dns.zone_spec import networks_in
 from setpoint.kinds.google_errors import Denied, Reply, Service, breaks_policy
 from setpoint.kinds.google_rest import NotFound, Rest, not_found
@@ -182,7 +183,7 @@ class ManagedZoneApi(Api):
     def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
         if action.call == "delete":
             return self._inhabitants(f"{location.scope}/{location.name}")
-        project, new, update = location.scope, action.args, action.call == "update"
+        project, new, update = location.scope, self._body(action), action.call == "update"
         zones = self._recent.shared(location, lambda: self._neighbours(project))
         if zones is None or checks.zone_flaw(new, zones, update) or checks.rival_zones(new, zones):
             zones = self._neighbours(project, dnsName=new["dnsName"])
@@ -209,21 +210,33 @@ class ManagedZoneApi(Api):
         return checks.Neighbours(zones)
 
     def _check_network(self, url: str) -> None:
-        path = url.partition("/projects/")[2]
-        try:
-            self._compute.call("GET", path.split("/"))
-        except NotFound:
+        if self._is_missing(url):
+            path = url.partition("/projects/")[2]
             reason = f"there is no network projects/{path}. Check `private_visibility_config` and `peering_config`."
-            raise CloudError(Fault.PERMANENT, reason) from None
+            raise CloudError(Fault.PERMANENT, reason)
+
+    def _is_missing(self, network_url: str) -> bool:
+        try:
+            self._compute.call("GET", network_url.partition("/projects/")[2].split("/"))
+        except NotFound:
+            return True
         except CloudError as error:
             # Binding a zone to a network takes no access to Compute Engine, so a refused read shows nothing.
             if error.fault is not Fault.PERMANENT:
                 raise
+        return False
+
+    def _body(self, action: Action) -> Json:
+        if action.call != CREATE_FOR_EXISTING_NETWORKS:
+            return action.args
+        config = action.args["privateVisibilityConfig"]
+        networks = [each for each in config["networks"] if not self._is_missing(each["networkUrl"])]
+        return action.args | {"privateVisibilityConfig": config | {"networks": networks}}
 
     def send(self, location: Location, action: Action, request_id: str) -> str | None:
         path = [location.scope, "managedZones", location.name]
-        if action.call == "create":
-            self._rest.call("POST", path[:-1], action.args)
+        if action.verb == "create":
+            self._rest.call("POST", path[:-1], self._body(action))
             return None
         try:
             if action.call == "update":

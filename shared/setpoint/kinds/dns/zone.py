@@ -12,9 +12,13 @@ from setpoint.kinds.dns.zone_spec import ZoneSpec, networks_in
 from setpoint.kinds.google_options import merged, users_labels
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Handover, Json, Kind, Location, Observed, Subject
+from setpoint.model.manifest.references import dig
 
 DEFAULT_DESCRIPTION = "Managed by Setpoint"
+CREATE_FOR_EXISTING_NETWORKS = "create_for_existing_networks"
+"""The call for a zone that only inherits the networks that see it. It is made without those that have gone."""
 
+_NETWORKS = "private_visibility_config.networks"
 _FIXED = ("dns_name", "visibility", "name_server_set")
 _BLOCKS = ("private_visibility_config", "dnssec_config", "forwarding_config", "peering_config")
 
@@ -68,7 +72,12 @@ class ManagedZone(Kind[ZoneSpec]):
             "labels": inherited_labels | (spec.labels or {}) | {MARK_LABEL: subject.mark},
         }
         summary = f"create {visibility} zone {spec.name} for {zone['dns_name']}"
-        return [Action("create", summary, "create", body, subject.mark)]
+        inherits_networks = dig(zone, _NETWORKS) and dig(_declared(spec), _NETWORKS) is None
+        return [
+            Action(
+                "create", summary, CREATE_FOR_EXISTING_NETWORKS if inherits_networks else "create", body, subject.mark
+            )
+        ]
 
     def compare(self, subject: Subject[ZoneSpec], observed: Observed) -> list[Change]:
         live, body = observed.outputs, dict(observed.raw)

@@ -1,9 +1,10 @@
 """What is sent to make a cluster or a pool."""
 
-from setpoint.kinds.gke import addresses, declared, inheritance, live, rules
+from setpoint.kinds.gke import addresses, declared, handover, inheritance, live, rules
 from setpoint.kinds.gke.spec import ClusterSpec
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Json, Subject
+from setpoint.model.phrases import first_few
 
 AUTOSCALER_OFF = "the pool's autoscaler is off. Add `enabled: true`, or remove this."
 _ZONES_OF_A_REGION = 3
@@ -32,19 +33,32 @@ def zone_count(spec: ClusterSpec, settings: Json) -> int:
 
 
 def create(subject: Subject[ClusterSpec]) -> Action:
-    spec = subject.spec
-    body = inheritance.cluster(declared.cluster(spec), subject.carried.get("cluster", {}))
+    spec, carried = subject.spec, handover.inherited(subject)
+    body = inheritance.cluster(declared.cluster(spec), carried.get("cluster", {}))
     body = _with_one_telemetry_form(_with_creatable_privacy(body))
     body |= {"name": spec.name, "resource_labels": body.get("resource_labels", {}) | {MARK_LABEL: subject.mark}}
     if live.is_autopilot(body):
         summary = f"create Autopilot cluster {spec.name}"
-    elif pools := _pools(spec, subject.carried):
+    elif pools := _pools(spec, carried):
         zones = zone_count(spec, body)
         body["node_pools"] = [inheritance.within_total(pool, zones) for pool in pools.values()]
         summary = f"create cluster {spec.name} with {'pools' if len(pools) > 1 else 'pool'} {', '.join(pools)}"
     else:
         raise Refusal("GKE makes no cluster without a pool: list one under `node_pools`, or leave that option out")
+    if carried:
+        _check_merged(spec, body)
+    if unsaved := handover.unsaved(subject):
+        summary += f", without the undeclared {first_few(unsaved, 3)}"
     return Action("create", summary, "create_cluster", {"cluster": body}, subject.mark)
+
+
+def _check_merged(spec: ClusterSpec, body: Json) -> None:
+    """The file's settings and the inherited ones are each valid alone, and may still not go together."""
+    # The body of an Autopilot cluster leaves out what the file says about nodes, which would hide that clash.
+    settings = spec.settings() | body if live.is_autopilot(body) else body
+    regional = spec.location == addresses.region_of(spec.location)
+    for problem in (*rules.problems(settings), *rules.creation_problems(settings, regional=regional)):
+        raise Refusal(f"together with the settings that the cluster had and the file omits, {problem}")
 
 
 def _with_creatable_privacy(body: Json) -> Json:
@@ -73,10 +87,7 @@ def _with_one_telemetry_form(body: Json) -> Json:
 
 def _pools(spec: ClusterSpec, carried: Json) -> dict[str, Json]:
     wanted, others = declared.pools(spec), carried.get("others", [])
-    if declared.lists_pools(spec):
-        # A pool that the file listed, and has dropped since, is meant to go.
-        others = [name for name in others if name not in carried.get("listed", ())]
-    elif others:
+    if others and not declared.lists_pools(spec):
         # `default-pool` is only made because a cluster needs some pool, unless the file describes it.
         wanted = {name: pool for name, pool in wanted.items() if "config" in pool or name in others}
     bodies = {}

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from setpoint.kinds.gke import addresses, declared, live, matching, schema, server_defaults, writable
+from setpoint.kinds.gke import addresses, declared, live, matching, rules, schema, server_defaults, writable
 from setpoint.kinds.gke.writable import drop
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Json
@@ -72,7 +72,7 @@ def fitted(wanted: Json, inherited: Json) -> tuple[Json, list[str]]:
         drop(settings, f"{_POLICY}.use_routes")
     if dig(wanted, "network_policy.enabled"):
         drop(settings, "addons_config.network_policy_config")  # Enforcement cannot start with its add-on off.
-    if dig(wanted, "network_config.datapath_provider") == "ADVANCED_DATAPATH":
+    if dig(wanted, "network_config.datapath_provider") == rules.DATAPLANE_V2:
         lost += drop(settings, "network_policy")
     return settings, [path for path in lost if dig(wanted, path) is None or path == _POLICY]
 

@@ -1,4 +1,4 @@
-"""What GKE would refuse, as far as the file alone shows it."""
+"""What GKE would refuse, as far as the settings alone show it."""
 
 import re
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ RESPELLED = {
 """Settings with an older field and a newer one. GKE reports both, and takes only one, except for private nodes."""
 SERVICES = {"logging_service": "logging_config", "monitoring_service": "monitoring_config"}
 """Each older switch, and the block whose list of components has succeeded it."""
+DATAPLANE_V2 = "ADVANCED_DATAPATH"
 
 _POLICY = "ip_allocation_policy"
 _BLOCKS = ("cluster_ipv4_cidr_block", "services_ipv4_cidr_block", "node_ipv4_cidr_block")
@@ -52,6 +53,37 @@ def problems(settings: Json) -> Iterator[Problem]:
     names = [pool.get("name") for pool in settings.get("node_pools", [])]
     for index, pool in enumerate(settings.get("node_pools", [])):
         yield from _pool(pool, ("node_pools", index), names[:index])
+
+
+def creation_problems(settings: Json, *, regional: bool) -> Iterator[Problem]:
+    """What GKE refuses in a whole new cluster. A file alone cannot show these, since it may omit either half."""
+    routes = dig(settings, f"{_POLICY}.use_routes")
+    if dig(settings, "autopilot.enabled"):
+        unfit = {
+            "location": not regional,
+            "enable_kubernetes_alpha": settings.get("enable_kubernetes_alpha"),
+            "legacy_abac": dig(settings, "legacy_abac.enabled"),
+            "network_policy": dig(settings, "network_policy.enabled"),
+            "release_channel": dig(settings, "release_channel.channel") == "UNSPECIFIED",
+            f"{_POLICY}.use_routes": routes,
+        }
+        message = "an Autopilot cluster cannot have this. Change it, or write `autopilot: {enabled: false}`"
+        yield from (Problem(message, tuple(option.split("."))) for option, given in unfit.items() if given)
+    if dig(settings, "network_policy.enabled") and dig(settings, "network_config.datapath_provider") == DATAPLANE_V2:
+        message = "Dataplane V2 enforces network policies itself. Remove this, or write another `datapath_provider`"
+        yield Problem(message, ("network_policy",))
+    needs_aliases = "this is for VPC-native clusters. Remove it, or write `use_ip_aliases: true`"
+    if routes and settings.get("default_max_pods_constraint"):
+        yield Problem(needs_aliases, ("default_max_pods_constraint",))
+    for pool in settings.get("node_pools", []):
+        here, scaling, upgrade = ("node_pools", pool["name"]), pool.get("autoscaling", {}), pool.get("upgrade_settings")
+        if routes and pool.get("max_pods_constraint"):
+            yield Problem(needs_aliases, (*here, "max_pods_constraint"))
+        if scaling.get("enabled") and not (scaling.get("max_node_count") or scaling.get("total_max_node_count")):
+            yield Problem("write `max_node_count` or `total_max_node_count`", (*here, "autoscaling"))
+        surges = upgrade and upgrade.get("strategy", "SURGE") == "SURGE"
+        if surges and not (upgrade.get("max_surge") or upgrade.get("max_unavailable")):
+            yield Problem("raise `max_surge` or `max_unavailable` above 0", (*here, "upgrade_settings"))
 
 
 def _spellings(settings: Json) -> Iterator[Problem]:
