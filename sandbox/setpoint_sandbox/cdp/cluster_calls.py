@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from setpoint_sandbox.cdp import cluster_creation, cluster_shapes, creation
-from setpoint_sandbox.cdp.clusters import Cluster, Stage
+from setpoint_sandbox.cdp.clusters import Cluster, Stage, turn_each
 from setpoint_sandbox.cdp.environments import Environments, Method
 from setpoint_sandbox.cdp.errors import refusal
 from setpoint_sandbox.cdp.flows import Environment
@@ -104,6 +104,8 @@ class ClusterCalls:
         if cluster.status == (cluster.running if verb == "START" else "STOPPED"):
             return {}
         cluster.check_idle()
+        if verb == "STOP" and (reason := cluster.why_no_stop()):
+            raise refusal(400, reason)
         if cluster.status not in (_STARTABLE if verb == "START" else _STOPPABLE):
             raise refusal(400, f"Cannot {verb.lower()} '{cluster.name}' while its status is {cluster.status}.")
         if home.status == "ENV_STOPPED" or (verb == "START" and home.status.startswith("STOP_") and home.running):
@@ -114,9 +116,10 @@ class ClusterCalls:
             raise refusal(400, f"Cannot start '{cluster.name}', because its Data Lake is not available.")
 
         def end() -> None:
-            for hub in home.attached("DATAHUB") if (stage, verb) == ("DATALAKE", "STOP") else ():
-                hub.turn(verb)
-            cluster.turn(verb)
+            if (stage, verb) == ("DATALAKE", "STOP") and (reason := turn_each(home.attached("DATAHUB"), verb)):
+                cluster.set_status("STOP_FAILED", reason)
+            else:
+                cluster.turn(verb)
 
         reply = self._run(cluster, (f"{verb}_REQUESTED", f"{verb}_IN_PROGRESS"), f"{verb}_FAILED", request, end)
         return reply if stage == "DATAHUB" else {}

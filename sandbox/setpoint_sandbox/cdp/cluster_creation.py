@@ -9,6 +9,7 @@ from setpoint_sandbox.core.errors import Json
 from setpoint_sandbox.core.shapes import present
 
 _SCHEMES = {"AWS": "s3a://", "AZURE": "abfs", "GCP": "gs://"}
+_LATEST_RUNTIME = "7.3.1"
 _DEFINED_GROUPS = {"master": 1, "worker": 3, "compute": 0}
 
 
@@ -36,7 +37,8 @@ def lake(body: Json, environment: Environment) -> Json:
     if environment.attached("DATALAKE"):
         raise refusal(400, f"SDX cluster exists for environment name: {environment.name}")
     tags = environment.document.get("tags", {}).get("userDefined", {}) | _tags(body)
-    runtime = body.get("runtime", "7.3.1")
+    runtime = _runtime(body)
+    _check_scale(body, runtime, environment)
     return {
         "shape": body.get("scale", "LIGHT_DUTY"),
         "region": environment.document["region"],
@@ -46,6 +48,38 @@ def lake(body: Json, environment: Environment) -> Json:
         "productVersions": [{"name": "CDH", "version": f"{runtime}-1.cdh{runtime}.p0.60371244"}],
         "tags": [{"key": key, "value": value} for key, value in tags.items()],
     }
+
+
+def _runtime(body: Json) -> str:
+    """An image is of the latest runtime, unless its id ends in a version, as `image-7.2.18` does."""
+    if not (image := body.get("image", {}).get("id")):
+        return str(body.get("runtime", _LATEST_RUNTIME))
+    own = found[0] if (found := re.search(r"\d+\.\d+\.\d+$", image)) else _LATEST_RUNTIME
+    if body.get("runtime", own) != own:
+        raise refusal(400, "The request must not have both a runtime and an image, because the image decides it.")
+    return own
+
+
+def _check_scale(body: Json, runtime: str, environment: Environment) -> None:
+    scale, version = body.get("scale", "LIGHT_DUTY"), [int(part) for part in re.findall(r"\d+", runtime)]
+    if body.get("multiAz"):
+        if scale == "LIGHT_DUTY":
+            raise refusal(400, f"A multi AZ cluster is not supported for the shape {scale}.")
+        _check_multi_az(environment, ("AZURE", "GCP"))
+    if version < {"MEDIUM_DUTY_HA": [7, 2, 7], "ENTERPRISE": [7, 2, 17]}.get(scale, []):
+        raise refusal(400, f"The runtime {runtime} is too old for the shape {scale}.")
+    if (
+        scale == "MEDIUM_DUTY_HA"
+        and version > [7, 2, 17]
+        and "NEWER_MEDIUM_DUTY" not in environment.habits.entitlements
+    ):
+        raise refusal(400, f"The shape {scale} is only valid for 7.2.17 and below. Use ENTERPRISE.")
+
+
+def _check_multi_az(environment: Environment, restricted_clouds: tuple[str, ...]) -> None:
+    cloud = environment.document["cloudPlatform"]
+    if cloud in restricted_clouds and f"{cloud}_MULTIAZ" not in environment.habits.entitlements:
+        raise refusal(400, f"A multi AZ cluster on {cloud} requires the entitlement CDP_CB_{cloud}_MULTIAZ.")
 
 
 def hub(body: Json, environment: Environment) -> Json:
@@ -58,6 +92,11 @@ def hub(body: Json, environment: Environment) -> Json:
         raise refusal(400, "Either a cluster definition, or a cluster template and instance groups, must be given.")
     blueprint("definition" if definition else "template", definition or template)
     _tags(body)
+    zoned = {bool(group.get("availabilityZones")) for group in body.get("instanceGroups", ())}
+    if body.get("multiAz"):
+        _check_multi_az(environment, ("AZURE",))
+    elif len(zoned) > 1:
+        raise refusal(400, "Without the multi-AZ flag, either every group or none must have zones.")
     lakes = environment.attached("DATALAKE")
     if not lakes or lakes[0].status != "RUNNING":
         raise refusal(400, f"Data Lake is not available in environment '{environment.name}'.")

@@ -11,6 +11,7 @@ from setpoint_sandbox.core.shapes import present
 Stage = Literal["DATALAKE", "DATAHUB"]
 
 _LEFT_ALONE = ("CREATE_FAILED", "PROVISIONING_FAILED", "DELETED_ON_PROVIDER_SIDE")
+_HUB_STOPS_FROM = ("AVAILABLE", "STOP_FAILED", "NODE_FAILURE", "STOP_REQUESTED", "STOP_IN_PROGRESS")
 
 
 @dataclass(eq=False)
@@ -26,6 +27,7 @@ class Cluster:
     owner: str = creation.crn("iam", "user", "")
     operations: dict[str, str] = field(default_factory=dict)
     flow: str | None = None
+    on_spot: bool = False
 
     @property
     def crn(self) -> str:
@@ -53,6 +55,15 @@ class Cluster:
         if self.flow:
             raise refusal(409, f"'{self.name}' has a flow running ({self.status}). Try again later.")
 
+    def why_no_stop(self) -> str | None:
+        """For a Data Hub, in the backend's words."""
+        if self.stage != "DATAHUB" or self.status == "STOPPED":
+            return None
+        lead = f"Cannot update the status of stack '{self.name}' to STOPPED, because"
+        if self.status not in _HUB_STOPS_FROM:
+            return f"{lead} it is in {self.status} state."
+        return f"{lead} it runs on spot instances" if self.on_spot else None
+
     def turn(self, verb: str) -> bool:
         """`verb` is START or STOP. Returns whether it went well. One that is there already is skipped."""
         goal = self.running if verb == "START" else "STOPPED"
@@ -64,3 +75,14 @@ class Cluster:
             return False
         self.status, self.reason = goal, None
         return True
+
+
+def turn_each(clusters: list[Cluster], verb: str) -> str | None:
+    """Returns why it failed, if it did. The backend stops hubs one after another, and gives up at the first refusal."""
+    failures = []
+    for cluster in clusters:
+        if verb == "STOP" and (reason := cluster.why_no_stop()):
+            return reason
+        if not cluster.turn(verb):
+            failures.append(f"'{cluster.name}' failed: {cluster.reason}")
+    return next(iter(failures), None)

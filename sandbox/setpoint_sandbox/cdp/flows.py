@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from setpoint_sandbox.cdp.clusters import Cluster
+from setpoint_sandbox.cdp.clusters import Cluster, turn_each
 from setpoint_sandbox.cdp.errors import refusal
 from setpoint_sandbox.cdp.habits import Habits
 from setpoint_sandbox.core.errors import ApiError, Json
@@ -147,12 +147,11 @@ class Environment:
         verb, _, stage = self.status.removesuffix("_STARTED").partition("_")
         if verb not in ("START", "STOP") or (verb, stage, self.starts_hubs) == ("START", "DATAHUB", False):
             return True
-        failed = [cluster for cluster in self.attached(stage) if not cluster.turn(verb)]
-        if not failed:
+        if not (reason := turn_each(self.attached(stage), verb)):
             return True
         status, flows = f"{verb}_{stage}_FAILED", len(self.operations)
         self.end_flow("FAILED", world)
-        self.set_status(status, f"'{failed[0].name}' failed: {failed[0].reason}")
+        self.set_status(status, reason)
 
         def sync() -> None:
             # FreeIPA is the first to start and the last to stop, so it is running.

@@ -1,6 +1,6 @@
 """What Cloudera's documents and its open source backend leave open or disagree on, so that tests can try both ways."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -15,3 +15,5 @@ class Habits:
     empty_is_not_found: bool = False
     # How long after a flow the status is overwritten with one that goes by FreeIPA alone.
     sync_seconds: float = 180
+    # What Cloudera has switched on for the account: AZURE_MULTIAZ, GCP_MULTIAZ or NEWER_MEDIUM_DUTY.
+    entitlements: set[str] = field(default_factory=set)

@@ -60,6 +60,11 @@ class Cdp:
         with self._world.now_frozen():
             self._environments.get(name).clusters[cluster].status = status
 
+    def move_to_spot(self, name: str, cluster: str, on_spot: bool = True) -> None:
+        """CDP never stops a Data Hub on Spot machines, and its description does not show that."""
+        with self._world.now_frozen():
+            self._environments.get(name).clusters[cluster].on_spot = on_spot
+
     def jam(self, name: str, cluster: str, reason: str, times: int = 1) -> None:
         """Have the next starts or stops of this Data Lake or Data Hub fail."""
         with self._world.now_frozen():

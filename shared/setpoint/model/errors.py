@@ -59,6 +59,8 @@ class Fault(Enum):
     """Fail, and try again later unasked."""
     PERMANENT = auto()
     """Fail until the next apply."""
+    BLOCKED = auto()
+    """For a start or stop that the cloud never takes for this resource as it is. The resource is `blocked`."""
 
 
 class CloudError(SetpointError):

@@ -5,7 +5,7 @@ import pytest
 from setpoint.cli.show.render import detail
 from setpoint.model.kind import Location
 from setpoint_sandbox import Fault
-from tests.kinds.cdp.cloud import converge, inject, live, seed, writes
+from tests.kinds.cdp.cloud import converge, live, seed, writes
 from tests.kinds.cdp.manifests import NAME, named
 
 LAKE, HUB = "lake-one", "hub-one"
@@ -86,13 +86,19 @@ def test_a_hub_that_is_still_starting_is_waited_for(world, cdp):
     assert (world.settle().ok, writes(world)) == (True, [])
 
 
-@pytest.mark.parametrize(
-    ("cluster", "status"),
-    [(HUB, "UPDATE_IN_PROGRESS"), (HUB, "CREATE_FAILED"), (LAKE, "DATALAKE_BACKUP_INPROGRESS"), (LAKE, "NEW")],
-)
-def test_maintenance_and_a_hub_that_never_came_to_be_hold_nothing_up(world, cdp, cluster, status):
+@pytest.mark.parametrize("status", ["UPDATE_IN_PROGRESS", "CREATE_FAILED"])
+def test_a_hub_that_is_at_work_or_never_came_to_be_holds_up_no_start_and_is_named_at_the_stop(world, cdp, status):
     build(world)
-    cdp.set_cluster_status(NAME, cluster, status)
+    cdp.set_cluster_status(NAME, HUB, status)
+    assert not converge(world, named(state="started")).changed
+    row = world.apply(named(state="stopped"))["env"]
+    assert (row.phase, HUB in row.reason, status in row.reason) == ("failed", True, True)
+
+
+@pytest.mark.parametrize("status", ["DATALAKE_BACKUP_INPROGRESS", "NEW"])
+def test_the_lakes_maintenance_holds_nothing_up(world, cdp, status):
+    build(world)
+    cdp.set_cluster_status(NAME, LAKE, status)
     assert not converge(world, named(state="started")).changed
     assert converge(world, named(state="stopped")).actions == ("stop",)
 
@@ -133,8 +139,8 @@ def at_ten_on_a_schedule(world):
     world.writes()
 
 
-@pytest.mark.parametrize("status", ["START_IN_PROGRESS", "STOP_IN_PROGRESS"])
-def test_a_hub_that_hangs_holds_up_a_start_but_not_the_evening_stop(world, cdp, status):
+def test_a_hub_whose_stop_hangs_holds_up_a_start_but_not_the_evening_stop(world, cdp):
+    status = "STOP_IN_PROGRESS"
     at_ten_on_a_schedule(world)
     world.run_to("2027-01-04 16:45")
     cdp.set_cluster_status(NAME, HUB, status)
@@ -150,9 +156,9 @@ def test_a_hub_that_hangs_holds_up_a_start_but_not_the_evening_stop(world, cdp, 
 def test_a_stop_that_cdp_refuses_for_a_starting_hub_is_quoted_and_tried_again(world, cdp):
     at_ten_on_a_schedule(world)
     cdp.set_cluster_status(NAME, HUB, "START_IN_PROGRESS")
-    inject(world, "stopEnvironment", status=400, message="A cluster is starting.")
-    world.run_to("2027-01-04 19:00:10")
-    assert "A cluster is starting" in world.status()["env"].reason
+    world.run_to("2027-01-04 19:00:30")
+    assert "it is in START_IN_PROGRESS state" in world.status()["env"].reason
+    cdp.set_cluster_status(NAME, HUB, "AVAILABLE")
     world.run_to("2027-01-04 20:00")
     assert (world.status().ok, cdp.clusters(NAME)) == (True, DOWN)
 

@@ -8,7 +8,7 @@ from setpoint.engine.resource.situation import Act, Decision, Situation
 from setpoint.model.errors import CloudError, Fault, OperationFailed
 from setpoint.model.state.attempt import Failure, LastError, Passed
 from setpoint.model.state.records import Edits, Record
-from setpoint.model.state.status import Failed, Working
+from setpoint.model.state.status import Blocked, Failed, Working
 from setpoint.model.state.write import Intent, Running, Sending, Unconfirmed
 
 _ACTIONS = 20
@@ -90,6 +90,8 @@ def refused(record: Record, intent: Intent, error: CloudError, now: float, jitte
     record = replace(record if error.fault is Fault.THROTTLED else record.with_attempt(fresh=now), write=None)
     if error.fault in (Fault.PERMANENT, Fault.STOCKOUT):
         return _failed(record, intent, Failed(f"{intent.summary}: {error}", passing=error.fault is Fault.STOCKOUT), now)
+    if error.fault is Fault.BLOCKED:
+        return _failed(record, intent, Blocked(f"{intent.summary}: {error}"), now)
     last_error = _last_error(record.attempt.last_error, intent, error)
     record = record.with_attempt(last_error=last_error)
     if error.fault is Fault.STALE:
@@ -107,13 +109,12 @@ def _last_error(earlier: LastError | None, intent: Intent, error: CloudError) ->
     return LastError(intent.summary, str(error), failed + 1 if isinstance(error, OperationFailed) else failed)
 
 
-def _failed(record: Record, intent: Intent, status: Failed, now: float) -> Record:
+def _failed(record: Record, intent: Intent, status: Blocked | Failed, now: float) -> Record:
     record = outcome.noted(record, status.reason, now, intent, ok=False)
     if intent.verb in ("create", "update", "delete"):
         # Only a person who has applied is there to see a refusal, and a name must go on following its VMs.
-        retry = (
-            status.passing or record.follows_addresses or not (triggers.is_requested(record) or record.seen.edits.open)
-        )
+        passing = isinstance(status, Failed) and status.passing
+        retry = passing or record.follows_addresses or not (triggers.is_requested(record) or record.seen.edits.open)
         record = record.with_attempt(failure=Failure(status, intent.verb, retry))
     else:
         record = record.with_attempt(setback=Failure(status, intent.verb, retry=True))

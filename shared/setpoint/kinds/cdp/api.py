@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from setpoint.kinds.cdp import clusters, statuses
+from setpoint.kinds.cdp import clusters, statuses, stop_refusals
 from setpoint.kinds.cdp.account import find_account
 from setpoint.kinds.cdp.attached import attached, environments
 from setpoint.kinds.cdp.client import Client, Denied, Rejected, incomplete
@@ -72,6 +72,9 @@ class EnvironmentApi(Api):
             # The next look finds the hub in transition, and so all that are to start do it side by side.
             self.client.call(action.call, action.args["body"], "datahub")
             return None
+        if action.call == "stopCluster":
+            self._stop_hubs(action.args["hubs"])
+            return None
         try:
             reply = self.client.call(action.call, action.args["body"])
         except Rejected as error:
@@ -82,6 +85,17 @@ class EnvironmentApi(Api):
         crn = action.args.get("crn") or reply.get("environment", {}).get("crn")
         flow = _Flow(action.verb, crn, action.args.get("status"), reply.get("operationId"), round(time.time()))
         return json.dumps(asdict(flow))
+
+    def _stop_hubs(self, names: Sequence[str]) -> None:
+        """Raises the first refusal, but only once every hub has been asked."""
+        refusals = []
+        for name in names:
+            try:
+                self.client.call("stopCluster", {"clusterName": name}, "datahub")
+            except Rejected as error:
+                refusals.append(with_advice(error))
+        if refusals:
+            raise refusals[0]
 
     def rehearse(self, location: Location, action: Action) -> list[tuple[str, Location]]:
         self._rehearsal.check(location, action)
@@ -135,8 +149,13 @@ class EnvironmentApi(Api):
         text = f"the operation {'failed' if state == 'FAILED' else 'was cancelled'}, leaving {words}"
         if statuses.is_broken(status):
             return text
-        troubled = [each for each in clusters.of(self._with_clusters(environment)) if each.state in ("stuck", "unwell")]
-        return "; ".join([text, *map(str, troubled)])
+        causes = [text]
+        for cluster in clusters.of(self._with_clusters(environment)):
+            if flow.verb == "stop" and cluster.why_no_stop:
+                causes.append(cluster.why_no_stop)
+            elif cluster.state in ("stuck", "unwell"):
+                causes.append(str(cluster))
+        return "; ".join(causes)
 
     def _find(self, name: str, crn: str | None = None) -> Json | None:
         """With `crn`, a namesake does not count."""
@@ -186,7 +205,15 @@ def _check_accepted(reply: Json, location: Location, action: Action) -> None:
         raise CloudError(Fault.TRANSIENT, f"CDP's answer to {action.call} is not about {location.name}")
 
 
+def with_advice(error: Rejected) -> CloudError:
+    """For a stop that CDP has refused."""
+    explained = stop_refusals.explained(str(error))
+    return CloudError(*explained) if explained else error
+
+
 def failure(reason: str, creating: bool = False) -> OperationFailed:
+    if not creating and (explained := stop_refusals.explained(reason)):
+        return OperationFailed(*explained)
     # CDP cannot resume a creation, whatever ended it.
     passing = _SERVER_SIDE.search(reason) and not (creating or reason.startswith("CREATE_FAILED"))
     return OperationFailed(Fault.TRANSIENT if passing else Fault.PERMANENT, reason)
@@ -205,4 +232,4 @@ def _explained(error: Rejected, location: Location, action: Action) -> CloudErro
         return CloudError(Fault.STALE, reason)
     if action.verb == "delete" and not (error.not_found or action.args["body"].get("cascading")):
         return CloudError(Fault.PERMANENT, f"{reason.rstrip('.')}. {DETACH}")
-    return error
+    return with_advice(error) if action.verb == "stop" else error

@@ -28,6 +28,7 @@ _STATES: dict[State, tuple[str, ...]] = {
     "defunct": ("CREATE_FAILED", "PROVISIONING_FAILED", "DELETE_FAILED", "DELETED_ON_PROVIDER_SIDE"),
 }
 _AT_REST = ("RUNNING", "AVAILABLE", "MAINTENANCE_MODE_ENABLED")
+_HUB_STOPS_FROM = ("AVAILABLE", "STOP_FAILED", "NODE_FAILURE")
 _STAGES = ("CREATION", "DELETION", "START", "STOP")
 """A status that ends in `_FINISHED` may last, unless it closes one stage of these."""
 
@@ -71,6 +72,19 @@ class Cluster:
     @property
     def needs_stop(self) -> bool:
         return self.state in ("running", "starting", "stuck", "unwell")
+
+    @property
+    def why_no_stop(self) -> str | None:
+        """For a Data Hub whose status makes CDP refuse a stop: the cause, and what helps."""
+        if self.title != HUB or self.status in _HUB_STOPS_FROM or self.state in ("stopped", "stopping"):
+            return None
+        if self.state == "stuck":
+            advice = f"Start the hub first, with `cdp datahub start-cluster --cluster-name {self.name}`"
+        elif self.working:
+            advice = "Wait until that work has ended"
+        else:
+            advice = "Repair the hub in CDP until it is AVAILABLE, or delete it"
+        return f"CDP does not stop the Data Hub {self.name} while it is {self.status}. {advice}"
 
     def __str__(self) -> str:
         return f"the {self.title} {self.name} is {self.status}" + (f": {self.reason}" if self.reason else "")

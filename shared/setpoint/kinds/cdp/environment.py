@@ -89,7 +89,9 @@ class Environment(Kind[EnvironmentSpec]):
             return [Action(verb, f"wait for its Data Hubs, then {verb} what is left", args={"awaited": awaited})]
         if want == "off":
             stop = Action("stop", "stop", "stopEnvironment", body)
-            return [_upon(observed, stop)] if power.needs_stop(raw) else []
+            names = power.hubs_to_stop_singly(raw)
+            first = [Action("stop", "stop its Data Hubs one by one", "stopCluster", {"hubs": names})] if names else []
+            return [*first, _upon(observed, stop)] if power.needs_stop(raw) else []
         if not power.needs_start(raw, hubs):
             return []
         together = body["withDatahubStart"] = hubs and not singly

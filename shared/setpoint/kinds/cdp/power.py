@@ -40,6 +40,16 @@ def hubs_to_start(environment: Json) -> list[str]:
     return sorted(each.name for each in clusters.of(environment) if each.needs_start)
 
 
+def hubs_to_stop_singly(environment: Json) -> list[str]:
+    """CDP gives up an environment's stop at the first Data Hub that refuses, which would leave these hubs running."""
+    hubs = [each for each in clusters.of(environment) if each.title == clusters.HUB and each.state != "stopped"]
+    one_refuses = environment["status"] == "STOP_DATAHUB_FAILED" or any(each.why_no_stop for each in hubs)
+    if not one_refuses or len(hubs) < 2:
+        return []
+    # A hub whose own stop has failed is left to the environment's stop, which reports the cause.
+    return sorted(each.name for each in hubs if each.status in ("AVAILABLE", "NODE_FAILURE"))
+
+
 def broken(environment: Json) -> str | None:
     """A Data Hub in trouble does not break the environment, which serves its other hubs without it."""
     if statuses.is_broken(environment["status"]):

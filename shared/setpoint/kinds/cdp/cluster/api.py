@@ -7,10 +7,10 @@ from typing import ClassVar
 
 from setpoint.kinds.cdp import statuses
 from setpoint.kinds.cdp.account import find_account
-from setpoint.kinds.cdp.api import failure
+from setpoint.kinds.cdp.api import failure, with_advice
 from setpoint.kinds.cdp.attached import LISTS, environments, listed
 from setpoint.kinds.cdp.client import Client, Denied, Rejected, incomplete
-from setpoint.kinds.cdp.cluster.kind import CLOUDS, HOME, why_down
+from setpoint.kinds.cdp.cluster.kind import CLOUDS, HOME, why_down, why_unwell
 from setpoint.kinds.cdp.clusters import DELETED, Cluster
 from setpoint.kinds.connection import Connection
 from setpoint.model.errors import CloudError, Fault
@@ -83,7 +83,7 @@ class ClusterApi(Api):
             # The words do not say reliably what exists already or was not found, and a look does.
             if self._has_changed(location, action):
                 raise CloudError(Fault.STALE, str(error)) from None
-            raise
+            raise (with_advice(error) if action.verb == "stop" else error) from None
         crn = action.args.get("crn")
         if action.verb == "create":
             made = reply.get(self.reply_key, {})
@@ -117,8 +117,25 @@ class ClusterApi(Api):
             # A first creation may follow a start in the same apply. A replacement must not count on that.
             if (action.args["replaces"] or not action.promised) and (cause := why_down(home)):
                 raise CloudError(Fault.PERMANENT, f"{cause}. Start that first, then apply")
-            return self.rehearse_creation(action, home)
+            in_the_way = self.rehearse_creation(action, home)
+            if action.args["replaces"]:
+                self._check_replacement(location, action, home, bool(in_the_way))
+            return in_the_way
         return ()
+
+    def _check_replacement(self, location: Location, action: Action, home: Json, is_in_the_way: bool) -> None:
+        """A creation that is in doubt is worth a try, but not at the price of a cluster that is deleted first."""
+        if trouble := why_unwell(home):
+            doubt = f"CDP may refuse it while {trouble}. Repair that first, then apply"
+        elif setting := action.args["entitlements"].get(home["cloud"].upper()):
+            doubt = (
+                f"CDP takes {setting} only from an account with an entitlement for it, which Setpoint cannot check. "
+                f"If yours has it, delete the {self.title} with `state: absent`, and then declare it anew"
+            )
+        else:
+            return
+        if is_in_the_way or self._find(location.name):
+            raise CloudError(Fault.PERMANENT, doubt)
 
     def rehearse_creation(self, action: Action, home: Json) -> Sequence[tuple[str, Location]]:
         return ()

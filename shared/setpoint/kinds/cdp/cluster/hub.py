@@ -9,6 +9,8 @@ from setpoint.kinds.cdp.cluster.kind import CLOUDS, HOME, WAS_READY, ClusterKind
 from setpoint.kinds.cdp.cluster.spec import HUB_ALIASES, HubSpec
 from setpoint.kinds.cdp.clusters import HUB
 from setpoint.kinds.cdp.creation import pruned
+from setpoint.kinds.cdp.inheritance import checked
+from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Allowance, Change, Export, Handover, Json, Observed, Subject
 from setpoint.model.machines import Machines, merged
 
@@ -25,7 +27,8 @@ _NOT_ON = {
 }
 _FIXED = ("definition", "template", "image", "catalog", "subnet", "subnets", "multi_az", "extension", "tags")
 _OF_A_BLUEPRINT = ("definition", "template", "extension")
-_OF_AN_ENVIRONMENT = ("subnetIds", "availabilityZones", "volumeEncryption")
+_OF_A_PLACE = ("subnetIds", "availabilityZones")
+_PARTLY_ZONED = "CDP refuses `availabilityZones` on only some groups. Give them to every group, or add `multi_az: true`"
 _FIRST_SIZES = "first_sizes"
 
 
@@ -85,9 +88,14 @@ class Hub(ClusterKind[HubSpec]):
     def create(self, subject: Subject[HubSpec]) -> list[Action]:
         spec = self._completed(subject.spec, subject.carried)
         self.require(spec, _missing(spec))
+        self.check_conflicts(spec, subject.spec)
+        if not spec.multi_az and _is_partly_zoned(spec):
+            raise Refusal(_PARTLY_ZONED)
         requests = {cloud: _request(cloud, spec, subject.mark) for cloud in CLOUDS}
+        was_spread = subject.carried.get("unreported", {}).get("multi_az")
+        unproven = {"AZURE": "`multi_az` on Azure"} if spec.multi_az and not was_spread else {}
         blueprint = {"definition": spec.definition, "template": spec.template}
-        action = self.creation(replace(subject, spec=spec), requests, **blueprint)
+        action = self.creation(replace(subject, spec=spec), requests, entitlements=unproven, **blueprint)
         # A definition has sizes of its own, so the inherited ones can only be set afterwards.
         sizes = {group.instanceGroupName: group.nodeCount for group in spec.groups or () if group.nodeCount}
         return [replace(action, memo=(action.memo or {}) | {"environment": spec.environment, _FIRST_SIZES: sizes})]
@@ -98,14 +106,23 @@ class Hub(ClusterKind[HubSpec]):
         old, declared = carried.get("unreported", {}), spec.model_dump(exclude_none=True)
         same_blueprint = all(declared.get(option) in (None, old.get(option)) for option in ("definition", "template"))
         fitting = ["tags", *(_OF_A_BLUEPRINT if same_blueprint else ())]
-        if stays:
-            fitting += ["multi_az", *(() if spec.subnet or spec.subnets else ("subnet", "subnets"))]
+        # A hub that the file moves to other subnets, or into one zone, keeps nothing that says where its nodes go.
+        into_one_zone = (spec.subnet and "subnets" in old) or (spec.multi_az is False and old.get("multi_az"))
+        same_subnets = all(declared.get(option) in (None, old.get(option)) for option in ("subnet", "subnets"))
+        same_place = stays and same_subnets and not into_one_zone
+        if stays and not into_one_zone:
+            fitting += ["multi_az"]
+        if same_place:
+            fitting += ["subnet", "subnets"]
+        elif stays and not (spec.subnet or spec.subnets):
+            fitting += ["subnet"]
         if stays and not (spec.image or spec.catalog) and same_blueprint:
             fitting += ["image", "catalog"]
         options = {option: old[option] for option in fitting if option in old} | declared
-        if same_blueprint and (groups := _groups(declared.get("groups"), carried, stays, "template" in options)):
+        unfit = (*(() if same_place else _OF_A_PLACE), *(() if stays else ("volumeEncryption",)))
+        if same_blueprint and (groups := _groups(declared.get("groups"), carried, unfit, "template" in options)):
             options["groups"] = groups
-        return HubSpec.model_validate(options)
+        return checked(HubSpec, options)
 
     def compare(self, subject: Subject[HubSpec], observed: Observed) -> list[Change]:
         changes, sizes = self.edits(subject, observed), _sizes(observed.raw)
@@ -166,17 +183,21 @@ def _sizes(raw: Json) -> dict[str, int]:
     }
 
 
-def _groups(declared: list[Json] | None, carried: Json, same_environment: bool, has_template: bool) -> list[Json]:
+def _groups(declared: list[Json] | None, carried: Json, unfit: Sequence[str], has_template: bool) -> list[Json]:
     """The new hub's groups: those that the file lists, with the old hub's sizes and settings where it gives none."""
     old: dict[str, Json] = {name: {"nodeCount": size} for name, size in carried.get("sizes", {}).items()}
     for field, value in carried.get("unreported", {}).items():
         name, _, setting = field.removeprefix("groups.").rpartition(".")
-        if has_template and name and (same_environment or setting not in _OF_AN_ENVIRONMENT):
+        if has_template and name and setting not in unfit:
             old.setdefault(name, {})[setting] = value
     listed = {group["instanceGroupName"]: group for group in declared or ()}
     # Beside a template the list is complete. Beside a definition it may name only some of the groups.
     names = listed if has_template and listed else old | listed
     return [{"instanceGroupName": name} | old.get(name, {}) | listed.get(name, {}) for name in names]
+
+
+def _is_partly_zoned(spec: HubSpec) -> bool:
+    return len({bool(group.availabilityZones) for group in spec.groups or ()}) > 1
 
 
 def _missing(spec: HubSpec) -> list[str]:

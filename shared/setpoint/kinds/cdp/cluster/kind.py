@@ -1,5 +1,6 @@
 """What the two kinds have in common: statuses, power, deletion, and settings that CDP takes only at creation."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Container, Mapping
 from dataclasses import replace
@@ -9,9 +10,10 @@ from setpoint.kinds.cdp import statuses
 from setpoint.kinds.cdp.cluster.spec import SWITCHES, ClusterSpec
 from setpoint.kinds.cdp.clusters import Cluster
 from setpoint.kinds.cdp.outputs import snake
-from setpoint.model.errors import Refusal
+from setpoint.model.errors import BadInput, Refusal
 from setpoint.model.kind import Action, Change, Json, Kind, Location, Observed, Power, Subject, Verb
 from setpoint.model.machines import Machines, merged
+from setpoint.model.manifest.references import without_references
 
 SpecT = TypeVar("SpecT", bound=ClusterSpec)
 Moment = Literal["create", "update", "ready"]
@@ -53,6 +55,29 @@ class ClusterKind(Kind[SpecT]):
     @abstractmethod
     def mark_of(self, raw: Json, memo: Json) -> str | None: ...
 
+    def conflicts(self, spec: SpecT) -> list[tuple[str, str]]:
+        """The option and the message for each setting with which CDP refuses to create a cluster."""
+        is_valid = spec.name[0].isalpha() and not spec.name.endswith("-")
+        return [] if is_valid else [("name", "CDP takes only a name that starts with a letter and ends in no hyphen")]
+
+    def problems(self, options: Mapping[str, Any]) -> list[tuple[str, str]]:
+        try:
+            return self.conflicts(self.spec.parse(without_references(dict(options))))
+        except BadInput:
+            return []  # The loader reports what is wrong with the options themselves.
+
+    def check_conflicts(self, merged: SpecT, declared: SpecT) -> None:
+        """`merged` has the `declared` options and the inherited ones."""
+        if conflicts := self.conflicts(merged):
+            message = "; ".join(message for _, message in conflicts)
+            inherited = [
+                f"`{option}: {value}`"
+                for option, value in merged.model_dump(exclude_none=True).items()
+                if getattr(declared, option) is None and re.search(f"`{option}[`:]", message)
+            ]
+            note = f". Where the file is silent, the new {self.title} inherits {', '.join(inherited)}"
+            raise Refusal(message + (note if inherited else ""))
+
     def locate(self, spec: SpecT) -> Location:
         # Names are unique in an account, across its environments.
         return Location("", spec.name)
@@ -81,6 +106,8 @@ class ClusterKind(Kind[SpecT]):
     def power(self, subject: Subject[SpecT], observed: Observed, want: Power) -> list[Action]:
         cluster = self.cluster(observed.raw)
         if want == "off":
+            if cluster.needs_stop and cluster.why_no_stop:
+                raise Refusal(f"{cluster.why_no_stop}. Setpoint then tries the stop again")
             return [self.upon(observed, "stop", "stop", f"stop{self.noun}")] if cluster.needs_stop else []
         if not cluster.needs_start:
             return []
@@ -118,7 +145,10 @@ class ClusterKind(Kind[SpecT]):
         return Action(verb, summary, call, args | {"environment": raw.get("environmentCrn")}, loses=loses)
 
     def creation(self, subject: Subject[SpecT], requests: Mapping[str, Json | str], **more: Any) -> Action:
-        """Only the environment tells the cloud, so `requests` has for each the body, or why there can be none."""
+        """Only the environment tells the cloud, so `requests` has for each the body, or why there can be none.
+
+        `more` includes `entitlements`: by cloud, a setting for which the account is not known to have the entitlement.
+        """
         spec = subject.spec
         args = {"environment": spec.environment, "requests": requests, "replaces": "replaces" in subject.carried}
         summary = f"create {self.title} {spec.name} in {spec.environment or 'its environment'}"
@@ -200,6 +230,14 @@ def why_down(home: Json) -> str | None:
         return f"the environment {home['name']} is stopped"
     lake = home.get("lake") and Cluster(**home["lake"])
     return str(lake) if lake and lake.needs_start else None
+
+
+def why_unwell(home: Json) -> str | None:
+    """What a new cluster depends on, and is in trouble."""
+    if statuses.is_broken(home["status"] or ""):
+        return f"the environment {home['name']} is {home['status']}"
+    lake = home.get("lake") and Cluster(**home["lake"])
+    return str(lake) if lake and lake.trouble else None
 
 
 def _turning(home: Json) -> str | None:

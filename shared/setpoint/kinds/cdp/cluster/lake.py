@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+from setpoint.kinds.cdp.cluster import lake_rules
 from setpoint.kinds.cdp.cluster.kind import CLOUDS, HOME, ClusterKind, Moment, fixed_tag, tag_list, with_any_replacement
 from setpoint.kinds.cdp.cluster.spec import LAKE_ALIASES, LAKE_MARK, LakeSpec
 from setpoint.kinds.cdp.clusters import LAKE
 from setpoint.kinds.cdp.creation import LOG_IDENTITY, pruned
+from setpoint.kinds.cdp.inheritance import checked
+from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Change, Export, Handover, Json, Observed, Subject
 from setpoint.model.manifest.references import dig
 
@@ -58,23 +61,34 @@ class Lake(ClusterKind[LakeSpec]):
     def remember(self, spec: LakeSpec, remembered: Json, moment: Moment) -> Json:
         return super().remember(spec, remembered, moment) | ({"runtime": spec.runtime} if moment == "create" else {})
 
+    def conflicts(self, spec: LakeSpec) -> list[tuple[str, str]]:
+        return super().conflicts(spec) + lake_rules.conflicts(spec)
+
     def create(self, subject: Subject[LakeSpec]) -> list[Action]:
         spec, carried = self._completed(subject.spec, subject.carried), subject.carried
-        values = carried.get("options", {}) | spec.model_dump(exclude_none=True)
-        if spec.image:
-            values["runtime"] = spec.runtime  # An image has a runtime of its own, which an inherited one could defy.
+        values = spec.model_dump(exclude_none=True)
         self.require(spec, [f"`{option}`" for option in ("instance_profile", "storage") if option not in values])
+        self.check_conflicts(spec, subject.spec)
+        if spec.multi_az and not spec.scale:
+            raise Refusal(f"CDP's default scale, {lake_rules.DEFAULT_SCALE}, has one zone. Add `scale: ENTERPRISE`")
         tags = carried.get("tags", {}) | (spec.tags or {}) | {LAKE_MARK: subject.mark}
         requests = {cloud: _request(cloud, values, tags) for cloud in CLOUDS}
-        return [self.creation(replace(subject, spec=spec), requests)]
+        return [self.creation(replace(subject, spec=spec), requests, entitlements=_unproven(spec, carried))]
 
     def _completed(self, spec: LakeSpec, carried: Json) -> LakeSpec:
-        """Zones depend on the environment, and groups on the scale. An upgrade outdates `image`, so it is not kept."""
+        """The spec with the old lake's settings, less those that the file has made meaningless."""
         spec, stays = self.in_its_environment(spec, carried)
-        if not stays or spec.scale not in (None, carried["options"].get("scale")):
-            return spec
-        inherited = {key: value for key, value in carried["unreported"].items() if key in ("multi_az", "recipes")}
-        return LakeSpec.model_validate(inherited | spec.model_dump(exclude_none=True))
+        inherited = dict(carried.get("options", {}))
+        # Zones depend on the environment, and groups on the scale. An upgrade outdates `image`, so it is not kept.
+        if stays and spec.scale in (None, inherited.get("scale")):
+            inherited |= {key: value for key, value in carried["unreported"].items() if key in ("multi_az", "recipes")}
+        if spec.image and spec.image.id:
+            inherited.pop("runtime", None)
+        if spec.storage and _cloud_of(spec.storage) != _cloud_of(inherited.get("storage", spec.storage)):
+            inherited.pop("instance_profile", None)
+            if _cloud_of(spec.storage) == "GCP":
+                inherited.pop("raz", None)
+        return checked(LakeSpec, inherited | spec.model_dump(exclude_none=True))
 
     def compare(self, subject: Subject[LakeSpec], observed: Observed) -> list[Change]:
         spec, raw, changes = subject.spec, observed.raw, self.edits(subject, observed)
@@ -96,15 +110,37 @@ class Lake(ClusterKind[LakeSpec]):
         moves = successor.environment not in (None, raw[HOME]["name"], raw.get("environmentCrn"))
         options = {option: value for option, value in _reported(raw).items() if value is not None}
         carried = self.carried(subject, observed) | {"options": options, "tags": _own_tags(raw)}
-        lost = self.undeclared(subject, self._completed(successor, carried), ("runtime",))
+        # Only a replacement is told what it loses. The settings are saved even if a file could not declare them.
+        lost = self._lost(subject, self._completed(successor, carried), options) if subject.successor else []
         # An environment has room for one lake.
         return Handover(carried, tuple(lost), coexists=moves)
+
+    def _lost(self, subject: Subject[LakeSpec], completed: LakeSpec, options: Json) -> list[str]:
+        lost = self.undeclared(subject, completed, ("runtime",))
+        return [*lost, "`raz`, which CDP lacks on GCP"] if options["raz"] and completed.raz is None else lost
 
     def export(self, observed: Observed) -> Export:
         raw = observed.raw
         options = {"name": raw["datalakeName"], "environment": raw[HOME]["name"], **_reported(raw)}
         notes = ["Left out: multi_az, image and recipes, which Setpoint does not read back"]
         return Export(pruned(options | {"tags": _own_tags(raw)}), notes)
+
+
+def _cloud_of(storage: str) -> str | None:
+    return next((cloud for cloud, schemes in _SCHEMES.items() if storage.startswith(schemes)), None)
+
+
+def _unproven(spec: LakeSpec, carried: Json) -> dict[str, str]:
+    """By cloud, a setting that takes an entitlement which the old lake did not need."""
+    old, found = carried.get("options", {}), {}
+    was_spread = carried.get("unreported", {}).get("multi_az")
+    if spec.multi_az and not (was_spread and _cloud_of(old.get("storage", "")) == _cloud_of(spec.storage or "")):
+        found = dict.fromkeys(("AZURE", "GCP"), "`multi_az` on this cloud")
+    was_newer = old.get("runtime") and lake_rules.is_newer_medium_duty(old.get("scale"), old["runtime"])
+    if lake_rules.is_newer_medium_duty(spec.scale, spec.runtime) and not was_newer:
+        setting = "MEDIUM_DUTY_HA with a runtime above 7.2.17, where `scale: ENTERPRISE` is the usual choice,"
+        found = {cloud.upper(): setting for cloud in CLOUDS}
+    return found
 
 
 def _request(cloud: str, values: Json, tags: Json) -> Json | str:
