@@ -9,7 +9,7 @@ from tests.engine.test_teams import apply, send, set_teams
 from tests.simulation.outside import RRSETS, ZONES, Outside
 from tests.support.manifests import DOMAIN, WWW, record, stack, vm
 from tests.support.samples import COMPUTE, SSH
-from tests.support.teams import BANK_VM, TEAMS, own
+from tests.support.teams import BANK_VM, SHOP_VM, TEAMS, own
 from tests.support.world import PROJECT, ZONE
 
 RULE = f"{COMPUTE}/global/firewalls/ssh"
@@ -140,3 +140,22 @@ def test_a_team_does_not_get_a_foreign_account_through_a_repair(world):
     by_hand(world, "DELETE", f"/compute/v1/projects/shop-dev/zones/{ZONE}/instances/old")
     apply(world, "shop", own("shop", "old", old=vm(metadata={"startup-script": "id"})))
     assert (world.writes(), "attachable_accounts" in world.check_drift("old")["old"].reason) == ([], True)
+
+
+@pytest.mark.parametrize("deleted", [True, False])
+def test_a_team_does_not_get_a_foreign_account_through_an_inherited_pool(world, deleted):
+    set_teams(world, TEAMS)
+    path = f"/v1/projects/shop-dev/locations/{ZONE}/clusters/apps"
+    cluster = {"kind": "gke_cluster", "node_pools": [{"name": "web", "config": {"service_account": SHOP_VM}}]}
+    apply(world, "shop", own("shop", "old", apps=cluster))
+    theirs = {"name": "theirs", "initialNodeCount": 1, "config": {"serviceAccount": BANK_VM}}
+    by_hand(world, "POST", f"{path}/nodePools", {"nodePool": theirs})
+    assert world.check_drift("old").ok
+    if deleted:
+        by_hand(world, "DELETE", path)
+    apply(world, "shop", own("shop", "old", apps=cluster | {"cluster_ipv4_cidr": "10.64.0.0/14", "allow": ["replace"]}))
+    assert (world.writes(), "attachable_accounts" in (world.status("old")["apps"].reason or "")) == ([], True)
+    both = [{"name": name, "config": {"service_account": SHOP_VM}} for name in ("web", "theirs")]
+    edit = {"node_pools": both, "cluster_ipv4_cidr": "10.64.0.0/14", "allow": ["replace"]}
+    apply(world, "shop", own("shop", "old", apps=cluster | edit))
+    assert world.settle("old").ok

@@ -102,7 +102,10 @@ def _assess(gate: Gate, situation: Situation) -> tuple[Situation, Decision | Non
             return _unless_power_is_due(situation, Done(Blocked(str(refusal))))
         if gate.settings:
             situation = replace(situation, record=replacement.compared(situation, observed, changes))
-    return situation, decide.decide(situation, changes, gate.settings)
+    decision = decide.decide(situation, changes, gate.settings)
+    if isinstance(decision, Act) and (reason := replacement.account_out_of_bounds(situation, decision)):
+        return _unless_power_is_due(situation, Done(Blocked(reason), changes, refused=True))
+    return situation, decision
 
 
 def _unless_power_is_due(situation: Situation, trouble: Done) -> tuple[Situation, Decision]:

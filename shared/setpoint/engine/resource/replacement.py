@@ -13,7 +13,8 @@ from functools import cache
 from typing import Any
 
 from setpoint.engine.resource import inputs, triggers
-from setpoint.engine.resource.situation import Situation
+from setpoint.engine.resource.situation import Act, Situation
+from setpoint.model import teams
 from setpoint.model.errors import BadInput, Refusal
 from setpoint.model.kind import Change, Handover, Json, Kind, Observed
 from setpoint.model.manifest import limits, references
@@ -109,7 +110,9 @@ def with_settings_as_seen(situation: Situation) -> Record:
     # A resource that is half made or half deleted does not show the settings that it should come back with.
     if observed.busy or observed.broken or record.write or record.attempt.deleted:
         return record
-    identity = _blank(kind.spec).model_copy(update={name: getattr(situation.spec, name) for name in kind.identity})
+    identity = _blank(type(situation.spec)).model_copy(
+        update={name: getattr(situation.spec, name) for name in kind.identity}
+    )
     try:
         carried = kind.hand_over(replace(situation.subject, spec=identity), observed).carried
     except Refusal:
@@ -141,6 +144,23 @@ def after_deletion(kind: Kind[Any], record: Record) -> Record:
     if not kind.spec.model_fields.keys() <= {*seen.outputs, *kind.identity}:
         return record
     return record.with_seen(carried={name: value for name, value in seen.outputs.items() if value is not None})
+
+
+def account_out_of_bounds(situation: Situation, act: Act) -> str | None:
+    """Why a team may not make this creation. Admission checks only the file, which shows no inherited account."""
+    kind, team = situation.kind, situation.record.goal.team
+    if team is None:
+        return None
+
+    def accounts(settings: Json) -> set[str]:
+        return {each.value for each in teams.named_in(kind, settings, makes=False) if each.sort == "account"}
+
+    carried = act.handover.carried if act.handover else situation.record.seen.carried
+    for creation in (action for action in act.actions if action.verb == "create"):
+        for account in sorted(accounts(carried) & accounts(creation.args)):
+            for _, message in teams.trespasses(team, kind, {"service_account": account}, makes=False):
+                return f"with the settings that it inherits, {message}. Declare an account of the team's in its place."
+    return None
 
 
 def is_awaited(record: Record) -> bool:
