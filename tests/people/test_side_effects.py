@@ -23,7 +23,7 @@ from tests.people.helpers import (
 )
 from tests.support.manifests import DOMAIN, record, stack, vm
 from tests.support.samples import COMPUTE, CUSTOM, SSH
-from tests.support.world import World
+from tests.support.world import PROJECT, World
 
 OTHER = {"stack": "other"}
 ABSENT = {"state": "absent"}
@@ -233,6 +233,16 @@ def ranges(world):
     return live(world, "firewalls", "user")["sourceRanges"]
 
 
+def inbound(address):
+    return platforms.environment(inbound_cidr=f"{address}/32", default_sg=None, knox_sg=None)
+
+
+def forwarding(address):
+    networks = {"networks": [{"network_url": f"projects/{PROJECT}/global/networks/default"}]}
+    private = {"name": "inside", "visibility": "private", "private_visibility_config": networks}
+    return DOMAIN | private | {"forwarding_config": {"target_name_servers": [{"ipv4_address": address}]}}
+
+
 def reserved(world, **others):
     assert world.apply(stack(front=ADDRESS, **others)).ok
     return live(world, "addresses", "front")["address"]
@@ -246,7 +256,7 @@ def test_an_address_stays_while_a_resource_refers_to_it(world, user, edit):
     assert live(world, "addresses", "front")["address"] == address
 
 
-@pytest.mark.parametrize("user", [rule, authorized, record])
+@pytest.mark.parametrize("user", [rule, authorized, inbound, forwarding, record])
 @pytest.mark.parametrize("where", ["shop", "other"])
 def test_an_address_stays_while_a_resource_spells_it_out(world, user, where):
     address = reserved(world, domain=DOMAIN)
@@ -314,6 +324,14 @@ def test_a_rule_follows_a_renamed_address_before_the_old_one_is_released(world):
     assert ranges(world) == [f"{live(world, 'addresses', 'next')['address']}/32"]
 
 
+def test_a_rule_follows_its_vm_to_another_address_before_the_old_one_is_pruned(world):
+    user = rule("${{ web.public_ip }}")
+    address = reserved(world, web=vm(external_ip="front"), user=user)
+    rekeyed = PRUNE | stack(back=ADDRESS, web=vm(external_ip="back"), user=user)
+    run_and_check_that_no_rule_trusts_a_released_address(world, rekeyed, address)
+    assert ranges(world) == [f"{public_ip(world, 'web')}/32"]
+
+
 def test_a_rule_that_would_let_go_only_after_the_deletion_blocks_it(world):
     reserved(world, user=rule("${{ front.address }}"))
     edited = rule("192.0.2.9") | {"depends_on": ["front"]}
@@ -357,7 +375,6 @@ def test_a_record_set_that_refers_to_an_address_gives_it_up_first(world):
 
 EPHEMERAL = "${{ web.public_ip }}"
 BLOCKS = {"enabled": True, "cidr_blocks": [{"cidr_block": f"{EPHEMERAL}/32"}]}
-FORWARDING = {"visibility": "private", "forwarding_config": {"target_name_servers": [{"ipv4_address": EPHEMERAL}]}}
 
 
 @pytest.mark.parametrize(
@@ -370,8 +387,8 @@ FORWARDING = {"visibility": "private", "forwarding_config": {"target_name_server
                 control_plane_endpoints_config={"ip_endpoints_config": {"authorized_networks_config": BLOCKS}}
             )
         },
-        {"user": platforms.environment(inbound_cidr=f"{EPHEMERAL}/32", default_sg=None, knox_sg=None)},
-        {"user": DOMAIN | FORWARDING},
+        {"user": inbound(EPHEMERAL)},
+        {"user": forwarding(EPHEMERAL)},
         {"www": record(EPHEMERAL), "user": rule("${{ www.target.0 }}")},
     ],
     ids=["cluster", "camel case", "newer field", "cdp", "forwarding", "through a record set"],

@@ -208,4 +208,6 @@ def forecast(situation: Situation, act: Act) -> Forecast:
     drops = {name for action in act.actions for name in action.drops}
     dropped = {name for name in drops if name in seen.ephemeral or seen.outputs.get(name) is None}
     changed = {change.field.partition(".")[0] for change in act.changes if not act.trouble} | {"status"}
+    # An update can swap one reserved address for another, and those who refer to the address then follow.
+    changed |= {name for action in act.actions if action.verb == "update" for name in action.drops} - dropped
     return Forecast(tuple(sorted(changed | (set() if verbs[-1] == "stop" else dropped))), tuple(sorted(dropped)))
