@@ -91,7 +91,8 @@ def test_backup_and_restore_with_their_mistakes(cli):
     new.run("state", "restore", "state.bak")
     assert new.json("status", "shop")["resources"][0]["phase"] == "paused"
     new.run("resume", "shop")
-    assert new.json("destroy", "shop", "--yes")["resources"][0]["phase"] == "deleted"
+    assert new.json("destroy", "shop", "--yes", status=1)["resources"][0]["phase"] == "blocked"
+    assert new.json("approve", "shop")["resources"][0]["phase"] == "deleted"
 
 
 def test_after_a_move_the_source_names_the_target_and_its_daemon_ends(cli):

@@ -75,7 +75,7 @@ def test_a_new_version_waits_for_the_next_apply(world):
     assert "metadata.password: *** → *** (db version 2)" in shown(world, manifest)
     assert world.apply(manifest).ok
     assert password(world) == TWO
-    assert not plans.has_changes(world.plan(manifest))
+    assert not world.plan(manifest).has_changes
 
 
 def test_a_new_version_with_the_same_text_takes_no_write(world):

@@ -11,7 +11,6 @@ from setpoint.engine.transfer.restore import restore
 from setpoint.engine.transfer.snapshot import take
 from setpoint.model.commands import ACTIONS
 from setpoint.model.errors import BadInput
-from setpoint.runtime.reading import make_plan
 from setpoint.runtime.settings import read_teams
 from tests.engine.test_inbox import Bucket, message
 from tests.support.manifests import OFFICE_HOURS, vm
@@ -67,7 +66,7 @@ def test_a_plan_is_refused_with_the_same_words(world):
     for body, cause in ATTEMPTS.values():
         if body["action"] == "apply" and "vars" not in body:
             with pytest.raises(BadInput, match=cause):
-                make_plan(world.engine, world.load(body["manifest"]), team="shop")
+                world.plan_command("apply", None, team="shop", manifest=world.load(body["manifest"]))
     assert not world.sandbox.calls
 
 

@@ -6,7 +6,9 @@ from unittest.mock import patch
 
 from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.engine import Engine
+from setpoint.engine.plan.draft import draft
 from setpoint.engine.ports import Ports
+from setpoint.model.commands import Apply
 from setpoint.model.deliveries import Message
 from setpoint.model.manifest import loader
 from setpoint.runtime import reading
@@ -73,7 +75,8 @@ class PeopleRig(Rig):
         self._set_refusals(0)
         engine = Engine(Ports(self.store, None, None, None, registry(), self.clock, self.random))
         with patch.object(reading, "side_by_side", engine.ports.side_by_side):
-            report = reading.make_plan(engine, loader.load(json.dumps(manifest).encode(), registry()), self.clock.sleep)
+            command = Apply(action="apply", manifest=loader.load(json.dumps(manifest).encode(), registry()))
+            report = reading.make_plan(draft(engine, command), self.clock, self.clock.sleep)
         self._set_refusals(None)
         self.faults = faults
         return list(report.rows)

@@ -161,7 +161,7 @@ GUARDS = {
         ("engine.resource.permits:objection", "each.field not in edits.earned", "False"),
     ),
     # A plan shows every permit.
-    "a plan shows its permits": ("people", 3, ("engine.views.plan:_DryRun.row_for", "planned.permits", "()")),
+    "a plan shows its permits": ("people", 3, ("engine.plan.dry_run:DryRun.row_for", "planned.permits", "()")),
     # Check everything, then destroy.
     "the group's veto": (
         "people",

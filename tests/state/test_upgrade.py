@@ -11,6 +11,7 @@ from functools import partial
 import pytest
 from google.cloud.compute_v1 import DisksClient
 
+from setpoint.engine.ports import FORMAT
 from setpoint.runtime.sqlite_store import SqliteStore
 from tests.support.frozen import MOMENTS, empty_format_1_file, protect, replay, write_to_file
 from tests.support.manifests import WWW
@@ -264,4 +265,4 @@ def test_the_first_write_upgrades_the_file(tmp_path):
     with closing(SqliteStore(path)) as store, World(store) as world:
         assert version_of(path) == 1
         world.submit({"resources": {}})
-    assert version_of(path) == 2
+    assert version_of(path) == FORMAT

@@ -14,6 +14,7 @@ from google.api_core.exceptions import NotFound
 from google.auth.credentials import AnonymousCredentials
 
 from setpoint.engine.engine import Engine
+from setpoint.engine.plan.draft import draft
 from setpoint.engine.ports import Policy, Ports
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.registry import Registry
@@ -117,17 +118,23 @@ class World:
         return loader.load(textwrap.dedent(manifest).encode(), self.registry, "stack.yaml")
 
     def plan(self, manifest, reclaim=False):
-        return make_plan(self.engine, self.load(manifest), self.clock.sleep, reclaim)
+        return self.plan_command("apply", None, manifest=self.load(manifest), reclaim=reclaim)
+
+    def plan_command(self, action, stack="shop", team=None, **keys):
+        command = parse_command({"action": action} | ({"stack": stack} if stack else {}) | keys)
+        return make_plan(draft(self.engine, command, team), self.clock, self.clock.sleep)
+
+    def request(self, action):
+        return Request(action, "test", self.clock())
 
     def submit(self, manifest, reclaim=False):
         """Admits it without running a step."""
-        request = Request("apply", "test", self.clock())
-        return self.engine.admit.apply(self.load(manifest), request, reclaim=reclaim).name
+        return self.engine.admit.apply(self.load(manifest), self.request("apply"), reclaim=reclaim).name
 
     def ask(self, action, stack="shop", **keys):
         """Admits a command without running a step."""
         command = parse_command({"action": action, "stack": stack} | keys)
-        return self.engine.admit.submit(command, Request(action, "test", self.clock())).name
+        return self.engine.admit.submit(command, self.request(action)).name
 
     def apply(self, manifest, reclaim=False):
         return self.settle(self.submit(manifest, reclaim))

@@ -137,8 +137,6 @@ def test_a_restored_state_neither_destroys_nor_rolls_back(world, lost):
     world.writes()
     restored(world, backup)
     assert "because the state was restored from a backup" in pause_of(world.status().stack).sentence
-    with pytest.raises(BadInput, match="resuming would destroy"):
-        world.ask("resume")
     world.apply(present, reclaim=lost)
     assert world.command("resume").ok
     assert (world.writes(), published(world)) == ([], ["192.0.2.2"])
@@ -160,6 +158,7 @@ def test_a_restore_brings_back_sizes_and_ownership_to_a_state_that_began_anew(wo
     world.command("resume")
     world.run_to(NEXT_MORNING)
     assert (running(world), pool_sizes(world)) == ({"web", "dev-1"}, {"main": 5})
+    world.command("approve")
     assert world.destroy()["web"].phase == "deleted"
 
 
@@ -183,14 +182,23 @@ def test_a_restore_that_is_killed_acts_on_nothing_and_can_be_run_again(world):
         world.lose_the_state()
         with suppress(Killed):
             restore(backup, Tables(Mortal(world.store, iter(range(moments)))), "restored", world.clock())
-        with pytest.raises(SetpointError):
+        with suppress(SetpointError):
             world.ask("resume")
         world.run_for(120)
         restored(world, backup)
         assert world.status()["web"].phase == "paused"
     assert world.writes() == []
     world.ask("destroy")
+    world.ask("approve")
     assert world.command("resume")["web"].phase == "deleted"
+
+
+def test_a_restored_teardown_is_not_resumed(world):
+    world.apply(stack(web=vm()))
+    world.ask("destroy")
+    restored(world, backup_of(world))
+    with pytest.raises(BadInput, match="resuming would destroy"):
+        world.ask("resume")
 
 
 def test_a_restore_replaces_a_damaged_document(world):
@@ -199,6 +207,7 @@ def test_a_restore_replaces_a_damaged_document(world):
     world.store._db.execute("UPDATE documents SET body = '{', version = 1 WHERE collection IN ('stacks', 'resources')")
     restored(world, backup)
     world.command("resume")
+    world.command("approve")
     assert world.destroy()["web"].phase == "deleted"
 
 

@@ -1,6 +1,7 @@
 """The commands: their arguments, their help and their exit status."""
 
 import json
+import shlex
 import threading
 import time
 from dataclasses import replace
@@ -10,16 +11,18 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from setpoint.cli import arguments, completion, manifests
-from setpoint.cli.commands import daemon, doctor, history, inspection, inventory, listing, transfer
-from setpoint.cli.commands.kubeconfig import default_path, write_declared, write_kubeconfig
+from setpoint.cli import arguments, completion, consent, manifests
+from setpoint.cli.commands import apply as applying
+from setpoint.cli.commands import daemon, doctor, history, inspection, inventory, listing, request, transfer
+from setpoint.cli.commands import rollback as rolling_back
+from setpoint.cli.commands.kubeconfig import default_path, write_kubeconfig
 from setpoint.cli.session import Session
 from setpoint.cli.show.output import count, print_json, say
-from setpoint.cli.show.plans import has_changes
 from setpoint.engine.admission.commands import expiry_for
 from setpoint.engine.views.explain import overridden
 from setpoint.engine.views.report import row_of
 from setpoint.model.errors import BadInput, Problem
+from setpoint.model.kind import Json
 from setpoint.model.manifest.notes import notes_on
 from setpoint.runtime.settings import Settings
 
@@ -38,6 +41,8 @@ StackName = Annotated[str, Argument(metavar="STACK", autocompletion=completion.s
 Resource = Annotated[str, Argument(metavar="STACK.KEY", autocompletion=completion.resources)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Wait = Annotated[bool, Option(help="Wait for the operations to end.")]
+Yes = Annotated[bool, Option("--yes", help="Go ahead without asking, even if something is deleted or restarted.")]
+OnlyPlan = Annotated[bool, Option("--plan", help="Show what it would do, and write nothing.")]
 Reclaim = Annotated[
     bool, Option("--reclaim", help="What Setpoint made, and no other stack holds, counts as created by this stack.")
 ]
@@ -99,6 +104,8 @@ def demo(
 
 
 def _load(session: Session, file: Path, var_file: list[Path] | None, var: list[str] | None) -> manifests.Loaded:
+    if applying.is_saved_plan(file):
+        raise BadInput(f"{file} is a saved plan, and this needs a manifest. Only `setpoint apply` takes a saved plan.")
     loaded = manifests.load(file, session.registry, manifests.variables(var_file, var))
     for note in loaded.notes:
         say(f"{manifests.name_of(file)}: note: {note}", stderr=True)
@@ -143,6 +150,7 @@ def plan(
     exit_code: Annotated[bool, Option("--exit-code", help="Exit with 3 if there are changes.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print a comment for a pull request.")] = False,
     show_values: Annotated[bool, Option("--show-values", help="Show how a VM's metadata changes.")] = False,
+    out: Annotated[Path | None, Option(metavar="SAVED", help="Save the plan, for `setpoint apply SAVED`.")] = None,
     reclaim: Reclaim = False,
     as_json: AsJson = False,
 ) -> None:
@@ -150,25 +158,33 @@ def plan(
     if as_json and (markdown or show_values):
         raise BadInput("--markdown and --show-values are for people to read; leave out --json")
     session = _session(as_json)
-    report = session.plan(_load(session, file, var_file, var).manifest, show_values, markdown, reclaim)
-    raise typer.Exit(1 if not report.ok else 3 if exit_code and has_changes(report) else 0)
+    made = applying.plan(session, _load(session, file, var_file, var), file, reclaim, out)
+    session.show_plan(made, show_values, markdown)
+    if out:
+        say(f"The plan is saved. To carry it out, run `setpoint apply {shlex.quote(str(out))}`.", stderr=True)
+    raise typer.Exit(1 if not made.ok else 3 if exit_code and made.has_changes else 0)
 
 
 @app.command(epilog=_example("apply shop.yaml --var env=dev"))
 def apply(
-    file: File,
+    file: Annotated[Path, Argument(metavar="FILE", help="A manifest, or a saved plan. - is standard input.")],
     var: Var = None,
     var_file: VarFile = None,
     reclaim: Reclaim = False,
+    yes: Yes = False,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
     """Bring a stack to the state that its manifest declares."""
     session = _session(as_json)
-    loaded = _load(session, file, var_file, var)
-    report = session.apply(loaded.manifest, loaded.data, wait, reclaim)
-    for line in write_declared(loaded.manifest, report, file.parent):
-        say(line, stderr=as_json)
+    if not applying.is_saved_plan(file):
+        report = applying.apply(session, _load(session, file, var_file, var), file, reclaim, yes, wait)
+    elif var or var_file or reclaim:
+        raise BadInput(
+            f"{file} is a saved plan, which cannot be changed. Give --var, --var-file and --reclaim to `plan`."
+        )
+    else:
+        report = applying.apply_saved(session, file, wait)
     raise typer.Exit(0 if report.fulfils("apply") else 1)
 
 
@@ -187,10 +203,9 @@ def explain(resource: Resource, as_json: AsJson = False) -> None:
     inspection.explain(_session(as_json), resource, as_json)
 
 
-def _command(action: str, stack: str, wait: bool, as_json: bool, **keys: object) -> NoReturn:
-    given = {name: value for name, value in keys.items() if value is not None}
-    report = _session(as_json).command({"action": action, "stack": stack, **given}, wait)
-    raise typer.Exit(0 if report.fulfils(action) else 1)
+def _command(body: Json, wait: bool, as_json: bool, only_plan: bool = False, asks: bool = False) -> NoReturn:
+    given = {name: value for name, value in body.items() if value is not None}
+    raise typer.Exit(0 if request.send(_session(as_json), given, wait, only_plan, asks) else 1)
 
 
 @app.command(epilog=_example("start shop-dev --for 2h"))
@@ -199,11 +214,13 @@ def start(
     only: Only = None,
     until: Until = None,
     length: For = None,
+    only_plan: OnlyPlan = False,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
     """Start a stack's resources, dependencies first."""
-    _command("start", stack, wait, as_json, only=only or None, until=until, **{"for": length})
+    body = {"action": "start", "stack": stack, "only": only or None, "until": until, "for": length}
+    _command(body, wait, as_json, only_plan)
 
 
 @app.command(epilog=_example("stop shop-dev --only web --until 08:00"))
@@ -212,38 +229,43 @@ def stop(
     only: Only = None,
     until: Until = None,
     length: For = None,
+    only_plan: OnlyPlan = False,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
     """Stop a stack's resources, dependants first."""
-    _command("stop", stack, wait, as_json, only=only or None, until=until, **{"for": length})
+    body = {"action": "stop", "stack": stack, "only": only or None, "until": until, "for": length}
+    _command(body, wait, as_json, only_plan)
 
 
 @app.command(epilog=_example("destroy shop-dev --yes"))
 def destroy(
     stack: StackName,
-    yes: Annotated[bool, Option("--yes", help="Confirm the deletion.")] = False,
+    only_plan: OnlyPlan = False,
+    yes: Yes = False,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
     """Delete what a stack created, and release the rest."""
-    if not yes:
+    if not (yes or only_plan or consent.is_terminal()):
         raise BadInput(f"this deletes everything that the stack `{stack}` created. Add --yes to go ahead.")
-    _command("destroy", stack, wait, as_json)
+    _command({"action": "destroy", "stack": stack}, wait, as_json, only_plan, asks=not yes)
 
 
 @app.command(epilog=_example("recreate shop-dev.web --yes"))
 def recreate(
     resource: Resource,
-    yes: Annotated[bool, Option("--yes", help="Confirm the deletion.")] = False,
+    only_plan: OnlyPlan = False,
+    yes: Yes = False,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
     """Delete a resource and make it anew from its manifest."""
     stack, key = arguments.split_resource(resource)
-    if not yes:
+    if not (yes or only_plan or consent.is_terminal()):
         raise BadInput(f"this deletes `{key}` with whatever it holds, and makes a new one. Add --yes to go ahead.")
-    _command("recreate", stack, wait, as_json, key=key)
+    body = {"action": "recreate", "stack": stack, "key": key}
+    _command(body, wait, as_json, only_plan, asks=not yes)
 
 
 @app.command("history", epilog=_example("history shop-dev"))
@@ -256,27 +278,32 @@ def show_history(stack: StackName, as_json: AsJson = False) -> None:
 def rollback(
     stack: StackName,
     to: Annotated[int | None, Option(metavar="N", help="The revision. The default is the one before.")] = None,
-    only_plan: Annotated[bool, Option("--plan", help="Show what it would change, and write nothing.")] = False,
+    only_plan: OnlyPlan = False,
+    yes: Yes = False,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Apply an earlier revision again. All the guards of an apply hold."""
+    """Apply an earlier revision again. If that disrupts anything, it needs a yes."""
     session = _session(as_json)
+    command = rolling_back.command_for(session, stack, to)
     if only_plan:
-        with session.runtime() as runtime:
-            manifest, _ = runtime.engine.admit.restorable(stack, to)
-        raise typer.Exit(0 if session.plan(manifest).ok else 1)
-    raise typer.Exit(0 if session.roll_back(stack, to, wait).fulfils("rollback") else 1)
+        raise typer.Exit(0 if request.show_plan(session, command) else 1)
+    raise typer.Exit(0 if rolling_back.roll_back(session, command, yes, wait).fulfils("rollback") else 1)
 
 
 @app.command(epilog=_example("move shop-dev.db data-dev"))
 def move(
     resource: Resource,
     other: Annotated[str, Argument(metavar="OTHER", autocompletion=completion.stacks)],
+    only_plan: OnlyPlan = False,
     as_json: AsJson = False,
 ) -> None:
     """Hand a resource to another stack. Its ownership and saved sizes go with it."""
-    raise typer.Exit(1 if _session(as_json).move(*arguments.split_resource(resource), other).damage else 0)
+    session, (stack, key) = _session(as_json), arguments.split_resource(resource)
+    body = {"action": "move", "stack": stack, "key": key, "to": other}
+    if only_plan:
+        raise typer.Exit(0 if request.show_plan(session, request.parsed(body)) else 1)
+    raise typer.Exit(1 if session.move(body).damage else 0)
 
 
 @app.command(epilog=_example("assign shop-dev shop"))
@@ -337,24 +364,29 @@ def state_move(
 @app.command(epilog=_example("pause shop-dev"))
 def pause(stack: StackName, as_json: AsJson = False) -> None:
     """Write nothing for a stack until it is resumed. That holds back its schedule, expiry and repairs."""
-    _command("pause", stack, False, as_json)
+    _command({"action": "pause", "stack": stack}, False, as_json)
 
 
 @app.command(epilog=_example("resume shop-dev"))
-def resume(stack: StackName, wait: Wait = True, as_json: AsJson = False) -> None:
+def resume(
+    stack: StackName, only_plan: OnlyPlan = False, yes: Yes = False, wait: Wait = True, as_json: AsJson = False
+) -> None:
     """End a pause, and catch up with what it held back."""
-    _command("resume", stack, wait, as_json)
+    _command({"action": "resume", "stack": stack}, wait, as_json, only_plan, asks=not yes)
 
 
 @app.command(epilog=_example("approve shop-dev --revision 4"))
 def approve(
     stack: StackName,
     revision: Annotated[int | None, Option(help="Refuse unless the stack is at this revision.")] = None,
+    only_plan: OnlyPlan = False,
+    yes: Yes = False,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Let a large prune go ahead."""
-    _command("approve", stack, wait, as_json, revision=revision)
+    """Let a held prune go ahead, or confirm a restored stack."""
+    body = {"action": "approve", "stack": stack, "revision": revision}
+    _command(body, wait, as_json, only_plan, asks=not yes)
 
 
 @app.command("savings", epilog=_example("savings shop-dev --since 2027-01-01"))
@@ -380,7 +412,8 @@ def snooze(
     as_json: AsJson = False,
 ) -> None:
     """Put off the next scheduled stop. Starts nothing."""
-    _command("snooze", stack, False, as_json, only=only or None, **{"for": length})
+    body = {"action": "snooze", "stack": stack, "only": only or None, "for": length}
+    _command(body, False, as_json)
 
 
 @app.command(epilog=_example("extend pr-41 --for 4h"))
@@ -390,7 +423,8 @@ def extend(
     as_json: AsJson = False,
 ) -> None:
     """Put off a stack's expiry."""
-    _command("extend", stack, False, as_json, **{"for": length})
+    body = {"action": "extend", "stack": stack, "for": length}
+    _command(body, False, as_json)
 
 
 @app.command(epilog=_example("run --once"))

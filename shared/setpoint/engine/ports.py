@@ -13,7 +13,7 @@ from setpoint.model.wakes import Wake
 T = TypeVar("T")
 R = TypeVar("R")
 
-FORMAT = 2
+FORMAT = 3
 """Of what this version stores. It reads every earlier format too."""
 
 Collection = Literal[

@@ -25,7 +25,7 @@ from setpoint.engine.ports import (
 )
 from setpoint.model.kind import Json
 from setpoint.model.manifest.entries import Manifest
-from setpoint.model.state import format_1
+from setpoint.model.state import format_1, format_2
 from setpoint.model.state.attempt import Unchecked, Vetoed
 from setpoint.model.state.checkups import Checkup
 from setpoint.model.state.home import HOME, Home, Whereabouts
@@ -63,21 +63,22 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 """Built when first needed, since a function's start pays for each."""
 
 
-_UPGRADES: dict[type, Callable[[Json], Json]] = {
-    Stack: format_1.stack,
-    Record: format_1.record,
-    Scope: format_1.scope,
-    Manifest: format_1.manifest,
+_UPGRADES: dict[tuple[Scalar, type], Callable[[Json], Json]] = {
+    (1, Stack): format_1.stack,
+    (1, Record): format_1.record,
+    (1, Scope): format_1.scope,
+    (1, Manifest): format_1.manifest,
+    (2, Stack): format_2.stack,
 }
-"""From format 1. Rejections have not changed."""
+"""From each earlier format to today's. Every other document reads as it is."""
 
 
 def _parsed(of: type[V], document: Document, body: str) -> V:
     check_format(document.fields["format"])
     parsed: V
     try:
-        if document.fields["format"] != FORMAT and of in _UPGRADES:
-            parsed = _adapter(of).validate_python(_UPGRADES[of](json.loads(body)))
+        if upgrade := _UPGRADES.get((document.fields["format"], of)):
+            parsed = _adapter(of).validate_python(upgrade(json.loads(body)))
         else:
             parsed = _adapter(of).validate_json(body)
     except (ValueError, KeyError, TypeError) as error:

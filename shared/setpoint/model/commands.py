@@ -20,15 +20,25 @@ ADMINISTRATORS = "administrators"
 _Short = Annotated[str, Field(max_length=200)]
 
 
+class Review(Options):
+    """The plan that a command's sender has seen. The CLI fills this in from a saved plan, or after its question."""
+
+    edition: _Short
+    """`Stack.edition` when the plan was made. The command is rejected if the stack has another by now."""
+    disruptions: dict[_Short, list[_Short]] = Field(default_factory=dict)
+    """For an apply or a rollback, `Consent.reviewed`."""
+
+
 class _Command(Options):
     request_id: _Short | None = None
     by: _Short | None = None
+    review: Review | None = None
 
 
 class Apply(_Command):
     action: Literal["apply"]
     manifest: Any
-    """A mapping, or a file's text or bytes."""
+    """A mapping, a file's text or bytes, or a `Manifest` that this process has loaded."""
     vars: dict[str, str] = Field(default_factory=dict)
     reclaim: bool = False
 
@@ -37,6 +47,8 @@ class Rollback(_Command):
     action: Literal["rollback"]
     stack: StackName
     to: int | None = None
+    yes: bool = False
+    """Without it, the rollback deletes, replaces and restarts nothing, and brings no expiry forward."""
 
 
 class _Power(_Command):
@@ -138,21 +150,9 @@ class PutOff(_Command):
     only: Annotated[Annotated[list[str], CommaList] | None, Narrows("the whole stack")] = None
 
 
-Command = (
-    Apply
-    | Assign
-    | Doctor
-    | Rollback
-    | Move
-    | SetPower
-    | SetPowerByLabel
-    | SetPowerOfOne
-    | Plain
-    | Approve
-    | Recreate
-    | Extend
-    | PutOff
-)
+StackCommand = Apply | Assign | Rollback | Move | SetPower | Plain | Approve | Recreate | Extend | PutOff
+"""The commands that name a stack."""
+Command = StackCommand | Doctor | SetPowerByLabel | SetPowerOfOne
 ACTIONS: dict[str, type[Command]] = {
     "apply": Apply,
     "rollback": Rollback,
@@ -182,6 +182,7 @@ _ATTRIBUTES = (
     "key",
     "to",
     "reclaim",
+    "yes",
     "project",
     "zone",
     "label",

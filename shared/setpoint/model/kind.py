@@ -357,6 +357,10 @@ class Kind(ABC, Generic[SpecT]):
         """For `powered` kinds. Empty once it is there."""
         return []
 
+    def lost_at_stop(self, options: Json, raw: Json | None) -> tuple[str, ...]:
+        """What every stop loses for good, in words for the plan. The resource may be asleep now, or not exist yet."""
+        return ()
+
     def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
         """What is not billed while it sleeps, whether it is awake now or not. Its `parts` tell their own."""
         return ()

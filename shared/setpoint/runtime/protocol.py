@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from setpoint.engine.engine import Engine
+from setpoint.model.commands import Review
 from setpoint.model.kind import Finding, Json
 from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.stacks import Stack
@@ -13,7 +14,9 @@ from setpoint.model.state.stacks import Stack
 class Runtime(Protocol):
     engine: Engine
 
-    def apply(self, manifest: Manifest, data: bytes, by: str, reclaim: bool = False) -> Stack:
+    def apply(
+        self, manifest: Manifest, data: bytes, by: str, reclaim: bool = False, review: Review | None = None
+    ) -> Stack:
         """Returns once the request has been admitted, as `submit` does. `data` is the manifest's file."""
 
     def submit(self, body: Json, by: str) -> Stack: ...

@@ -7,12 +7,10 @@ from itertools import count
 from typing import TypeVar
 
 from setpoint.engine import timing
-from setpoint.engine.engine import Engine
+from setpoint.engine.plan.draft import Draft
+from setpoint.engine.plan.plan import Plan, plan
 from setpoint.engine.scope.cloud import NotYet
-from setpoint.engine.views.plan import plan
-from setpoint.engine.views.report import Report
 from setpoint.model.errors import CloudError, Fault
-from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.records import Record
 from setpoint.runtime.threads import side_by_side
 
@@ -45,10 +43,8 @@ def patiently(
         sleep(max(pause, 0))
 
 
-def make_plan(
-    engine: Engine, manifest: Manifest, sleep: Sleep = time.sleep, reclaim: bool = False, team: str | None = None
-) -> Report:
-    return plan(engine, manifest, _Caller(engine.ports.clock, sleep), reclaim, team)
+def make_plan(draft: Draft, clock: Clock = time.time, sleep: Sleep = time.sleep) -> Plan:
+    return plan(draft, _Caller(clock, sleep))
 
 
 class _Caller:

@@ -64,7 +64,6 @@ _TO_FORMAT_2 = (
     "CREATE INDEX by_not_passed ON documents (collection, not_passed) WHERE not_passed IS NOT NULL",
     f"CREATE INDEX by_queue ON documents (collection, {_EXPRESSIONS['queue']}) "
     f"WHERE {_EXPRESSIONS['queue']} IS NOT NULL",
-    f"PRAGMA user_version = {FORMAT}",
 )
 
 
@@ -179,9 +178,10 @@ class SqliteStore:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._db.execute("BEGIN IMMEDIATE")
             # Only a write upgrades the file, so that `plan` and `status` do not lock the earlier version out.
-            if not self._upgraded and self._db.execute("PRAGMA user_version").fetchone() == (1,):
-                for statement in _TO_FORMAT_2:
+            if not self._upgraded and (found := self._db.execute("PRAGMA user_version").fetchone()[0]) < FORMAT:
+                for statement in _TO_FORMAT_2 if found == 1 else ():
                     self._db.execute(statement)
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
             yield
         self._upgraded = True
 

@@ -8,6 +8,7 @@ from setpoint.cli.commands import inspection
 from setpoint.cli.commands.listing import existing
 from setpoint.cli.session import Session
 from setpoint.cli.show.output import count, say
+from setpoint.model.commands import Apply
 from setpoint.model.errors import SetpointError
 from setpoint.model.kind import Json
 from setpoint.model.manifest import loader
@@ -46,7 +47,7 @@ class _Demo:
         for line in data.decode().splitlines():
             say(line)
         _command("setpoint plan shop.yaml")
-        session.plan(manifest)
+        session.show_plan(session.plan(Apply(action="apply", manifest=manifest)))
         _command("setpoint apply shop.yaml")
         session.apply(manifest, data)
         first = self._check_name("www points at the VMs")

@@ -1,5 +1,7 @@
 """`setpoint history`."""
 
+from collections.abc import Iterable, Sequence
+
 from setpoint.cli.session import Session
 from setpoint.cli.show import render
 from setpoint.cli.show.output import Part, console, count, print_json, say
@@ -25,11 +27,19 @@ def show(session: Session, name: str, as_json: bool) -> None:
 
 
 def _what(edit: Edit) -> str:
+    omitted = dict(edit.omitted)
+    changed = [(key, [name for name in names if name not in omitted.get(key, ())]) for key, names in edit.changed]
+    changed = [(key, names) for key, names in changed if names]
     parts = [
         edit.revision.restores and f"back to revision {edit.revision.restores}",
         edit.added and f"added {first_few(edit.added)}",
         edit.removed and f"removed {first_few(edit.removed)}",
-        edit.changed and f"changed {first_few([f'{key} ({first_few(names)})' for key, names in edit.changed])}",
+        changed and f"changed {_with_options(changed)}",
+        edit.omitted and f"no longer declares {_with_options(edit.omitted)}",
         edit.settings and f"changed the stack's {first_few(edit.settings)}",
     ]
     return "; ".join(part for part in parts if isinstance(part, str)) or count(edit.resources, "resource")
+
+
+def _with_options(keys: Iterable[tuple[str, Sequence[str]]]) -> str:
+    return first_few([f"{key} ({first_few(names)})" for key, names in keys])

@@ -23,6 +23,7 @@ from setpoint.model.commands import (
     Plain,
     PutOff,
     Recreate,
+    Review,
     Rollback,
     SetPower,
     SetPowerByLabel,
@@ -50,7 +51,7 @@ class Admission:
     def submit(self, command: Command, request: Request) -> Stack:
         assert not isinstance(command, Doctor), "it concerns no stack, and goes to `examine`"
         if isinstance(command, Apply):
-            return self.apply(self._manifest(command, request), request, reclaim=command.reclaim)
+            return self.apply(self._manifest(command, request), request, reclaim=command.reclaim, review=command.review)
         if isinstance(command, Rollback):
             return self._roll_back(command, request)
         if isinstance(command, Move):
@@ -69,6 +70,8 @@ class Admission:
 
     def _manifest(self, command: Apply | Doctor, request: Request) -> Manifest:
         kinds, given, values = self._ports.registry, command.manifest, Inputs(command.vars)
+        if isinstance(given, Manifest):
+            return given
         if isinstance(given, str | bytes):
             return loader.load(as_bytes(given), kinds, request.source or "manifest", values)
         return loader.from_tree(given, kinds, values)
@@ -88,16 +91,23 @@ class Admission:
     def _check(self, entries: Iterable[Entry], stack: Stack) -> None:
         policy.check(self._ports.policy, self._ports.registry, entries, stack.origin.team)
 
-    def apply(self, manifest: Manifest, request: Request, vacated: str | None = None, reclaim: bool = False) -> Stack:
+    def apply(
+        self,
+        manifest: Manifest,
+        request: Request,
+        vacated: str | None = None,
+        reclaim: bool = False,
+        review: Review | None = None,
+    ) -> Stack:
         """`vacated` is a bucket object that no longer exists, and so no longer holds its stack's name."""
-        return self._apply(
-            manifest,
-            request,
-            lambda stack, _: (
-                replace(stack, origin=replace(stack.origin, source=None)) if stack.origin.source == vacated else stack
-            ),
-            reclaim,
-        )
+
+        def change(stack: Stack, now: float) -> Stack:
+            _check_review(stack, review)
+            if stack.origin.source == vacated:
+                stack = replace(stack, origin=replace(stack.origin, source=None))
+            return commands.apply(stack, manifest, request, now, reclaim, review.disruptions if review else None)
+
+        return self._revise(manifest, request, change)
 
     def restorable(self, name: str, number: int | None) -> tuple[Manifest, int]:
         """The manifest that a rollback would apply, and its revision's number."""
@@ -107,14 +117,26 @@ class Admission:
                 commands.check_possible(stack, "rollback", self._ports.clock())
             revision = commands.revision_to_restore(stack, number)
             with suppress(Conflict):
-                return self._tables.read_revision(stack, revision), revision.number
+                manifest = self._tables.read_revision(stack, revision)
+                declared = self._tables.read_revision(stack).entries if stack.revision.digest else ()
+                # A protected resource that has left the file is known only from its record.
+                now = {each.entry.key: each.entry for each in self._held(stack)} | {each.key: each for each in declared}
+                return commands.still_protected(manifest, now.values()), revision.number
 
     def _roll_back(self, command: Rollback, request: Request) -> Stack:
         stack = self._stack(command.stack, request)
         if request.delivery in stack.inbox.deliveries:
             return self._commit(stack.name, request, lambda same, _: same)
         manifest, number = self.restorable(command.stack, command.to)
-        return self._apply(manifest, request, lambda same, _: same, restores=number)
+        reviewed = (command.review.disruptions if command.review else None) if command.yes else {}
+
+        def change(stack: Stack, now: float) -> Stack:
+            _check_review(stack, command.review)
+            if not command.yes:
+                commands.check_no_earlier_expiry(stack, manifest, now)
+            return commands.apply(stack, manifest, request, now, reviewed=reviewed)
+
+        return self._revise(manifest, request, change, restores=number)
 
     def _move(self, command: Move, request: Request) -> Stack:
         """Each of the three commits can be repeated, should a delivery be cut short between them."""
@@ -145,6 +167,7 @@ class Admission:
         now: float,
     ) -> Stack:
         commands.check_possible(queries.known(self._tables, command.stack, stack), command.action, now)
+        _check_review(stack, command.review)
         if isinstance(command, SetPower):
             report = cache(partial(queries.report, self._tables, stack))
             only = keys.powered(self._tables.read_revision(stack), command.only, report) if command.only else {}
@@ -221,13 +244,13 @@ class Admission:
         )
 
         def change(stack: Stack, now: float) -> Stack:
-            return commands.set_power(replace(stack, life=Live()), command.power, {}, until, request, now)
+            stack = commands.set_power(replace(stack, life=Live()), command.power, {}, until, request, now)
+            return commands.apply(stack, manifest, request, now)
 
-        return self._apply(manifest, request, change)
+        return self._revise(manifest, request, change)
 
-    def _apply(
-        self, manifest: Manifest, request: Request, first: Change, reclaim: bool = False, restores: int | None = None
-    ) -> Stack:
+    def _revise(self, manifest: Manifest, request: Request, applied: Change, restores: int | None = None) -> Stack:
+        """Commits what `applied` makes of the stack, with the manifest as a new revision if that differs."""
         text = manifest_text(manifest)
         fresh = Revision(f"{self._ports.random.getrandbits(80):020x}", 0, digest(text), 0, restores=restores)
         displaced: set[str] = set()
@@ -236,7 +259,7 @@ class Admission:
             nonlocal fresh, displaced
             self._check(manifest.entries, stack)
             policy.check_channels(self._ports.policy, manifest.notify, stack.origin.team)
-            stack, displaced = commands.apply(first(stack, now), manifest, request, now, reclaim), set()
+            stack, displaced = applied(stack, now), set()
             if stack.revision.digest == fresh.digest:
                 return stack
             if not fresh.chunks:
@@ -267,6 +290,11 @@ class Admission:
     def _check_home(self) -> None:
         if refusal := self._tables.home().refusal:
             raise BadInput(refusal)
+
+
+def _check_review(stack: Stack, review: Review | None) -> None:
+    if review:
+        commands.check_edition(stack, review.edition)
 
 
 def _end(command: SetPower | SetPowerByLabel | SetPowerOfOne, request: Request) -> float | None:

@@ -1,8 +1,8 @@
 """What each request does to a stack record. Pure; `admit` commits the result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from setpoint.engine.ports import DamagedState
 from setpoint.engine.views import events
@@ -107,13 +107,36 @@ def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
         )
 
 
-def apply(stack: Stack, manifest: Manifest, request: Request, now: float, reclaim: bool = False) -> Stack:
+def check_edition(stack: Stack, reviewed: str) -> None:
+    """For a request whose sender has seen a plan of this edition of the stack."""
+    if reviewed != stack.edition:
+        now = "has been destroyed" if stack.destroyed else f"is at revision {stack.revision.number}"
+        by = f", by {stack.revision.by}" if stack.revision.by and not stack.destroyed else ""
+        raise BadInput(
+            f"the plan is stale: the stack `{stack.name}` has changed since the plan was made, and {now}{by}. "
+            "Nothing was written. Make a new plan."
+        )
+
+
+def apply(
+    stack: Stack,
+    manifest: Manifest,
+    request: Request,
+    now: float,
+    reclaim: bool = False,
+    reviewed: Mapping[str, Sequence[str]] | None = None,
+) -> Stack:
+    """`reviewed` has the only disruptions that the apply may make, if it is bound to a plan."""
     check_origin(stack, manifest, request)
     if stack.destroyed:
         # An unfinished teardown still has its timetables, so that what it left loses no boundary.
         origin = replace(stack.origin, project=None, source=None, notify=None)
         stack = replace(stack, origin=origin, commands=(), snoozes=())
-    stack = next_run(stack, request, now)
+    stack = _with_expiry(next_run(stack, request, now), manifest, now)
+    if request.action == "apply":
+        # A rollback's manifest comes from the restored state itself, so a rollback confirms nothing.
+        stack = _with_doubt(stack, applied=stack.run)
+    listed = None if reviewed is None else {id: tuple(digests) for id, digests in reviewed.items()}
     timetables = {name: _timetable(stack.timetables.get(name), each, now) for name, each in manifest.schedules.items()}
     return replace(
         stack,
@@ -124,12 +147,20 @@ def apply(stack: Stack, manifest: Manifest, request: Request, now: float, reclai
             notify=replace(stack.origin.notify or Notify(()), channels=manifest.notify) if manifest.notify else None,
         ),
         life=Live(),
-        consent=replace(stack.consent, run=stack.run, at=now, renew_at=None, reclaim=reclaim),
+        consent=replace(stack.consent, run=stack.run, at=now, renew_at=None, reclaim=reclaim, reviewed=listed),
         commands=_following_keys(stack.commands, manifest),
         snoozes=_following_stops(_following_keys(stack.snoozes, manifest), stack.timetables, timetables, now),
         timetables=timetables | {name: each for name, each in _retired(stack).items() if name not in timetables},
-        expiry=expiry_for(manifest, stack.expiry, now),
     )
+
+
+def dispatched(stack: Stack) -> Stack:
+    """The stack without what only its records needed to be told. An apply that was bound to a plan stays bound."""
+    return stack.with_consent(recreate={}, reviewed=None if stack.consent.reviewed is None else {})
+
+
+def _with_doubt(stack: Stack, **changes: Any) -> Stack:
+    return stack.with_consent(doubt=replace(stack.consent.doubt, **changes)) if stack.consent.doubt else stack
 
 
 def revised(stack: Stack, revision: Revision, request: Request) -> Stack:
@@ -143,13 +174,40 @@ def revised(stack: Stack, revision: Revision, request: Request) -> Stack:
 
 
 def revision_to_restore(stack: Stack, number: int | None) -> Revision:
+    """By default the revision before the latest. But a rollback that is still under way is finished, not undone."""
     kept = {each.number: each for each in stack.revision.kept}
+    if number is None and stack.revision.restores and any(each.action == "rollback" for each in stack.unsettled):
+        number = stack.revision.restores if stack.revision.restores in kept else stack.revision.number
     if found := kept.get(stack.revision.number - 1 if number is None else number):
         return found
     if number is None:
         raise BadInput(f"the stack `{stack.name}` has no earlier revision to go back to")
     there = f"; it keeps {min(kept)} to {max(kept)}" if kept else ""
     raise BadInput(f"the stack `{stack.name}` has no revision {number}{there}")
+
+
+def still_protected(manifest: Manifest, held: Iterable[Entry]) -> Manifest:
+    """A rollback's manifest, with the protection that the stack's resources have now. Only an apply takes that out."""
+    protected = {name for entry in held if entry.rights.protect for name in (entry.key, identity_id(entry))}
+    entries = (
+        entry.with_protection(True) if protected & {entry.key, identity_id(entry)} else entry
+        for entry in manifest.entries
+    )
+    return replace(manifest, entries=tuple(entries)) if protected else manifest
+
+
+def check_no_earlier_expiry(stack: Stack, manifest: Manifest, now: float) -> None:
+    """For a rollback that was sent without a yes."""
+    expiry = _with_expiry(stack, manifest, now).expiry
+    if expiry and expires_sooner(expiry, stack.expiry):
+        raise BadInput(
+            f"that revision has an expiry, which would destroy the stack `{stack.name}` at {iso(expiry.at)}. "
+            'To go back to it all the same, add `--yes` to the rollback, or `"yes": true` to its message.'
+        )
+
+
+def expires_sooner(expiry: Expiry | None, before: Expiry | None) -> bool:
+    return expiry is not None and (before is None or expiry.at < before.at)
 
 
 def _retired(stack: Stack) -> dict[str, Timetable]:
@@ -197,12 +255,25 @@ def _group_of(key: str) -> str:
     return key.partition("[")[0]
 
 
+def _with_expiry(stack: Stack, manifest: Manifest, now: float) -> Stack:
+    """The same file says nothing about an `extend` that a restored state has missed, so the expiry stays suspended."""
+    if stack.suspended_expiry and stack.suspended_expiry.declared == _declared_expiry(manifest):
+        return stack
+    return replace(_with_doubt(stack, expiry=None), expiry=expiry_for(manifest, stack.expiry, now))
+
+
+def _declared_expiry(manifest: Manifest) -> str:
+    if manifest.expires_after:
+        return f"after {manifest.expires_after:g}"
+    return f"at {iso(manifest.expires_at)}" if manifest.expires_at else ""
+
+
 def expiry_for(manifest: Manifest, before: Expiry | None, now: float) -> Expiry | None:
     """An apply that comes after the time is up starts afresh, as it would have once the teardown was done."""
     at = now + manifest.expires_after if manifest.expires_after else manifest.expires_at
     if at is None:
         return None
-    declared = f"after {manifest.expires_after:g}" if manifest.expires_after else f"at {iso(at)}"
+    declared = _declared_expiry(manifest)
     if before and before.declared == declared and before.at > now:
         return before
     if at <= now:
@@ -215,10 +286,9 @@ def _expiry(declared: str, at: float, now: float) -> Expiry:
 
 
 def destroy(stack: Stack, request: Request, now: float) -> Stack:
-    stack = next_run(_looked_at(stack), request, now)
-    return replace(
-        stack, life=Teardown(request), consent=Consent(stack.run, now), timetables=_retired(stack), expiry=None
-    )
+    stack = next_run(_with_doubt(_looked_at(stack), expiry=None), request, now)
+    consent = Consent(stack.run, now, doubt=stack.consent.doubt)
+    return replace(stack, life=Teardown(request), consent=consent, timetables=_retired(stack), expiry=None)
 
 
 def set_paused(stack: Stack, request: Request, now: float) -> Stack:
@@ -235,7 +305,9 @@ def approve(stack: Stack, revision: int | None, request: Request, now: float) ->
         raise BadInput(f"the stack is at revision {stack.revision.number}, not {revision}. See what that one deletes.")
     if revision is None and request.delivery and request.at < stack.revision.at:
         raise BadInput(f"superseded: revision {stack.revision.number} came after this approval was sent")
-    return next_run(stack, request, now).with_consent(approved=stack.revision.number)
+    stack = next_run(stack, request, now).with_consent(approved=stack.revision.number)
+    stack = _with_doubt(stack, approved=stack.run)
+    return stack.with_consent(renew_at=now) if stack.destroyed else stack
 
 
 def recreate(stack: Stack, entries: Sequence[Entry], key: str, request: Request, now: float) -> Stack:
@@ -249,14 +321,18 @@ def recreate(stack: Stack, entries: Sequence[Entry], key: str, request: Request,
             else f"`manage: {entry.manage}`"
         )
         raise BadInput(f"`{key}` is {what}, so Setpoint does not create it")
+    if entry.rights.protect:
+        raise BadInput(f"`{key}` has `protect: true`, so no request may replace it. First apply the file without that.")
     stack = next_run(stack, request, now)
     return stack.with_consent(recreate=stack.consent.recreate | {entry.key: stack.run for entry in entries})
 
 
 def extend(stack: Stack, length: float, now: float) -> Stack:
-    if stack.expiry is None:
+    """This also sets an expiry going again that a restore had suspended."""
+    expiry = stack.expiry or stack.suspended_expiry
+    if expiry is None:
         raise BadInput(f"the stack `{stack.name}` does not expire, so there is nothing to extend")
-    return replace(stack, expiry=_expiry(stack.expiry.declared, max(stack.expiry.at, now) + length, now))
+    return replace(_with_doubt(stack, expiry=None), expiry=_expiry(expiry.declared, max(expiry.at, now) + length, now))
 
 
 def set_power(
@@ -286,13 +362,15 @@ def check_possible(stack: Stack, action: str, now: float) -> None:
         raise BadInput(stack.life.reason)
     if isinstance(stack.life, Damaged) and action != "destroy":
         raise DamagedState(stack.life.reason)
-    if action == "resume" and stack.origin.restored and (stack.destroyed or (stack.expiry and stack.expiry.at <= now)):
+    if action == "resume" and stack.origin.restored and stack.destroyed:
         raise BadInput(
             f"resuming would destroy the stack `{stack.name}`, going by a state that was {stack.origin.restored}. "
             f"To keep it, apply its manifest first. Otherwise run `setpoint destroy {stack.name} --yes` first."
         )
     if action in ("destroy", "pause", "resume", "assign"):
         return
+    if action == "approve" and stack.consent.doubt and isinstance(stack.life, Teardown):
+        return  # The teardown of a restored stack waits for this.
     # What a teardown could not delete can still be started and stopped.
     if stack.destroyed and not (stack.lingers and action in ("start", "stop", "move")):
         how = (

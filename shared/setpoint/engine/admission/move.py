@@ -20,6 +20,11 @@ def handed_over(report: Report, key: str, to: str, declared: Mapping[str, Entry]
         if (entry := declared.get(record.id)) and (entry.manage == "observe" or entry.state == "absent"):
             says = "`state: absent`" if entry.state == "absent" else "`manage: observe`"
             raise BadInput(f"`{name}` cannot be moved while {to}.{entry.key} says {says}. Take that out, and apply.")
+        if entry and record.entry.rights.protect and not entry.rights.protect:
+            raise BadInput(
+                f"`{name}` has `protect: true`, and {to}.{entry.key} does not. Add it there or take it out here, "
+                "and apply."
+            )
         if to == record.stack and claims.heir_of(record) is None:
             raise BadInput(f"`{name}` belongs to the stack `{to}` already")
     return [claims.moved(record, to) for record in records.values()]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from setpoint.engine.resource import deletion, gates, inputs, order, outcome, replacement
+from setpoint.engine.resource import deletion, gates, inputs, order, outcome, replacement, reviews
 from setpoint.engine.resource.asks import Asking, Neighbours, Read, Rehearse, linked
 from setpoint.engine.resource.look import look
 from setpoint.engine.resource.situation import Act, Decision, Situation, Wait
@@ -27,7 +27,8 @@ def is_due(record: Record) -> bool:
 
 def check(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float) -> Asking[Record]:
     """If it is still unchecked afterwards, its status says what it waits for."""
-    group = record.attempt.check.group if record.attempt.check else None
+    assert isinstance(record.attempt.check, Unchecked)
+    group, reviewed = record.attempt.check.group, record.attempt.check.reviewed
     if gates.is_untouched(record):
         return record.with_attempt(check=Passed(group))
     gate = _gate(kind, record, group, neighbours)
@@ -51,6 +52,8 @@ def check(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float) -
         return _in_trouble(record, group, order.cause_of(record, done.status))
     if not isinstance(decision, Act):
         return record.with_attempt(check=Passed(group, coexists=True))
+    if unlisted := reviews.objection(decision.permits, reviewed):
+        return _vetoing(record, Failure(Blocked(unlisted), "delete"))
     coexists = decision.handover is None or decision.handover.coexists
     record = record.with_seen(carried=decision.handover.carried) if decision.handover else record
     return record.with_attempt(check=Passed(group, decision.permits, forecast(situation, decision), None, coexists))

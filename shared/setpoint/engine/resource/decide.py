@@ -9,7 +9,7 @@ from setpoint.engine.resource.situation import Act, Decision, Done, Situation, W
 from setpoint.model import teams
 from setpoint.model.errors import Lacking, Refusal
 from setpoint.model.kind import Action, Change, Handover, Observed, Subject
-from setpoint.model.state.attempt import LastError, Permit
+from setpoint.model.state.attempt import Effect, LastError, Permit
 from setpoint.model.state.goal import Discard, Release, Spared
 from setpoint.model.state.ownership import Created, Unowned
 from setpoint.model.state.status import Blocked, Failed, Gone, Ready
@@ -93,9 +93,11 @@ def _remove(situation: Situation) -> Decision:
         return _release(situation, "left in place: someone else has made it theirs")
     if record.attempt.failure:
         return Done(record.attempt.failure.status)
+    effect: Effect = "replace" if record.links.successor else "delete"
+    permits.check_unprotected(record, effect)
     if observed.busy:
         return Wait(observed.busy)
-    if not permits.holds(situation, "replace" if record.links.successor else "delete"):
+    if not permits.holds(situation, effect):
         return Done(Blocked("it was not deleted while its request was open; apply again"))
     successor = replacement.successor_spec(situation)
     handover = replacement.hand_over(situation, observed, successor) if successor else None
@@ -207,7 +209,10 @@ def _settings(situation: Situation, observed: Observed, changes: tuple[Change, .
         return Done(trouble, changes)
     try:
         if replacement.is_asked_for(situation) or any(change.how == "recreate" for change in changes):
+            permits.check_unprotected(situation.record, "replace")
             return _recreate(situation, observed, changes)
+        for effect in permits.disruptive(situation, changes):
+            permits.check_unprotected(situation.record, effect)
         return _update(situation, observed, changes) if changes or _unknown(situation) else None
     except Refusal as refusal:
         return Done(Blocked(str(refusal)), changes, refused=True)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from setpoint.engine.resource import power
 from setpoint.engine.resource.situation import Situation, listed, shown
+from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Allowance, Change
 from setpoint.model.state.attempt import Effect, Permit
 from setpoint.model.state.ownership import Created
@@ -40,7 +41,20 @@ def permit(
     dropped = [name for action in actions for name in action.drops if name in seen.ephemeral and seen.outputs.get(name)]
     addresses = [f"its {name} {seen.outputs[name]}" for name in dropped]
     loses = [*(each for action in actions for each in action.loses), *lost, *addresses]
-    return Permit(effect, seen.uid, tuple(dict.fromkeys(fields)), tuple(dict.fromkeys(loses)))
+    return Permit(effect, seen.uid, tuple(dict.fromkeys(fields)), tuple(dict.fromkeys(loses)), tuple(addresses))
+
+
+def check_unprotected(record: Record, effect: Effect) -> None:
+    """Raises `Refusal` if no request may have this effect on the resource, whatever its file allows."""
+    if record.entry.rights.protect and effect != "restart":
+        raise Refusal(
+            f"it has `protect: true`, so no request may {effect} it. Apply a file that declares it without that option"
+        )
+    if record.goal.unconfirmed:
+        raise Refusal(
+            f"the state was restored, and the resource may have been moved or released since the backup, so Setpoint "
+            f"will not {effect} it unconfirmed. If it is still this stack's, run `setpoint approve {record.stack}`"
+        )
 
 
 def holds(situation: Situation, effect: Effect, fields: Sequence[str] = ()) -> bool:

@@ -37,14 +37,14 @@ def assign(
     members = [run.carry(old) for old in others if old.links.selector in ids and not run.is_done_with(old)]
     leavers = [old for old in others if old.links.selector not in ids and not run.is_done_with(old)]
     doomed = prune.doomed(leavers, manifest.entries) if manifest.prune else []
-    hold = prune.hold(stack, doomed, own, ids)
+    hold = prune.hold(stack, doomed, own, ids, unconfirmed=any(map(run.is_unconfirmed, doomed)))
     pruned = {old.id: hold if hold and not prune.is_under_way(old) else Discard() for old in doomed}
     leaving = [run.leave(old, staying.get(old.entry.key), pruned.get(old.id)) for old in leavers]
     records = graph.linked(
         _in_order(manifest, succession.with_legacies(staying, dropped), leaving, existing) + members, existing
     )
     records = [run.unless_answered(record) for record in records]
-    records = permits.with_checks(records, run.applied, f"{stack.name} {stack.consent.run}")
+    records = permits.with_checks(records, run.applied, f"{stack.name} {stack.consent.run}", stack.consent.reviewed)
     return Assignment(permits.with_checks(records, run.approved, f"{stack.name} {stack.consent.run} approved"), dropped)
 
 
@@ -100,7 +100,7 @@ class _Run:
         if old.goal.run == stack.run:
             return old
         applying = self._is_new(stack.consent.run, old)
-        record = self._restarted(old, applying)
+        record = self._restarted(old, applying, declared=True)
         record = replacement.edited(record, entry) if applying else replace(record, entry=entry)
         record = self._with_what_its_key_had(record.with_goal(revision=stack.revision.number, rank=rank), old)
         if entry.state == "absent" and not barred:
@@ -156,6 +156,9 @@ class _Run:
         applying = self._is_new(self._stack.consent.run, old)
         successor = successor if not pruned and succession.is_replaced(old, successor) else None
         record = self._restarted(old, applying).with_links(successor=successor and successor.id)
+        if applying and successor:
+            # The file says whether the key is protected, whichever identity the key has.
+            record = replace(record, entry=old.entry.with_protection(successor.entry.rights.protect))
         if applying:
             fate = self._fate(old, successor, pruned)
         elif prune.is_held(old) and prune.is_approved(self._stack):
@@ -167,7 +170,7 @@ class _Run:
         if not isinstance(fate, Spared):
             return record
         if successor:
-            entry = replace(old.entry, state=successor.entry.state, schedule=successor.entry.schedule)
+            entry = replace(record.entry, state=successor.entry.state, schedule=successor.entry.schedule)
             record = replace(record, entry=entry).with_power(state_run=successor.power.state_run)
         return self._power.applied_to(
             record.with_attempt(trigger="input" if old.attempt.trigger == "input" else "power")
@@ -198,15 +201,28 @@ class _Run:
     def _is_new(self, run: int, old: Record) -> bool:
         return run > (old.goal.run or self._stack.runs.dispatched)
 
+    def is_unconfirmed(self, old: Record, declared: bool = False) -> bool:
+        """Whether the record still rests on a restored state alone. `declared`: the manifest has the resource."""
+        doubt = self._stack.consent.doubt
+        if doubt is None or self._is_new(max(doubt.approved, doubt.applied if declared else 0), old):
+            return False
+        return old.goal.unconfirmed or self._is_new(doubt.run, old)
+
     def _blank(self, id: str, entry: Entry, old: Record | None) -> Record:
         record = Record(id, self._stack.name, entry, Goal(self._new_mark()))
         return claims.taken_over(record, old) if old else record
 
-    def _restarted(self, old: Record, applying: bool) -> Record:
+    def _restarted(self, old: Record, applying: bool, declared: bool = False) -> Record:
         stack = self._stack
         record = outcome.restarted(ledger.without_entered(old, stack), stack.run, self._now, self._continues(old))
         team, notifies = stack.origin.team, stack.origin.notify is not None
-        record = record.with_goal(request=stack.request, paused=stack.paused, team=team, notifies=notifies)
+        record = record.with_goal(
+            request=stack.request,
+            paused=stack.paused,
+            team=team,
+            notifies=notifies,
+            unconfirmed=self.is_unconfirmed(old, declared),
+        )
         record = record.with_attempt(fresh=max(old.attempt.fresh, stack.asked))
         if applying:
             self.applied.add(old.id)

@@ -3,7 +3,7 @@
 Only an apply, a teardown, `approve` and `recreate` call for a check. The check itself is `resource/checks.py`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from setpoint.engine.resource import claims
 from setpoint.engine.stack import graph
@@ -14,13 +14,19 @@ from setpoint.model.state.records import Record
 from setpoint.model.state.status import Blocked, Failed, HeldBack
 
 
-def with_checks(records: Sequence[Record], asked: set[str], request: str) -> list[Record]:
-    """`asked` are the ids of those to which this request is new. `request` tells it from the stack's others."""
+def with_checks(
+    records: Sequence[Record], asked: set[str], request: str, reviewed: Mapping[str, tuple[str, ...]] | None = None
+) -> list[Record]:
+    """`asked` are the ids of those to which this request is new. `request` tells it from the stack's others.
+
+    `reviewed` is `Consent.reviewed`, for a request that is bound to a plan.
+    """
     checks: dict[str, Unchecked] = {}
     for connected in graph.connected(records) if asked else ():
         if any(map(_may_be_disrupted, connected)):
             group = digest(request, min(each.id for each in connected)) if connected[1:] else None
-            checks |= {each.id: Unchecked(group) for each in connected if each.id in asked and _is_checked(each)}
+            for id in (each.id for each in connected if each.id in asked and _is_checked(each)):
+                checks[id] = Unchecked(group, None if reviewed is None else reviewed.get(id, ()))
     return [record.with_attempt(check=checks[record.id]) if record.id in checks else record for record in records]
 
 

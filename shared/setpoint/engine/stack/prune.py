@@ -34,16 +34,21 @@ def is_under_way(record: Record) -> bool:
     return record.leaving and record.attempt.check is not None and not record.settled
 
 
-def hold(stack: Stack, doomed: Sequence[Record], own: Sequence[Record], staying: set[str]) -> Spared | None:
-    """`own` are the stack's records from before, and `staying` the ids of those that the file still has."""
+def hold(
+    stack: Stack, doomed: Sequence[Record], own: Sequence[Record], staying: set[str], unconfirmed: bool
+) -> Spared | None:
+    """`own` are the stack's records from before, and `staying` the ids of those that the file still has.
+
+    `unconfirmed`: some of the doomed records come from a restored state.
+    """
     count = sum(not is_under_way(old) for old in doomed)
     owned = [record for record in own if record.maybe_owned and not record.gone]
     everything = not any(record.id in staying for record in owned)
     large = everything or count > _MANY or (count > _FEW and count > _SHARE * len(owned))
-    if not count or not (large or stack.origin.restored or any(map(is_held, doomed))) or is_approved(stack):
+    if not count or not (large or unconfirmed or any(map(is_held, doomed))) or is_approved(stack):
         return None
     # What an older state takes for the stack's own may have been moved or released since.
-    doubt = ", going by a restored state" if stack.origin.restored else ""
+    doubt = ", going by a restored state" if unconfirmed else ""
     reason = (
         f"this revision would delete {count:,} of the stack's {len(owned):,} resources{doubt}, so the prune is held. "
         f"If that is meant, run `setpoint approve {stack.name} --revision {stack.revision.number}`."

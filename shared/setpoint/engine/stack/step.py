@@ -82,7 +82,7 @@ class _Step:
         tables.records.save_all([record for record in records if record != existing.get(record.id)])
         tables.add_pages(ledger.new_pages(stack, assignment.dropped))
         teardown.drop(tables, assignment.dropped, now)
-        stack = clock.without_unused(stack, assignment.records).with_consent(recreate={})
+        stack = commands.dispatched(clock.without_unused(stack, assignment.records))
         stack = self._save(stack.with_runs(dispatched=stack.run, partial=stack.runs.partial + 1 if is_partial else 0))
         # One that this run passed over may have become due meanwhile, and been skipped by its scope.
         records += tables.records.find(stack=stack.name, busy=True) if is_partial else []

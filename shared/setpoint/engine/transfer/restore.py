@@ -1,4 +1,4 @@
-"""Bringing back a state that may be out of date. Its stacks start paused, so that a person looks first."""
+"""Bringing back a state that may be out of date. Its stacks start paused, and in `Doubt`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from setpoint.engine.transfer.move import clear_if_moved
 from setpoint.engine.transfer.snapshot import Snapshot, add_records, woken
 from setpoint.model.state.ownership import Created
 from setpoint.model.state.records import Record
-from setpoint.model.state.stacks import Arriving, Destroyed, Request, Stack
+from setpoint.model.state.stacks import Arriving, Destroyed, Doubt, Request, Stack
 
 _UNFINISHED = Arriving("A restore of this stack was cut short. Run `setpoint state restore` again.")
 
@@ -69,4 +69,6 @@ def _paused(stack: Stack, why: str, now: float) -> Stack:
     if isinstance(stack.life, Destroyed):
         return woken(stack, now)
     stack = commands.set_paused(stack, Request("pause", "a restore", now), now)
-    return woken(replace(stack, origin=replace(stack.origin, restored=why)), now)
+    doubt = Doubt(stack.run, expiry=stack.expiry or stack.suspended_expiry)
+    stack = stack.with_consent(doubt=doubt, approved=0)
+    return woken(replace(stack, origin=replace(stack.origin, restored=why), expiry=None), now)

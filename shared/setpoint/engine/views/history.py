@@ -20,6 +20,8 @@ class Edit:
     removed: tuple[str, ...] = ()
     changed: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """Each key with the names of what changed in it."""
+    omitted: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """The part of `changed` that the revision no longer declares. Setpoint leaves most such settings as they are."""
     settings: tuple[str, ...] = ()
     """The stack's own."""
 
@@ -32,7 +34,8 @@ class Edit:
             "team": revision.team,
             "restores": revision.restores,
         }
-        return asked | {name: getattr(self, name) for name in _LISTED} | {"changed": dict(self.changed)}
+        by_key = {"changed": dict(self.changed), "omitted": dict(self.omitted)}
+        return asked | {name: getattr(self, name) for name in _LISTED} | by_key
 
 
 _LISTED = [each.name for each in fields(Edit)][1:]
@@ -59,12 +62,14 @@ def _edits(tables: Tables, stack: Stack) -> list[Edit]:
 def _edit(revision: Revision, before: Manifest, after: Manifest) -> Edit:
     old, new = ({entry.key: _declared(each, entry) for entry in each.entries} for each in (before, after))
     changed = ((key, _differing(old[key], new[key])) for key in new if key in old)
+    omitted = ((key, tuple(name for name in old[key] if name not in new[key])) for key in new if key in old)
     return Edit(
         revision,
         len(new),
         added=tuple(key for key in new if key not in old),
         removed=tuple(key for key in old if key not in new),
         changed=tuple((key, names) for key, names in changed if names),
+        omitted=tuple((key, names) for key, names in omitted if names),
         settings=_differing(_settings(before), _settings(after)),
     )
 
@@ -77,6 +82,7 @@ def _declared(manifest: Manifest, entry: Entry) -> Json:
         "manage": entry.manage,
         "allow": (rights.allow, rights.allow_adopted),
         "adopt": rights.adopt,
+        "protect": rights.protect,
         "drift": entry.drift,
         "schedule": manifest.schedules.get(entry.schedule) if entry.schedule else None,
         "depends_on": manifest.dependencies.get(entry.key),

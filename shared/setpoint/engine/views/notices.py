@@ -153,6 +153,10 @@ def _turns(stack: Stack, powered: Sequence[Outlook], now: float) -> Iterator[Not
 
 
 def _expiry(stack: Stack, now: float) -> Iterator[Notice]:
+    if suspended := stack.suspended_expiry:
+        note = f"since the state was restored; `setpoint extend {stack.name} --for 1h` sets it going again"
+        sentence = f"The expiry of {when(suspended.at, now, stack.zone)} is suspended, {note}."
+        yield Notice("expiry", sentence, "Expiry suspended", note=note)
     if not stack.expiry:
         return
     at, moment = stack.expiry.at, when(stack.expiry.at, now, stack.zone)

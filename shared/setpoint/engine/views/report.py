@@ -46,6 +46,8 @@ class Row:
     """In a plan, the actions in words."""
     permits: tuple[Permit, ...] = ()
     """In a plan, each way in which it will be disrupted."""
+    loses: tuple[str, ...] = ()
+    """In a plan, what is lost by a stop that the request makes."""
     unmasked: dict[str, tuple[str | None, str | None]] = field(default_factory=dict, repr=False, compare=False)
     """In a plan, `Change.unmasked` by field."""
     reclaimable: bool = False
@@ -81,6 +83,7 @@ class Row:
             "changes": [asdict(change) for change in self.changes],
             **({"steps": list(self.steps)} if self.steps else {}),
             **({"permits": permits} if permits else {}),
+            **({"loses": list(self.loses)} if self.loses else {}),
             **({"reclaimable": True} if self.reclaimable else {}),
         }
 

@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 from setpoint.kinds.compute.data_disks import STACK_LABEL, was_made_by
+from setpoint.kinds.compute.needs import fleeting
 from setpoint.kinds.compute.paths import is_regional, path_of, place
 from setpoint.kinds.compute.spec import InstanceSpec
+from setpoint.kinds.compute.values import EPHEMERAL
 from setpoint.kinds.compute.vm import Vm, access_config_of
-from setpoint.kinds.disk_phrases import local_ssds
+from setpoint.kinds.disk_phrases import local_ssds, local_ssds_of
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Change, Json, Subject
+from setpoint.model.manifest.references import without_references
 
 PUBLIC_IP = ("public_ip",)
 BOTH_IPS = ("public_ip", "private_ip")
@@ -49,6 +52,18 @@ def stop(spec: InstanceSpec, vm: Vm) -> Action:
         raise Refusal("stopping it would lose the data on its local SSD; set `discard_local_ssd: true` to accept that")
     args = {"parameters": {"discardLocalSsd": True}}
     return Action("stop", "stop, and discard the local SSD's data", "stop", args, drops=PUBLIC_IP, loses=loses)
+
+
+def lost_at_stop(options: Json, vm: Vm | None) -> tuple[str, ...]:
+    """`vm` is `None` for a VM that the apply has yet to create."""
+    spec = InstanceSpec.parse(without_references(options))
+    address = spec.interfaces[0].external_ip or (vm.external_ip(vm.interface) if vm else EPHEMERAL)
+    # The spec lacks a reserved address that a reference gives, which only the options show.
+    addresses = ["its ephemeral public address"] if address == EPHEMERAL and fleeting(options) else []
+    if vm:
+        return (*_local_ssd_data(vm), *addresses, *_further_ephemeral_addresses(vm))
+    ssds = local_ssds_of(spec.machine_type or "", len(spec.local_ssds))
+    return (*([f"the data on its {ssds}"] if ssds else []), *addresses)
 
 
 def _local_ssd_data(vm: Vm) -> list[str]:

@@ -116,6 +116,9 @@ class Instance(Kind[InstanceSpec]):
         vm = Vm(**observed.raw)
         return [actions.start(vm) if want == "on" else actions.stop(subject.spec, vm)]
 
+    def lost_at_stop(self, options: Json, raw: Json | None) -> tuple[str, ...]:
+        return actions.lost_at_stop(options, Vm(**raw) if raw else None)
+
     def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
         return (machines_of(observed.raw["instance"], region_of(observed.outputs["zone"])),)
 

@@ -38,7 +38,7 @@ from setpoint.model.kind import (
     Subject,
 )
 from setpoint.model.machines import Machines
-from setpoint.model.manifest.references import dig
+from setpoint.model.manifest.references import dig, without_references
 from setpoint.model.options.shapes import Option
 
 
@@ -142,6 +142,9 @@ class Cluster(Kind[ClusterSpec]):
             return []  # As after a failed creation: there is nothing to stop, and nothing to bring back.
         subject = sleep.updated(subject, observed.raw)
         return sleep.start(subject, observed.raw) if want == "on" else sleep.stop(subject, observed.raw)
+
+    def lost_at_stop(self, options: Json, raw: Json | None) -> tuple[str, ...]:
+        return sleep.lost_at_stop(self.spec.parse(without_references(options)), raw)
 
     def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
         return billed.machines(observed.raw, memo)

@@ -159,6 +159,14 @@ def _emptying(pools: dict[str, Json]) -> list[Action]:
     return autoscalers + resizes
 
 
+def lost_at_stop(spec: ClusterSpec, cluster: Json | None) -> tuple[str, ...]:
+    """The nodes of the pools that the cluster has, and of those that the apply has yet to create."""
+    if live.is_autopilot(cluster or spec.settings()):
+        return ()
+    coming = declared.pools(spec) if cluster is None or "node_pools" in spec.settings() else {}
+    return tuple(map(_lost_nodes, (coming | (live.pools(cluster) if cluster else {})).values()))
+
+
 def _lost_nodes(pool: Json) -> str:
     """For example `the 2 nodes of the pool web, with each node's boot disk (100 GB) and local SSD (375 GB)`."""
     name, count, config = pool["name"], sum(pool.get("sizes", ())), pool.get("config", {})

@@ -115,6 +115,7 @@ class Declaration:
                 allow=tuple(keys.allow if keys.allow is not None else stack.allow or ()),
                 allow_adopted=tuple(keys.allow or ()),
                 adopt=bool(stack.adopt if keys.adopt is None else keys.adopt),
+                protect=keys.protect,
             ),
             pace=Pace(keys.timeout or kind.timeout, keys.delay, keys.wait),
             drift=keys.drift or stack.drift or "repair",
@@ -150,6 +151,7 @@ def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declarati
     _take_state_options(declaration)
     _split_keys(declaration)
     _check_state(declaration, stack)
+    _check_protection(declaration, stack)
     for option, message in kind.problems(declaration.options):
         declaration.complain((option,), message)
     _take_names(declaration)
@@ -274,6 +276,15 @@ def _check_state(declaration: Declaration, stack: StackKeys) -> None:
         declaration.complain(("schedule",), f"a {declaration.kind.name} has no power to schedule")
     elif (manage == "observe" and state != "present") or (manage == "power" and state == "absent"):
         declaration.complain(("state",), f"`{state}` needs a write that `manage: {manage}` forbids")
+
+
+def _check_protection(declaration: Declaration, stack: StackKeys) -> None:
+    keys = declaration.keys
+    if keys.protect and keys.state == "absent":
+        declaration.complain(("protect",), "`state: absent` deletes the resource and `protect` forbids that; keep one")
+    elif keys.protect and (isinstance(declaration.kind, Selector) or (keys.manage or stack.manage) == "observe"):
+        advice = "Set `protect` in the stack that manages the resource, or declare it here with `manage: power`"
+        declaration.complain(("protect",), f"a selector or an observer holds no resource, so protects none. {advice}")
 
 
 def _is_only_powered(kind: Kind[Any]) -> bool:

@@ -1,7 +1,8 @@
 """A checked manifest, as the engine stores it, and the keys that belong to the engine and not to a kind."""
 
+import operator
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -86,6 +87,7 @@ class ResourceKeys(_SharedKeys):
         "present", description="Whether it exists, and runs."
     )
     depends_on: Annotated[list[str], CommaList] | None = Field(None, description="Keys to wait for.")
+    protect: bool = Field(False, description="No request deletes or replaces it until an apply takes this out.")
     timeout: Duration | None = Field(None, description="The limit for one operation.")
     delay: Duration | None = Field(None, description="A fixed polling interval.")
     wait: bool = Field(True, description="`false`: `apply` returns once its write is sent.")
@@ -113,6 +115,8 @@ class Rights:
     adopt: bool
     yields: bool = False
     """It stands for a command that named no stack, so any stack may take the resource over."""
+    protect: Annotated[bool, Field(exclude_if=operator.not_)] = False
+    """Stored only when true, so that a manifest without the option keeps the digest that its revision has."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +154,9 @@ class Entry:
     def makes(self) -> bool:
         """Setpoint may create it."""
         return self.manage == "all" and self.state != "absent"
+
+    def with_protection(self, protect: bool) -> "Entry":
+        return replace(self, rights=replace(self.rights, protect=protect))
 
     @property
     def projects(self) -> list[str]:

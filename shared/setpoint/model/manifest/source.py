@@ -74,6 +74,11 @@ def read(data: bytes) -> Any:
     return documents[0][0] if documents else None
 
 
+def decoded(data: bytes) -> str:
+    """The text of a file that `read` has accepted, for where it has to travel inside JSON."""
+    return data.decode(json.detect_encoding(data))
+
+
 def check_size(size: int) -> None:
     if size > MAX_BYTES:
         raise BadInput(f"a manifest may be at most {MAX_BYTES >> 20} MiB; split it into several stacks")

@@ -22,6 +22,8 @@ class Permit:
     fields: tuple[str, ...] = ()
     loses: tuple[str, ...] = ()
     """In words, for the plan."""
+    ephemeral: tuple[str, ...] = ()
+    """The items of `loses` that are ephemeral addresses."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Unchecked:
 
     group: str | None
     """The same for all that are connected. `None` if it stands alone."""
+    reviewed: tuple[str, ...] | None = None
+    """This resource's part of `Consent.reviewed`."""
     type: Literal["unchecked"] = "unchecked"
 
 

@@ -96,5 +96,7 @@ class Goal:
     paused: bool = False
     team: Team | None = None
     """The stack's. Admission could not check the values of references against its bounds."""
+    unconfirmed: bool = False
+    """The record comes from a restored state, and no person has confirmed it since. See `Doubt`."""
     notifies: bool = False
     """The stack has channels. Without this, a drift check would have to read the stack to find out."""

@@ -9,6 +9,7 @@ from pydantic import Discriminator
 from setpoint.model.errors import Problem
 from setpoint.model.kind import Json, Power
 from setpoint.model.schedule import Boundary, Schedule
+from setpoint.model.state.ids import digest
 from setpoint.model.state.notifications import Notify
 from setpoint.model.teams import Team
 
@@ -154,6 +155,20 @@ class Runs:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A restored state may be out of date, so it destroys nothing until a person has confirmed what it says."""
+
+    run: int
+    """The run that the restore began. Every record that the stack had by then is unconfirmed."""
+    applied: int = 0
+    """The run of the latest apply since, which confirms the resources that its file declares."""
+    approved: int = 0
+    """The run of the latest `approve` since, which confirms every resource."""
+    expiry: Expiry | None = None
+    """The stack's expiry, which is suspended until an `extend`, or until an apply gives it another value."""
+
+
+@dataclass(frozen=True)
 class Consent:
     """The requests that may issue permits."""
 
@@ -168,6 +183,12 @@ class Consent:
     """The run in which each of these keys is to be recreated."""
     reclaim: bool = False
     """The latest apply takes what bears Setpoint's mark for the stack's own."""
+    reviewed: dict[str, tuple[str, ...]] | None = None
+    """By record id, digests of the only disruptions that the latest apply may make. `None`: all that its file allows.
+
+    It is emptied once the records have been given their parts. See `engine/resource/reviews.py`.
+    """
+    doubt: Doubt | None = None
 
 
 @dataclass(frozen=True)
@@ -284,6 +305,15 @@ class Stack:
     def lingers(self) -> bool:
         """Its teardown has left something that it could not delete."""
         return isinstance(self.life, Teardown) and self.life.failures > 0
+
+    @property
+    def suspended_expiry(self) -> Expiry | None:
+        return self.consent.doubt.expiry if self.consent.doubt else None
+
+    @property
+    def edition(self) -> str:
+        """Changes with each revision and each teardown, so it tells whether a plan of the stack is still current."""
+        return digest(self.name, self.revision.id, "destroyed" if self.destroyed else "")
 
     @property
     def zone(self) -> tzinfo:

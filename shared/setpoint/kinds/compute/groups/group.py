@@ -8,6 +8,7 @@ from pydantic import Field
 from setpoint.kinds.compute.billed import machines_of
 from setpoint.kinds.compute.groups import sleep
 from setpoint.kinds.compute.groups.live import Group
+from setpoint.kinds.compute.groups.losses import lost_at_stop
 from setpoint.kinds.compute.paths import name_of, project_of
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
 from setpoint.kinds.places import RegionOrZone
@@ -103,6 +104,9 @@ class InstanceGroup(PowerOnly[GroupSpec]):
         if group.is_gkes:
             raise Refusal(f"{group.why_unstoppable}. Declare the `gke_cluster`, or use a `gke_selector`.")
         return (sleep.start if want == "on" else sleep.stop)(group, subject.memo, subject.mark)
+
+    def lost_at_stop(self, options: Json, raw: Json | None) -> tuple[str, ...]:
+        return lost_at_stop(Group(**raw)) if raw else ()
 
     def machines(self, observed: Observed, memo: Json) -> tuple[Machines, ...]:
         group = Group(**observed.raw)

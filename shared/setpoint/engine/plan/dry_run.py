@@ -1,4 +1,4 @@
-"""What an apply would do. It gives out the same goals and runs the same evaluations, on records that are never saved.
+"""Runs the evaluations that a request would run, on records that are never saved.
 
 Where a step would send one write, a plan takes all that the evaluation proposes as done, and goes on from there.
 """
@@ -6,12 +6,11 @@ Where a step would send one write, a plan takes all that the evaluation proposes
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, cast
 
-from setpoint.engine.admission import commands, policy
 from setpoint.engine.engine import Engine
 from setpoint.engine.evaluation import evaluate
-from setpoint.engine.resource import checks, claims, inputs, outcome, permits, power, writes
+from setpoint.engine.resource import checks, claims, inputs, outcome, permits, power, reviews, writes
 from setpoint.engine.resource.asks import Ask, FindAffected, Inspect, Read, SaveMembers, answered
 from setpoint.engine.resource.step import Proposal
 from setpoint.engine.scope.affected import PlannedAffected
@@ -20,23 +19,17 @@ from setpoint.engine.scope.cloud import Cloud, is_postponement
 from setpoint.engine.scope.neighbours import StoredNeighbours
 from setpoint.engine.scope.step import SLICE
 from setpoint.engine.selector.members import yields
-from setpoint.engine.stack import clock
-from setpoint.engine.stack.goals import assign
-from setpoint.engine.stack.permits import is_stuck
 from setpoint.engine.stack.places import own_id
-from setpoint.engine.stack.step import records_for
-from setpoint.engine.tables import manifest_text, scope_of
-from setpoint.engine.views.report import Report, Row, report_of, row_of
+from setpoint.engine.tables import scope_of
+from setpoint.engine.views.report import Row, row_of
 from setpoint.model.errors import CloudError, Fault, SetpointError
-from setpoint.model.kind import Action, Change, Readiness
-from setpoint.model.manifest.entries import Manifest
+from setpoint.model.kind import Action, Change, Json, Readiness
 from setpoint.model.state.attempt import Forecast, Passed, Permit, Unchecked, Vetoed
 from setpoint.model.state.goal import Keep
-from setpoint.model.state.ids import digest, identity_id
+from setpoint.model.state.ids import identity_id
 from setpoint.model.state.ownership import Created
 from setpoint.model.state.records import Record
 from setpoint.model.state.scopes import Scope
-from setpoint.model.state.stacks import Request, Stack
 from setpoint.model.state.status import Gone, Ready, Status, Working
 
 T = TypeVar("T")
@@ -51,29 +44,6 @@ class Caller(Protocol):
         """Makes calls side by side whose answers will be wanted. An error is left for `call` to raise."""
 
 
-def plan(engine: Engine, manifest: Manifest, caller: Caller, reclaim: bool = False, team: str | None = None) -> Report:
-    now, stack = engine.ports.clock(), engine.state.stacks.get(manifest.stack) or Stack(manifest.stack)
-    request = Request("apply", "a plan", now, team=team)
-    stack = policy.permitted(engine.ports.policy, stack, request)
-    policy.check(engine.ports.policy, engine.ports.registry, manifest.entries, stack.origin.team)
-    policy.check_channels(engine.ports.policy, manifest.notify, stack.origin.team)
-    edited = stack.revision.digest != digest(manifest_text(manifest))
-    revision = replace(stack.revision, number=stack.revision.number + edited)
-    stack = clock.advance(commands.apply(replace(stack, revision=revision), manifest, request, now, reclaim), now)
-    # The plan of a paused stack shows what resuming it would do.
-    paused, stack = stack.paused, replace(stack, paused=False)
-    existing = records_for(engine.state, manifest)
-    run = _DryRun(engine, caller, now)
-    # A write that is in flight shows as a transition in the cloud.
-    existing = {id: replace(record, write=None, outbox=None) for id, record in existing.items()}
-    run.settle(assign(stack, manifest, existing, lambda: "planned", now).records)
-    if stack.request and any(map(is_stuck, run.records.values())):
-        stack = commands.next_run(stack.with_runs(dispatched=stack.run), stack.request, now)
-        run.settle(assign(stack, manifest, existing | run.records, lambda: "planned", now).records)
-    stack = clock.without_unused(replace(stack, paused=paused), run.records.values())
-    return report_of(stack, run.records.values(), run.row_for)
-
-
 @dataclass(frozen=True)
 class _Writes:
     actions: Sequence[Action]
@@ -84,7 +54,7 @@ class _Writes:
     """The transition in the cloud that has to end before the rest can be known."""
 
 
-class _DryRun:
+class DryRun:
     """It is the evaluations' `Neighbours`, too."""
 
     def __init__(self, engine: Engine, caller: Caller, now: float) -> None:
@@ -241,6 +211,22 @@ class _DryRun:
         after = outcome.standing(done, status, self._now)
         return after.with_seen(outputs=record.seen.outputs) if after.gone else after
 
+    def disruptions(self) -> dict[str, list[str]]:
+        """For `Review.disruptions`."""
+        found = {id: reviews.digests_of(each.permits, bool(each.waiting)) for id, each in self._writes.items()}
+        return {id: list(digests) for id, digests in found.items() if digests}
+
+    def lost_at_stop(self, record: Record) -> Sequence[str]:
+        """It goes by the read that the record's evaluation has made."""
+        if record.entry.traits.selects:
+            return ()
+        kind, entry = self._kinds.kind(record.entry.kind), record.entry
+        try:
+            raw = self._answer(Read(record, entry.kind, entry.location, False))
+        except CloudError:
+            return ()  # The record's row has the error.
+        return kind.lost_at_stop(entry.options, cast(Json | None, raw))
+
     def row_for(self, record: Record) -> Row:
         row, planned, before = row_of(record), self._writes.get(record.id), self._before[record.id]
         if planned:
@@ -253,6 +239,7 @@ class _DryRun:
                 steps=tuple(action.summary for action in planned.actions),
                 changes=outcome.differences(planned.changes),
                 permits=planned.permits,
+                loses=tuple(lost for each in planned.actions if each.verb == "stop" for lost in each.loses),
                 unmasked={change.field: change.unmasked for change in planned.changes if change.unmasked},
             )
         elif (

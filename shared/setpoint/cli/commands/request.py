@@ -1,0 +1,30 @@
+"""The commands that send one request to a stack, such as `stop` or `destroy`, or show its plan instead."""
+
+from setpoint.cli import consent
+from setpoint.cli.session import Session
+from setpoint.model.commands import StackCommand, parse_command
+from setpoint.model.kind import Json
+
+
+def send(session: Session, body: Json, wait: bool, only_plan: bool, asks: bool) -> bool:
+    """Returns whether all is well. `asks`: on a terminal, a person has to agree to any disruption first."""
+    if "until" in body:
+        body = body | {"until": session.moment(body["stack"], "--until", body["until"])}
+    if only_plan:
+        return show_plan(session, parsed(body))
+    if asks and consent.is_terminal():
+        body = body | {"review": consent.reviewed(session, parsed(body)).model_dump()}
+    return session.command(body, wait).fulfils(body["action"])
+
+
+def show_plan(session: Session, command: StackCommand) -> bool:
+    """Returns whether the plan is free of trouble."""
+    plan = session.plan(command)
+    session.show_plan(plan)
+    return plan.ok
+
+
+def parsed(body: Json) -> StackCommand:
+    command = parse_command(body)
+    assert isinstance(command, StackCommand), "the body names a stack"
+    return command

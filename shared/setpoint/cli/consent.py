@@ -1,0 +1,46 @@
+"""A person sees a loss before it happens: on a terminal, a disruptive command shows its plan and asks."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TextIO
+
+import typer
+
+from setpoint.cli.session import Session
+from setpoint.cli.show.output import say
+from setpoint.engine.plan.plan import Plan
+from setpoint.model.commands import Review, StackCommand
+
+
+def is_terminal(input_is_manifest: bool = False) -> bool:
+    """If the manifest comes through a pipe, standard error tells whether a person is there."""
+    stream = sys.stderr if input_is_manifest else sys.stdin
+    return stream is not None and stream.isatty()
+
+
+def reviewed(session: Session, command: StackCommand) -> Review:
+    """Asks if the command is disruptive. The result holds the command to what the person has seen."""
+    always_asks = command.action in ("destroy", "recreate")
+    with session.draft(command) as draft:
+        if not (always_asks or draft.may_disrupt):
+            return Review(edition=draft.before.edition)
+        plan = session.plan_of(draft)
+    if always_asks or plan.disrupts:
+        session.show_plan(plan, stderr=True)
+        ask(plan, command.action)
+    return plan.review
+
+
+def ask(plan: Plan, action: str) -> None:
+    """Exits with 1 unless the answer is yes."""
+    typer.echo(f"Go ahead with this {action} of {plan.stack.name}? Type yes to confirm: ", nl=False, err=True)
+    with _keyboard() as keyboard:
+        answer = keyboard.readline()
+    if answer.strip().lower() not in ("y", "yes"):
+        say("Cancelled; nothing was changed.", stderr=True)
+        raise typer.Exit(1)
+
+
+def _keyboard() -> AbstractContextManager[TextIO]:
+    return nullcontext(sys.stdin) if sys.stdin.isatty() else Path("/dev/tty").open()

@@ -1,0 +1,146 @@
+"""A request, admitted to a scratch copy of the state.
+
+A plan goes through the real admission, so it meets every check that the request itself would meet.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from random import Random
+
+from setpoint.engine.admission import commands
+from setpoint.engine.engine import Engine
+from setpoint.engine.ports import Collection, Document, Scalar, Store, Versions
+from setpoint.engine.stack import clock
+from setpoint.engine.stack.goals import assign
+from setpoint.engine.stack.step import records_for
+from setpoint.model.commands import Apply, Move, StackCommand
+from setpoint.model.manifest.entries import Manifest
+from setpoint.model.state.attempt import Unchecked
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Request, Stack
+from setpoint.model.wakes import Wake
+
+
+@dataclass(frozen=True)
+class Draft:
+    engine: Engine
+    """It reads the scratch copy."""
+    command: StackCommand
+    now: float
+    before: Stack
+    """The stack as it really is. For a `move`, this and `stack` are the receiving stack."""
+    stack: Stack
+    """The stack once it has admitted the request."""
+    manifest: Manifest
+    existing: Mapping[str, Record]
+    """The stack's records from before the request, and those that other stacks hold for its manifest's resources."""
+
+    @property
+    def resumed(self) -> Stack:
+        """The plan of a paused stack shows what the request will do once the stack is resumed."""
+        return replace(self.stack, paused=False)
+
+    @cached_property
+    def records(self) -> list[Record]:
+        """Every record, with the goal that the request gives it."""
+        return self.assigned(self.resumed, self.existing)
+
+    def assigned(self, stack: Stack, existing: Mapping[str, Record]) -> list[Record]:
+        return assign(stack, self.manifest, existing, lambda: "planned", self.now).records
+
+    @property
+    def expires_sooner(self) -> bool:
+        """The request gives a stack that exists already an expiry, or an earlier one."""
+        exists = self.before.run > 0 and not self.before.destroyed
+        return exists and commands.expires_sooner(self.stack.expiry, self.before.expiry)
+
+    @property
+    def may_disrupt(self) -> bool:
+        """False if the file and the state alone show that nothing will be deleted, replaced or restarted."""
+        permitted = (each.permits or isinstance(each.attempt.check, Unchecked) for each in self.records)
+        return self.expires_sooner or any(permitted)
+
+
+def draft(engine: Engine, command: StackCommand, team: str | None = None) -> Draft:
+    """Raises `BadInput` if the request would be rejected. An `Apply` must hold a loaded `Manifest`."""
+    now = engine.ports.clock()
+    ports = replace(engine.ports, store=_ScratchStore(engine.ports.store), waker=_NoWakes(), clock=lambda: now)
+    scratch = Engine(replace(ports, random=Random(now)))
+    name = stack_of(command)
+    before = scratch.state.stacks.get(name) or Stack(name)
+    scratch.admit.submit(command, Request(command.action, "a plan", now, team=team))
+    stack = clock.advance(scratch.stack(name), now)
+    if stack.destroyed:
+        manifest = Manifest(name, None, (), {})
+    else:
+        manifest = command.manifest if isinstance(command, Apply) else scratch.state.read_revision(stack)
+    # A write that is in flight shows as a transition in the cloud.
+    existing = {id: replace(each, write=None, outbox=None) for id, each in records_for(scratch.state, manifest).items()}
+    return Draft(scratch, command, now, before, stack, manifest, existing)
+
+
+def stack_of(command: StackCommand) -> str:
+    """The stack whose resources the command may write to."""
+    if isinstance(command, Apply):
+        name: str = command.manifest.stack
+        return name
+    return command.to if isinstance(command, Move) else command.stack
+
+
+class _NoWakes:
+    def wake(self, wakes: Sequence[Wake], at: float | None = None) -> None:
+        return
+
+
+class _ScratchStore:
+    """Reads from a real store, and keeps its own writes in memory."""
+
+    def __init__(self, real: Store) -> None:
+        self._real = real
+        self._written: dict[Collection, dict[str, Document | None]] = defaultdict(dict)
+        """`None` for a document that was deleted."""
+
+    def put(self, collection: Collection, documents: Sequence[Document]) -> list[object]:
+        saved = [replace(each, version=object()) for each in documents]
+        self._written[collection] |= {each.id: each for each in saved}
+        return [each.version for each in saved]
+
+    def delete(self, collection: Collection, documents: Sequence[Document]) -> None:
+        self._written[collection] |= dict.fromkeys(each.id for each in documents)
+
+    def get(self, collection: Collection, ids: Sequence[str], known: Versions | None = None) -> list[Document]:
+        written = self._written[collection]
+        real = [id for id in ids if id not in written]
+        found = self._real.get(collection, real, known) if real else []
+        return [*found, *filter(None, map(written.get, ids))]
+
+    def find(
+        self, collection: Collection, where: Mapping[str, Scalar], limit: int | None = None, bodies: bool = True
+    ) -> list[Document]:
+        found = self._real.find(collection, where, limit and limit + len(self._written[collection]), bodies)
+        return self._merged(collection, found, lambda fields: where.items() <= fields.items())[:limit]
+
+    def find_any(self, collection: Collection, field: str, values: Sequence[str]) -> list[Document]:
+        found = self._real.find_any(collection, field, values)
+        return self._merged(collection, found, lambda fields: fields.get(field) in values)
+
+    def exists(self, collection: Collection, where: Mapping[str, Scalar]) -> bool:
+        return bool(self.find(collection, where, 1, bodies=False))
+
+    def between(
+        self, collection: Collection, field: str, after: str, upto: str, limit: int | None, stack: str | None
+    ) -> list[Document]:
+        """This query and `due` find work to do. A draft's own work is never done, so they leave its writes out."""
+        return self._real.between(collection, field, after, upto, limit, stack)
+
+    def due(self, collection: Collection, before: float) -> list[Document]:
+        return self._real.due(collection, before)
+
+    def _merged(
+        self, collection: Collection, real: Sequence[Document], matches: Callable[[Mapping[str, Scalar]], bool]
+    ) -> list[Document]:
+        written = self._written[collection]
+        own = (each for each in written.values() if each and matches(each.fields))
+        return [*(each for each in real if each.id not in written), *own]

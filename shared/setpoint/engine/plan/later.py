@@ -1,0 +1,166 @@
+"""What a stack will do after the request is over: expire, follow its schedules, and keep to its settings. Pure."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from setpoint.engine.plan.draft import Draft
+from setpoint.engine.views.outlook import DECLARED
+from setpoint.model.kind import Json
+from setpoint.model.phrases import first_few
+from setpoint.model.schedule import Schedule
+from setpoint.model.state.ownership import Created
+from setpoint.model.state.records import Record
+from setpoint.model.state.stacks import Stack
+from setpoint.model.times import iso, span, when
+
+LostAtStop = Callable[[Record], Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One thing that will happen later, and the resources that it will happen to."""
+
+    topic: Literal["expiry", "schedule", "selector", "setting"]
+    summary: str
+    changed: bool
+    """The request brings it about. Otherwise the stack would have done the same without the request."""
+    keys: tuple[str, ...] = ()
+    loses: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a schedule: what each stop loses, by key."""
+    at: float | None = None
+
+    def as_json(self) -> Json:
+        known = {"topic": self.topic, "summary": self.summary, "changed": self.changed, "keys": list(self.keys)}
+        loses = {"loses": {key: list(lost) for key, lost in self.loses.items()}} if self.loses else {}
+        return known | loses | ({"at": iso(self.at)} if self.at else {})
+
+
+def effects(draft: Draft, records: Mapping[str, Record], lost_at_stop: LostAtStop) -> tuple[Effect, ...]:
+    """`records` has each resource by its key, as it will be once the request is over."""
+    if draft.stack.destroyed:
+        return ()
+    held = {key: record for key, record in records.items() if record.stays and not record.gone}
+    return (
+        *_expiry(draft, held),
+        *_schedules(draft, held, lost_at_stop),
+        *_selectors(draft, held),
+        *_settings(draft, held),
+    )
+
+
+def _expiry(draft: Draft, held: Mapping[str, Record]) -> Iterator[Effect]:
+    before, expiry = draft.before.expiry, draft.stack.expiry
+    if expiry is None:
+        if before or (draft.before.suspended_expiry and not draft.stack.suspended_expiry):
+            yield Effect("expiry", "The stack no longer expires", changed=True)
+        return
+    created = {key: each for key, each in held.items() if isinstance(each.proven, Created)}
+    protected = [key for key, each in created.items() if each.entry.rights.protect]
+    doomed = tuple(
+        key for key, each in created.items() if each.entry.rights.deletable and not each.entry.rights.protect
+    )
+    moved = before is None or before.at != expiry.at
+    summary = f"Expires {when(expiry.at, draft.now, draft.stack.zone)}"
+    if before and moved:
+        summary += f", {span(expiry.at - before.at)} {'earlier' if expiry.at < before.at else 'later'} than now set"
+    if protected:
+        summary += f"; `protect` keeps {first_few(protected)}, and whatever is connected"
+    if draft.stack.paused:
+        summary += ", unless it is still paused"
+    summary += ". The expiry deletes, with their data" if doomed else ". The expiry deletes nothing"
+    earlier = (draft.existing.get(held[key].id) for key in doomed)
+    changed = moved or not all(old and old.stack == draft.stack.name for old in earlier)
+    yield Effect("expiry", summary, changed, doomed, at=expiry.at)
+
+
+def _schedules(draft: Draft, held: Mapping[str, Record], lost_at_stop: LostAtStop) -> Iterator[Effect]:
+    unedited = {each.id for each in held.values() if each.entry.traits.selects and not _is_new_search(draft, each)}
+    groups: dict[tuple[Schedule | None, bool], list[str]] = defaultdict(list)
+    for key, record in held.items():
+        # A selector takes up a new match by itself, so a new member has in effect had the selector's schedule.
+        old = draft.existing.get(record.links.selector if record.links.selector in unedited else record.id)
+        before = _schedule_of(old, draft.before) if old and old.stack == record.stack else None
+        after = _schedule_of(record, draft.stack)
+        if (before or after) and not record.links.members:
+            groups[after, before != after].append(key)
+    for (schedule, changed), keys in groups.items():
+        if schedule is None:
+            yield Effect("schedule", "No longer started or stopped on a schedule", changed, tuple(keys))
+        else:
+            loses = {key: lost for key in keys if schedule.stop and (lost := lost_at_stop(held[key]))}
+            yield Effect("schedule", _in_words(schedule), changed, tuple(keys), loses)
+
+
+def _schedule_of(record: Record, stack: Stack) -> Schedule | None:
+    entry = record.entry
+    managed = record.stays and not record.gone and record.looked_after and entry.manage != "observe"
+    if not managed or entry.schedule is None or entry.state in DECLARED:
+        return None
+    timetable = stack.timetables.get(entry.schedule)
+    return timetable.schedule if timetable else None
+
+
+def _in_words(schedule: Schedule) -> str:
+    rules = {"Stopped": schedule.stop, "started": schedule.start}
+    when_each = " and ".join(f"{verb} at `{'`, `'.join(times)}`" for verb, times in rules.items() if times)
+    details = [
+        schedule.timezone,
+        f"lead {span(schedule.lead)}" if schedule.lead else "",
+        f"warn {span(schedule.warn)}" if schedule.warn else "",
+        f"holidays {first_few(schedule.holidays)}" if schedule.holidays else "",
+        "enforced" if schedule.enforce else "",
+    ]
+    return f"{when_each[0].upper()}{when_each[1:]} ({'; '.join(filter(None, details))})"
+
+
+def _selectors(draft: Draft, held: Mapping[str, Record]) -> Iterator[Effect]:
+    """Names the matches that no schedule has named already."""
+    unscheduled = defaultdict(list)
+    for key, record in held.items():
+        if record.links.selector and not _schedule_of(record, draft.stack):
+            unscheduled[record.links.selector].append(key)
+    for key, record in held.items():
+        if record.entry.traits.selects and ((is_new := _is_new_search(draft, record)) or record.id in unscheduled):
+            summary = f"The selector `{key}` starts and stops whatever it matches"
+            yield Effect("selector", summary, is_new, tuple(unscheduled.get(record.id, ())))
+
+
+def _is_new_search(draft: Draft, selector: Record) -> bool:
+    old = draft.existing.get(selector.id)
+    return old is None or old.gone or old.entry.options != selector.entry.options
+
+
+def _settings(draft: Draft, held: Mapping[str, Record]) -> Iterator[Effect]:
+    groups = defaultdict(list)
+    for key, record in held.items():
+        old = draft.existing.get(record.id)
+        for change in _changed_settings(old if old and not old.gone else None, record):
+            groups[change].append(key)
+    for change, keys in groups.items():
+        yield Effect("setting", change, True, tuple(keys))
+    before, after = (
+        ", ".join(each.origin.notify.channels) if each.origin.notify else "none" for each in (draft.before, draft.stack)
+    )
+    if before != after:
+        yield Effect("setting", f"`notify` changes from {before} to {after}", changed=True)
+
+
+def _changed_settings(old: Record | None, record: Record) -> Iterator[str]:
+    entry = record.entry
+    if record.links.selector:
+        return  # A member has its selector's settings.
+    if entry.rights.protect != bool(old and old.entry.rights.protect):
+        yield "Protected from now on" if entry.rights.protect else "No longer protected"
+    if old is None:
+        if entry.manage != "all" and not entry.traits.selects:
+            yield (
+                "Observed from now on" if entry.manage == "observe" else "Started and stopped by this stack from now on"
+            )
+        return
+    for name in ("state", "manage", "drift"):
+        if getattr(old.entry, name) != getattr(entry, name):
+            yield f"`{name}` changes from {getattr(old.entry, name)} to {getattr(entry, name)}"
+    if old.goal.unconfirmed and not record.goal.unconfirmed and isinstance(record.proven, Created):
+        yield "Confirmed after the restore as created by this stack, so that `destroy` and expiry delete them"
