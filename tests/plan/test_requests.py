@@ -73,6 +73,11 @@ def test_the_request_does_what_its_plan_said(world, story):
     assert actions(plan) == actions(world.command(action, **keys)) == expected
 
 
+def test_the_plan_of_a_destroy_names_what_it_leaves(world):
+    a_destroy(world)
+    assert world.plan_command("destroy").notes == ("To be left in the cloud: theirs.",)
+
+
 def test_a_plan_is_refused_as_its_request_would_be(world):
     world.apply(stack(web=vm()))
     with pytest.raises(BadInput, match="no earlier revision"):

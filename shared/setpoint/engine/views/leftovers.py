@@ -20,8 +20,9 @@ def leftovers(report: Report, planned: bool = False) -> Iterator[str]:
             "What is declared again is the stack's again, and the next `destroy` deletes it."
         )
     if stack.destroyed:
-        left = [row.key for row in report.left if row.settled and row.phase != "paused"]
-        yield from [f"Left in the cloud: {_few(left)}.{_asleep(report, left)}"] if left else ()
+        left = [row.key for row in report.left if row.settled and row.phase != "paused" and not row.permits]
+        lead = "To be left" if planned else "Left"
+        yield from [f"{lead} in the cloud: {_few(left)}.{_asleep(report, left)}"] if left else ()
     elif released := [key for key, record in report.records.items() if _was_released(report, record)]:
         lead = "To be released" if planned else "Released"
         yield f"{lead}, and left in the cloud with no schedule or expiry: {_few(released)}.{_asleep(report, released)}"
