@@ -514,6 +514,8 @@ class Api(Protocol):
     def rehearse(self, location: Location, action: Action) -> Sequence[tuple[str, Location]]:
         """Raises if reads alone show that this write would fail, because something that it names is missing.
 
+        A `Refusal` means that the write would do harm as things stand, and leaves the resource `blocked`.
+
         Returns the kind and location of each resource that must be gone first, such as a zone's record sets. It is
         asked about any action, before those ahead of it are made, and for thousands of resources in one plan.
         """

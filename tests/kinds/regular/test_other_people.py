@@ -147,7 +147,7 @@ def test_the_mtu_changes_only_while_every_vm_of_the_network_is_stopped(world):
     world.add_vms("elsewhere")
     edited = with_network(mtu=1500, routing_config={"routing_mode": "GLOBAL"})
     for report in (world.plan(edited), world.apply(edited)):
-        assert (report["net"].phase, "stopped: web. " in report["net"].reason) == ("failed", True)
+        assert (report["net"].phase, "stopped: web. " in report["net"].reason) == ("blocked", True)
     assert "mtu" not in live(world, "networks", "net")
     world.stop()
     world.apply(edited)
@@ -158,7 +158,7 @@ def test_the_mtu_changes_only_while_every_vm_of_the_network_is_stopped(world):
 def test_drift_repair_leaves_the_mtu_under_a_running_vm_which_still_stops_and_starts(world):
     world.apply(stack(net=CUSTOM | {"mtu": 1500}, sub=SUB, web=vm(network="net", subnetwork="sub")))
     outside(world, "PATCH", NET, {"mtu": 8896})
-    assert (world.check_drift()["net"].phase, live(world, "networks", "net")["mtu"]) == ("failed", 8896)
+    assert (world.check_drift()["net"].phase, live(world, "networks", "net")["mtu"]) == ("blocked", 8896)
     for command, status in ((world.stop, "TERMINATED"), (world.start, "RUNNING")):
         command()
         assert world.vms() == {"web": status}

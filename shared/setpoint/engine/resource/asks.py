@@ -29,7 +29,7 @@ class Read:
 
 @dataclass(frozen=True)
 class Rehearse:
-    """Answered with what `Api.rehearse` gives, or with the reason why the write would be refused."""
+    """Answered with what `Api.rehearse` gives, or with the status that says why the write must not be sent."""
 
     record: Record
     action: Action

@@ -148,7 +148,9 @@ def last_look(situation: Situation, act: Act, neighbours: Neighbours) -> Asking[
     record, hold = situation.record, None
     for action in act.actions:
         found = yield from _rehearsed(situation, action)
-        status = found if isinstance(found, Failed) else _in_the_way(situation, act, action, found, neighbours)
+        status = (
+            found if isinstance(found, Blocked | Failed) else _in_the_way(situation, act, action, found, neighbours)
+        )
         if not isinstance(status, Blocked | Failed):
             hold = hold or status
         else:
@@ -160,7 +162,7 @@ def last_look(situation: Situation, act: Act, neighbours: Neighbours) -> Asking[
     return hold
 
 
-def _rehearsed(situation: Situation, action: Action) -> Asking[Failed | Sequence[Place]]:
+def _rehearsed(situation: Situation, action: Action) -> Asking[Blocked | Failed | Sequence[Place]]:
     """Why the cloud would refuse the action, or else the resources that are in its way."""
     record, kind = situation.record, situation.kind
     if action.verb == "create":
@@ -176,8 +178,8 @@ def _rehearsed(situation: Situation, action: Action) -> Asking[Failed | Sequence
         return ()
     changing = (each for each in situation.dependencies if inputs.is_yet_to_change(each))
     promised = tuple((each.entry.kind, each.entry.location) for each in changing)
-    answer: Sequence[Place] | str = yield Rehearse(record, replace(action, promised=promised))
-    return Failed(answer) if isinstance(answer, str) else answer
+    answer: Sequence[Place] | Blocked | Failed = yield Rehearse(record, replace(action, promised=promised))
+    return answer
 
 
 def _exists(record: Record, kind: str, location: Location) -> Asking[bool]:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from setpoint.engine.ports import Ports
 from setpoint.engine.resource.asks import Access, Inspect, Read, Rehearse
 from setpoint.engine.scope.cloud import Cloud
-from setpoint.model.errors import CloudError, Fault
+from setpoint.model.errors import CloudError, Fault, Refusal
 from setpoint.model.kind import Json, Location, Readiness, SecretVersion
 from setpoint.model.state.records import Record
+from setpoint.model.state.status import Blocked, Failed
 
 _log = logging.getLogger(__name__)
 
-Rehearsal = Sequence[tuple[str, Location]] | str
+Rehearsal = Sequence[tuple[str, Location]] | Blocked | Failed
 _Place = tuple[str, Location]
 
 
@@ -113,7 +114,9 @@ class Answers:
         except CloudError as error:
             if error.fault is not Fault.PERMANENT:
                 raise
-            return str(error)
+            return Failed(str(error))
+        except Refusal as refusal:
+            return Blocked(str(refusal))
 
 
 def _place(ask: Read) -> _Place:

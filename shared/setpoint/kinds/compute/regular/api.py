@@ -19,7 +19,7 @@ from setpoint.kinds.compute.regular.users import Users, ranges_of
 from setpoint.kinds.connection import Connection
 from setpoint.kinds.declared import from_api
 from setpoint.kinds.google_rest import NotFound
-from setpoint.model.errors import CloudError, Fault
+from setpoint.model.errors import CloudError, Fault, Refusal
 from setpoint.model.kind import Action, Json, Location
 from setpoint.model.phrases import first_few
 
@@ -133,10 +133,9 @@ class NetworkApi(RegularApi):
         changes_mtu = action.call == "patch" and "mtu" in action.args["body"]
         network = f"projects/{location.scope}/global/networks/{location.name}"
         if changes_mtu and (running := self._users.running_vms(network)):
-            raise CloudError(
-                Fault.PERMANENT,
+            raise Refusal(
                 "a running VM would keep the old MTU and lose large packets, and when last checked these VMs were not "
-                f"stopped: {first_few(running)}. Stop every VM in the network, then apply again",
+                f"stopped: {first_few(running)}. Stop every VM in the network, then apply again"
             )
         return super().rehearse(location, action)
 
