@@ -191,7 +191,7 @@ class Cloud:
         return listed
 
     def _listing_was_throttled(self) -> bool:
-        """A listing may cost more than the quota ever has room for, so single calls get the next refill."""
+        """A listing may cost more than the quota ever has room for, so single calls get the next try."""
         throttle = self.throttles.get("read")
         return throttle is not None and throttle.listing
 
@@ -215,7 +215,10 @@ class Cloud:
             if error.fault is Fault.THROTTLED and self.throttles.get(calls) is before:
                 tries = before.tries + 1 if before else 1
                 until = self._ports.clock() + timing.throttle(tries)
-                self.throttles[calls] = Throttle(until, tries, f"throttled: {error}", bool(before and before.listing))
+                # Listings and single calls take turns at trying. If a whole refill has gone by with no success, a
+                # listing may have used the refill up, so single calls keep their turn until one gets through.
+                singly = bool(before and before.listing) and tries >= timing.LASTING_THROTTLE
+                self.throttles[calls] = Throttle(until, tries, f"throttled: {error}", singly)
             raise
         if before and self.throttles.get(calls) is before:
             self.throttles.pop(calls, None)

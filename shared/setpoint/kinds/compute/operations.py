@@ -7,6 +7,7 @@ functions here read the list without a filter, newest first, and stop as soon as
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from math import inf
 
 from setpoint.kinds.compute.clients import Clients
 from setpoint.kinds.compute.faults import has_ended
@@ -52,23 +53,22 @@ class Operations:
 
     def preempted(self, started: Mapping[str, float]) -> set[str]:
         """The ids of the stopped VMs that Google preempted. `started` has the time of each VM's last start, by id."""
-        unexplained, preempted = dict(started), set[str]()
-
-        def note(operations: Sequence[Json]) -> None:
-            for operation in operations:
-                id, reason = operation.get("targetId", ""), operation.get("operationType")
-                is_a_stop = reason == _PREEMPTED or (reason == "stop" and "error" not in operation)
-                if is_a_stop and id in unexplained and instant(operation["insertTime"]) >= unexplained[id]:
-                    del unexplained[id]
-                    preempted.update([id] if reason == _PREEMPTED else [])
-
+        unexplained, preempted = set(started), set[str]()
         # The page size leaves room for the stops of the rest of a fleet.
         for pages_read, page in enumerate(self._newest_first(4 * len(started) + _ROOM_FOR_OTHERS), 1):
-            note(page.get("items", ()))
+            operations = page.get("items", ())
+            preempted |= _targets(operations, _PREEMPTED, started)
+            unexplained -= preempted | _targets(operations, "stop", started)
             if not unexplained or "nextPageToken" not in page:
                 return preempted
             if len(unexplained) <= pages_read * _POLLS_PER_PAGE:
                 break
         # Only a filter finds a preemption that lies far back.
-        note(self._clients.list_all(self._path, filter=f'operationType = "{_PREEMPTED}"'))
-        return preempted
+        preemptions = self._clients.list_all(self._path, filter=f'operationType = "{_PREEMPTED}"')
+        return _targets(preemptions, _PREEMPTED, started)
+
+
+def _targets(operations: Sequence[Json], operation_type: str, started: Mapping[str, float]) -> set[str]:
+    """The ids of the VMs that have had an operation of this type since their last start."""
+    of_type = (each for each in operations if each.get("operationType") == operation_type and "targetId" in each)
+    return {each["targetId"] for each in of_type if instant(each["insertTime"]) >= started.get(each["targetId"], inf)}
