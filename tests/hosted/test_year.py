@@ -1,6 +1,7 @@
 """Ownership and the state's moves, on Google's emulators."""
 
 import itertools
+import json
 import time
 import uuid
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from setpoint_sandbox.topology.topology import PROJECT
 from tests.people.helpers import DEV, SELECTOR, cluster
 from tests.support.hosted import manifest_of
 from tests.support.manifests import vm
-from tests.support.moving import check_every_kill
+from tests.support.moving import check_a_late_deciding_write, check_every_kill
 from tests.support.processes import Cli, eventually
 from tests.support.world import ZONE
 
@@ -99,3 +100,42 @@ def test_wherever_a_move_is_killed_exactly_one_of_file_and_firestore_acts(deploy
     stores = [lambda: SqliteStore(None), lambda: FirestoreStore(firestore.Client(f"p{uuid.uuid4().hex[:20]}"))]
     winners = check_every_kill(way, *(stores if way == "send" else stores[::-1]))
     assert [side for side, _ in itertools.groupby(winners)] == ["source", "target"]
+
+
+@pytest.mark.parametrize("way", ["send", "fetch"])
+def test_firestore_refuses_a_deciding_write_that_lands_after_the_move_was_taken_back(deployment, way):
+    stores = [SqliteStore(None), FirestoreStore(firestore.Client(f"p{uuid.uuid4().hex[:20]}"))]
+    check_a_late_deciding_write(way, *(stores if way == "send" else stores[::-1]))
+
+
+def test_a_move_is_refused_if_the_deployment_lacks_a_project_a_family_or_a_channel(deployment):
+    laptop = Cli(deployment.cli.folder, SETPOINT_STATE="laptop.db")
+    laptop.run("apply", laptop.write(manifest_of("picky", web=vm(), apps=cluster()) | {"notify": "ops"}))
+    policy = firestore.Client("narrow").document("setpoint-home/policy")
+    policy.set({"format": 2, "body": json.dumps({"projects": ["other"], "families": ["compute"], "channels": []})})
+    causes = [each["message"] for each in laptop.json("state", "move", "firestore://narrow", status=2)["errors"]]
+    for cause in ("picky-project is not among", "gke family switched off", "no channel `ops`"):
+        assert any("the stack `picky`" in each and cause in each for each in causes), causes
+    assert laptop.json("stop", "picky")["ok"]
+
+    enough = {"projects": ["picky-project"], "families": ["compute", "gke"], "channels": ["ops"]}
+    policy.set({"format": 2, "body": json.dumps(enough)})
+    assert laptop.json("state", "move", "firestore://narrow")["stacks"] == ["picky"]
+
+
+def test_a_lost_database_is_brought_back_from_the_copy_that_firestore_restores(deployment):
+    laptop, hosted = (Cli(deployment.cli.folder, SETPOINT_STATE=each) for each in ("laptop.db", "firestore://unlucky"))
+    laptop.run("apply", laptop.write(manifest_of("unlucky", web=vm())))
+    laptop.run("state", "move", "firestore://unlucky")
+    # The emulator has no backups, so this stands for the loss and for `gcloud firestore databases restore`.
+    copy = firestore.Client("unlucky", database="restored")
+    for document in (each for collection in firestore.Client("unlucky").collections() for each in collection.get()):
+        copy.document(document.reference.path).set(document.to_dict())
+        document.reference.delete()
+    assert "nothing to back up" in hosted.run("state", "backup", "state.bak", status=2).stderr
+    assert "a database's id" in hosted.run("state", "backup", "state.bak", "--database", "a/b", status=2).stderr
+    assert "firestore://" in laptop.run("state", "backup", "state.bak", "--database", "restored", status=2).stderr
+
+    hosted.run("state", "backup", "state.bak", "--database", "restored")
+    assert hosted.json("state", "restore", "state.bak") == {"stacks": ["unlucky"], "resources": 1}
+    assert "Paused, because the state was restored" in hosted.run("status").stdout

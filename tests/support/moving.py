@@ -3,6 +3,9 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import pytest
+
+from setpoint.engine.ports import Conflict
 from setpoint.engine.tables import Tables
 from setpoint.engine.transfer import move
 from setpoint.model.errors import BadInput
@@ -103,3 +106,46 @@ def _remembered(tables):
         each.id: (each.ownership, each.seen.memo, each.power.stopped_by_selector) for each in tables.records.find()
     }
     return records, {each.name: tables.read_revision(each) for each in tables.stacks.find()}
+
+
+class Delayed:
+    """A store whose process is killed while its deciding write is on the way. `land` lets that write arrive."""
+
+    def __init__(self, store, decides):
+        self.store, self.decides, self.land = store, decides, None
+
+    def __getattr__(self, name):
+        return getattr(self.store, name)
+
+    def put(self, collection, documents):
+        if self.decides(collection, documents):
+            self.land = lambda: self.store.put(collection, documents)
+            raise Killed
+        return self.store.put(collection, documents)
+
+
+def check_a_late_deciding_write(way, source, target):
+    """The move is taken back before the write lands, so the write must fail and leave the source in charge."""
+    with World(source) as world:
+        world.apply(stack(web=vm()))
+        # As in a store that has been moved into before.
+        Tables(source).set_home(Tables(source).home(), None)
+        if way == "send":
+            other = Delayed(target, lambda name, documents: name == "stacks" and '"arriving"' not in documents[0].body)
+        else:
+            other = Delayed(source, lambda name, documents: name == "home")
+        with pytest.raises(Killed):
+            begin(way, *((source, other) if way == "send" else (other, target)), "first", world.clock())
+
+        # The write lands at the worst moment: right after the file has concluded that the move did not happen.
+        file = Tables(source if way == "send" else target)
+        set_home = file.set_home
+
+        def set_home_late(*arguments):
+            with pytest.raises(Conflict):
+                other.land()
+            return set_home(*arguments)
+
+        file.set_home = set_home_late
+        (move.settle_sending if way == "send" else move.settle_fetching)(file, Tables(other.store), world.clock())
+        assert (acts(world, source), acts(world, target)) == (True, False)

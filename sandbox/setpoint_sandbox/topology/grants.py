@@ -23,7 +23,7 @@ class Grants:
 
 def read_grants(path: Path, has_channels: bool) -> dict[str, Grants]:
     """The grants by account, for a deployment that has every family."""
-    grants = {}
+    grants: dict[str, Grants] = {}
     for name, entry in json.loads(path.read_text()).items():
         listed = entry["publishes"] + (entry["publishes_with_channels"] if has_channels else [])
         topics = sorted(topic for each in listed for topic in _expanded(each))

@@ -341,9 +341,15 @@ app.add_typer(state, name="state")
 
 
 @state.command("backup", epilog=_example("state backup state.bak"))
-def state_backup(file: Annotated[Path, Argument(metavar="FILE")], as_json: AsJson = False) -> None:
+def state_backup(
+    file: Annotated[Path, Argument(metavar="FILE")],
+    database: Annotated[
+        str | None, Option(metavar="NAME", help="Read this Firestore database, such as one restored from a backup.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Copy the state to a file, while work goes on."""
-    transfer.back_up(_session(as_json), file, as_json)
+    transfer.back_up(_session(as_json), file, database, as_json)
 
 
 @state.command("restore", epilog=_example("state restore state.bak"))

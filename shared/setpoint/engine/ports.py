@@ -65,7 +65,10 @@ class Store(Protocol):
         """Those that exist, in any order. One that is at its `known` version may come without fields and body."""
 
     def put(self, collection: Collection, documents: Sequence[Document]) -> list[Any]:
-        """Returns the new versions. Raises `Conflict`, perhaps after writing some of the documents."""
+        """Returns the new versions. Raises `Conflict`, perhaps after writing some of the documents.
+
+        A write that changes nothing keeps its version. To make another process's write fail, change a value.
+        """
 
     def delete(self, collection: Collection, documents: Sequence[Document]) -> None:
         """Raises `Conflict` as `put` does."""

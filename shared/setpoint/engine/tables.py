@@ -134,6 +134,10 @@ class Table(Generic[T]):
     def due(self, before: float) -> list[Document]:
         return self._store.due(self._collection, before)
 
+    def size_of(self, item: T) -> int:
+        """The bytes that its document's body would take."""
+        return len(self._encode(item).body.encode())
+
     def save(self, item: T) -> T:
         """Raises `Conflict` if it has changed since it was read."""
         return self.save_all([item])[0]
@@ -297,7 +301,7 @@ class Tables:
         return self._homes.save(replace(before, state=state))
 
     def clear(self) -> None:
-        for collection in ("stacks", "resources", "revisions", "watches", "ledger"):
+        for collection in ("stacks", "resources", "revisions", "watches", "ledger", "notifications"):
             self._delete(collection, self._store.find(collection, {}, bodies=False))
 
     def _delete(self, collection: Collection, documents: Sequence[Document]) -> None:

@@ -1,5 +1,6 @@
 """`setpoint state backup`, `restore` and `move`."""
 
+import re
 import time
 import uuid
 from contextlib import closing
@@ -18,26 +19,35 @@ from setpoint.model.errors import BadInput
 from setpoint.model.state.home import Backup, Fetching, Leaving, Moved
 from setpoint.model.state.stacks import Destroyed
 from setpoint.runtime import recovery
+from setpoint.runtime.backup_file import writing_backup
 from setpoint.runtime.settings import checked_state
 from setpoint.runtime.sqlite_store import SqliteStore
 
 
-def back_up(session: Session, file: Path, as_json: bool) -> None:
+def back_up(session: Session, file: Path, database: str | None, as_json: bool) -> None:
     if file.exists() and not _is_backup(file):
         raise BadInput(f"{file} exists, and is no backup. Choose another name.")
-    with session.runtime() as runtime:
-        taken = snapshot.take(runtime.engine.state)
+    if database is None:
+        with session.runtime() as runtime:
+            taken, source = snapshot.take(runtime.engine.state), session.settings.place
+    else:
+        taken, source = snapshot.take(_named_database(session, database)), f"the database {database}"
     if not taken.stacks:
-        raise BadInput(f"{session.settings.place} has no stacks, so there is nothing to back up")
-    # An earlier backup is replaced only by a whole one.
-    partial = file.with_name(f".{file.name}-{uuid.uuid4().hex[:8]}")
-    try:
-        with closing(SqliteStore(partial)) as store:
-            snapshot.back_up(taken, Tables(store), time.time())
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+        raise BadInput(f"{source} has no stacks, so there is nothing to back up")
+    with writing_backup(file) as store:
+        snapshot.back_up(taken, Tables(store), time.time())
     _tell(taken, as_json, f"Backed up {_size(taken)} to {file}. It holds every declared value, so keep it private.")
+
+
+def _named_database(session: Session, database: str) -> Tables:
+    """Firestore restores its own backups only into a new database, which no other command should act on."""
+    if not (project := session.settings.hosted_project):
+        raise BadInput("--database names a Firestore database, so set SETPOINT_STATE=firestore://PROJECT")
+    if not re.fullmatch(r"[a-z][a-z0-9-]{2,61}[a-z0-9]", database):
+        raise BadInput(f"--database is {database[:100]!r}; expected a database's id, such as restored")
+    from setpoint.runtime.hosted import firestore_store  # Slow to import, and a state file never needs it.
+
+    return Tables(firestore_store(project, session.registry.connection, database))
 
 
 def _is_backup(file: Path) -> bool:
@@ -97,6 +107,8 @@ def move_to(session: Session, target: str, as_json: bool) -> None:
         elif home.refusal:
             raise PortError(home.refusal)
         else:
+            if there.hosted_project:
+                move.check_allowed(tables, other.planner().ports)
             moved = _move(session, there.place, tables, other.engine.state)
     runs = "its functions look after them" if there.hosted_project else "keep `setpoint run` going for their schedules"
     _tell(moved, as_json, f"Moved {_size(moved)}. From now on use SETPOINT_STATE={there.place}, and {runs}.")

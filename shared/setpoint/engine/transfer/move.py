@@ -10,15 +10,43 @@ function cannot ask a file on someone's machine, so it is always the file that a
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from setpoint.engine.ports import Conflict
+from setpoint.engine.admission import policy
+from setpoint.engine.ports import Conflict, Ports
 from setpoint.engine.stack import teardown
 from setpoint.engine.tables import Tables
 from setpoint.engine.transfer.snapshot import Snapshot, add_records, take, woken
 from setpoint.model.errors import BadInput, Problem
 from setpoint.model.state.home import Fetching, Leaving, Moved
 from setpoint.model.state.records import Record
-from setpoint.model.state.stacks import Arriving, Destroyed, Stack
+from setpoint.model.state.stacks import Arriving, Destroyed, Live, Stack
+
+_MOST_PROBLEMS = 20
+
+
+def check_allowed(source: Tables, target: Ports) -> None:
+    """Refuses stacks that need a project, a family or a channel that the target deployment lacks."""
+    problems = []
+    for stack in source.stacks.find():
+        if not _is_in_use(stack):
+            continue
+        # A stack can hold resources that its file no longer declares, and the reverse.
+        held = [record.entry for record in source.records.find(stack=stack.name) if not record.gone]
+        declared = source.read_revision(stack).entries if isinstance(stack.life, Live) else ()
+        channels = stack.origin.notify.channels if stack.origin.notify else ()
+        for check in (
+            partial(policy.check, target.policy, target.registry, declared, None),
+            partial(policy.check, target.policy, target.registry, held, None),
+            partial(policy.check_channels, target.policy, channels, None),
+        ):
+            try:
+                check()
+            except BadInput as error:
+                problems += [f"the stack `{stack.name}` cannot move: {each.message}" for each in error.problems]
+    if problems:
+        advice = "Add that to the deployment's settings, or take it out of the stack. Nothing was moved."
+        raise BadInput(Problem(f"{problem}. {advice}") for problem in [*dict.fromkeys(problems)][:_MOST_PROBLEMS])
 
 
 def send(file: Tables, target: Tables, here: str, leaving: Leaving, now: float) -> Snapshot:
@@ -29,6 +57,7 @@ def send(file: Tables, target: Tables, here: str, leaving: Leaving, now: float) 
     placeholders = _stage(snapshot, target, Arriving(_unfinished(here), move=leaving.move), now)
     home = file.set_home(home, replace(leaving, staged=True))
     _commit(snapshot, target, placeholders, now)
+    _copy_notifications(file, target)
     file.set_home(home, Moved(leaving.to, leaving.move))
     return snapshot
 
@@ -41,6 +70,7 @@ def settle_sending(file: Tables, target: Tables, now: float) -> None:
     snapshot = take(file)
     if leaving.staged and _has_taken_effect(snapshot, target, leaving.move):
         _commit(snapshot, target, _placeholders(target, leaving.move), now)
+        _copy_notifications(file, target)
         file.set_home(home, Moved(leaving.to, leaving.move))
         return
     home = file.set_home(home, replace(leaving, staged=False))
@@ -52,14 +82,19 @@ def settle_sending(file: Tables, target: Tables, now: float) -> None:
 
 
 def _has_taken_effect(snapshot: Snapshot, target: Tables, move: str) -> bool:
-    """Saving the placeholders again makes the deciding write fail, should it still be on its way."""
+    """A change to the placeholders makes the deciding write fail, should it still be on its way."""
     while True:
         placeholders = _placeholders(target, move)
         if len(placeholders) < sum(not isinstance(each.life, Destroyed) for each in snapshot.stacks):
             return True
         with suppress(Conflict):
-            target.stacks.save_all(placeholders)
+            target.stacks.save_all([_fenced(each) for each in placeholders])
             return False
+
+
+def _fenced(placeholder: Stack) -> Stack:
+    assert isinstance(placeholder.life, Arriving)
+    return replace(placeholder, life=replace(placeholder.life, fences=placeholder.life.fences + 1))
 
 
 def fetch(file: Tables, source: Tables, here: str, fetching: Fetching, now: float) -> Snapshot:
@@ -74,12 +109,12 @@ def fetch(file: Tables, source: Tables, here: str, fetching: Fetching, now: floa
 
 
 def settle_fetching(file: Tables, source: Tables, now: float) -> None:
-    """After a crash. Saving the source's document again makes the deciding write fail, should it still come."""
+    """After a crash. A change to the source's document makes the deciding write fail, should it still come."""
     fetching = file.home().state
     assert isinstance(fetching, Fetching)
     while not (isinstance((there := source.home()).state, Moved) and there.state.move == fetching.move):
         with suppress(Conflict):
-            source.set_home(there, there.state)
+            source.set_home(replace(there, fences=there.fences + 1), there.state)
             file.set_home(file.home(), None)
             return
     _copy_fetched(file, source, fetching, now)
@@ -91,6 +126,7 @@ def _copy_fetched(file: Tables, source: Tables, fetching: Fetching, now: float) 
     _commit(
         snapshot, file, _stage(snapshot, file, Arriving(_unfinished(fetching.source), move=fetching.move), now), now
     )
+    _copy_notifications(source, file)
     there = source.home()
     assert isinstance(there.state, Moved)
     source.set_home(there, replace(there.state, complete=True))
@@ -129,7 +165,7 @@ def _checked(snapshot: Snapshot, target: Tables) -> Snapshot:
             ours = held[other.id]
             problems += [f"{ours.stack}.{ours.entry.key} is held in the target, as {other.stack}.{other.entry.key}"]
     if problems:
-        raise BadInput(Problem(f"{problem}. Nothing was moved.") for problem in problems[:20])
+        raise BadInput(Problem(f"{problem}. Nothing was moved.") for problem in problems[:_MOST_PROBLEMS])
     return snapshot
 
 
@@ -163,6 +199,14 @@ def _stage(snapshot: Snapshot, target: Tables, life: Arriving, now: float) -> li
 def _commit(snapshot: Snapshot, target: Tables, placeholders: Sequence[Stack], now: float) -> None:
     stacks = {stack.name: woken(stack, now) for stack in snapshot.stacks}
     target.stacks.save_all([replace(stacks[each.name], version=each.version) for each in placeholders])
+
+
+def _copy_notifications(source: Tables, target: Tables) -> None:
+    """Only once the move has taken effect, or both sides could send a message that is still waiting.
+
+    Messages that were sent move too, so that their occasions are not told again. The target keeps those it has.
+    """
+    target.notifications.save_each([replace(each, version=None) for each in source.notifications.find()])
 
 
 def _placeholders(target: Tables, move: str) -> list[Stack]:

@@ -49,6 +49,8 @@ Whereabouts = Annotated[Leaving | Fetching | Moved | Backup, Discriminator("type
 @dataclass(frozen=True)
 class Home:
     state: Whereabouts | None = None
+    fences: int = 0
+    """How often the document was changed only to make a killed move's late write fail."""
     id: str = HOME
     version: Any = field(default=None, compare=False)
 

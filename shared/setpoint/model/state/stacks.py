@@ -65,7 +65,10 @@ class PowerCommand:
     run: int
     request: Request
     only: dict[str, str] = field(default_factory=dict)
-    """Keys, each with its cloud identity, so that the command can follow a rename. Empty for the whole stack."""
+    """Keys, each with its cloud identity, so that the command can follow a rename. Empty for the whole stack.
+
+    A key such as `web[*]` stands for a whole group. See `engine/admission/groups.py`.
+    """
     until: float | None = None
 
 
@@ -148,6 +151,8 @@ class Runs:
     """The time for which a timer has been set."""
     entered: float = 0.0
     """The ledger has every sleep whose end was noted up to this time."""
+    next_look: float = 0.0
+    """Until then the records are not searched again for a scheduled stop or start that hangs."""
 
     def covers(self, run: int) -> bool:
         """Whether a record that was last given this run has the goal of the latest that was dispatched."""
@@ -233,6 +238,8 @@ class Arriving(Damaged):
     """A restore or a move has brought only some of its documents so far. No request changes that."""
 
     move: str | None = None
+    fences: int = 0
+    """How often this placeholder was changed only to make a killed move's late write fail."""
     type: Literal["arriving"] = "arriving"  # type: ignore[assignment]
 
 

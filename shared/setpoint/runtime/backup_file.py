@@ -1,0 +1,56 @@
+"""Writes a backup so that an earlier backup is replaced only by a whole one.
+
+The backup is built in a hidden draft beside its file. A killed process leaves that draft behind, with every declared
+value in it, so each backup first removes the drafts in its folder whose process has ended.
+"""
+
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from setpoint.engine.ports import PortError
+from setpoint.runtime.sqlite_store import SqliteStore
+
+_DRAFT = "setpoint-backup"
+_SUFFIXES = ("-wal", "-shm", "-journal", "", "-lock")
+"""Of a draft's files, in the order in which they are removed. The first three are SQLite's."""
+
+
+@contextmanager
+def writing_backup(file: Path) -> Iterator[SqliteStore]:
+    """Gives an empty store, which becomes `file` if the block ends without an error."""
+    draft = file.with_name(f".{_DRAFT}-{uuid.uuid4().hex[:8]}")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        _remove_abandoned_drafts(file)
+        with _lock(draft):
+            try:
+                with closing(SqliteStore(draft)) as store:
+                    yield store
+                draft.replace(file)
+            finally:
+                _remove(draft)
+    except OSError as error:
+        raise PortError(f"cannot write the backup {file}: {error}") from error
+
+
+def _remove_abandoned_drafts(file: Path) -> None:
+    # Earlier releases named a draft after its backup.
+    pattern = re.compile(rf"(\.(?:{_DRAFT}|{re.escape(file.name)})-[0-9a-f]{{8}})(?:{'|'.join(_SUFFIXES)})")
+    for name in {match[1] for path in file.parent.iterdir() if (match := pattern.fullmatch(path.name))}:
+        # The lock's `Timeout` is an `OSError` too: that backup is still running. Others mean another user's draft.
+        with suppress(OSError), _lock(file.with_name(name)):
+            _remove(file.with_name(name))
+
+
+def _lock(draft: Path) -> FileLock:
+    return FileLock(f"{draft}-lock", timeout=0)
+
+
+def _remove(draft: Path) -> None:
+    for suffix in _SUFFIXES:
+        Path(f"{draft}{suffix}").unlink(missing_ok=True)
