@@ -27,7 +27,9 @@ from setpoint.model.wakes import STACKS
 from setpoint.runtime.firestore_store import FirestoreStore
 from setpoint.runtime.hosted import Hosted
 from setpoint.runtime.settings import Settings
+from setpoint_sandbox import Fault
 from tests.infra.declared import MANAGED, PROJECT, TEAM
+from tests.support.manifests import OFFICE_HOURS, stack, vm
 from tests.support.mixed import MIXED
 from tests.support.processes import ROOT
 
@@ -298,9 +300,11 @@ def counted_in(declared, line):
         ({"event": "failed"}, {"setpoint_failed"}),
         ({"event": "blocked", "by": "ana"}, set()),
         ({"event": "settled", "by": "ana", "ok": False}, set()),
-        ({"event": "failed", "by": "schedule"}, {"setpoint_missed_boundary"}),
-        ({"event": "blocked", "by": "schedule"}, {"setpoint_missed_boundary"}),
-        ({"event": "settled", "by": "schedule", "ok": False}, {"setpoint_missed_boundary"}),
+        ({"event": "failed", "by": "schedule"}, {"setpoint_failed"}),
+        ({"event": "blocked", "by": "schedule"}, set()),
+        ({"event": "settled", "by": "schedule", "ok": False}, set()),
+        ({"event": "schedule_missed", "by": "schedule"}, {"setpoint_missed_boundary"}),
+        ({"event": "schedule_missed", "by": "the end of a snooze"}, {"setpoint_missed_boundary"}),
         ({"event": "settled", "by": "schedule", "ok": True}, set()),
         ({"event": "ready", "by": "schedule"}, set()),
         ({"event": "dead_letter"}, {"setpoint_dead_letter"}),
@@ -335,6 +339,17 @@ def test_the_alerts_match_what_is_logged(declared, world, caplog):
     assert '"event": "dead_letter"' in dead_letter
     assert all(f'"{label}":' in dead_letter for label in labels.pop("setpoint_dead_letter"))
     assert set().union(*labels.values()) <= line.keys()
+
+
+def test_a_missed_stop_is_logged_as_its_alert_expects(declared, world, caplog):
+    world.run_to("2027-01-04 12:00")
+    world.apply({"schedule": OFFICE_HOURS} | stack(web=vm()))
+    world.sandbox.inject(Fault("*.stop", times=None, status=400, reason="invalid", message="No."))
+    world.run_to("2027-01-04 19:10")
+    Hosted.emit(Mock(), world.events)
+    lines = [record.fields for record in caplog.records if hasattr(record, "fields")]
+    (line,) = (each for each in lines if "setpoint_missed_boundary" in counted_in(declared, each))
+    assert (line["stack"], line["action"]) == ("shop", "stop")
 
 
 @pytest.mark.parametrize("handler", ["reconcile", "tick", "notify"])

@@ -5,13 +5,13 @@ locals {
   log_alerts = {
     failed = {
       title  = "a resource failed"
-      lines  = "jsonPayload.event=\"failed\" AND NOT jsonPayload.by=\"schedule\""
+      lines  = "jsonPayload.event=\"failed\""
       labels = ["stack", "team"]
       advice = "`setpoint status STACK` shows which, and `setpoint explain STACK.KEY` why."
     }
     missed_boundary = {
       title  = "a scheduled stop or start was not reached"
-      lines  = "jsonPayload.by=\"schedule\" AND (jsonPayload.event=\"failed\" OR jsonPayload.event=\"blocked\" OR (jsonPayload.event=\"settled\" AND jsonPayload.ok=false))"
+      lines  = "jsonPayload.event=\"schedule_missed\""
       labels = ["stack", "team", "action"]
       advice = "`setpoint status STACK` shows what failed or is blocked, and `setpoint explain STACK.KEY` why."
     }

@@ -1,4 +1,8 @@
-"""When a stack has something to tell its channels. For a stack without `notify`, nothing here reads or writes."""
+"""When a stack has something to tell its channels.
+
+A scheduled start or stop that is not reached also gives a `schedule_missed` event, with or without channels, because a
+deployment's alert rests on that event. For a stack without `notify`, nothing else here reads or writes.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +16,7 @@ from setpoint.engine.ports import Ports
 from setpoint.engine.resource import power
 from setpoint.engine.stack import clock, prune
 from setpoint.engine.tables import Tables, wake_for
+from setpoint.engine.views.events import schedule_missed
 from setpoint.model.kind import Json
 from setpoint.model.state.notifications import Drifted
 from setpoint.model.state.records import Record
@@ -31,29 +36,32 @@ def tell_warnings(ports: Ports, tables: Tables, stack: Stack) -> None:
 
 def tell_result(ports: Ports, tables: Tables, stack: Stack, records: Sequence[Record]) -> None:
     """For a stack that has just settled."""
-    if not stack.origin.notify:
-        return
-    held = [each for each in records if prune.is_held(each) and not each.gone]
-    messages = [wording.held_prune(stack, held)] if held else []
+    if stack.origin.notify and (held := [each for each in records if prune.is_held(each) and not each.gone]):
+        delivery.post(ports, tables, stack, [wording.held_prune(stack, held)])
     if behind := _behind(stack, records):
-        messages.append(wording.not_reached(stack, _boundaries(stack)[-1], behind))
-    delivery.post(ports, tables, stack, messages)
+        _tell_missed(ports, tables, stack, behind)
 
 
 def tell_if_hanging(ports: Ports, tables: Tables, stack: Stack) -> Stack:
     """For a busy stack, which is stepped every few minutes anyway. The result is not saved yet."""
-    notify = stack.origin.notify
-    if not notify or not _boundaries(stack):
+    if not _boundaries(stack):
         return stack
     now = ports.clock()
-    if now < max(stack.asked + timing.HANGING, notify.next_look):
+    if now < max(stack.asked + timing.HANGING, stack.runs.next_look):
         return stack
     behind = _behind(stack, tables.records.find(stack=stack.name))
     # Some kinds take longer than that when all is well, and their `timeout` says so.
     causes = [each for each in behind if not each.waiting_for] or behind
     if any(each.settled or now >= stack.asked + each.entry.pace.timeout for each in causes):
-        delivery.post(ports, tables, stack, [wording.not_reached(stack, _boundaries(stack)[-1], behind)])
-    return _with(stack, next_look=now + timing.HANGING)
+        _tell_missed(ports, tables, stack, behind)
+    return stack.with_runs(next_look=now + timing.HANGING)
+
+
+def _tell_missed(ports: Ports, tables: Tables, stack: Stack, behind: Sequence[Record]) -> None:
+    boundary = _boundaries(stack)[-1]
+    delivery.post(ports, tables, stack, [wording.not_reached(stack, boundary, behind)])
+    keys = sorted(each.entry.key for each in behind)
+    ports.events.emit([schedule_missed(stack, boundary, keys, ports.clock())])
 
 
 def _boundaries(stack: Stack) -> list[Request]:

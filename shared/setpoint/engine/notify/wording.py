@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from setpoint.engine.stack import warnings
+from setpoint.engine.views import events
 from setpoint.model.kind import Json
 from setpoint.model.options.values import instant
 from setpoint.model.phrases import first_few
@@ -52,7 +52,7 @@ def inert(text: str) -> str:
 
 def shortened(lines: Sequence[str], room: int, line_break: int) -> list[str]:
     """Leaves out details until the lines fit `room` characters. The last two lines hold the command, and stay."""
-    details, command, omitted = [*lines[:-2]], [*lines[-2:]], []
+    details, command, omitted = [*lines[:-2]], [*lines[-2:]], list[str]()
     while details and sum(len(line) + line_break for line in (*details, *omitted, *command)) > room:
         details, omitted = details[:-1], ["…"]
     return [*details, *omitted, *command]
@@ -80,7 +80,7 @@ def stopping(stack: Stack, event: Json) -> Message:
 
 def _only(keys: Sequence[str]) -> list[str]:
     """The options that name these most closely, or none if they would not fit a command to paste."""
-    if len(keys) >= warnings.MOST_KEYS:
+    if len(keys) >= events.MOST_KEYS:
         return []  # The event may have left some out.
     for names in (keys, dict.fromkeys(re.split(r"[\[ ]", key)[0] for key in keys)):
         if len(names) <= _PASTED and all(map(_HARMLESS_KEY.fullmatch, names)):

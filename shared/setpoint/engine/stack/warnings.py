@@ -10,8 +10,6 @@ from setpoint.engine.views.report import Report
 from setpoint.model.state.stacks import Stack
 from setpoint.model.times import iso
 
-MOST_KEYS = 100
-
 
 def moments(stack: Stack) -> list[float]:
     """When the warnings that have not been given are due."""
@@ -57,7 +55,7 @@ def _may_be_running(outlook: Outlook) -> bool:
 def _event(
     stack: Stack, stop: float, group: Sequence[Outlook], powered: Sequence[Outlook], now: float
 ) -> dict[str, object]:
-    keys = named(group, sizes_of(powered))[:MOST_KEYS]
+    keys = named(group, sizes_of(powered))[: events.MOST_KEYS]
     return events.event(
         "stopping", stack.name, None, now, stops_at=iso(stop), timezone=str(stack.zone), keys=keys, count=len(group)
     )

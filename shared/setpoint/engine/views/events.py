@@ -1,13 +1,17 @@
 """The events that Setpoint publishes. Pure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from setpoint.engine.views.report import Report, row_of
 from setpoint.model.errors import Problem
 from setpoint.model.kind import Json
+from setpoint.model.phrases import first_few
 from setpoint.model.state.records import Record
-from setpoint.model.state.stacks import Request
+from setpoint.model.state.stacks import Request, Stack
 from setpoint.model.times import iso
+
+MOST_KEYS = 100
+"""That an event lists. Its `count` covers the rest."""
 
 
 def event(type: str, stack: str | None, request: Request | None, now: float, **details: object) -> Json:
@@ -25,6 +29,14 @@ def rejected(stack: str | None, request: Request, problems: Iterable[Problem], n
 def about(type: str, record: Record, now: float, reason: str | None = None) -> Json:
     row = row_of(record).as_json() | ({"reason": reason} if reason else {})
     return event(type, record.stack, record.goal.request, now, key=row["key"], reason=row["reason"], resources=[row])
+
+
+def schedule_missed(stack: Stack, boundary: Request, keys: Sequence[str], now: float) -> Json:
+    """The schedule is no team's request, so `team` is the stack's owner."""
+    reason = f"the {boundary.action} of {iso(boundary.at)} has not reached {first_few(keys)}"
+    details = {"reason": reason, "keys": [*keys[:MOST_KEYS]], "count": len(keys)}
+    owner = {"team": stack.origin.team.name} if stack.origin.team else {}
+    return event("schedule_missed", stack.name, boundary, now) | details | owner
 
 
 def settled(report: Report, request: Request, now: float) -> Json:

@@ -23,8 +23,6 @@ class Notify:
 
     channels: tuple[str, ...]
     drifted: Drifted | None = None
-    next_look: float = 0.0
-    """Until then its records are not searched again for a stop or start that hangs."""
 
 
 @dataclass(frozen=True)
