@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache, partial
 
 from setpoint.engine import checkups
-from setpoint.engine.admission import commands, keys, move, policy, snooze
-from setpoint.engine.ports import Conflict, Ports
+from setpoint.engine.admission import commands, groups, keys, move, policy, snooze
+from setpoint.engine.ports import Conflict, DamagedState, Ports
 from setpoint.engine.resource import inputs
 from setpoint.engine.tables import Tables, manifest_text, wake_for
 from setpoint.engine.views import queries
@@ -39,6 +39,9 @@ from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Damaged, Live, Request, Revision, Stack
 
 Change = Callable[[Stack, float], Stack]
+
+_LARGEST_STACK = 900_000
+"""Bytes. A Firestore document holds 1 MiB, and the stack's own steps add to the document too."""
 
 
 class Admission:
@@ -169,19 +172,26 @@ class Admission:
         commands.check_possible(queries.known(self._tables, command.stack, stack), command.action, now)
         _check_review(stack, command.review)
         if isinstance(command, SetPower):
-            report = cache(partial(queries.report, self._tables, stack))
-            only = keys.powered(self._tables.read_revision(stack), command.only, report) if command.only else {}
-            return commands.set_power(stack, command.power, only, _end(command, request), request, now)
+            if not command.only:
+                return commands.set_power(stack, command.power, {}, _end(command, request), request, now)
+            manifest = self._tables.read_revision(stack)
+            only = keys.powered(manifest, command.only, cache(partial(queries.report, self._tables, stack)))
+            stack = groups.spelled_out(stack, manifest)
+            stack = commands.set_power(stack, command.power, only, _end(command, request), request, now)
+            return groups.folded(stack, manifest)
         if isinstance(command, Approve):
             return commands.approve(stack, command.revision, request, now)
         if isinstance(command, Recreate):
-            entries = keys.declared(self._tables.read_revision(stack), command.key)
+            manifest = self._tables.read_revision(stack)
+            entries = keys.declared(manifest, command.key)
             self._check(entries, stack)
-            return commands.recreate(stack, entries, command.key, request, now)
+            stack = commands.recreate(groups.spelled_out(stack, manifest), entries, command.key, request, now)
+            return groups.folded(stack, manifest)
         if isinstance(command, PutOff):
-            now_held = queries.report(self._tables, stack)
-            only = keys.powered(self._tables.read_revision(stack), command.only or (), lambda: now_held)
-            return snooze.snoozed(now_held, only, command.length, request, now)
+            manifest = self._tables.read_revision(stack)
+            now_held = queries.report(self._tables, groups.spelled_out(stack, manifest))
+            only = keys.powered(manifest, command.only or (), lambda: now_held)
+            return groups.folded(snooze.snoozed(now_held, only, command.length, request, now), manifest)
         if isinstance(command, Assign):
             return self._assign(stack, command.to, request, now)
         if isinstance(command, Extend):
@@ -232,7 +242,11 @@ class Admission:
 
             def through_holder(stack: Stack, now: float) -> Stack:
                 commands.check_possible(stack, command.action, now)
-                return commands.set_power(stack, command.power, only, until, request, now)
+                if not groups.has_folded_keys(stack):
+                    return commands.set_power(stack, command.power, only, until, request, now)
+                declared = self._tables.read_revision(stack)
+                stack = groups.spelled_out(stack, declared)
+                return groups.folded(commands.set_power(stack, command.power, only, until, request, now), declared)
 
             return self._commit(holder.stack, request, through_holder)
         name = f"unnamed-{(digest(request.team, identity_id(entry)) if request.team else identity_id(entry))[:12]}"
@@ -257,9 +271,8 @@ class Admission:
 
         def change(stack: Stack, now: float) -> Stack:
             nonlocal fresh, displaced
-            self._check(manifest.entries, stack)
-            policy.check_channels(self._ports.policy, manifest.notify, stack.origin.team)
-            stack, displaced = applied(stack, now), set()
+            policy.check_manifest(self._ports.policy, self._ports.registry, manifest, stack, request)
+            stack, displaced = groups.folded(applied(self._spelled_out(stack, manifest), now), manifest), set()
             if stack.revision.digest == fresh.digest:
                 return stack
             if not fresh.chunks:
@@ -273,6 +286,28 @@ class Admission:
                 self._tables.drop_revisions(stack, displaced - {each.id for each in stack.revision.kept}, stack.asked)
         return stack
 
+    def _spelled_out(self, stack: Stack, new: Manifest) -> Stack:
+        """For an apply, which must work even if the revision that it replaces is damaged."""
+        if not groups.has_folded_keys(stack):
+            return stack
+        try:
+            return groups.spelled_out(stack, self._tables.read_revision(stack))
+        except DamagedState:
+            return groups.spelled_out(stack, new)
+
+    def _check_size(self, before: Stack, after: Stack, request: Request) -> None:
+        """Firestore would refuse the write at every try. A pause, a destroy and whatever makes room always pass."""
+        size = self._tables.stacks.size_of(after)
+        if size <= _LARGEST_STACK or request.action in ("pause", "destroy"):
+            return
+        if size > self._tables.stacks.size_of(before):
+            raise BadInput(
+                f"this `{request.action}` would take the record of the stack `{after.name}` to {size // 1000:,} kB, "
+                f"and it may take {_LARGEST_STACK // 1000} kB. Each resource that a command or a saved plan names "
+                "takes room there. Name whole groups instead of some of their VMs, end the earlier commands with a "
+                "`start` or `stop` of the whole stack, or split the stack."
+            )
+
     def _commit(self, name: str, request: Request, change: Change) -> Stack:
         self._check_home()
         while True:
@@ -281,7 +316,9 @@ class Admission:
                 if request.delivery not in stack.inbox.deliveries:
                     stack = self._permitted(stack, request)
                     commands.check_order(stack, request, now)
-                    stack = self._tables.stacks.save(commands.accepted(change(stack, now), request, now))
+                    changed = commands.accepted(change(stack, now), request, now)
+                    self._check_size(stack, changed, request)
+                    stack = self._tables.stacks.save(changed)
                 self._ports.waker.wake([wake_for(stack)])
                 # A move that began meanwhile may have read the stack before this commit.
                 self._check_home()

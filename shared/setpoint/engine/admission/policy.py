@@ -4,15 +4,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Literal
 
+from setpoint.engine import timing
 from setpoint.engine.ports import Policy
 from setpoint.model import teams
+from setpoint.model.commands import ADMINISTRATORS
 from setpoint.model.errors import BadInput, Problem
 from setpoint.model.kind import Kinds
 from setpoint.model.manifest import secrets
-from setpoint.model.manifest.entries import Entry
+from setpoint.model.manifest.entries import Entry, Manifest
 from setpoint.model.options.values import MAX_PROBLEMS
-from setpoint.model.state.stacks import Live, Request, Stack
+from setpoint.model.state.stacks import Destroyed, Live, Request, Stack
 from setpoint.model.teams import Team
+from setpoint.model.times import iso
 
 Rule = Literal["the stack's team", "any team", "administrators"]
 
@@ -54,8 +57,20 @@ def permitted(policy: Policy, stack: Stack, request: Request) -> Stack:
             raise BadInput(f"only the administrators may send `{request.action}`")
         if rule == "the stack's team" and (owner and owner.name) != sender.name:
             whose = f"the team {owner.name}" if owner else "the administrators"
-            raise BadInput(f"the stack `{stack.name}` belongs to {whose}, and this comes from the team {sender.name}")
+            problem = f"the stack `{stack.name}` belongs to {whose}, and this comes from the team {sender.name}"
+            kept = _kept_name(stack, whose, sender.name)
+            raise BadInput(f"{problem}. {kept}" if kept else problem)
     return owned_by(stack, owner and policy.teams.get(owner.name, owner))
+
+
+def _kept_name(stack: Stack, whose: str, wanted_by: str) -> str | None:
+    """A destroyed stack is remembered for a while, with its owner."""
+    if not isinstance(stack.life, Destroyed):
+        return None
+    return (
+        f"That stack was destroyed, but its name stays with {whose} until {iso(stack.life.at + timing.RETENTION)}. "
+        f"Choose another name, or have an administrator run `setpoint assign {stack.name} {wanted_by}`."
+    )
 
 
 def _early_destroys_of(stack: Stack, sender: str | None) -> Stack:
@@ -69,6 +84,19 @@ def _early_destroys_of(stack: Stack, sender: str | None) -> Stack:
 
 def owned_by(stack: Stack, team: Team | None) -> Stack:
     return stack if stack.origin.team == team else replace(stack, origin=replace(stack.origin, team=team))
+
+
+def check_manifest(policy: Policy, kinds: Kinds, manifest: Manifest, stack: Stack, request: Request) -> None:
+    team = stack.origin.team
+    try:
+        check(policy, kinds, manifest.entries, team)
+        check_channels(policy, manifest.notify, team)
+    except BadInput as error:
+        # An administrator who reuses a name has no reason to expect a team's bounds.
+        if team and not request.team and (kept := _kept_name(stack, f"the team {team.name}", ADMINISTRATORS)):
+            cause = Problem(f"the team {team.name}'s bounds apply to the stack `{stack.name}`. {kept}")
+            raise BadInput([cause, *error.problems]) from None
+        raise
 
 
 def check(policy: Policy, kinds: Kinds, entries: Iterable[Entry], team: Team | None) -> None:

@@ -17,6 +17,7 @@ from setpoint.engine.resource import triggers
 from setpoint.engine.resource.situation import Situation
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Change, Power
+from setpoint.model.state.goal import Spared
 from setpoint.model.state.power import Deferred, Held, Once, Override, PowerGoal, PowerState, Unmanaged
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import PowerCommand, Snooze, Stack, Timetable
@@ -42,19 +43,26 @@ class PowerRules:
         self._named = {key: command for command in stack.commands for key in command.only}
         self._snoozes = {key: snooze for snooze in stack.snoozes for key in snooze.only or (_EVERY_KEY,)}
 
-    def snooze_for(self, *keys: str) -> Snooze | None:
-        """A member has two keys: its own, and its selector's."""
+    def _keys_of(self, record: Record) -> tuple[str, ...]:
+        """A group's key covers the VMs that the file declares, not a VM that has left the file and is still kept."""
+        entry = record.entry
+        has_left = isinstance(record.fate, Spared) and not record.links.successor and entry.state != "absent"
+        return (entry.key,) if has_left and not self._stack.destroyed else (entry.key, entry.whole_group)
+
+    def snooze_for(self, *records: Record) -> Snooze | None:
+        """A selector's member has two records: its own, and its selector's."""
+        keys = [key for record in records for key in self._keys_of(record)]
         return max(filter(None, map(self._snoozes.get, (*keys, _EVERY_KEY))), key=lambda each: each.until, default=None)
 
-    def _is_put_off(self, key: str) -> bool:
-        return any(each and each.since <= self._stack.asked for each in map(self._snoozes.get, (key, _EVERY_KEY)))
+    def _is_put_off(self, *keys: str) -> bool:
+        return any(each and each.since <= self._stack.asked for each in map(self._snoozes.get, (*keys, _EVERY_KEY)))
 
     def timetable(self, record: Record) -> Timetable | None:
         return None if record.entry.schedule is None else self._stack.timetables.get(record.entry.schedule)
 
     def command_for(self, record: Record, member: str = "") -> PowerCommand | None:
         """For a selector, `member` may be the key of one that it has found."""
-        named = (self._named[key] for key in (long_key(record), record.entry.key) if key in self._named)
+        named = (self._named[key] for key in (long_key(record), *self._keys_of(record)) if key in self._named)
         own = self._in_force(max(named, key=lambda each: each.run, default=self._whole), record)
         return self._in_force(self._named.get(member), record) or own
 
@@ -71,7 +79,7 @@ class PowerRules:
         if timetable and timetable.passed and timetable.passed.at > boundary:
             once, boundary = Once(timetable.passed.power, "schedule", timetable.passed.at), timetable.passed.at
         goal = _carried_on(self._goal(record, once), record.power.goal, anew=triggers.is_requested(record))
-        goal = _put_off(goal) if self._is_put_off(entry.key) else goal
+        goal = _put_off(goal) if self._is_put_off(*self._keys_of(record)) else goal
         if entry.traits.selects:
             keys = (entry.key, *(key for key in self._snoozes if key.startswith(f"{entry.key}[")))
             record = record.with_power(of_members=self._of_members(record), snoozed=(*filter(self._is_put_off, keys),))

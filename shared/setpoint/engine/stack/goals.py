@@ -105,7 +105,8 @@ class _Run:
         record = self._with_what_its_key_had(record.with_goal(revision=stack.revision.number, rank=rank), old)
         if entry.state == "absent" and not barred:
             return self._absent(record, old, applying)
-        if self._is_new(stack.consent.recreate.get(entry.key, 0), old) and not barred:
+        recreate = stack.consent.recreate
+        if self._is_new(recreate.get(entry.key) or recreate.get(entry.whole_group, 0), old) and not barred:
             record = record.with_attempt(trigger="recreate", check=Unchecked(None), failure=None)
         return self._power.applied_to(record.with_goal(fate=barred or Keep()))
 

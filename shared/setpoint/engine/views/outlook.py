@@ -70,7 +70,7 @@ def outlook_of(rules: PowerRules, record: Record, by_id: Mapping[str, Record]) -
         ruled,
         rules.command_for(ruled, record.entry.key if record.links.selector else ""),
         rules.timetable(ruled),
-        rules.snooze_for(record.entry.key, ruled.entry.key),
+        rules.snooze_for(record, ruled),
     )
 
 

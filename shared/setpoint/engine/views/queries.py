@@ -7,7 +7,7 @@ from setpoint.engine.views.report import Report, report_of
 from setpoint.model.errors import BadInput
 from setpoint.model.manifest.entries import is_stack_name
 from setpoint.model.options.values import suggestion
-from setpoint.model.state.stacks import Arriving, Rejection, Stack
+from setpoint.model.state.stacks import Arriving, Destroyed, Rejection, Stack
 
 
 def stack_names(tables: Tables, team: str | None = None) -> list[str]:
@@ -37,6 +37,17 @@ def known(tables: Tables, name: str, found: Stack | None) -> Stack:
     return found
 
 
+def _concerns(rejection: Rejection, stack: Stack | None, team: str | None, is_named: bool) -> bool:
+    """A team sees its own rejections. The administrators see theirs, and those of each existing stack's own team."""
+    sender = rejection.request.team
+    if team or sender is None:
+        return sender == team
+    if stack and stack.run and not isinstance(stack.life, Destroyed):
+        return stack.is_for(sender)
+    # No stack is in trouble, so the administrators see this only if they ask for the stack by its name.
+    return is_named and (stack is None or not stack.run or stack.is_for(sender))
+
+
 def rejections(tables: Tables, name: str | None, team: str | None = None) -> list[Rejection]:
     """The manifests that were turned away and not put right since, for one stack or all."""
     if name and not is_stack_name(name):
@@ -46,8 +57,7 @@ def rejections(tables: Tables, name: str | None, team: str | None = None) -> lis
 
     def stands(rejection: Rejection) -> bool:
         stack, request = stacks.get(rejection.stack or ""), rejection.request
-        # One team's try at another's stack is no trouble of that stack's.
-        if (request.team != team) if team else (stack and stack.run and not stack.is_for(request.team)):
+        if not _concerns(rejection, stack, team, is_named=name is not None):
             return False
         if stack is None or request.source not in (None, stack.origin.source):
             return request.action == "apply"

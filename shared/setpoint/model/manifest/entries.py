@@ -19,6 +19,9 @@ Drift = Literal["repair", "report", "ignore"]
 STACK_SCHEDULE = ""
 """The name of the stack's own schedule. A resource's own is named after its key."""
 
+WHOLE_GROUP = "[*]"
+"""Ends the key that stands for every VM of an `instance_names` group, as in `web[*]`."""
+
 _STACK_NAME = r"[a-z0-9][a-z0-9_-]{0,62}"
 _STATES = {"active": "present", "deleted": "absent"}
 
@@ -149,6 +152,10 @@ class Entry:
     schedule: str | None = None
     """The name of the schedule that it follows."""
     stops_on_schedule: bool = False
+
+    @property
+    def whole_group(self) -> str:
+        return f"{self.group}{WHOLE_GROUP}"
 
     @property
     def makes(self) -> bool:
