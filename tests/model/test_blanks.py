@@ -56,7 +56,7 @@ PLACES = [
     (ROUTER | {"nats": [{"name": "out", "subnetworks": HERE}]}, ()),
     (ROUTER | {"nats": [{"name": "out", "subnetworks": [{"name": "a", "source_ip_ranges_to_nat": HERE}]}]}, ()),
     *(({"kind": "gce_address", option: HERE}, ()) for option in ("subnetwork", "address_type")),
-    *((vm(**{option: HERE}), ()) for option in ("network_interfaces", "external_ip")),
+    *((vm(**{option: HERE}), ()) for option in ("network_interfaces", "external_ip", "protect")),
     *((vm(**{option: HERE}), ()) for option in ("deletion_protection", "persistent_boot_disk", "manage", "drift")),
     (vm(service_account=HERE, service_account_permissions=["storage-ro"]), ()),
     (vm(service_account=ACCOUNT, service_account_permissions=HERE), AS_NO_ITEMS),
@@ -169,6 +169,7 @@ def test_a_selector_with_an_empty_label_value_matches_only_that_value(world):
     "resource",
     [
         SSH | {"target_tags": "${{ web.tags }}"},
+        DENY | {"source_tags": "${{ web.tags }}"},
         SSH | {"allowed": [{"ip_protocol": "tcp", "ports": "${{ web.labels.ports }}"}]},
         CLUSTER | {"node_config": {"service_account": "${{ web.labels.ports }}"}},
     ],
@@ -187,7 +188,7 @@ def test_a_manifest_that_was_stored_with_blanks_still_runs(world, monkeypatch):
         vms=selector(**{"except": {"labels": {"keep": None}}}),
     )
     with monkeypatch.context() as earlier_version:
-        earlier_version.setattr(BlankCheck, "problems", lambda *_: [])
+        earlier_version.setattr(BlankCheck, "problems", lambda *_, **__: [])
         world.submit(manifest)
     world.restart()
     world.run_for(120)
@@ -225,7 +226,7 @@ def test_an_unsupported_option_that_a_playbook_leaves_empty_is_omitted(world, bl
 
 def test_an_encryption_key_that_a_playbook_leaves_empty_is_omitted(world):
     keys = {"disk_encryption_key": {}}
-    disk = {"kind": "gce_disk", "size_gb": 10}
+    disk = {"kind": "gce_disk", "size_gb": 10, "source_image_encryption_key": {}, "source_snapshot_encryption_key": {}}
     assert world.apply(stack(web=vm(disks=[{"boot": True, "initialize_params": {}} | keys]), data=disk | keys)).ok
     assert sorted(world.writes()) == ["compute.disks.insert", "compute.instances.insert"]
 

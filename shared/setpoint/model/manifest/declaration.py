@@ -214,9 +214,9 @@ def _check_blanks(declaration: Declaration, stack: StackKeys) -> None:
         declaration.complain(("allow",), message)
 
 
-def blanks_in(kind: Kind[Any], options: Json) -> list[Problem]:
+def blanks_in(kind: Kind[Any], options: Json, strict: bool = False) -> list[Problem]:
     """A problem for each option of a resource that is empty and may not be."""
-    return _blank_check(type(kind)).problems(options)
+    return _blank_check(type(kind)).problems(options, strict=strict)
 
 
 @cache

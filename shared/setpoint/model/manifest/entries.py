@@ -90,7 +90,9 @@ class ResourceKeys(_SharedKeys):
         "present", description="Whether it exists, and runs."
     )
     depends_on: Annotated[list[str], CommaList] | None = Field(None, description="Keys to wait for.")
-    protect: bool = Field(False, description="No request deletes or replaces it until an apply takes this out.")
+    protect: Annotated[bool, Narrows("no protection")] = Field(
+        False, description="No request deletes or replaces it until an apply takes this out."
+    )
     timeout: Duration | None = Field(None, description="The limit for one operation.")
     delay: Duration | None = Field(None, description="A fixed polling interval.")
     wait: bool = Field(True, description="`false`: `apply` returns once its write is sent.")

@@ -8,6 +8,8 @@ accepted with a blank must go on running until someone applies a file again.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from setpoint.model.errors import Path, Problem
@@ -25,18 +27,20 @@ class BlankCheck:
                 for spelling in (name, *option.aliases):
                     self._guarded[loosely(spelling)] = (option.narrows, inner)
 
-    def problems(self, values: object, path: Path = ()) -> list[Problem]:
-        """`values` is the block as it was written, or a list of such blocks."""
+    def problems(self, values: object, path: Path = (), strict: bool = False) -> list[Problem]:
+        """`values` is a block, or a list of blocks. With `strict`, even a `[]` that could mean "none" is a blank."""
         if not self._guarded:
             return []
         if isinstance(values, list):
-            return [problem for index, item in enumerate(values) for problem in self.problems(item, (*path, index))]
+            items = (self.problems(item, (*path, index), strict) for index, item in enumerate(values))
+            return list(chain.from_iterable(items))
         found: list[Problem] = []
         for name, value in values.items() if isinstance(values, dict) else ():
             if guard := self._guarded.get(loosely(name)):
                 narrows, inner = guard
                 here = (*path, name)
-                found += inner.problems(value, here) or (_refusals(narrows, value, here) if narrows else ())
+                narrows = replace(narrows, accepts=()) if narrows and strict else narrows
+                found += inner.problems(value, here, strict) or (_refusals(narrows, value, here) if narrows else ())
         return found
 
 
