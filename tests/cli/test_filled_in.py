@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.manifests import stack, vm
-from tests.support.secrets import metadata_of
+from tests.support.secrets import CANARY, add_version, metadata_of
 from tests.support.world import PROJECT, ZONE
 
 HEAD = {"stack": "shop", "project": PROJECT, "zone": ZONE, "vars": {"env": "dev"}}
@@ -68,3 +68,36 @@ def test_a_file_that_ends_in_a_newline_gets_a_note_inside_a_url(cli):
     cli.write("db.internal\n", "host.txt")
     out = cli.run("validate", with_metadata(cli, "https://${{ file(host.txt) }}/shop")).stdout
     assert "the file host.txt ends in a line break" in out
+
+
+@pytest.mark.parametrize(
+    ("ending", "text", "cause"),
+    [
+        ("\n", "postgres://shop:SECRET@db/shop", "ends in a line break"),
+        ("\r\n", "https://api.example.com/?key=SECRET", "ends in a line break"),
+        ("\n", "login 'SECRET' --quiet", "ends in a line break"),
+        ("/x", "postgres://shop:SECRET@db/shop", "has a character that a URL reserves"),
+        ("&x", "https://api.example.com/?key=SECRET", "has a character that a URL reserves"),
+        ("", "postgres://shop:SECRET@db/shop", None),
+        ("/x", "https://example.com/SECRET", None),
+        ("\n", "SECRET", None),
+        ("\n", "PASSWORD=SECRET\nUSER=shop\n", None),
+        ("\nsecond line\n", "echo 'SECRET' > key.pem", None),
+    ],
+)
+def test_a_secret_that_breaks_the_text_around_it_gets_a_note(cli, sandbox, ending, text, cause):
+    add_version(sandbox, "db", CANARY + ending)
+    manifest = with_metadata(cli, text.replace("SECRET", "${{ secret(db) }}"))
+    for command in (["plan"], ["plan", "--markdown"], ["plan", "--json"], ["apply"]):
+        out = cli.run(*command, manifest).stdout
+        assert CANARY not in out
+        assert f"metadata.value: the secret db version 1 {cause}" in out if cause else "the secret" not in out
+    assert metadata_of(sandbox) == {"value": text.replace("SECRET", CANARY + ending)}
+
+
+def test_the_note_on_a_secret_goes_with_the_version_that_caused_it(cli, sandbox):
+    manifest = with_metadata(cli, "postgres://shop:${{ secret(db) }}@db/shop")
+    add_version(sandbox, "db", f"{CANARY}\n")
+    assert "line break" in cli.run("apply", manifest).stdout
+    add_version(sandbox, "db", CANARY)
+    assert "line break" not in cli.run("apply", manifest).stdout

@@ -95,7 +95,9 @@ def troubles(report: Report) -> list[Text]:
 def remarks(report: Report) -> list[Text]:
     """What is so although nothing needs doing, such as how many VMs a selector matches, or drift that is left."""
     rows = [row for row in report.rows if row.phase == "ready" and row.reason and not row.changed]
-    return [text((row.key, "bold"), f": {row.reason}") for row in rows[:_REMARKS]]
+    notes = [(row.key, f"note: {note}") for row in report.rows for note in row.notes]
+    lines = [*((row.key, row.reason) for row in rows[:_REMARKS]), *notes[:_REMARKS]]
+    return [text((key, "bold"), f": {line}") for key, line in lines]
 
 
 def summary(report: Report) -> Text:

@@ -135,6 +135,7 @@ def _outcome(draft: Draft, report: Report, row: Row) -> str:
 
 
 def _notes(draft: Draft, report: Report, outcomes: Mapping[str, str]) -> Iterator[str]:
+    yield from (f"{row.key}: note: {note}" for row in report.rows for note in row.notes)
     for row in report.rows:
         # Such as how many VMs a selector matches, a match that it leaves alone, or drift that is only reported.
         if row.reason and not row.changed and outcomes[row.key] in (UNCHANGED, "to adopt"):

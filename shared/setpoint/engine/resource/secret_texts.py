@@ -3,13 +3,15 @@
 import hashlib
 import hmac
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 
 from setpoint.model.errors import CloudError
 from setpoint.model.manifest import references, secrets
 from setpoint.model.manifest.references import Secret
+from setpoint.model.manifest.splices import CONTEXT, flaw_in_splice
 from setpoint.model.options.values import MASK
 from setpoint.model.state.records import Record
 
@@ -37,6 +39,18 @@ class SecretText:
 
     def core_from(self, values: Mapping[str, str]) -> str:
         return "".join(values[piece.name] if isinstance(piece, Secret) else piece for piece in self.core)
+
+    def flaws(self, values: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        """The name of each secret that breaks the text around it, and how."""
+        pieces = [self.before, *self.core, self.after]
+        masked = [MASK if isinstance(piece, Secret) else piece for piece in pieces]
+        text, starts = "".join(masked), accumulate(map(len, masked), initial=0)
+        for piece, start in zip(pieces, starts, strict=False):
+            if isinstance(piece, Secret):
+                end = start + len(MASK)
+                before, after = text[max(start - CONTEXT, 0) : start], text[end : end + CONTEXT]
+                if flaw := flaw_in_splice(before, values[piece.name], after):
+                    yield piece.name, flaw
 
     def core_in(self, live: str | None) -> str | None:
         """What stands in the core's place, if the text around it is as declared."""

@@ -18,6 +18,8 @@ from setpoint.model.manifest import secrets
 from setpoint.model.options.values import MASK
 from setpoint.model.state.records import Pins, Record
 
+_MOST_NOTES = 5
+
 
 def _names(record: Record) -> list[str]:
     return secrets.names_in(record.entry.options)
@@ -73,7 +75,13 @@ def read(situation: Situation, anew: bool) -> Asking[Situation | None]:
         versions[name], values[name] = found.name, found.text
     cores = {text: text.core_from(values) for text in texts_of(record, situation.later)}
     digests = {text.field: text.digest(core, record.stack or "", versions) for text, core in cores.items()}
-    situation = replace(situation, record=record.with_seen(pins=Pins(versions, digests)))
+    notes = (
+        f"{text.field}: the secret {secrets.in_words(versions[name])} {flaw}"
+        for text in cores
+        for name, flaw in text.flaws(values)
+    )
+    pins = Pins(versions, digests, notes=tuple(dict.fromkeys(notes))[:_MOST_NOTES])
+    situation = replace(situation, record=record.with_seen(pins=pins))
     filled = {text: text.before + core + text.after for text, core in cores.items()}
     return _with_texts(situation, filled, values.values())
 

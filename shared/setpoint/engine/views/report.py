@@ -52,6 +52,8 @@ class Row:
     """In a plan, `Change.unmasked` by field."""
     reclaimable: bool = False
     """It was adopted, though it bears Setpoint's mark."""
+    notes: tuple[str, ...] = ()
+    """What may not work as the user intends, though nothing has failed."""
 
     @property
     def changed(self) -> bool:
@@ -85,6 +87,7 @@ class Row:
             **({"permits": permits} if permits else {}),
             **({"loses": list(self.loses)} if self.loses else {}),
             **({"reclaimable": True} if self.reclaimable else {}),
+            **({"notes": list(self.notes)} if self.notes else {}),
         }
 
 
@@ -169,6 +172,8 @@ def row_of(record: Record) -> Row:
     row = Row(
         entry.key, entry.kind, record.phase, actions, record.status.reason, seen.outputs, seen.differences, progress
     )
+    if seen.pins.notes and record.stays:
+        row = replace(row, notes=seen.pins.notes)
     if is_left_asleep(record):
         row = replace(row, reason=f"{row.reason or 'left in the cloud'}; it is asleep, and nothing will start it")
     if row.phase == "ready" and not row.reason and (heir := claims.heir_of(record)):

@@ -50,6 +50,8 @@ class Pins:
     """By field, to tell whether the resource still has what those versions gave it."""
     outdated: bool = False
     """There has been another apply, which has yet to look for newer versions."""
+    notes: tuple[str, ...] = ()
+    """For the user: which of these versions break the text that they are put into, and how."""
 
 
 @dataclass(frozen=True)
