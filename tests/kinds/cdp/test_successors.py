@@ -33,6 +33,7 @@ def assert_refused_before_any_write(world, manifest, words):
         (lake(image={"id": "image-7.2.18"}, runtime="7.3.1"), "Remove `runtime`"),
         (lake(name="1st-lake"), "starts with a letter"),
         (hub(name="the-hub-"), "starts with a letter"),
+        (hub(name=None), "starts with a letter"),
     ],
 )
 def test_what_cdp_refuses_is_refused_offline_where_the_file_tells(world, entry, words):

@@ -152,9 +152,9 @@ def declare(key: str, body: object, stack: StackKeys, kinds: Kinds) -> Declarati
     _split_keys(declaration)
     _check_state(declaration, stack)
     _check_protection(declaration, stack)
+    _take_names(declaration)
     for option, message in kind.problems(declaration.options):
         declaration.complain((option,), message)
-    _take_names(declaration)
     return declaration
 
 
