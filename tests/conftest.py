@@ -16,6 +16,7 @@ SLOW_PATHS = [
         "infra",  # Terraform, and the functions' bundle
         "witnesses",  # gcloud, Terraform and Ansible
         "ui/test_page.py",  # Chromium
+        "engine/test_scale.py",
         "simulation/test_teeth.py",
         "test_benchmarks.py",
         "test_command_benchmark.py",

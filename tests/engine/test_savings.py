@@ -25,6 +25,7 @@ def hours(world, since=0):
     return {key: round(own.hours, 1) for key, own in saved(world, since).items()}
 
 
+@pytest.mark.slow
 def test_a_month_with_holidays_a_snooze_a_failed_stop_and_a_start_by_hand(world):
     schedule = OFFICE_HOURS | {"warn": "15m", "holidays": ["DE-BY", "2027-01-21..2027-01-22"]}
     world.add_vms("parked", "picked", **DEV)

@@ -71,6 +71,7 @@ def world():
             yield world
 
 
+@pytest.mark.slow
 def test_power_is_right_at_every_boundary_of_a_year_and_nothing_is_written_between(world):
     world.sandbox.op_seconds = 1
     manifest = yaml.safe_load(MIXED)

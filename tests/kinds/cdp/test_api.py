@@ -117,6 +117,7 @@ def test_a_missing_permission_names_the_roles(world):
     assert "EnvironmentAdmin" in row.reason
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_a_record_or_the_clis_output_and_no_model_is_cached(tmp_path, home):
     keys = {"CDP_ACCESS_KEY_ID": "own", "CDP_PRIVATE_KEY": CANARY, "SETPOINT_SANDBOX_CDP_KEY": CANARY}
     with Sandbox(op_seconds=0.1) as sandbox:
