@@ -235,6 +235,12 @@ class Subject(Generic[SpecT]):
 
     A deletion keeps these where the cloud lets it. If it still takes one, the engine blocks the deletion.
     """
+    earlier_stacks: tuple[str, ...] = ()
+    """The stacks from which the resource has been moved. What they made along with it is now this stack's."""
+
+    @property
+    def stacks(self) -> tuple[str, ...]:
+        return self.stack, *self.earlier_stacks
 
 
 class Kind(ABC, Generic[SpecT]):

@@ -86,7 +86,11 @@ def taken_over(blank: Record, old: Record) -> Record:
     left, claim = let_go(old), claim_on(old)
     if isinstance(claim, Heir) and claim.stack == blank.stack:
         # What the other file declared is forgotten, or this one would seem to have dropped it.
-        seen, record = old.without_values().seen, blank.with_goal(mark=old.goal.mark)
+        seen, record = (
+            old.without_values().seen,
+            blank.with_goal(mark=old.goal.mark, earlier_stacks=old.goal.earlier_stacks),
+        )
+        record = record.with_addresses(trusted=old.addresses.trusted)
         sleeps = tuple(each for each in seen.sleeps if each.until is None)
         seen = replace(seen, sleeps=sleeps, carried=old.seen.carried)
         return replace(
@@ -102,6 +106,7 @@ def moved(record: Record, to: str) -> Record:
     before = _before_move(record)
     if to == record.stack:
         return replace(record, ownership=before)
+    record = record.with_goal(earlier_stacks=tuple(sorted({*record.goal.earlier_stacks, record.stack or to} - {to})))
     heir = Heir(to, created=isinstance(before, Created))
     return replace(
         record, ownership=Adopted(before.marks, heir) if isinstance(before, Created | Adopted) else Unowned(heir)

@@ -48,6 +48,7 @@ class Situation:
             carried=record.seen.carried,
             later=self.later,
             parts=record.power.parts,
+            earlier_stacks=record.goal.earlier_stacks,
             declared=(*declared, *((other.entry.kind, other.entry.location) for other in self.affected)),
         )
 

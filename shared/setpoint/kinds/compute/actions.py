@@ -120,8 +120,12 @@ def set_auto_delete(vm: Vm, disk: str, auto_delete: bool) -> Action:
 def grow(disk: Json, size: int) -> Action:
     summary, body = f"grow the disk {disk['name']} to {size} GB", {"sizeGb": size}
     if is_regional(disk.get("selfLink", "")):
-        return Action("update", summary, "resize_regional_disk", {"body": body, "disk": path_of(disk["selfLink"])})
+        return _on_regional_disk(summary, disk, "resize", body)
     return update(summary, "resize_disk", body, disk=disk["name"])
+
+
+def _on_regional_disk(summary: str, disk: Json, method: str, body: Json) -> Action:
+    return Action("update", summary, "regional_disk", {"body": body, "path": f"{path_of(disk['selfLink'])}/{method}"})
 
 
 def delete(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
@@ -137,7 +141,7 @@ def delete(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
     takes = tuple(place(path_of(vm.attachments[name]["source"])) for name in flagged if name not in saved)
     return [
         *(replace(set_auto_delete(vm, name, False), memo=memo) for name in saved),
-        *_label_boot_disk(subject, vm),
+        *_labelled_for_reuse(subject, vm, saved),
         Action("delete", "delete", "delete", drops=BOTH_IPS, loses=tuple(loses), takes=takes),
     ]
 
@@ -165,7 +169,7 @@ def _is_disposable(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     spec = subject.spec
     # A file that says `state: absent` often says nothing else.
     given_up = subject.remembered.get("disposable", ()) if spec.disks is None else disposable_disks(spec)
-    return disk in given_up and not subject.successor and was_made_by(subject.stack, vm.data_disks.get(disk, {}))
+    return disk in given_up and not subject.successor and was_made_by(subject.stacks, vm.data_disks.get(disk, {}))
 
 
 def disposable_disks(spec: InstanceSpec) -> list[str]:
@@ -198,13 +202,22 @@ def _is_kept(subject: Subject[InstanceSpec], vm: Vm, disk: str) -> bool:
     return disk in spec.disk_modes or disk in subject.remembered.get("disks", ())
 
 
-def _label_boot_disk(subject: Subject[InstanceSpec], vm: Vm) -> list[Action]:
-    """A boot disk that became persistent after its creation lacks the label that lets it be reused."""
-    spec, disk = subject.spec, vm.boot_disk
-    if not (disk and spec.reuses_boot_disk):
-        return []
-    labels = disk.get("labels", {})
-    if labels.get(STACK_LABEL) == subject.stack:
-        return []
-    body = {"labels": labels | {STACK_LABEL: subject.stack}, "labelFingerprint": disk.get("labelFingerprint")}
-    return [update(f"label the disk {disk['name']} for reuse", "set_disk_labels", body, resource=disk["name"])]
+def _labelled_for_reuse(subject: Subject[InstanceSpec], vm: Vm, saved: list[str]) -> list[Action]:
+    """The stack's next VM knows a disk by the stack's name in its labels, which two sorts of disk lack.
+
+    One is a boot disk that became persistent after its creation. The other is a data disk that came with a moved VM.
+    """
+    staying = (
+        disk for name, disk in vm.data_disks.items() if name in saved or not vm.attachments[name].get("autoDelete")
+    )
+    disks = [disk for disk in staying if was_made_by(subject.earlier_stacks, disk)]
+    disks += [vm.boot_disk] if vm.boot_disk and subject.spec.reuses_boot_disk else []
+    return [_label(disk, subject.stack) for disk in disks if disk.get("labels", {}).get(STACK_LABEL) != subject.stack]
+
+
+def _label(disk: Json, stack: str) -> Action:
+    summary = f"label the disk {disk['name']} for reuse"
+    body = {"labels": disk.get("labels", {}) | {STACK_LABEL: stack}, "labelFingerprint": disk.get("labelFingerprint")}
+    if is_regional(disk.get("selfLink", "")):
+        return _on_regional_disk(summary, disk, "setLabels", body)
+    return update(summary, "set_disk_labels", body, resource=disk["name"])

@@ -103,8 +103,8 @@ class InstanceApi(CollectionApi):
         body = self._body(project, zone, location.name, action)
         if body and "initializeParams" in body:
             return self._make_disk(action.args["body"]["source"], body, request_id)
-        if action.call == "resize_regional_disk":
-            return self._write_disk([*action.args["disk"].split("/")[1:], "resize"], body, request_id)
+        if action.call == "regional_disk":
+            return self._write_disk(action.args["path"].split("/")[1:], body, request_id)
         try:
             if action.call in _PLAIN_CALLS:
                 method, *verb = _PLAIN_CALLS[action.call]

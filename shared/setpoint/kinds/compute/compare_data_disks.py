@@ -50,12 +50,12 @@ def _attach(subject: Subject[InstanceSpec], disk: DataDisk) -> Action:
         return needing(update(f"attach the disk {disk.name} ({disk.mode})", "attach_disk", body), _part(disk))
     # Google cannot do both in one call. Sent once, this makes the disk; sent again, it finds it and attaches it.
     action = update(f"attach {data_disks.in_words(disk)}, and first make it if it is missing", "attach_disk", body)
-    return replace(action, args=action.args | {"recipes": data_disks.recipes(subject.stack, subject.spec, [disk])})
+    return replace(action, args=action.args | {"recipes": data_disks.recipes(subject, subject.spec, [disk])})
 
 
 def _attached(subject: Subject[InstanceSpec], vm: Vm, disk: DataDisk, attached: Json) -> Iterator[Change]:
     field, live = f"disks.{disk.name}", vm.data_disks.get(disk.name, {})
-    is_ours = data_disks.was_made_by(subject.stack, live)
+    is_ours = data_disks.was_made_by(subject.stacks, live)
     settings = (
         (field, attached.get("mode"), disk.mode),
         (f"{field}.device_name", attached.get("deviceName"), disk.device_name),

@@ -29,7 +29,7 @@ def create(subject: Subject[InstanceSpec]) -> Action:
     if "accelerators" in carried:
         spec = spec.model_copy(update={"accelerators": [Accelerator(**card) for card in carried["accelerators"]]})
     body = _body(subject, spec, carried)
-    recipes = data_disks.recipes(subject.stack, spec, spec.data_disks)
+    recipes = data_disks.recipes(subject, spec, spec.data_disks)
     optional = _optional(carried)
     args: Json = {
         "body": body,
@@ -49,7 +49,7 @@ def create(subject: Subject[InstanceSpec]) -> Action:
         origin, source = _image(spec, carried)
         args |= source | {"may_grow": "disk_size" in carried}
         if spec.persistent_boot_disk:
-            args["reuse"] = {"stack": subject.stack, "adopt": subject.adopt}
+            args["reuse"] = {"stacks": subject.stacks, "adopt": subject.adopt}
             origin += f", or reuse the boot disk {spec.boot_disk_name} if it was left behind"
         elif "disk_auto_delete" in carried and "boot_disk_id" in carried:
             args["own_boot_disk"] = carried["boot_disk_id"]

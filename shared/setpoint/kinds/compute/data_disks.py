@@ -1,9 +1,11 @@
 """The requests that attach a VM's data disks, and that make those which it brings with it."""
 
+from collections.abc import Iterable
+
 from setpoint.kinds.compute.images import named_image
 from setpoint.kinds.compute.parts import DataDisk
 from setpoint.kinds.compute.spec import InstanceSpec
-from setpoint.model.kind import Json
+from setpoint.model.kind import Json, Subject
 
 STACK_LABEL = "setpoint-stack"
 """On a persistent boot disk, and on a data disk that was made with a VM: the stack that may use it again."""
@@ -11,9 +13,9 @@ _ROLE = {"setpoint-disk": "data"}
 _RESOURCE_FIELDS = {"diskName": "name", "diskSizeGb": "sizeGb", "diskType": "type"}
 
 
-def was_made_by(stack: str, disk: Json) -> bool:
-    """Whether the stack made it as a VM's data disk. No other data disk is ever deleted with a VM."""
-    return bool(disk.get("labels", {}).items() >= _labels(stack).items())
+def was_made_by(stacks: Iterable[str], disk: Json) -> bool:
+    """Whether one of the stacks made the disk as a VM's data disk. No other data disk is ever deleted with a VM."""
+    return any(disk.get("labels", {}).items() >= _labels(stack).items() for stack in stacks)
 
 
 def _labels(stack: str) -> dict[str, str]:
@@ -25,11 +27,11 @@ def attachment(disk: DataDisk) -> Json:
     return fields | {"autoDelete": bool(disk.auto_delete)} | declared({"interface": disk.interface})
 
 
-def recipes(stack: str, spec: InstanceSpec, disks: list[DataDisk]) -> dict[str, Json]:
+def recipes(subject: Subject[InstanceSpec], spec: InstanceSpec, disks: list[DataDisk]) -> dict[str, Json]:
     """By path, how to make each of these that the file describes. Whether it exists is looked up when it is sent."""
     return {
         disk.path: {
-            "stack": stack,
+            "stacks": subject.stacks,
             "images": named_image(new.source_image, spec.project).candidates(spec.project) if new.source_image else [],
             "key": key_field(disk.kms_key),
             "parameters": declared(
@@ -39,7 +41,7 @@ def recipes(stack: str, spec: InstanceSpec, disks: list[DataDisk]) -> dict[str, 
                     "diskType": new.disk_type and spec.zonal("diskTypes", new.disk_type),
                     "replicaZones": new.replica_zones
                     and [f"projects/{spec.project}/zones/{zone}" for zone in new.replica_zones],
-                    "labels": _labels(stack),
+                    "labels": _labels(subject.stack),
                 }
             ),
         }

@@ -82,7 +82,7 @@ class Lookups:
         if recipe is None:
             return attachment
         if found := self.made_earlier(path, args):
-            return attachment | {"autoDelete": attachment["autoDelete"] and was_made_by(recipe["stack"], found)}
+            return attachment | {"autoDelete": attachment["autoDelete"] and was_made_by(recipe["stacks"], found)}
         image = {"sourceImage": self.image(recipe["images"], None)} if recipe["images"] else {}
         fields = {key: value for key, value in attachment.items() if key != "source"}
         return fields | {"initializeParams": recipe["parameters"] | image} | dict(recipe["key"])
@@ -119,7 +119,7 @@ class Lookups:
         """The data disk at this path, which must be the stack's own or that of the VM which is being replaced."""
         found = self._clients.rest.find(path.split("/")[1:])
         is_inherited = path in args.get("replaces", {}).get("data_disks", ())
-        if found and not (is_inherited or was_made_by(args["recipes"][path]["stack"], found)):
+        if found and not (is_inherited or was_made_by(args["recipes"][path]["stacks"], found)):
             raise CloudError(
                 Fault.PERMANENT,
                 f"a disk named {name_of(path)} already exists in {path.split('/')[3]}, and this stack did not make it "
@@ -141,7 +141,7 @@ class Lookups:
         if "own_boot_disk" in args and args["own_boot_disk"] == leftover.get("id"):
             return
         reuse, stack = args.get("reuse"), leftover.get("labels", {}).get(STACK_LABEL)
-        if not (reuse and (reuse["adopt"] or reuse["stack"] == stack)):
+        if not (reuse and (reuse["adopt"] or stack in reuse["stacks"])):
             raise CloudError(
                 Fault.PERMANENT,
                 f"a disk named {leftover['name']} already exists in {zone}, and it is not this stack's persistent "

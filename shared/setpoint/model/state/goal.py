@@ -86,6 +86,8 @@ class Links:
 class Goal:
     mark: str
     """Random, and the same for as long as the stack holds the record. A create carries it as `setpoint-id`."""
+    earlier_stacks: tuple[str, ...] = ()
+    """The stacks from which the resource has been moved."""
     run: int = 0
     request: Request | None = None
     revision: int = 0
