@@ -10,6 +10,7 @@ from tests.people.helpers import (
     PRUNE,
     REPLACE,
     an_hour_passes,
+    apply_until,
     by_hand,
     cluster,
     disk,
@@ -56,7 +57,7 @@ def expire(world, manifest):
 
 
 def roll_back(world):
-    world.command("rollback", to=1)
+    world.command("rollback", to=1, yes=True)
 
 
 # What goes with a VM.
@@ -128,12 +129,22 @@ def test_a_vm_is_not_replaced_in_place_while_another_stack_declares_its_boot_dis
 
 def test_a_disk_stays_that_was_declared_after_the_check(world):
     world.apply(stack(db=vm(), web=vm(depends_on=["db"])))
-    world.submit(stack(db=vm() | ABSENT, web=vm(depends_on=["db"]) | ABSENT))
-    world.run_until(lambda: world.calls_to("compute.instances.delete"))
+    apply_until(world, stack(db=vm() | ABSENT, web=vm(depends_on=["db"]) | ABSENT), "compute.instances.delete")
     assert world.engine.record("shop", "db").permits
     world.submit(OTHER | stack(db=DISK))
     assert world.settle().ok
     assert (world.vms(), bool(disk(world, "db"))) == ({}, True)
+
+
+def test_a_disk_is_not_lost_that_the_check_would_have_kept(world):
+    absent = stack(db=vm() | ABSENT, web=vm(depends_on=["db"]) | ABSENT)
+    world.apply(stack(db=vm(), web=vm(depends_on=["db"])))
+    world.apply(OTHER | stack(db=DISK))
+    apply_until(world, absent, "compute.instances.delete")
+    world.apply(OTHER | stack())
+    assert "the gce_disk db" in str(world.settle()["db"].reason)
+    assert disk(world, "db")
+    assert "the boot disk db" in losses(applied(world, absent))
 
 
 def test_a_disk_stays_whose_stack_was_accepted_but_has_not_been_stepped(world):

@@ -120,26 +120,34 @@ def test_a_run_that_is_no_request_checks_nothing_and_so_issues_no_permit():
     {
         "Nothing differs, so `allow` alone gives no permit.": (edited(), [], []),
         "A live change gets none.": (edited(), [LABEL], []),
-        "A restart names its field.": (edited(), [LABEL, MACHINE_TYPE], [Permit("restart", UID, ("machine_type",))]),
+        "A restart names its field.": (
+            edited(),
+            [LABEL, MACHINE_TYPE],
+            [Permit("restart", UID, ("machine_type",), takes=())],
+        ),
         "Without `allow` there is none.": (edited(allow=()), [MACHINE_TYPE], []),
         "The removal of a part names that part.": (
             edited(DROPPED_POOL),
             [DROPPED_POOL],
-            [Permit("replace", UID, ("pools.main",))],
+            [Permit("replace", UID, ("pools.main",), takes=())],
         ),
         "A difference that no edit made gets none.": (edited(), [DISK_SIZE], []),
         "It keeps the restart beside it from getting one, too.": (edited(), [DISK_SIZE, MACHINE_TYPE], []),
         "`recreate` gets one for that difference, and says what is lost.": (
             resource(trigger="recreate"),
             [DISK_SIZE],
-            [Permit("replace", UID, ("disk_size",), ("its disk",))],
+            [Permit("replace", UID, ("disk_size",), ("its disk",), takes=())],
         ),
-        "A prune gets one to delete.": (resource(fate=Discard()), [], [Permit("delete", UID, (), ("its disk",))]),
+        "A prune gets one to delete.": (
+            resource(fate=Discard()),
+            [],
+            [Permit("delete", UID, (), ("its disk",), takes=())],
+        ),
         "It gets none for what the stack only adopted.": (resource(fate=Discard(), **ADOPTED), [], []),
         "`state: absent` does, since it deletes what it names.": (
             resource(fate=Delete(), **ADOPTED),
             [],
-            [Permit("delete", UID, (), ("its disk",))],
+            [Permit("delete", UID, (), ("its disk",), takes=())],
         ),
     },
 )

@@ -99,7 +99,7 @@ GUARDS = {
     "a deletion reads singly": (
         "seeded",
         17,
-        ("engine.resource.look:look", "record.entry.location, single)", "record.entry.location, False)"),
+        ("engine.resource.look:_look", "record.entry.location, single)", "record.entry.location, False)"),
     ),
     "an outbox makes its record due": (
         "seeded",
@@ -172,7 +172,7 @@ GUARDS = {
             "",
         ),
     ),
-    "the rehearsal": ("people", 47, ("engine.resource.checks:rehearsal", "in act.actions", "in ()")),
+    "the rehearsal": ("people", 47, ("engine.resource.checks:last_look", "in act.actions", "in ()")),
     "protection is seen beforehand": (
         "people",
         17,

@@ -8,7 +8,8 @@ every stack, and gives one verdict:
 - If the same request deletes a user or takes it off the resource, the deletion waits for that user.
 - Anything else that is declared, uses the resource or trusts its address blocks the deletion.
 
-The question is asked at the check, and again right before each disruptive write.
+The question is asked at the check, and again right before each disruptive write. A deletion never takes more than
+it would have taken at the check.
 """
 
 import re
@@ -93,6 +94,8 @@ def verdict(
     if declaring:
         harm = f"it would also delete {first_few(declaring, _NAMED)}"
         return Blocked(f"{harm}. Take that entry out of its file, then apply again")
+    if unforeseen := _beyond_permits(record, action):
+        return Blocked(f"it would now also delete {in_words(unforeseen)}. Check `setpoint plan`, then apply again")
     if trusting:
         harm = f"it would give up {first_few(trusting, _NAMED)}, and someone else could get the address next"
         return Blocked(f"{harm}. Take the address out of what uses it, then apply again")
@@ -109,6 +112,14 @@ def _taken_by(situation: Situation, action: Action) -> list[Record]:
     """The records of what the action deletes along with its resource."""
     taken = {location_id(*place) for place in action.takes}
     return [other for other in situation.affected if taken & {identity_id(other.entry), *other.links.part_of}]
+
+
+def _beyond_permits(record: Record, action: Action) -> list[Place]:
+    """What a deletion would take that it would not have taken at the check, such as a disk that was declared then."""
+    permitted = [permit.takes for permit in record.permits if permit.takes is not None]
+    if action.verb != "delete" or not permitted:
+        return []
+    return [place for place in action.takes if not any(location_id(*place) in takes for takes in permitted)]
 
 
 def _declared_by(other: Record) -> str:

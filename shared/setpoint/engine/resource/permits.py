@@ -12,6 +12,7 @@ from setpoint.engine.resource.situation import Situation, listed, shown
 from setpoint.model.errors import Refusal
 from setpoint.model.kind import Action, Allowance, Change
 from setpoint.model.state.attempt import Effect, Permit
+from setpoint.model.state.ids import location_id
 from setpoint.model.state.ownership import Created
 from setpoint.model.state.records import Record
 
@@ -41,7 +42,8 @@ def permit(
     dropped = [name for action in actions for name in action.drops if name in seen.ephemeral and seen.outputs.get(name)]
     addresses = [f"its {name} {seen.outputs[name]}" for name in dropped]
     loses = [*(each for action in actions for each in action.loses), *lost, *addresses]
-    return Permit(effect, seen.uid, tuple(dict.fromkeys(fields)), tuple(dict.fromkeys(loses)), tuple(addresses))
+    takes = tuple(location_id(*place) for action in actions for place in action.takes)
+    return Permit(effect, seen.uid, tuple(dict.fromkeys(fields)), tuple(dict.fromkeys(loses)), tuple(addresses), takes)
 
 
 def check_unprotected(record: Record, effect: Effect) -> None:

@@ -24,6 +24,8 @@ class Permit:
     """In words, for the plan."""
     ephemeral: tuple[str, ...] = ()
     """The items of `loses` that are ephemeral addresses."""
+    takes: tuple[str, ...] | None = None
+    """The ids of the other resources that may be deleted along with this one. `None` if that was not recorded."""
 
 
 @dataclass(frozen=True)
