@@ -94,6 +94,12 @@ def test_a_schedule_shows_the_losses_of_resources_that_do_not_exist_yet(world):
     assert loses["web"] == ("its ephemeral public address",)
 
 
+def test_a_new_schedule_names_a_resource_that_it_cannot_stop(world):
+    world.add_vms("scratch", disks=[BOOT, SSD], machineType=f"zones/{ZONE}/machineTypes/n2-standard-2")
+    plan = world.plan(SCHEDULED | stack(scratch={"kind": "gce_instance", "manage": "power"}))
+    assert says(plan, "Each stop will be blocked", "discard_local_ssd")
+
+
 def test_a_stop_that_the_request_makes_now_shows_its_loss(world):
     add_group(world, {"v1": [BOOT, DATA]})
     world.apply(stack(workers=GROUP))

@@ -12,6 +12,8 @@ from setpoint.engine.engine import Engine
 from setpoint.engine.evaluation import evaluate
 from setpoint.engine.resource import checks, claims, inputs, outcome, permits, power, reviews, writes
 from setpoint.engine.resource.asks import Ask, FindAffected, Inspect, Read, SaveMembers, answered
+from setpoint.engine.resource.gates import Gate
+from setpoint.engine.resource.situation import Situation
 from setpoint.engine.resource.step import Proposal
 from setpoint.engine.scope.affected import PlannedAffected
 from setpoint.engine.scope.answers import Answers, own_fault
@@ -22,7 +24,7 @@ from setpoint.engine.selector.members import yields
 from setpoint.engine.stack.places import own_id
 from setpoint.engine.tables import scope_of
 from setpoint.engine.views.report import Row, row_of
-from setpoint.model.errors import CloudError, Fault, SetpointError
+from setpoint.model.errors import CloudError, Fault, Refusal, SetpointError
 from setpoint.model.kind import Action, Change, Json, Readiness
 from setpoint.model.state.attempt import Forecast, Passed, Permit, Unchecked, Vetoed
 from setpoint.model.state.goal import Keep
@@ -217,15 +219,28 @@ class DryRun:
         return {id: list(digests) for id, digests in found.items() if digests}
 
     def lost_at_stop(self, record: Record) -> Sequence[str]:
-        """It goes by the read that the record's evaluation has made."""
-        if record.entry.traits.selects:
-            return ()
-        kind, entry = self._kinds.kind(record.entry.kind), record.entry
+        return self._kinds.kind(record.entry.kind).lost_at_stop(record.entry.options, self._raw(record))
+
+    def stop_refusal(self, record: Record) -> str | None:
+        """Why the resource cannot be stopped as it is now, for example because it is an Autopilot cluster."""
+        kind, raw = self._kinds.kind(record.entry.kind), self._raw(record)
+        if raw is None:
+            return None
+        running = replace(kind.observe(raw, record.seen.memo), power="on")
         try:
-            raw = self._answer(Read(record, entry.kind, entry.location, False))
+            kind.power(Situation(kind, record, Gate(record).spec(kind), running).subject, running, "off")
+        except Refusal as refusal:
+            return str(refusal)
+        return None
+
+    def _raw(self, record: Record) -> Json | None:
+        """What the record's evaluation has read already. After an error there is nothing, and its row says why."""
+        if record.entry.traits.selects:
+            return None
+        try:
+            return cast(Json | None, self._answer(Read(record, record.entry.kind, record.entry.location, False)))
         except CloudError:
-            return ()  # The record's row has the error.
-        return kind.lost_at_stop(entry.options, cast(Json | None, raw))
+            return None
 
     def row_for(self, record: Record) -> Row:
         row, planned, before = row_of(record), self._writes.get(record.id), self._before[record.id]

@@ -1,11 +1,12 @@
-"""What a stack will do after the request is over: expire, follow its schedules, and keep to its settings. Pure."""
+"""What a stack will do after the request is over: expire, follow its schedules, and keep to its settings."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from setpoint.engine.plan.draft import Draft
+from setpoint.engine.plan.dry_run import DryRun
 from setpoint.engine.views.outlook import DECLARED
 from setpoint.model.kind import Json
 from setpoint.model.phrases import first_few
@@ -14,8 +15,6 @@ from setpoint.model.state.ownership import Created
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Stack
 from setpoint.model.times import iso, span, when
-
-LostAtStop = Callable[[Record], Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -37,14 +36,14 @@ class Effect:
         return known | loses | ({"at": iso(self.at)} if self.at else {})
 
 
-def effects(draft: Draft, records: Mapping[str, Record], lost_at_stop: LostAtStop) -> tuple[Effect, ...]:
+def effects(draft: Draft, records: Mapping[str, Record], run: DryRun) -> tuple[Effect, ...]:
     """`records` has each resource by its key, as it will be once the request is over."""
     if draft.stack.destroyed:
         return ()
     held = {key: record for key, record in records.items() if record.stays and not record.gone}
     return (
         *_expiry(draft, held),
-        *_schedules(draft, held, lost_at_stop),
+        *_schedules(draft, held, run),
         *_selectors(draft, held),
         *_settings(draft, held),
     )
@@ -75,7 +74,7 @@ def _expiry(draft: Draft, held: Mapping[str, Record]) -> Iterator[Effect]:
     yield Effect("expiry", summary, changed, doomed, at=expiry.at)
 
 
-def _schedules(draft: Draft, held: Mapping[str, Record], lost_at_stop: LostAtStop) -> Iterator[Effect]:
+def _schedules(draft: Draft, held: Mapping[str, Record], run: DryRun) -> Iterator[Effect]:
     unedited = {each.id for each in held.values() if each.entry.traits.selects and not _is_new_search(draft, each)}
     groups: dict[tuple[Schedule | None, bool], list[str]] = defaultdict(list)
     for key, record in held.items():
@@ -88,9 +87,12 @@ def _schedules(draft: Draft, held: Mapping[str, Record], lost_at_stop: LostAtSto
     for (schedule, changed), keys in groups.items():
         if schedule is None:
             yield Effect("schedule", "No longer started or stopped on a schedule", changed, tuple(keys))
-        else:
-            loses = {key: lost for key in keys if schedule.stop and (lost := lost_at_stop(held[key]))}
-            yield Effect("schedule", _in_words(schedule), changed, tuple(keys), loses)
+            continue
+        loses = {key: lost for key in keys if schedule.stop and (lost := run.lost_at_stop(held[key]))}
+        yield Effect("schedule", _in_words(schedule), changed, tuple(keys), loses)
+        for key in keys if changed and schedule.stop else ():
+            if refusal := run.stop_refusal(held[key]):
+                yield Effect("schedule", f"Each stop will be blocked, since {refusal.rstrip('.')}", True, (key,))
 
 
 def _schedule_of(record: Record, stack: Stack) -> Schedule | None:

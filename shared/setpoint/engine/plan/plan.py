@@ -77,7 +77,7 @@ def plan(draft: Draft, caller: Caller) -> Plan:
         report.rows,
         report.records,
         report.stored,
-        later=effects(draft, _by_key(report), run.lost_at_stop),
+        later=effects(draft, _by_key(report), run),
         notes=tuple(_notes(draft, report, outcomes)),
         review=Review(edition=draft.before.edition, disruptions=run.disruptions()),
         expires_sooner=draft.expires_sooner,
