@@ -56,8 +56,11 @@ def expire(world, manifest):
     an_hour_passes(world)
 
 
-def roll_back(world):
-    world.command("rollback", to=1, yes=True)
+def without_losing_a_disk(world, action, **keys):
+    lost = losses(world.plan_command(action, **keys))
+    assert lost
+    assert not {"the boot disk db", "the data disk data"} & set(lost)
+    assert world.command(action, **keys).ok
 
 
 # What goes with a VM.
@@ -91,12 +94,12 @@ def test_a_disk_stays_that_a_new_vm_lists_in_the_apply_that_prunes_the_old_one(w
 
 
 WAYS = {
-    "destroy": lambda world: world.destroy(),
+    "destroy": lambda world: without_losing_a_disk(world, "destroy"),
     "expiry": lambda world: expire(world, stack(db=WITH_DATA, web=vm())),
     "prune": lambda world: applied(world, PRUNE | stack(web=vm())),
     "absent": lambda world: applied(world, stack(db=WITH_DATA | ABSENT, web=vm())),
     "new name": lambda world: applied(world, REPLACE | stack(db=WITH_DATA | {"name": "db2"}, web=vm())),
-    "rollback": roll_back,
+    "rollback": lambda world: without_losing_a_disk(world, "rollback", to=1, yes=True),
 }
 
 

@@ -61,7 +61,8 @@ class StoredAffected:
     def _listed_in_file(self, name: str, kind: str) -> _Index:
         while (stack := self._tables.stacks.get(name)) and _declares(stack):
             with suppress(Conflict):
-                return _listed_in_revision(self._tables, self._kinds, name, stack.revision, kind)
+                # The registry is hashable, though its protocol does not say so.
+                return _listed_in_revision(self._tables, self._kinds, name, stack.revision, kind)  # type: ignore[arg-type]
         return _Index()
 
     def records(self, asks: Sequence[FindAffected]) -> list[list[Record]]:
