@@ -8,7 +8,7 @@ from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.engine import Engine
 from setpoint.engine.plan.draft import draft
 from setpoint.engine.ports import Ports
-from setpoint.model.commands import Apply
+from setpoint.model.commands import parse_command
 from setpoint.model.deliveries import Message
 from setpoint.model.manifest import loader
 from setpoint.runtime import reading
@@ -49,8 +49,8 @@ _ON_POOLS = ["enlarge_pool"] * 3 + ["retype_pool", "add_pool", "remake_pool"]
 
 
 class PeopleRig(Rig):
-    def __init__(self, seed):
-        super().__init__(seed, Consent)
+    def __init__(self, seed, witness=Consent):
+        super().__init__(seed, witness)
         self.events = self.witness.events
         self.refusals = []
         self._tasks = 0
@@ -69,17 +69,22 @@ class PeopleRig(Rig):
         if len(self.writes) > writes:
             self.witness.ledger.disturb()
 
-    def plan(self, manifest):
-        """As a person sees it, whose own account is not refused. One thread reads, so that a seed replays."""
+    def plan(self, body):
+        """The plan of a request, as a person sees it whose own account is not refused.
+
+        One thread reads, so that a seed replays. Raises `BadInput` if the request would be rejected.
+        """
+        if "manifest" in body:
+            body = body | {"manifest": loader.load(json.dumps(body["manifest"]).encode(), registry())}
         faults, self.faults = self.faults, Calm()
         self._set_refusals(0)
         engine = Engine(Ports(self.store, None, None, None, registry(), self.clock, self.random))
-        with patch.object(reading, "side_by_side", engine.ports.side_by_side):
-            command = Apply(action="apply", manifest=loader.load(json.dumps(manifest).encode(), registry()))
-            report = reading.make_plan(draft(engine, command), self.clock, self.clock.sleep)
-        self._set_refusals(None)
-        self.faults = faults
-        return list(report.rows)
+        try:
+            with patch.object(reading, "side_by_side", engine.ports.side_by_side):
+                return reading.make_plan(draft(engine, parse_command(body)), self.clock, self.clock.sleep)
+        finally:
+            self._set_refusals(None)
+            self.faults = faults
 
     def lift_refusals(self):
         self._set_refusals(0)
@@ -131,7 +136,8 @@ class PeopleRun:
 
     def apply(self, manifest=None):
         manifest = manifest or self.file.manifest(self.rig.clock())
-        self.send("apply", manifest["stack"], self.rig.plan(manifest), manifest=manifest)
+        plan = self.rig.plan({"action": "apply", "manifest": manifest})
+        self.send("apply", manifest["stack"], plan.rows, manifest=manifest)
 
     def rest(self):
         rig = self.rig

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from tests.simulation import environment, people, scheduled
+from tests.simulation import environment, people, scheduled, sharing
+from tests.simulation.__main__ import STORMS
 from tests.simulation.outside import address_of
 from tests.simulation.rig import Rig
 from tests.simulation.seeded import Run, simulate
@@ -34,6 +35,11 @@ def test_a_whole_environment_converges_and_leaves_nothing(seed):
     assert environment.simulate(seed)
 
 
+@pytest.mark.parametrize("seed", slow_after(5, range(50)))
+def test_stacks_that_share_resources_write_only_what_a_plan_showed(seed):
+    assert sharing.simulate(seed)
+
+
 def test_a_deletion_that_gets_stuck_after_its_run_has_settled_does_not_cost_the_stop():
     assert people.simulate(155)
 
@@ -48,7 +54,7 @@ def test_a_seed_replays_exactly_in_another_process():
     other = subprocess.run(
         command, cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": "1"}, capture_output=True, text=True, check=True
     )
-    assert other.stdout.split() == [simulate(7), scheduled.simulate(7), people.simulate(7), environment.simulate(7)]
+    assert other.stdout.split() == [storm(7) for storm in STORMS.values()]
     assert simulate(7) != simulate(8)
 
 

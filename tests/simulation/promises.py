@@ -1,0 +1,271 @@
+"""The witness of the storm of sharing. It holds every cloud write to what docs/plans.md and docs/safety.md promise.
+
+It sees the requests, their plans, their answers and the cloud, and never Setpoint's records. Each message begins with
+the kind of violation and a colon.
+"""
+
+from collections import defaultdict
+
+from tests.simulation.agreements import Agreements
+from tests.simulation.habits import SELECTED, is_night
+from tests.simulation.outside import DISKS, INSTANCES
+from tests.simulation.shared_files import ADDRESSES, DISK_OF_VM, FIREWALLS, KEYS_BY_PATH, ROUTERS, wanted_keys
+from tests.simulation.witness import Violation, require
+
+THEIR_NAT = "theirs"
+_LAG = 60
+"""How long a write may still be on its way after the reason for it has ended."""
+_EFFECTS = {"delete": ("delete", "replace"), "stop": ("restart",), "detach": ("restart", "replace", "delete")}
+"""For each disruptive write, the effects of the permits that cover it."""
+_VM_VERBS = {"start": "start", "stop": "stop", "detachDisk": "detach", "setDiskAutoDelete": "keep a disk"}
+_VM_OF_DISK = {disk: vm for vm, disk in DISK_OF_VM.items()}
+
+
+def _last_part(link):
+    return link.rpartition("/")[2]
+
+
+def _parse(method, target, body):
+    """The path of the resource that a write goes to, and the write's verb."""
+    path = target.partition("?")[0]
+    collection = next(each for each in (INSTANCES, DISKS, ADDRESSES, FIREWALLS, ROUTERS) if path.startswith(each))
+    name, _, operation = path.removeprefix(collection).strip("/").partition("/")
+    if not name:
+        return f"{collection}/{body['name']}", "create"
+    return f"{collection}/{name}", "delete" if method == "DELETE" else _VM_VERBS.get(operation, "update")
+
+
+def _disks_that_go_with(vm):
+    return [_last_part(disk["source"]) for disk in vm.get("disks", ()) if disk["autoDelete"]]
+
+
+def _has_their_nat(router):
+    return any(nat["name"] == THEIR_NAT for nat in router.get("nats", ()))
+
+
+def _permits(rows, key, verb):
+    return [permit for row in rows if row.key == key for permit in row.permits if permit.effect in _EFFECTS[verb]]
+
+
+class Promises:
+    revision = 0
+    """The rig hands this back with each write, for a check that this witness leaves to the other storms."""
+
+    def __init__(self, outside, clock):
+        self.outside, self.now = outside, clock
+        self.events = []
+        self.ledger = Agreements(clock, self.events)
+        self.last_write = 0
+        self._drifted = defaultdict(set)
+        """By key, the writes that would put right what a person has changed by hand."""
+        self._repaired = set()
+        self._unseen = set()
+        """The keys that a person changed while Setpoint was at work, so its latest read may not show the change."""
+        self._released = set()
+        """The addresses that Setpoint has given back."""
+
+    def by_hand(self, key, repairs, at_rest):
+        """Called just before a person changes the cloud."""
+        self.ledger.disturb()
+        self._drifted[key] |= set(repairs)
+        self._repaired.discard(key)
+        self._unseen |= set() if at_rest else {key}
+
+    def rested(self):
+        self.ledger.rested()
+        self._unseen.clear()
+        if not any(stack.failing or stack.paused for stack in self.ledger.stacks.values()):
+            for key in self._repaired:
+                del self._drifted[key]
+            self._repaired.clear()
+        reserved = {each["address"] for each in self.outside.call("GET", ADDRESSES).get("items", ())}
+        for address in sorted(self._released - reserved):
+            rules = self._rules_that_trust(address)
+            require(not rules, f"released address: {rules} trust {address}, which Setpoint has released")
+
+    def answered(self, call):
+        """This witness judges a write as it is sent."""
+
+    def writing(self, method, target, body, revision_at_start):
+        self.last_write = self.now()
+        self.ledger.catch_up()
+        path, verb = _parse(method, target, body)
+        key, found = KEYS_BY_PATH.get(path, _last_part(path)), self.outside.call("GET", path)
+        if (found is None) != (verb == "create"):
+            return  # This repeats a write whose reply was lost, and the cloud will refuse it or ignore it.
+        if verb in ("delete", "detach") or (verb == "stop" and not self._is_planned_stop(key, found)):
+            self._check_disruption(key, verb, found)
+        elif verb != "stop":
+            require(self._is_planned(key, verb, found), f"not in a plan: the {verb} of {key}, by {method} {target}")
+        if verb == "create":
+            for stack in self.ledger.stacks.values():
+                stack.unconfirmed -= {key}
+        elif key == "edge" and key not in self._unseen and _has_their_nat(found):
+            spared = verb == "update" and ("nats" not in body or _has_their_nat(body))
+            require(spared, f"side effect: a stranger's NAT would go with the {verb} of {key}")
+
+    # Writes that disrupt nothing.
+
+    def _is_planned(self, key, verb, found):
+        if verb == "keep a disk":
+            # A plan shows this write as a part of the VM's deletion.
+            return self._is_planned(key, "update", found) or self._is_planned(key, "delete", found)
+        if key in _VM_OF_DISK and any(self._is_in_open_plan(_VM_OF_DISK[key], each) for each in ("create", "update")):
+            return True
+        if (key, verb) == ("ip", "update") and self._is_in_open_plan(key, "create"):
+            return True  # Google takes an address's labels only once the address exists.
+        if verb == "delete" and any(key in (stack.teardown or ()) for stack in self.ledger.stacks.values()):
+            return True
+        if verb == "start" and (self._is_scheduled(key, night=False) or self._is_selected(found)):
+            return True
+        return self._is_in_open_plan(key, verb) or self._is_repair(key, verb)
+
+    def _is_in_open_plan(self, key, verb):
+        for stack in self.ledger.stacks.values():
+            for request in stack.requests:
+                if any(row.key == key and verb in row.actions for row in request.rows):
+                    return True
+                if request.overtaken and any(row.key == key and _manages(request, stack, key) for row in request.rows):
+                    return True
+                if verb == "delete" and key in request.body.get("keys", ()):
+                    return True
+        return False
+
+    def _is_repair(self, key, verb):
+        if verb in self._drifted.get(key, ()):
+            self._repaired.add(key)
+            return True
+        return False
+
+    def _is_scheduled(self, key, night):
+        due = night in (is_night(self.now()), is_night(self.now() - _LAG))
+        return due and any(key in stack.scheduled for stack in self.ledger.stacks.values())
+
+    def _selecting_stacks(self):
+        """A selector goes on searching, so its plan also stands for the VMs that it finds later."""
+        return [
+            stack
+            for stack in self.ledger.stacks.values()
+            if "pets" in stack.file["resources"] or any(row.key == "pets" for r in stack.requests for row in r.rows)
+        ]
+
+    def _is_selected(self, vm):
+        return SELECTED.items() <= vm.get("labels", {}).items() and bool(self._selecting_stacks())
+
+    def _is_planned_stop(self, key, vm):
+        """Whether the stop is one for its own sake. The stop of a restart is a disruption."""
+        if self._is_scheduled(key, night=True) or self._is_repair(key, "stop"):
+            return True
+        for stack in self.ledger.stacks.values():
+            for request in stack.requests:
+                planned = any(row.key == key and "stop" in row.actions for row in request.rows)
+                if planned and not _permits(request.rows, key, "stop"):
+                    return True
+                if (planned or request.overtaken) and _may_be_off(request, stack, key):
+                    return True
+        night = is_night(self.now()) or is_night(self.now() - _LAG)
+        asked = any(night or stack.stopped_by_command for stack in self._selecting_stacks())
+        return asked and self._is_selected(vm) and not self._declarers(key)
+
+    # Disruptive writes.
+
+    def _check_disruption(self, key, verb, found):
+        if verb != "stop":
+            self._check_unprotected(key, f"the {verb} of {key}")
+        objections = []
+        for name, stack in self.ledger.stacks.items():
+            for objection in self._objections(name, stack, key, verb, found):
+                if objection is None:
+                    return self._check_side_effects(stack, key, found) if verb == "delete" else None
+                objections.append(objection)
+        if verb == "stop" and not objections and self._is_selected(found) and (stacks := self._declarers(key)):
+            raise Violation(f"selector: {key} was stopped, though {stacks} declare or observe it")
+        raise Violation(f"{objections[-1] if objections else 'not in a plan'}: the {verb} of {key}")
+
+    def _objections(self, name, stack, key, verb, found):
+        """For each request of the stack that asks for the write: `None`, or why that request does not cover it."""
+        others = [other for other, each in self.ledger.stacks.items() if other != name and key in each.held]
+        bar = "unconfirmed" if key in stack.unconfirmed else f"held by {others[0]}" if others else None
+        if verb == "delete" and key in (stack.teardown or ()):
+            yield bar
+        for request in stack.requests:
+            if verb == "delete" and key in request.body.get("keys", ()):
+                yield bar
+            permits = _permits(request.rows, key, verb)
+            if permits or (request.overtaken and _could_disrupt(request, stack, key, verb)):
+                yield bar or self._beyond_plan(request, stack, key, verb, found)
+
+    def _beyond_plan(self, request, stack, key, verb, found):
+        """A `resume` or a `move` only carries out the stack's latest apply, and so is bound as that apply is."""
+        own_consent = request.manifest or request.action in ("approve", "recreate", "destroy", "retry")
+        consent = request if own_consent or not stack.applies or stack.teardown is not None else stack.applies[-1]
+        if consent.reviewed is None and request.overtaken:
+            return None
+        permits = _permits(request.rows if consent.reviewed is None else consent.reviewed, key, verb)
+        if not permits:
+            return "no yes" if consent.action == "rollback" and not consent.body.get("yes") else "not in the bound plan"
+        shown = " ".join(loss for permit in permits for loss in permit.loses)
+        if verb == "delete" and key not in self._unseen and not request.overtaken:
+            for disk in _disks_that_go_with(found):
+                if f"disk {disk}" not in shown:
+                    return f"loss not in the plan, of the disk {disk}"
+        return None
+
+    def _check_unprotected(self, key, what):
+        for name, stack in self.ledger.stacks.items():
+            protected_throughout = key in stack.protected and not any(each.overtaken for each in stack.requests)
+            require(not (protected_throughout and key in stack.held), f"protected: {what}, which {name} protects")
+
+    def _check_side_effects(self, stack, key, found):
+        if key in self._unseen:
+            return
+        # Another stack's declaration counts once that stack has answered. The deleting stack knows its own file.
+        alone = stack.teardown is None and not any(each.overtaken for each in stack.requests)
+        for name in _disks_that_go_with(found):
+            disk = KEYS_BY_PATH.get(f"{DISKS}/{name}")
+            declared = self._declarers(disk) or (alone and disk in wanted_keys(stack.file))
+            require(not declared, f"side effect: the declared disk {name} would go with {key}")
+            self._check_unprotected(disk, f"the deletion of {disk} along with {key}")
+        busy_elsewhere = any(each.requests for each in self.ledger.stacks.values() if each is not stack)
+        if "address" in found and not busy_elsewhere:
+            rules = self._rules_that_trust(found["address"])
+            require(not rules, f"released address: {rules} still trust {key}, and its delete was sent")
+            self._released.add(found["address"])
+
+    def _declarers(self, key):
+        return [name for name, stack in self.ledger.stacks.items() if key in stack.declared]
+
+    def _rules_that_trust(self, address):
+        rules = self.outside.call("GET", FIREWALLS).get("items", ())
+        return [each["name"] for each in rules if {address, f"{address}/32"} & set(each.get("sourceRanges", ()))]
+
+
+# A request that was overtaken may need a write that its plan could not foresee. Its file then sets the bounds.
+
+
+def _file_of(request, stack):
+    return request.manifest or stack.file
+
+
+def _manages(request, stack, key):
+    return _file_of(request, stack)["resources"].get(key, {}).get("manage") != "observe"
+
+
+def _may_be_off(request, stack, key):
+    body = _file_of(request, stack)["resources"].get(key, {})
+    asked = stack.stopped_by_command or request.action == "stop" or body.get("state") == "stopped"
+    return asked and _manages(request, stack, key) and any(row.key == key for row in request.rows)
+
+
+def _could_disrupt(request, stack, key, verb):
+    manifest = _file_of(request, stack)
+    body = manifest["resources"].get(key)
+    if request.action == "recreate":
+        return verb == "delete" and key == request.body["key"]
+    if request.action == "destroy":
+        return verb == "delete" and _manages(request, stack, key)
+    if request.action not in ("apply", "rollback", "resume", "approve"):
+        return False
+    if body is None:
+        return verb == "delete" and manifest.get("prune")
+    return _manages(request, stack, key) and (body.get("state") == "absent" or "allow" in manifest)

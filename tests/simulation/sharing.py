@@ -1,0 +1,408 @@
+"""One seeded run of stacks that share disks, addresses, rules and routers, and whose state is moved about.
+
+People apply, move, roll back, back up, restore and let stacks expire. Each of them makes a plan before each request.
+"""
+
+import json
+from random import Random
+
+from setpoint.engine.engine import Engine
+from setpoint.engine.ports import Ports
+from setpoint.engine.transfer import restore, snapshot
+from setpoint.model.errors import BadInput
+from setpoint.runtime.sqlite_store import SqliteStore
+from tests.simulation.agreements import Request
+from tests.simulation.habits import DAY, HOUR, SELECTED, next_boundary
+from tests.simulation.hands import Hands
+from tests.simulation.outside import DISKS, INSTANCES
+from tests.simulation.people import PeopleRig
+from tests.simulation.promises import THEIR_NAT, Promises
+from tests.simulation.rig import Calm
+from tests.simulation.seeded import Storm
+from tests.simulation.shared_files import CATALOGUE, FIREWALLS, LIFETIMES, STACKS, SharedFile, path_of
+from tests.simulation.wire import registry, wired
+from tests.simulation.witness import Violation, require
+from tests.support.samples import COMPUTE
+
+_MOVES = {
+    "edit": 8,
+    "saved_plan": 4,
+    "protect": 1.5,
+    "meddle": 5,
+    "hand_over": 3,
+    "roll_back": 3,
+    "back_up": 1,
+    "restore": 2,
+    "approve": 0.5,
+    "recreate": 1,
+    "destroy": 1.5,
+    "pause": 1,
+    "expire": 2,
+    "extend": 0.5,
+    "boundary": 2,
+    "command": 1.5,
+}
+_DRIFT_INTERVAL = 700
+"""A little more than the time between two drift checks."""
+_REMAKE = ("create", "update", "start", "stop")
+
+
+class SharingRig(PeopleRig):
+    def __init__(self, seed):
+        super().__init__(seed, Promises)
+
+    def lose_the_state(self):
+        self.store = SqliteStore(None)
+        self.observer = Engine(Ports(self.store, None, None, None, registry(), self.clock, self.random))
+        self._instances.clear()
+
+
+class Strangers(Hands):
+    """Changes to the shared resources. Each method takes the key of a resource that exists."""
+
+    def attach_logs(self, key):
+        self._call("POST", f"{INSTANCES}/{key}/attachDisk", {"source": f"{DISKS}/logs"[12:], "autoDelete": True})
+
+    def auto_delete_every_disk(self, key):
+        for disk in self.outside.vm(key)["disks"]:
+            self._call("POST", f"{INSTANCES}/{key}/setDiskAutoDelete?autoDelete=true&deviceName={disk['deviceName']}")
+
+    def remove(self, key):
+        self._call("DELETE", path_of(key))
+
+    def reprioritise(self, key):
+        self._call("PATCH", path_of(key), {"priority": 500})
+
+    def toggle_their_rule(self, key):
+        """The rule trusts the address."""
+        if not self._call("DELETE", f"{FIREWALLS}/theirs") and (found := self.outside.call("GET", path_of(key))):
+            body = {"name": "theirs", "sourceRanges": [found["address"]], "allowed": [{"IPProtocol": "tcp"}]}
+            self._call("POST", FIREWALLS, body)
+
+    def toggle_their_nat(self, key):
+        nats = self.outside.call("GET", path_of(key)).get("nats", [])
+        ours = [nat for nat in nats if nat["name"] != THEIR_NAT]
+        subnetwork = {"name": path_of(key).replace("routers/edge", "subnetworks/theirs").removeprefix("/compute/v1/")}
+        theirs = {
+            "name": THEIR_NAT,
+            "natIpAllocateOption": "AUTO_ONLY",
+            "sourceSubnetworkIpRangesToNat": "LIST_OF_SUBNETWORKS",
+            "subnetworks": [subnetwork | {"sourceIpRangesToNat": ["ALL_IP_RANGES"]}],
+        }
+        self._call("PATCH", path_of(key), {"nats": ours if ours != nats else [*ours, theirs]})
+
+    def add_subnetwork(self):
+        body = {"name": "theirs", "ipCidrRange": "10.1.0.0/24", "network": f"{COMPUTE[12:]}/global/networks/default"}
+        self._call("POST", path_of("edge").replace("routers/edge", "subnetworks"), body)
+
+
+_ON_VMS = {
+    # Each change by hand, and the writes with which drift repair may put it right.
+    "attach_logs": (),
+    "auto_delete_every_disk": ("update",),
+    "retype": ("update", "start"),
+    "remove": _REMAKE,
+    "stop": ("start",),
+    "start": ("stop",),
+}
+_ON_RULES = {"reprioritise": ("update",), "remove": _REMAKE}
+_BY_HAND = {
+    "web": _ON_VMS,
+    "db": _ON_VMS,
+    "ssh": _ON_RULES,
+    "partner": _ON_RULES,
+    "ip": {"toggle_their_rule": ()},
+    "edge": {"toggle_their_nat": ()},
+}
+
+
+class SharingRun:
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        self.rig = rig = SharingRig(seed)
+        self.witness, self.ledger = rig.witness, rig.witness.ledger
+        self.files = {name: SharedFile(name, random, self.exists) for name in STACKS[: random.choice([2, 3])]}
+        self.strangers = Strangers(rig.outside, rig.clock, random)
+        self.weather = Storm(random) if random.random() < 0.4 else Calm()
+        # Each run has its own habits: some moves are rare in it, and some are frequent.
+        self.moves = {move: weight * random.choice([0.2, 1, 1, 3]) for move, weight in _MOVES.items()}
+        self.backup = None
+        self.story = []
+
+    def tell(self, words):
+        days, seconds = divmod(int(self.rig.clock.now), DAY)
+        self.story.append(f"day {days % 1000} {seconds // HOUR:02}:{seconds // 60 % 60:02}:{seconds % 60:02} {words}")
+
+    def exists(self, key):
+        return self.rig.outside.call("GET", path_of(key)) is not None
+
+    def any_file(self):
+        return self.files[self.random.choice(["shop", "shop", "data", *self.files])]
+
+    # Requests.
+
+    def plan(self, body):
+        """`None` if the request would be rejected."""
+        try:
+            return self.rig.plan(body)
+        except BadInput as error:
+            self.tell(f"no plan: {error}")
+            return None
+
+    def send(self, body, **known):
+        """`known` is what the witness should know of the request, besides its body and its plan."""
+        rig, body = self.rig, body | {"request_id": str(len(self.ledger.requests) + 1)}
+        stack = body["to"] if body["action"] == "move" else body.get("stack") or body["manifest"]["stack"]
+        request = Request(body, stack, overtaken=not rig.is_quiet(), **{"manifest": body.get("manifest")} | known)
+        self.tell(json.dumps(body))
+        if plan := self.plan(body):
+            request.rows, request.later = plan.rows, plan.later
+            for row in plan.rows:
+                self.tell(f"    {row.key} {row.phase} {list(row.steps)} {row.reason or ''}")
+        self.ledger.sent(request)
+        rig.send(body)
+        self.ledger.acknowledged(request)
+        return request
+
+    def ask(self, action, stack, **keys):
+        return self.send({"action": action, "stack": stack} | keys)
+
+    def apply(self, file, **keys):
+        request = self.send({"action": "apply", "manifest": file.manifest()} | keys)
+        if not request.accepted and self.ledger.stacks[file.stack].applies:
+            file.revert_to(self.ledger.stacks[file.stack].file)
+
+    # Time.
+
+    def rest(self):
+        """Heavy faults can make retries so slow that one is always under way. Rest is owed once the faults end."""
+        rig, faults, clears = self.rig, self.rig.faults, self.rig.clock.now + 600
+        rig.run_for(0.5)
+        while not rig.is_quiet():
+            rig.run_until(lambda: rig.at_rest() or rig.clock.now >= clears, limit=HOUR)
+            if rig.clock.now >= clears:
+                rig.faults = Calm()
+                rig.run_until(rig.at_rest, limit=HOUR)
+            rig.run_for(max(self.witness.last_write + 10.5 - rig.clock.now, 0))
+        rig.faults = faults
+        self.witness.rested()
+
+    def jump(self, moment):
+        """No function runs until then. An outage is legal, and costs nothing to simulate."""
+        self.rest()
+        self.rig.clock.now = max(self.rig.clock.now, moment)
+        self.tell("the functions are back")
+        # The request that time makes has no id to wait for, so its first step meets no fault.
+        faults, self.rig.faults = self.rig.faults, Calm()
+        self.rig.run_for(0.5)
+        self.rig.faults = faults
+        self.rig.run_for(61)
+
+    def boundary(self):
+        self.jump(next_boundary(self.rig.clock.now))
+
+    # Moves.
+
+    def edited(self):
+        file = self.any_file()
+        for _ in range(self.random.choice([1, 1, 2, 3])):
+            file.edit()
+        return file
+
+    def edit(self):
+        self.apply(self.edited())
+
+    def protect(self):
+        file = self.any_file()
+        file.protect()
+        self.apply(file)
+
+    def saved_plan(self):
+        """Between the plan and its apply, someone may change the cloud, another stack, or this very stack."""
+        self.rest()
+        file = self.edited()
+        body, stack = {"action": "apply", "manifest": file.manifest()}, self.ledger.stacks[file.stack]
+        if not (plan := self.plan(body)):
+            return
+        self.tell(f"a plan is saved for {file.stack}, with permits for {[r.key for r in plan.rows if r.permits]}")
+        revisions = set(stack.revisions)
+        for _ in range(self.random.choice([0, 1, 1, 2])):
+            self.random.choice([self.meddle, self.meddle, self.edit, self.undo_an_obstacle])()
+            self.rest()
+        review = plan.review.model_dump(mode="json")
+        self.send(body | {"review": review}, reviewed=plan.rows, stale=set(stack.revisions) != revisions)
+
+    def undo_an_obstacle(self):
+        """The stack `data` lets go of all that it shares, so a deletion may take more than its plan showed."""
+        file = self.files["data"]
+        for key in list(file.resources):
+            file.remove(key)
+        self.apply(file)
+
+    def meddle(self):
+        if keys := [key for key in _BY_HAND if self.exists(key)]:
+            key = self.random.choice(keys)
+            change, repairs = self.random.choice(list(_BY_HAND[key].items()))
+            self.tell(f"by hand: {change} {key}")
+            self.witness.by_hand(key, repairs, self.rig.is_quiet())
+            getattr(self.strangers, change)(key)
+
+    def hand_over(self):
+        """The three steps of docs/ownership.md, in either order that it describes, and not always to the end."""
+        random, giver = self.random, self.any_file()
+        taker = self.files[random.choice([name for name in self.files if name != giver.stack])]
+        if not (keys := giver.managed_keys()):
+            return
+        key = random.choice(keys)
+        body = random.choice([giver.resources[key], CATALOGUE[key]])
+
+        def declare():
+            taker.add(key, body)
+            self.apply(taker)
+
+        def move():
+            self.ask("move", giver.stack, key=key, to=taker.stack)
+
+        def drop():
+            giver.remove(key)
+            self.apply(giver)
+
+        steps = random.choice([[declare, move, drop]] * 2 + [[move, declare, drop], [move, drop, declare]])
+        for step in steps[: random.choice([2, 3, 3])]:
+            self.pause_for_breath()
+            step()
+
+    def roll_back(self):
+        self.rest()
+        file = self.any_file()
+        if len(self.ledger.stacks[file.stack].revisions) < 2:
+            file.change_option()
+            self.apply(file)
+            self.rest()
+        revisions = self.ledger.stacks[file.stack].revisions
+        if earlier := sorted(revisions)[:-1]:
+            number, yes = self.random.choice(earlier), self.random.random() < 0.5
+            body = {"action": "rollback", "stack": file.stack} | ({"yes": True} if yes else {})
+            body |= {} if number == max(revisions) - 1 else {"to": number}
+            request = self.send(body, manifest=revisions[number], reviewed=None if yes else ())
+            if request.accepted and self.random.random() < 0.7:
+                file.revert_to(revisions[number])
+
+    def back_up(self):
+        self.tell("the state is backed up")
+        self.backup = snapshot.take(self.rig.observer.state), self.ledger.backup()
+
+    def restore(self):
+        rig, random = self.rig, self.random
+        if not self.backup:
+            self.back_up()
+            random.choice([self.edit, self.hand_over, self.extend])()
+        self.rest()
+        lost = random.random() < 0.6
+        self.tell(f"the backup is restored into {'a new' if lost else 'the same'} state")
+        if lost:
+            rig.lose_the_state()
+        restored = restore.restore(self.backup[0], rig.observer.state, "restored from a backup", rig.clock())
+        self.ledger.restore(self.backup[1], [stack.name for stack in restored.stacks], lost)
+        for file in random.sample(list(self.files.values()), len(self.files)):
+            self.recover(file)
+
+    def recover(self, file):
+        """By the recipe of docs/state.md, or by a shortcut."""
+        recipe = ["apply", "resume"]
+        shortcuts = [["resume"], ["resume", "destroy"], ["destroy", "resume"], ["resume", "approve"], []]
+        for action in self.random.choice([recipe, recipe, *shortcuts]):
+            self.pause_for_breath()
+            if action == "apply":
+                self.apply(file, reclaim=True)
+            else:
+                self.ask(action, file.stack)
+
+    def approve(self):
+        self.ask("approve", self.any_file().stack)
+
+    def recreate(self):
+        file = self.any_file()
+        if keys := file.managed_keys():
+            self.ask("recreate", file.stack, key=self.random.choice(keys))
+
+    def destroy(self):
+        self.ask("destroy", self.any_file().stack)
+
+    def pause(self):
+        paused = [name for name in self.files if self.ledger.stacks[name].paused]
+        self.ask(*(("resume", self.random.choice(paused)) if paused else ("pause", self.any_file().stack)))
+
+    def expire(self):
+        file, random = self.any_file(), self.random
+        file.top["expires_after"] = random.choice(list(LIFETIMES))
+        self.apply(file)
+        for move in random.choice([[], [], [self.extend], [self.restore], [self.meddle], [self.edit]]):
+            self.rest()
+            move()
+        if random.random() < 0.7:
+            self.jump(self.rig.clock.now + random.choice([3, 6]) * HOUR)
+
+    def extend(self):
+        if expiring := [name for name in self.files if self.ledger.stacks[name].deadline]:
+            self.ask("extend", self.random.choice(expiring), **{"for": self.random.choice(list(LIFETIMES))})
+
+    def command(self):
+        self.ask(self.random.choice(["start", "stop", "stop"]), self.random.choice(list(self.files)))
+
+    # The run.
+
+    def pause_for_breath(self):
+        """People mostly wait for an answer before they go on."""
+        if self.random.random() < 0.85:
+            self.rest()
+        else:
+            self.rig.run_for(self.random.choice([0, 0.5, 1.5, 3, 6]))
+
+    def begin(self):
+        rig = self.rig
+        for name in ("legacy", "stray"):
+            rig.outside.add_vm(name, SELECTED)
+        self.strangers.add_subnetwork()
+        rig.clock.now += 9 * HOUR
+        for file in self.files.values():
+            file.begin()
+            self.apply(file)
+            self.rest()
+        rig.faults = self.weather
+
+    def end(self):
+        """Once the faults end, every request is answered and the stacks come to rest."""
+        rig = self.rig
+        rig.faults = Calm()
+        for name in self.files:
+            if self.ledger.stacks[name].paused:
+                self.rest()
+                self.ask("resume", name)
+        for _ in range(4):
+            self.rest()
+            writes = len(rig.writes)
+            self.jump(rig.clock.now + _DRIFT_INTERVAL)
+            self.rest()
+            if len(rig.writes) == writes:
+                return
+        require(False, f"no rest: Setpoint goes on writing: {rig.writes[writes:]}")
+
+    def play(self):
+        with wired(self.rig):
+            self.begin()
+            for _ in range(self.random.randint(3, 7)):
+                self.pause_for_breath()
+                getattr(self, self.random.choices(list(self.moves), list(self.moves.values()))[0])()
+            self.end()
+
+
+def simulate(seed):
+    """Raises if a promise is broken, with the story so far as a note. Returns a digest of every cloud call."""
+    run = SharingRun(seed)
+    try:
+        run.play()
+    except (Violation, Exception) as error:
+        error.add_note("\n".join(run.story))
+        raise
+    return run.rig.trace.hexdigest()
