@@ -45,7 +45,7 @@ def resource(key="web", **values):
     entry = filled(Entry(key, key, "box", traits, place, {"name": key}, {}, (), "present", "all", rights, pace))
     power = filled(PowerState())
     goal = filled(Goal(MARK, links=filled(Links())))
-    seen = filled(Seen(uid=UID, outputs={"name": key}))
+    seen = filled(Seen(uid=UID, outputs={"name": key}, carried={"size": 1}))
     record = Record(key, "shop", entry, goal, Created((MARK,)), seen, power, Queued())
     record = filled(replace(record, attempt=filled(record.attempt), addresses=filled(record.addresses)))
     assert not values, f"a record has no such field: {values}"
