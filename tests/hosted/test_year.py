@@ -116,7 +116,7 @@ def test_a_move_is_refused_if_the_deployment_lacks_a_project_a_family_or_a_chann
     causes = [each["message"] for each in laptop.json("state", "move", "firestore://narrow", status=2)["errors"]]
     for cause in ("picky-project is not among", "gke family switched off", "no channel `ops`"):
         assert any("the stack `picky`" in each and cause in each for each in causes), causes
-    assert laptop.json("stop", "picky")["ok"]
+    laptop.run("pause", "picky")  # The file is still the state that acts.
 
     enough = {"projects": ["picky-project"], "families": ["compute", "gke"], "channels": ["ops"]}
     policy.set({"format": 2, "body": json.dumps(enough)})
