@@ -11,7 +11,7 @@ from setpoint.model import teams
 from setpoint.model.errors import BadInput, Refusal
 from setpoint.model.kind import Json, Kind
 from setpoint.model.manifest import references
-from setpoint.model.manifest.declaration import blanks_in
+from setpoint.model.manifest.blanks import blanks_in
 from setpoint.model.options.values import Options
 from setpoint.model.state.attempt import Passed, Vetoed
 from setpoint.model.state.goal import Barred, Discard, Release, Spared

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from setpoint.model.errors import BadInput, Path, Problem
 from setpoint.model.kind import Json, Kind, Kinds, Selector
 from setpoint.model.manifest import references, secrets, source
+from setpoint.model.manifest.blanks import blanks_in
 from setpoint.model.manifest.entries import STACK_SCHEDULE, Entry, Manage, Pace, ResourceKeys, Rights, StackKeys, Traits
 from setpoint.model.manifest.references import Reference
-from setpoint.model.options.blanks import BlankCheck
-from setpoint.model.options.shapes import options_of
 from setpoint.model.options.values import MAX_PROBLEMS, Options, split_commas, suggestion, text_maps
 
 _KEY = re.compile(r"[\w-]{1,100}")
@@ -212,16 +211,6 @@ def _check_blanks(declaration: Declaration, stack: StackKeys) -> None:
     if stack.allow and declaration.options.get("allow", "") is None:
         message = "this is empty, which would mean the stack's `allow`. Write `[]` for none, or leave the option out"
         declaration.complain(("allow",), message)
-
-
-def blanks_in(kind: Kind[Any], options: Json, strict: bool = False) -> list[Problem]:
-    """A problem for each option of a resource that is empty and may not be."""
-    return _blank_check(type(kind)).problems(options, strict=strict)
-
-
-@cache
-def _blank_check(kind_class: type[Kind[Any]]) -> BlankCheck:
-    return BlankCheck(options_of(ResourceKeys) | kind_class().options())
 
 
 def _take_state_options(declaration: Declaration) -> None:
