@@ -93,6 +93,7 @@ def test_thousands_of_problems_are_cut_short(given):
     assert str(caught.value).endswith("f: there are more problems than these 100")
 
 
+@pytest.mark.slow
 def test_a_zone_with_9999_record_sets_fits_a_document():
     manifest = load({"domain": DOMAIN} | {f"r{n}": named(n) for n in range(9999)})
     zone = assign(Stack("shop", runs=Runs(1)), manifest, {}, lambda: "mark", 0.0).records[0]
@@ -102,6 +103,7 @@ def test_a_zone_with_9999_record_sets_fits_a_document():
     assert len(store.get("resources", [zone.id])[0].body.encode()) < FIRESTORE_DOCUMENT
 
 
+@pytest.mark.slow
 def test_a_chain_deeper_than_pythons_stack_is_applied_in_order_and_destroyed_in_reverse():
     length = 1100
     chain = {f"r{n}": named(n, depends_on=f"r{n - 1}" if n else "domain") for n in reversed(range(length))}

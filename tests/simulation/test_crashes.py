@@ -14,6 +14,7 @@ from tests.support.marks import slow_after
 from tests.support.samples import SAMPLES
 
 SHARDS = 4
+LONG_LIVES = ("vm and name", "cluster")
 
 
 def site(**a):
@@ -84,7 +85,9 @@ def live(life, number):
 
 
 @pytest.mark.parametrize("shard", slow_after(1, range(SHARDS)))
-@pytest.mark.parametrize("kind", LIVES)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=pytest.mark.slow) if kind in LONG_LIVES else kind for kind in LIVES]
+)
 def test_each_action_survives_and_no_write_is_made_twice(kind, shard):
     expected, _ = live(LIVES[kind], 10**9)
     for number in count(shard, SHARDS):
