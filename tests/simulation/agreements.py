@@ -5,7 +5,7 @@ This is the bookkeeping of the witness in `promises.py`. It follows the docs, an
 
 from collections import defaultdict
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 from tests.simulation.shared_files import CATALOGUE, LIFETIMES, wanted_keys
@@ -53,7 +53,8 @@ class Agreed:
     expiring: frozenset = frozenset()
     scheduled: frozenset = frozenset()
     """`expiring` and `scheduled` are the keys that the plans have listed under those later effects."""
-    stopped_by_command: bool = False
+    command: str | None = None
+    """The latest `start` or `stop`."""
     protected: frozenset = frozenset()
     unconfirmed: frozenset = frozenset()
     declared: frozenset = frozenset()
@@ -62,7 +63,7 @@ class Agreed:
     """The keys that the stack has reported as its own."""
     failing: bool = False
     """The stack's latest answer reported a failure, so Setpoint may try a write again."""
-    requests: tuple = field(default=())
+    requests: tuple = ()
     """The requests that may still cause a write."""
 
     @property
@@ -171,7 +172,7 @@ class Agreements:
         elif action == "extend" and stack.deadline:
             stack.deadline, stack.expiry_suspended = max(stack.deadline, now) + LIFETIMES[request.body["for"]], False
         elif action in ("start", "stop"):
-            stack.stopped_by_command = action == "stop"
+            stack.command = action
         self._note_later_effects(stack, request)
 
     def _revise(self, stack, request, now):

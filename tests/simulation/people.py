@@ -61,13 +61,14 @@ class PeopleRig(Rig):
         super()._next()
 
     def send(self, body):
-        """Returns once a function has acknowledged it. The other storms repeat and reorder requests."""
+        """Returns the message once a function has acknowledged it. Other storms reorder requests."""
         message = Message(str(next(self.serial)), self.clock(), json.dumps(body).encode(), {})
         writes = len(self.writes)
         while not self._invoke("command", lambda engine: take_message(engine, message)):
             self.run_for(1)
         if len(self.writes) > writes:
             self.witness.ledger.disturb()
+        return message
 
     def plan(self, body):
         """The plan of a request, as a person sees it whose own account is not refused.

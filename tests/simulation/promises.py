@@ -18,6 +18,7 @@ _LAG = 60
 _EFFECTS = {"delete": ("delete", "replace"), "stop": ("restart",), "detach": ("restart", "replace", "delete")}
 """For each disruptive write, the effects of the permits that cover it."""
 _VM_VERBS = {"start": "start", "stop": "stop", "detachDisk": "detach", "setDiskAutoDelete": "keep a disk"}
+_POINTLESS_REPAIR = {"RUNNING": "stop", "TERMINATED": "start"}
 _VM_OF_DISK = {disk: vm for vm, disk in DISK_OF_VM.items()}
 
 
@@ -61,13 +62,16 @@ class Promises:
         self._repaired = set()
         self._unseen = set()
         """The keys that a person changed while Setpoint was at work, so its latest read may not show the change."""
+        self._stopped_by_selector = set()
         self._released = set()
         """The addresses that Setpoint has given back."""
 
     def by_hand(self, key, repairs, at_rest):
         """Called just before a person changes the cloud."""
         self.ledger.disturb()
-        self._drifted[key] |= set(repairs)
+        status = at_rest and (self.outside.vm(key) or {}).get("status")
+        # Repair gives a VM back the power that it had, and never the opposite.
+        self._drifted[key] |= set(repairs) - {_POINTLESS_REPAIR.get(status)}
         self._repaired.discard(key)
         self._unseen |= set() if at_rest else {key}
 
@@ -116,7 +120,7 @@ class Promises:
             return True  # Google takes an address's labels only once the address exists.
         if verb == "delete" and any(key in (stack.teardown or ()) for stack in self.ledger.stacks.values()):
             return True
-        if verb == "start" and (self._is_scheduled(key, night=False) or self._is_selected(found)):
+        if verb == "start" and (self._is_scheduled(key, night=False) or self._is_selectors_start(key, found)):
             return True
         return self._is_in_open_plan(key, verb) or self._is_repair(key, verb)
 
@@ -137,9 +141,11 @@ class Promises:
             return True
         return False
 
+    def _is_time(self, night):
+        return night in (is_night(self.now()), is_night(self.now() - _LAG))
+
     def _is_scheduled(self, key, night):
-        due = night in (is_night(self.now()), is_night(self.now() - _LAG))
-        return due and any(key in stack.scheduled for stack in self.ledger.stacks.values())
+        return self._is_time(night) and any(key in stack.scheduled for stack in self.ledger.stacks.values())
 
     def _selecting_stacks(self):
         """A selector goes on searching, so its plan also stands for the VMs that it finds later."""
@@ -163,9 +169,19 @@ class Promises:
                     return True
                 if (planned or request.overtaken) and _may_be_off(request, stack, key):
                     return True
-        night = is_night(self.now()) or is_night(self.now() - _LAG)
-        asked = any(night or stack.stopped_by_command for stack in self._selecting_stacks())
-        return asked and self._is_selected(vm) and not self._declarers(key)
+        return self._is_selectors_stop(key, vm)
+
+    def _is_selectors_stop(self, key, vm):
+        asked = any(self._is_time(night=True) or stack.command == "stop" for stack in self._selecting_stacks())
+        if asked and self._is_selected(vm) and not self._declarers(key):
+            self._stopped_by_selector.add(key)
+            return True
+        return False
+
+    def _is_selectors_start(self, key, vm):
+        """A selector still wakes an observed VM that the selector itself has stopped."""
+        asked = any(self._is_time(night=False) or stack.command == "start" for stack in self._selecting_stacks())
+        return asked and self._is_selected(vm) and (key in self._stopped_by_selector or not self._declarers(key))
 
     # Disruptive writes.
 
@@ -253,7 +269,7 @@ def _manages(request, stack, key):
 
 def _may_be_off(request, stack, key):
     body = _file_of(request, stack)["resources"].get(key, {})
-    asked = stack.stopped_by_command or request.action == "stop" or body.get("state") == "stopped"
+    asked = stack.command == "stop" or request.action == "stop" or body.get("state") == "stopped"
     return asked and _manages(request, stack, key) and any(row.key == key for row in request.rows)
 
 

@@ -4,6 +4,7 @@ A key means the same cloud resource in every file, so a plan's row and a cloud w
 """
 
 from copy import deepcopy
+from functools import partial
 
 from tests.simulation.habits import SCHEDULE, SELECTED
 from tests.simulation.outside import DISKS, INSTANCES
@@ -29,6 +30,7 @@ _DB_DISKS = [
     {"auto_delete": True, "initialize_params": {"disk_name": "db-data", "disk_size_gb": 20}},
 ]
 _RULE = SSH | {"source_ranges": ["${{ ip.address }}"], "priority": 1000}
+_NAT = {"name": "ours", "subnetworks": [{"name": "default", "source_ip_ranges_to_nat": ["ALL_IP_RANGES"]}]}
 CATALOGUE = {
     "web": vm(image="debian-12", labels=SELECTED),
     "db": vm(disks=_DB_DISKS),
@@ -39,7 +41,7 @@ CATALOGUE = {
     "ip": {"kind": "gce_address", "description": "first"},
     "ssh": _RULE,
     "partner": _RULE,
-    "edge": {"kind": "gce_router", "network": "default", "nats": [{"name": "ours", "nat_ips": []}]},
+    "edge": {"kind": "gce_router", "network": "default", "nats": [_NAT]},
     "pets": {"kind": "gce_selector", "labels": SELECTED},
 }
 """A stranger made the VM `legacy`, with the labels that the selector `pets` looks for."""
@@ -49,12 +51,18 @@ DISK_OF_VM = {"web": "web-boot", "db": "db-data"}
 _NEUTRAL_SOURCES = ["192.0.2.0/24"]
 _RULE_EDITS = [("priority", 1000, 900), ("source_ranges", _RULE["source_ranges"], _NEUTRAL_SOURCES)]
 _TYPE, _STATE = ("machine_type", "e2-small", "e2-medium"), ("state", "stopped", "started")
-_EDITS = {
+_DISRUPTIVE_EDITS = {
     # An option and its two values. An edit sets the value that the option does not have.
-    "web": [_TYPE, _STATE, ("external_ip", "ip", "none"), *[("image", "debian-12", "debian-13")] * 2],
-    "db": [_TYPE, _STATE, ("hostname", "db.example.com", "sql.example.com"), ("labels", SELECTED, {"env": "prod"})],
-    "logs": [("size_gb", 20, 40), ("type", "pd-ssd", "pd-standard")],
-    "ip": [("description", "first", "second"), ("labels", {"v": "1"}, {"v": "2"})],
+    "web": [_TYPE, ("image", "debian-12", "debian-13")],
+    "db": [_TYPE, ("hostname", "db.example.com", "sql.example.com")],
+    "logs": [("type", "pd-ssd", "pd-standard")],
+    "ip": [("description", "first", "second")],
+}
+_HARMLESS_EDITS = {
+    "web": [_STATE, ("external_ip", "ip", "none")],
+    "db": [_STATE, ("labels", SELECTED, {"env": "prod"})],
+    "logs": [("size_gb", 20, 40)],
+    "ip": [("labels", {"v": "1"}, {"v": "2"})],
     "ssh": _RULE_EDITS,
     "partner": _RULE_EDITS,
     "edge": [("description", "first", "second")],
@@ -84,8 +92,8 @@ class SharedFile:
         """`exists` tells whether the cloud has the resource of a key."""
         self.stack, self.random, self.exists = stack, random, exists
         self.resources = {}
-        self.top = {"prune": True} if random.random() < 0.7 else {}
-        self.top |= {"allow": BOTH} if random.random() < 0.7 else {}
+        self.top = {"prune": True} if random.random() < 0.8 else {}
+        self.top |= {"allow": BOTH} if random.random() < 0.8 else {}
         self.top |= {"schedule": SCHEDULE} if stack == "nights" or random.random() < 0.3 else {}
 
     def manifest(self):
@@ -120,35 +128,45 @@ class SharedFile:
     def managed_keys(self):
         return [key for key, body in self.resources.items() if "manage" not in body and key != "pets"]
 
+    def any_managed_key(self):
+        return self.random.choice(self.managed_keys() or [None])
+
     def edit(self):
         """Makes one edit, which may turn out to change nothing."""
-        edits = [self.change_option] * 5 + [self._add_any, self._remove_any, self.set_absent] * 2
-        self.random.choice([*edits, self._observe_any, self.keep_only_the_disk, self.protect, self._change_top])()
+        key = self.any_managed_key()
+        of_a_key = [self._change_harmlessly, self.endanger] * 3 + [self.toggle_protect, self._bring_back]
+        edits = [partial(each, key) for each in of_a_key if key] + [self.add_any] * 3
+        self.random.choice([*edits, self._remove_any, self._observe_any, self._change_top])()
 
-    def change_option(self):
-        if keys := [key for key in self.managed_keys() if key in _EDITS]:
-            key = self.random.choice(keys)
-            option, first, second = self.random.choice(_EDITS[key])
-            self.resources[key][option] = second if self.resources[key].get(option) == first else first
-            self._observe_what_is_referred_to()
+    def endanger(self, key):
+        """Makes an edit that would delete, replace or restart the resource, if the file allows that."""
+        edits = [self.remove, self._set_absent]
+        edits += [partial(self._change, _DISRUPTIVE_EDITS)] * 3 * (key in _DISRUPTIVE_EDITS)
+        edits += [self._keep_only_the_disk] * (key in DISK_OF_VM and self.exists(DISK_OF_VM[key]))
+        self.random.choice(edits)(key)
 
-    def set_absent(self):
-        self._toggle("state", "absent")
+    def toggle_protect(self, key):
+        if not self.resources[key].pop("protect", None):
+            self.resources[key]["protect"] = True
 
-    def protect(self):
-        self._toggle("protect", True)
+    def _set_absent(self, key):
+        self.resources[key]["state"] = "absent"
 
-    def keep_only_the_disk(self):
-        if vms := [key for key in DISK_OF_VM if key in self.managed_keys() and self.exists(DISK_OF_VM[key])]:
-            key = self.random.choice(vms)
-            self.add(DISK_OF_VM[key])
-            self.remove(key)
+    def _bring_back(self, key):
+        self.resources[key].pop("state", None)
 
-    def _toggle(self, option, value):
-        if keys := self.managed_keys():
-            body = self.resources[self.random.choice(keys)]
-            if body.pop(option, None) != value:
-                body[option] = value
+    def _keep_only_the_disk(self, key):
+        self.add(DISK_OF_VM[key])
+        self.remove(key)
+
+    def _change_harmlessly(self, key):
+        if key in _HARMLESS_EDITS:
+            self._change(_HARMLESS_EDITS, key)
+
+    def _change(self, edits, key):
+        option, first, second = self.random.choice(edits[key])
+        self.resources[key][option] = second if self.resources[key].get(option) == first else first
+        self._observe_what_is_referred_to()
 
     def _can_add(self, key):
         """People declare a VM's disk only once the disk exists, and `validate` refuses it beside its VM."""
@@ -156,7 +174,7 @@ class SharedFile:
             return self.exists(key) and key not in map(DISK_OF_VM.get, self.resources)
         return DISK_OF_VM.get(key) not in self.resources
 
-    def _add_any(self):
+    def add_any(self):
         if keys := [key for key in CATALOGUE if key not in self.resources and self._can_add(key)]:
             self.add(self.random.choice(keys))
 

@@ -4,8 +4,10 @@ People apply, move, roll back, back up, restore and let stacks expire. Each of t
 """
 
 import json
+from functools import partial
 from random import Random
 
+from setpoint.engine.admission.inbox import take_message
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Ports
 from setpoint.engine.transfer import restore, snapshot
@@ -19,15 +21,15 @@ from tests.simulation.people import PeopleRig
 from tests.simulation.promises import THEIR_NAT, Promises
 from tests.simulation.rig import Calm
 from tests.simulation.seeded import Storm
-from tests.simulation.shared_files import CATALOGUE, FIREWALLS, LIFETIMES, STACKS, SharedFile, path_of
+from tests.simulation.shared_files import CATALOGUE, DISK_OF_VM, FIREWALLS, LIFETIMES, STACKS, SharedFile, path_of
 from tests.simulation.wire import registry, wired
 from tests.simulation.witness import Violation, require
 from tests.support.samples import COMPUTE
 
 _MOVES = {
-    "edit": 8,
+    "edit": 5,
     "saved_plan": 4,
-    "protect": 1.5,
+    "protect": 2,
     "meddle": 5,
     "hand_over": 3,
     "roll_back": 3,
@@ -37,7 +39,7 @@ _MOVES = {
     "recreate": 1,
     "destroy": 1.5,
     "pause": 1,
-    "expire": 2,
+    "expire": 3,
     "extend": 0.5,
     "boundary": 2,
     "command": 1.5,
@@ -50,6 +52,21 @@ _REMAKE = ("create", "update", "start", "stop")
 class SharingRig(PeopleRig):
     def __init__(self, seed):
         super().__init__(seed, Promises)
+        self._repeats = 0
+
+    def repeat(self, message):
+        """Pub/Sub may deliver a message again, though a function has acknowledged the message."""
+
+        def deliver():
+            self._invoke("command", lambda engine: take_message(engine, message))
+            self._repeats -= 1
+
+        for delay in self.faults.delays()[1:]:
+            self._repeats += 1
+            self.after(delay, deliver)
+
+    def at_rest(self):
+        return not self._repeats and super().at_rest()
 
     def lose_the_state(self):
         self.store = SqliteStore(None)
@@ -100,7 +117,7 @@ _ON_VMS = {
     # Each change by hand, and the writes with which drift repair may put it right.
     "attach_logs": (),
     "auto_delete_every_disk": ("update",),
-    "retype": ("update", "start"),
+    "retype": ("update",),
     "remove": _REMAKE,
     "stop": ("start",),
     "start": ("stop",),
@@ -126,6 +143,8 @@ class SharingRun:
         self.weather = Storm(random) if random.random() < 0.4 else Calm()
         # Each run has its own habits: some moves are rare in it, and some are frequent.
         self.moves = {move: weight * random.choice([0.2, 1, 1, 3]) for move, weight in _MOVES.items()}
+        self.patience = random.choice([1, 1, 0.85, 0.3])
+        """How often people wait for an answer before they go on."""
         self.backup = None
         self.story = []
 
@@ -160,8 +179,10 @@ class SharingRun:
             for row in plan.rows:
                 self.tell(f"    {row.key} {row.phase} {list(row.steps)} {row.reason or ''}")
         self.ledger.sent(request)
-        rig.send(body)
+        message = rig.send(body)
         self.ledger.acknowledged(request)
+        if request.accepted:
+            rig.repeat(message)
         return request
 
     def ask(self, action, stack, **keys):
@@ -203,31 +224,45 @@ class SharingRun:
 
     # Moves.
 
-    def edited(self):
-        file = self.any_file()
+    def edit(self, file=None):
+        file = file or self.any_file()
         for _ in range(self.random.choice([1, 1, 2, 3])):
             file.edit()
-        return file
-
-    def edit(self):
-        self.apply(self.edited())
+        self.apply(file)
 
     def protect(self):
+        """Chance seldom aims a deletion at the very resource that is protected."""
         file = self.any_file()
-        file.protect()
+        if not (key := file.any_managed_key()):
+            return
+        file.toggle_protect(key)
         self.apply(file)
+        self.rest()
+        if key in file.managed_keys() and self.random.random() < 0.5:
+            file.endanger(key)
+            self.apply(file)
+        else:
+            self.random.choice([self.destroy, self.expire, self.roll_back, self.hand_over])(file)
 
     def saved_plan(self):
         """Between the plan and its apply, someone may change the cloud, another stack, or this very stack."""
         self.rest()
-        file = self.edited()
+        random, file = self.random, self.any_file()
+        key = random.choice([key for key in file.managed_keys() if key in DISK_OF_VM] or [file.any_managed_key()])
+        if key and random.random() < 0.6:
+            file.endanger(key)
+        else:
+            file.edit()
         body, stack = {"action": "apply", "manifest": file.manifest()}, self.ledger.stacks[file.stack]
         if not (plan := self.plan(body)):
             return
         self.tell(f"a plan is saved for {file.stack}, with permits for {[r.key for r in plan.rows if r.permits]}")
         revisions = set(stack.revisions)
-        for _ in range(self.random.choice([0, 1, 1, 2])):
-            self.random.choice([self.meddle, self.meddle, self.edit, self.undo_an_obstacle])()
+        changes = [self.meddle, self.edit]
+        changes += [self.undo_an_obstacle] * (4 if DISK_OF_VM.get(key) in self.files["data"].resources else 1)
+        changes += [partial(self.by_hand, "retype", key)] * 2 * (key in DISK_OF_VM)
+        for change in random.sample(changes, random.choice([0, 1, 1, 1, 2])):
+            change()
             self.rest()
         review = plan.review.model_dump(mode="json")
         self.send(body | {"review": review}, reviewed=plan.rows, stale=set(stack.revisions) != revisions)
@@ -242,18 +277,25 @@ class SharingRun:
     def meddle(self):
         if keys := [key for key in _BY_HAND if self.exists(key)]:
             key = self.random.choice(keys)
-            change, repairs = self.random.choice(list(_BY_HAND[key].items()))
+            self.by_hand(self.random.choice(list(_BY_HAND[key])), key)
+            # Chance seldom aims a deletion at the very resource that a stranger has begun to rely on.
+            holders = [file for file in self.files.values() if key in file.managed_keys()]
+            if holders and self.random.random() < 0.5:
+                holders[0].endanger(key)
+                self.apply(holders[0])
+
+    def by_hand(self, change, key):
+        if self.exists(key):
             self.tell(f"by hand: {change} {key}")
-            self.witness.by_hand(key, repairs, self.rig.is_quiet())
+            self.witness.by_hand(key, _BY_HAND[key][change], self.rig.is_quiet())
             getattr(self.strangers, change)(key)
 
-    def hand_over(self):
+    def hand_over(self, giver=None):
         """The three steps of docs/ownership.md, in either order that it describes, and not always to the end."""
-        random, giver = self.random, self.any_file()
+        random, giver = self.random, giver or self.any_file()
         taker = self.files[random.choice([name for name in self.files if name != giver.stack])]
-        if not (keys := giver.managed_keys()):
+        if not (key := giver.any_managed_key()):
             return
-        key = random.choice(keys)
         body = random.choice([giver.resources[key], CATALOGUE[key]])
 
         def declare():
@@ -269,14 +311,15 @@ class SharingRun:
 
         steps = random.choice([[declare, move, drop]] * 2 + [[move, declare, drop], [move, drop, declare]])
         for step in steps[: random.choice([2, 3, 3])]:
-            self.pause_for_breath()
+            self.wait_a_while()
             step()
 
-    def roll_back(self):
+    def roll_back(self, file=None):
         self.rest()
-        file = self.any_file()
-        if len(self.ledger.stacks[file.stack].revisions) < 2:
-            file.change_option()
+        file = file or self.any_file()
+        if len(self.ledger.stacks[file.stack].revisions) < 2 or "expires_after" in file.top:
+            file.top.pop("expires_after", None)
+            self.random.choice([file.add_any, file.edit])()
             self.apply(file)
             self.rest()
         revisions = self.ledger.stacks[file.stack].revisions
@@ -294,7 +337,7 @@ class SharingRun:
 
     def restore(self):
         rig, random = self.rig, self.random
-        if not self.backup:
+        if not self.backup or random.random() < 0.3:
             self.back_up()
             random.choice([self.edit, self.hand_over, self.extend])()
         self.rest()
@@ -312,7 +355,7 @@ class SharingRun:
         recipe = ["apply", "resume"]
         shortcuts = [["resume"], ["resume", "destroy"], ["destroy", "resume"], ["resume", "approve"], []]
         for action in self.random.choice([recipe, recipe, *shortcuts]):
-            self.pause_for_breath()
+            self.wait_a_while()
             if action == "apply":
                 self.apply(file, reclaim=True)
             else:
@@ -323,21 +366,22 @@ class SharingRun:
 
     def recreate(self):
         file = self.any_file()
-        if keys := file.managed_keys():
-            self.ask("recreate", file.stack, key=self.random.choice(keys))
+        if key := file.any_managed_key():
+            self.ask("recreate", file.stack, key=key)
 
-    def destroy(self):
-        self.ask("destroy", self.any_file().stack)
+    def destroy(self, file=None):
+        self.ask("destroy", (file or self.any_file()).stack)
 
     def pause(self):
         paused = [name for name in self.files if self.ledger.stacks[name].paused]
         self.ask(*(("resume", self.random.choice(paused)) if paused else ("pause", self.any_file().stack)))
 
-    def expire(self):
-        file, random = self.any_file(), self.random
+    def expire(self, file=None):
+        file, random = file or self.any_file(), self.random
         file.top["expires_after"] = random.choice(list(LIFETIMES))
         self.apply(file)
-        for move in random.choice([[], [], [self.extend], [self.restore], [self.meddle], [self.edit]]):
+        moves = [self.extend, self.meddle, self.edit] + [self.restore, partial(self.roll_back, file)] * 2
+        for move in random.sample(moves, random.choice([0, 1, 1, 1])):
             self.rest()
             move()
         if random.random() < 0.7:
@@ -352,9 +396,8 @@ class SharingRun:
 
     # The run.
 
-    def pause_for_breath(self):
-        """People mostly wait for an answer before they go on."""
-        if self.random.random() < 0.85:
+    def wait_a_while(self):
+        if self.random.random() < self.patience:
             self.rest()
         else:
             self.rig.run_for(self.random.choice([0, 0.5, 1.5, 3, 6]))
@@ -391,8 +434,8 @@ class SharingRun:
     def play(self):
         with wired(self.rig):
             self.begin()
-            for _ in range(self.random.randint(3, 7)):
-                self.pause_for_breath()
+            for _ in range(self.random.randint(2, 5)):
+                self.wait_a_while()
                 getattr(self, self.random.choices(list(self.moves), list(self.moves.values()))[0])()
             self.end()
 
