@@ -82,8 +82,10 @@ def test_a_crash_in_the_middle_of_a_slice(world, monkeypatch):
 
 
 def test_one_records_conflict_holds_back_no_other(world, monkeypatch):
-    records = world.engine.state.records
-    once_before_intents(world, monkeypatch, lambda: records.save(world.engine.record("shop", "web[vm-2]")))
+    def change_one_record():
+        world.engine.state.records.save(world.engine.record("shop", "web[vm-2]").with_seen(last_event="another"))
+
+    once_before_intents(world, monkeypatch, change_one_record)
     world.submit(FLEET)
     world.run_until(lambda: inserts(world))
     assert inserts(world).keys() == set(NAMES) - {"vm-2"}
