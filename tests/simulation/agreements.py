@@ -30,12 +30,17 @@ class Request:
     overtaken: bool = False
     """The cloud or a stack changed while the request was open, so its plan may be out of date."""
     accepted: bool = False
-    answered: bool = False
+    awaited: frozenset = frozenset()
+    """The stacks that have yet to answer. The receiving stack of a `move` answers only if it declares the resource."""
     revision: int | None = None
 
     @property
     def action(self):
         return self.body["action"]
+
+    @property
+    def answered(self):
+        return not self.awaited
 
 
 @dataclass
@@ -71,6 +76,10 @@ class Agreed:
         return self.applies[-1].manifest if self.applies else _NO_FILE
 
     @property
+    def observed(self):
+        return {key for key, body in self.file["resources"].items() if body.get("manage") == "observe"}
+
+    @property
     def revisions(self):
         return {each.revision: each.manifest for each in self.applies if each.revision}
 
@@ -88,12 +97,14 @@ class Agreements:
             self.disturb()
         self.requests[request.body["request_id"]] = request
         stack = self.stacks[request.stack]
+        request.awaited = frozenset({request.body.get("stack", request.stack)})
         if request.manifest or request.action == "destroy":
             stack.declared &= wanted_keys(request.manifest or _NO_FILE)
         if request.action == "move":
             # A move hands the resource over before either stack accepts the request.
             self.stacks[request.body["stack"]].held -= {request.body["key"]}
             stack.requests += (request,)
+            request.awaited |= {request.stack} if request.body["key"] in stack.file["resources"] else set()
 
     def acknowledged(self, request):
         """A function acknowledges a message only after it has stored the request or reported its rejection."""
@@ -147,11 +158,12 @@ class Agreements:
             elif kind == "expired":
                 self._expire(event["stack"])
             elif kind == "failed":
-                self.stacks[event["stack"]].failing = True
+                stack = self.stacks[event["stack"]]
+                stack.failing |= _may_be_retried(event, stack.observed)
             elif kind == "settled":
                 self._settle(self.stacks[event["stack"]], event["resources"])
-            if request and (kind == "rejected" or (kind == "settled" and event["stack"] == _addressee(request))):
-                request.answered = True
+            if request and kind in ("rejected", "settled"):
+                request.awaited -= request.awaited if kind == "rejected" else {event["stack"]}
 
     def _accept(self, request, now):
         if request.accepted:
@@ -212,8 +224,8 @@ class Agreements:
 
     def _settle(self, stack, rows):
         """A row that is blocked or has failed does not tell whose the resource is."""
-        stack.failing = any(row["phase"] == "failed" for row in rows)
-        observed = {key for key, body in stack.file["resources"].items() if body.get("manage") == "observe"}
+        observed = stack.observed
+        stack.failing = any(row["phase"] == "failed" and _may_be_retried(row, observed) for row in rows)
         ready = {row["key"] for row in rows if row["phase"] == "ready"} - observed
         kept = {row["key"] for row in rows if row["phase"] not in ("released", "deleted")} - observed
         for other in self.stacks.values():
@@ -221,8 +233,9 @@ class Agreements:
         stack.held = frozenset(stack.held & kept | ready)
 
 
-def _addressee(request):
-    return request.body.get("stack", request.stack)
+def _may_be_retried(failure, observed):
+    """That an observed resource is missing leads to no write."""
+    return failure["key"] not in observed or "never creates" not in failure["reason"]
 
 
 def _without_permits(request):

@@ -36,8 +36,10 @@ def _parse(method, target, body):
     return f"{collection}/{name}", "delete" if method == "DELETE" else _VM_VERBS.get(operation, "update")
 
 
-def _disks_that_go_with(vm):
-    return [_last_part(disk["source"]) for disk in vm.get("disks", ()) if disk["autoDelete"]]
+def disks_that_go_with(vm):
+    """By the disk's name, the key under which a file can declare the disk, if there is such a key."""
+    names = [_last_part(disk["source"]) for disk in vm.get("disks", ()) if disk["autoDelete"]]
+    return {name: KEYS_BY_PATH.get(f"{DISKS}/{name}") for name in names}
 
 
 def _has_their_nat(router):
@@ -222,7 +224,7 @@ class Promises:
             return "no yes" if consent.action == "rollback" and not consent.body.get("yes") else "not in the bound plan"
         shown = " ".join(loss for permit in permits for loss in permit.loses)
         if verb == "delete" and key not in self._unseen and not request.overtaken:
-            for disk in _disks_that_go_with(found):
+            for disk in disks_that_go_with(found):
                 if f"disk {disk}" not in shown:
                     return f"loss not in the plan, of the disk {disk}"
         return None
@@ -237,8 +239,7 @@ class Promises:
             return
         # Another stack's declaration counts once that stack has answered. The deleting stack knows its own file.
         alone = stack.teardown is None and not any(each.overtaken for each in stack.requests)
-        for name in _disks_that_go_with(found):
-            disk = KEYS_BY_PATH.get(f"{DISKS}/{name}")
+        for name, disk in disks_that_go_with(found).items():
             declared = self._declarers(disk) or (alone and disk in wanted_keys(stack.file))
             require(not declared, f"side effect: the declared disk {name} would go with {key}")
             self._check_unprotected(disk, f"the deletion of {disk} along with {key}")

@@ -18,7 +18,7 @@ from tests.simulation.habits import DAY, HOUR, SELECTED, next_boundary
 from tests.simulation.hands import Hands
 from tests.simulation.outside import DISKS, INSTANCES
 from tests.simulation.people import PeopleRig
-from tests.simulation.promises import THEIR_NAT, Promises
+from tests.simulation.promises import THEIR_NAT, Promises, disks_that_go_with
 from tests.simulation.rig import Calm
 from tests.simulation.seeded import Storm
 from tests.simulation.shared_files import CATALOGUE, DISK_OF_VM, FIREWALLS, LIFETIMES, STACKS, SharedFile, path_of
@@ -288,6 +288,9 @@ class SharingRun:
         if self.exists(key):
             self.tell(f"by hand: {change} {key}")
             self.witness.by_hand(key, _BY_HAND[key][change], self.rig.is_quiet())
+            if change == "remove" and key in DISK_OF_VM:
+                for disk in filter(None, disks_that_go_with(self.rig.outside.vm(key)).values()):
+                    self.witness.by_hand(disk, ["create"], self.rig.is_quiet())
             getattr(self.strangers, change)(key)
 
     def hand_over(self, giver=None):

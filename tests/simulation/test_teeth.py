@@ -210,6 +210,68 @@ GUARDS = {
     ),
     # Nothing is concluded from a reply that is not the resource.
     "a reply is checked": ("seeded", 130, ("kinds.google_rest:Rest._checked", "expected.flaw(body)", "None")),
+    # One question comes before every deletion.
+    "a declared disk does not go with its VM": (
+        "sharing",
+        4,
+        ("engine.resource.deletion:affected", "not (taken or addresses)", "True"),
+    ),
+    "what the cloud says is in the way blocks a deletion": (
+        "sharing",
+        0,
+        ("engine.resource.deletion:verdict", "if places:", "if False:"),
+    ),
+    # A request keeps to what a person has agreed to.
+    "an apply is bound to its plan": (
+        "sharing",
+        89,
+        ("engine.admission.admit:Admission.apply", "review.disruptions if review else None", "None"),
+    ),
+    "a review that lists nothing permits nothing": (
+        "sharing",
+        46,
+        ("engine.resource.reviews:objection", "reviewed is None:", "not reviewed:"),
+    ),
+    "a review lists every loss": ("sharing", 257, ("engine.resource.reviews:_facts", "*options, *losses", "*options")),
+    "a stale plan is refused": (
+        "sharing",
+        25,
+        ("engine.admission.commands:check_edition", "reviewed != stack.edition", "False"),
+    ),
+    "a rollback disrupts only with a yes": (
+        "sharing",
+        46,
+        ("engine.admission.admit:Admission._roll_back", "if command.yes else {}", "if command.yes else None"),
+    ),
+    "a rollback brings back an expiry only with a yes": (
+        "sharing",
+        22,
+        ("engine.admission.admit:Admission._roll_back", "if not command.yes:", "if False:"),
+    ),
+    "protect": ("sharing", 1, ("engine.resource.permits:check_unprotected", "record.entry.rights.protect", "False")),
+    # A restored state has no right to destroy.
+    "a restored state destroys nothing unconfirmed": (
+        "sharing",
+        1,
+        ("engine.resource.permits:check_unprotected", "record.goal.unconfirmed", "False"),
+    ),
+    "a restore suspends the expiry": ("sharing", 42, ("engine.transfer.restore:_paused", ", expiry=None)", ")")),
+    # Selectors, and what a plan says of later.
+    "a selector leaves an observed VM alone": (
+        "sharing",
+        5,
+        ("engine.selector.members:_outranked", "not _heeds_observers(record)", "True"),
+    ),
+    "a plan shows what the expiry deletes": (
+        "sharing",
+        53,
+        ("engine.plan.later:effects", "*_expiry(draft, held),", ""),
+    ),
+    "a plan shows what a schedule stops": (
+        "sharing",
+        6,
+        ("engine.plan.later:effects", "*_schedules(draft, held, run),", ""),
+    ),
 }
 
 
