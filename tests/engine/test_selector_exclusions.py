@@ -104,3 +104,17 @@ def test_a_selector_neither_stops_nor_lists_the_vms_of_groups_and_clusters(world
     world.add_vms("node", labels=DEV | {"goog-gke-node": ""})
     report = world.apply(stack(all=VMS | {"state": "stopped"}))
     assert (running(world), report["all"].outputs) == (["member", "node"], {"count": 0, "names": []})
+
+
+@pytest.mark.parametrize("ends_by", ["time", "start"])
+def test_a_vm_that_becomes_observed_during_a_timed_stop_is_woken(world, ends_by):
+    world.add_vms("prod", labels=DEV)
+    world.apply(stack(all=VMS))
+    world.stop(**{"for": "2h"})
+    world.apply(WATCHER | stack(seen=OBSERVED_VM))
+    world.apply(stack(all=VMS))
+    if ends_by == "start":
+        world.start()
+    else:
+        world.run_for(3 * 3600, tick_every=3600)
+    assert running(world) == ["prod"]

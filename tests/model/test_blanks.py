@@ -233,3 +233,10 @@ def test_an_encryption_key_that_a_playbook_leaves_empty_is_omitted(world):
 
 def test_empty_scopes_on_a_vm_are_not_taken_for_the_default_scope():
     assert not is_accepted(stack(web=vm(service_account=ACCOUNT, scopes=HERE)), "[]")
+
+
+def test_a_blank_target_does_not_widen_the_deletion_of_a_record_set(world):
+    gone = {"kind": "dns_record_set", "managed_zone": "dev", "name": "a.example.com.", "type": "A", "state": "absent"}
+    world.load({"resources": {"a": gone}})
+    with pytest.raises(BadInput, match="whatever it holds"):
+        world.load({"resources": {"a": gone | {"target": None}}})

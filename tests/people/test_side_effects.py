@@ -468,3 +468,13 @@ def test_the_vms_of_a_large_deletion_share_their_searches_of_the_state():
         assert world.store.searches == 0
         applied(world, stack(web=fleet | ABSENT))
         assert (world.vms(), 0 < world.store.searches <= 10) == ({}, True)
+
+
+@pytest.mark.parametrize("holder", ["a VM", "an address"])
+def test_a_rule_that_denies_an_address_does_not_trust_it(world, holder):
+    resource = vm() if holder == "a VM" else {"kind": "gce_address", "region": "europe-west1"}
+    outputs = world.apply(stack(it=resource))["it"].outputs
+    address = outputs.get("public_ip") or outputs["address"]
+    rule = {"kind": "gce_firewall", "denied": [{"ip_protocol": "all"}], "source_ranges": [f"{address}/32"]}
+    assert world.apply({"stack": "other"} | stack(ban=rule)).ok
+    assert world.destroy()["it"].phase == "deleted"

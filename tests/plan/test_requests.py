@@ -1,12 +1,14 @@
 """Every request that can write has a plan. The plan writes nothing, and the request then does what the plan said."""
 
 import pytest
+import yaml
 
 from setpoint.engine.views.history import history
 from setpoint.model.errors import BadInput
 from tests.people.helpers import PRUNE, REPLACE, RESTART, disk, fetch
 from tests.plan.test_later import says
 from tests.support.manifests import stack, vm
+from tests.support.processes import ROOT
 from tests.support.samples import SSH
 from tests.support.world import PROJECT, ZONE
 
@@ -171,3 +173,34 @@ def test_each_command_takes_plan(cli, sandbox, words):
     assert "has_changes" in cli.json(*words, "--plan")
     assert (cli.json("history", "shop"), len(sandbox.writes())) == (before, writes)
     assert cli.json("status", "shop")["resources"][0]["phase"] == "ready"
+
+
+def example(name):
+    return yaml.safe_load((ROOT / "examples" / name).read_text())
+
+
+@pytest.mark.parametrize("name", ["cdp-platform.yaml", "mixed.yaml", "shop.yaml"])
+@pytest.mark.parametrize("how", ["destroy", "prune"])
+def test_the_plan_of_a_teardown_lists_all_that_then_goes(world, name, how):
+    manifest = example(name) | {"stack": "shop"}
+    assert world.apply(manifest).ok
+    if how == "prune":
+        world.apply(manifest | PRUNE | stack())
+    action = "approve" if how == "prune" else "destroy"
+    plan = world.plan_command(action)
+    assert plan.ok
+    assert actions(plan).keys() == {row.key for row in world.command(action).rows if row.phase == "deleted"}
+
+
+def test_an_observer_of_a_hub_does_not_make_the_plan_keep_its_environment(world):
+    world.apply(example("cdp-platform.yaml") | {"stack": "shop"})
+    world.apply(
+        {"stack": "other"} | stack(reports={"kind": "cdp_datahub", "environment": "platform", "manage": "observe"})
+    )
+    assert actions(world.plan_command("destroy")) == actions(world.destroy())
+
+
+def test_the_plan_of_a_teardown_says_that_it_will_delete_what_is_blocked_for_now(world):
+    world.apply(stack(web=vm(deletion_protection=True)))
+    (note,) = world.plan_command("destroy").notes
+    assert "deletes web as soon as" in note

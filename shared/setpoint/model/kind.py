@@ -67,6 +67,8 @@ class Observed:
     """Outputs that hold an address which the cloud may later hand to a stranger."""
     started: float | None = None
     """When it was last started, if the cloud says."""
+    gives_access: bool = True
+    """False if the addresses in its `Kind.trusts` options are refused access, as by a firewall rule that denies."""
     part_of: tuple[Place, ...] = ()
     """The resources whose deletion deletes this resource too, but which cannot name it, such as a VM's group."""
 

@@ -37,7 +37,8 @@ _INTERNAL = tuple(map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/1
 def with_ties(kind: Kind[Any], record: Record, observed: Observed | None) -> Record:
     """Notes what the resource relies on in the cloud, so that a deletion in any stack can find its record."""
     outputs, wholes = (observed.outputs, observed.part_of) if observed else ({}, ())
-    found = {output: tuple(sorted(_addresses_in(outputs.get(output)))) for output in kind.trusts}
+    trusting = kind.trusts if observed and observed.gives_access else ()
+    found = {output: tuple(sorted(_addresses_in(outputs.get(output)))) for output in trusting}
     trusted = {output: addresses for output, addresses in found.items() if addresses}
     part_of = tuple(location_id(*place) for place in wholes)
     if (trusted, part_of) == (record.addresses.trusted, record.links.part_of):
@@ -79,10 +80,12 @@ def verdict(
                 first.append(other)
             else:
                 trusting.append(f"{address}, which `{_name(other)}` still uses")
-    for other in _taken_by(situation, action):
-        if is_to_be_deleted(other) and goes_first(other):
-            first.append(other)
-        elif not _is_released(other, record):
+    taken = _taken_by(situation, action)
+    first += (other for other in taken if is_to_be_deleted(other) and goes_first(other))
+    # Once the stack has deleted a part that it holds, an observer of that part has nothing left to lose.
+    going = {identity_id(other.entry) for other in first if is_to_be_deleted(other)}
+    for other in taken:
+        if identity_id(other.entry) not in going and not _is_released(other, record):
             declaring.append(_declared_by(other))
     places = {id: place for place in users if (id := location_id(*place)) not in judged}
     for other in linked(neighbours, record, places):
@@ -136,7 +139,9 @@ def _counts(other: Record, record: Record) -> bool:
     if other.links.selector or other.entry.rights.yields:
         return False
     if other.stack is None or other.gone:
-        return claims.heir_of(other) is not None or (other.stack == record.stack and other.phase == "released")
+        # What a plan has deleted is still in the cloud, and so keeps its outputs. A real deletion clears them.
+        still_there = other.phase == "released" or bool(other.seen.outputs)
+        return claims.heir_of(other) is not None or (other.stack == record.stack and still_there)
     return True
 
 

@@ -168,8 +168,11 @@ def _check_bounds(kind: Kind[Any], record: Record, options: Json) -> None:
 
 
 def _check_blanks(kind: Kind[Any], record: Record, options: Json) -> None:
-    """Refuses the blanks that references have caused. The file's own blanks were judged when it was applied."""
-    if record.entry.reads and (blanks := blanks_in(kind, options, strict=True)):
+    """Refuses the blanks that references have caused. The file's own blanks were judged when it was applied.
+
+    A record set is exempt, because its references are empty whenever its VMs are stopped.
+    """
+    if record.entry.reads and not kind.follows and (blanks := blanks_in(kind, options, strict=True)):
         written = blanks_in(kind, record.entry.options, strict=True)
         if caused := [blank for blank in blanks if blank not in written]:
             raise BadInput(caused)

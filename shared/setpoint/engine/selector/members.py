@@ -15,7 +15,8 @@ def giving_way(record: Record, neighbours: Neighbours) -> Record:
         return record
     for other in neighbours.twins(record):
         if reason := _outranked(record, other):
-            return power.carried_out(record).with_goal(fate=Release(f"left alone: {reason}"))
+            record = power.lost(record) if other.entry.manage == "observe" else power.carried_out(record)
+            return record.with_goal(fate=Release(f"left alone: {reason}"))
     return record
 
 
@@ -40,7 +41,8 @@ def _heeds_observers(record: Record) -> bool:
 
     No observer would ever start that resource. A command that names a single resource is not held back at all.
     """
-    ends_own_stop = record.power.stopped_by_selector and record.asked_power == "on"
+    last_write = next((each.verb for each in reversed(record.history) if each.verb), None)
+    ends_own_stop = record.asked_power == "on" and (record.power.stopped_by_selector or last_write == "stop")
     return record.links.selector is not None and not ends_own_stop
 
 

@@ -21,6 +21,9 @@ def leftovers(report: Report, planned: bool = False) -> Iterator[str]:
         )
     if stack.destroyed:
         left = [row.key for row in report.left if row.settled and row.phase != "paused" and not row.permits]
+        if planned and (later := [key for key in left if report[key].phase != "released"]):
+            yield f"The teardown is tried until it is done, so it deletes {_few(later)} as soon as nothing blocks that."
+            left = [key for key in left if report[key].phase == "released"]
         lead = "To be left" if planned else "Left"
         yield from [f"{lead} in the cloud: {_few(left)}.{_asleep(report, left)}"] if left else ()
     elif released := [key for key, record in report.records.items() if _was_released(report, record)]:

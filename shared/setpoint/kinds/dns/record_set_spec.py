@@ -15,7 +15,7 @@ from pydantic import (
 
 from setpoint.kinds.dns import names, rdata
 from setpoint.kinds.google_options import CREDENTIAL_OPTIONS, Name, Project
-from setpoint.model.options.shapes import Also
+from setpoint.model.options.shapes import Also, Narrows
 from setpoint.model.options.values import Options, split_commas
 
 _WITHOUT_COMMAS = ("A", "AAAA", "ALIAS", "CNAME", "MX", "NS", "PTR", "SRV")
@@ -52,7 +52,10 @@ class RecordSetSpec(Options):
     ttl: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = Field(
         None, description="Seconds, 0 included; 900 by default."
     )
-    target: Annotated[list[str], Also(str)] | None = Field(None, description="The values. Needed at creation.")
+    target: Annotated[
+        Annotated[list[str], Also(str)] | None,
+        Narrows("that the set is kept, or with `state: absent` deleted, whatever it holds", accepts=([], "", [""])),
+    ] = Field(None, description="The values. Needed at creation.")
 
     @classmethod
     def surprises(cls, values: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -143,6 +143,9 @@ class Firewall(Regular[FirewallSpec]):
         ingress = str(options.get("direction") or "INGRESS").upper() == "INGRESS"
         return [(given[0], _NO_SOURCE)] if given and ingress and not any(map(options.get, _SOURCES)) else []
 
+    def observe(self, raw: Json, memo: Json) -> Observed:
+        return replace(super().observe(raw, memo), gives_access=not raw.get("denied"))
+
     def declared(self, spec: FirewallSpec) -> Json:
         own = _by_protocol(super().declared(spec))
         return {option: [] for group in _TOGETHER if own.keys() & set(group) for option in group} | own

@@ -45,8 +45,9 @@ def _is_custom_route(route: Json) -> bool:
 
 
 def _trusted_by(rule: Json) -> list[str]:
-    """A firewall rule's ranges, with a single address written bare."""
-    return [each.removesuffix("/32") for each in (*rule.get("sourceRanges", ()), *rule.get("destinationRanges", ()))]
+    """The ranges that a firewall rule allows, with a single address written bare."""
+    ranges = () if rule.get("denied") else (*rule.get("sourceRanges", ()), *rule.get("destinationRanges", ()))
+    return [each.removesuffix("/32") for each in ranges]
 
 
 class Users:
