@@ -107,7 +107,24 @@ class PeopleRig(Rig):
         return [(row.key, row.phase, row.reason) for row in rows if row.phase not in ("ready", "deleted", "released")]
 
 
-class PeopleRun:
+class ToldRun:
+    """A run that tells its story when it fails. A subclass has a `rig`, a list `story`, and a method `play`."""
+
+    def tell(self, words):
+        days, seconds = divmod(int(self.rig.clock.now), DAY)
+        self.story.append(f"day {days % 1000} {seconds // HOUR:02}:{seconds // 60 % 60:02}:{seconds % 60:02} {words}")
+
+    def simulate(self):
+        """Raises if an invariant breaks, with the story so far as a note. Returns a digest of every cloud call."""
+        try:
+            self.play()
+        except (Violation, Exception) as error:
+            error.add_note("\n".join(self.story))
+            raise
+        return self.rig.trace.hexdigest()
+
+
+class PeopleRun(ToldRun):
     def __init__(self, seed):
         self.random = random = Random(seed)
         self.rig = PeopleRig(seed)
@@ -120,10 +137,6 @@ class PeopleRun:
         self.moves["contend"] = random.choice([0, 0, 0, 8])
         self.paused = False
         self.story = []
-
-    def tell(self, words):
-        days, seconds = divmod(int(self.rig.clock.now), DAY)
-        self.story.append(f"day {days % 1000} {seconds // HOUR:02}:{seconds // 60 % 60:02}:{seconds % 60:02} {words}")
 
     def send(self, action, stack="shop", plan=(), **keys):
         rig = self.rig
@@ -336,11 +349,4 @@ class PeopleRun:
 
 
 def simulate(seed):
-    """Raises if an invariant breaks, with the story so far as a note. Returns a digest of every cloud call."""
-    run = PeopleRun(seed)
-    try:
-        run.play()
-    except (Violation, Exception) as error:
-        error.add_note("\n".join(run.story))
-        raise
-    return run.rig.trace.hexdigest()
+    return PeopleRun(seed).simulate()

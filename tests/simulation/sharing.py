@@ -14,16 +14,16 @@ from setpoint.engine.transfer import restore, snapshot
 from setpoint.model.errors import BadInput
 from setpoint.runtime.sqlite_store import SqliteStore
 from tests.simulation.agreements import Request
-from tests.simulation.habits import DAY, HOUR, SELECTED, next_boundary
+from tests.simulation.habits import HOUR, SELECTED, next_boundary
 from tests.simulation.hands import Hands
 from tests.simulation.outside import DISKS, INSTANCES
-from tests.simulation.people import PeopleRig
+from tests.simulation.people import PeopleRig, ToldRun
 from tests.simulation.promises import THEIR_NAT, Promises, disks_that_go_with
 from tests.simulation.rig import Calm
 from tests.simulation.seeded import Storm
 from tests.simulation.shared_files import CATALOGUE, DISK_OF_VM, FIREWALLS, LIFETIMES, STACKS, SharedFile, path_of
 from tests.simulation.wire import registry, wired
-from tests.simulation.witness import Violation, require
+from tests.simulation.witness import require
 from tests.support.samples import COMPUTE
 
 _MOVES = {
@@ -133,7 +133,7 @@ _BY_HAND = {
 }
 
 
-class SharingRun:
+class SharingRun(ToldRun):
     def __init__(self, seed):
         self.random = random = Random(seed)
         self.rig = rig = SharingRig(seed)
@@ -147,10 +147,6 @@ class SharingRun:
         """How often people wait for an answer before they go on."""
         self.backup = None
         self.story = []
-
-    def tell(self, words):
-        days, seconds = divmod(int(self.rig.clock.now), DAY)
-        self.story.append(f"day {days % 1000} {seconds // HOUR:02}:{seconds // 60 % 60:02}:{seconds % 60:02} {words}")
 
     def exists(self, key):
         return self.rig.outside.call("GET", path_of(key)) is not None
@@ -444,11 +440,4 @@ class SharingRun:
 
 
 def simulate(seed):
-    """Raises if a promise is broken, with the story so far as a note. Returns a digest of every cloud call."""
-    run = SharingRun(seed)
-    try:
-        run.play()
-    except (Violation, Exception) as error:
-        error.add_note("\n".join(run.story))
-        raise
-    return run.rig.trace.hexdigest()
+    return SharingRun(seed).simulate()
