@@ -186,3 +186,9 @@ def test_a_comment_that_has_to_be_cut_keeps_its_losses(world, monkeypatch):
     many = vm(instance_names=[f"new-{n}" for n in range(30)])
     comment = plans.markdown(world.plan(PRUNE | {"expires_after": "1h"} | stack(keep=vm(), many=many)), False)
     assert all(phrase in comment for phrase in ("deletes it", "The expiry deletes", "more lines left out"))
+
+
+def test_a_stop_names_the_address_that_it_loses(world):
+    world.apply(stack(web=vm(), private=vm(external_ip="none")))
+    plan = world.plan_command("stop")
+    assert (plan["web"].loses, plan["private"].loses) == (("its ephemeral public address",), ())

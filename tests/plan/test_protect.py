@@ -18,6 +18,7 @@ from tests.people.helpers import (
     vm_ids,
 )
 from tests.support.manifests import stack, vm
+from tests.year.test_transfer import backup_of, restored
 
 DB = vm(protect=True)
 WEB = vm()
@@ -119,3 +120,28 @@ def test_a_move_does_not_take_the_protection_off(world):
 def test_protection_that_could_not_hold_is_refused(world, resource):
     with pytest.raises(BadInput, match="protect"):
         world.load(stack(db=resource))
+
+
+def test_a_rollback_that_takes_a_released_resource_back_keeps_its_protection(world):
+    for resources in (stack(web=WEB, db=vm()), stack(web=WEB, db=DB), stack(web=WEB)):
+        world.apply(resources)
+    world.stop()
+    assert any("db stays protected" in note for note in world.plan_command("rollback", to=1).notes)
+    world.command("rollback", to=1)
+    assert world.destroy()["db"].phase == "blocked"
+
+
+def test_a_restore_keeps_the_protection_that_the_state_knows_of(world):
+    world.apply(stack(web=WEB, db=vm()))
+    backup = backup_of(world)
+    world.apply(stack(web=WEB, db=DB))
+    restored(world, backup)
+    world.apply(PRUNE | stack(web=WEB))
+    world.command("resume")
+    assert "`protect: true`" in world.command("approve")["db"].reason
+
+
+def test_the_plan_says_that_a_new_name_ends_the_protection_too(world):
+    world.apply(stack(db=DB))
+    (effect,) = world.plan(REPLACE | stack(db=vm(name="db-2"))).later
+    assert (effect.summary, effect.keys) == ("No longer protected", ("db",))

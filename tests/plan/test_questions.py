@@ -146,3 +146,12 @@ def test_a_real_terminal_is_asked(cli, sandbox):
     os.close(keyboard)
     os.close(terminal)
     assert (process.returncode, QUESTION in said, "db" in instances(sandbox)) == (1, True, True)
+
+
+def test_a_move_into_a_stack_that_expires_is_asked_about(cli, typing):
+    cli.run("apply", cli.write(SHOP | stack(db=vm())))
+    cli.run("apply", cli.write(SHOP | {"stack": "preview", "expires_after": "1h"} | stack(db=vm())), status=1)
+    assert "The expiry deletes" in typing("no\n", "move", "shop.db", "preview", status=1)
+    cli.run("status", "preview", status=1)
+    typing("yes\n", "move", "shop.db", "preview")
+    cli.run("status", "preview")

@@ -113,3 +113,16 @@ def test_a_stack_that_format_2_restored_is_in_doubt_too(world):
     world.restart()
     assert world.command("resume").stack.suspended_expiry.at == expiry["at"]
     assert world.destroy()["web"].phase == "blocked"
+
+
+@pytest.mark.parametrize("released", ["before the backup", "after the restore"])
+def test_a_rollback_that_takes_a_released_resource_back_confirms_nothing(world, released):
+    world.apply(stack(web=vm(), db=vm()))
+    if released == "before the backup":
+        world.apply(stack(web=vm()))
+    restore_into_a_new_state(world, backup_of(world))
+    world.command("resume")
+    world.apply(stack(web=vm()))
+    world.command("rollback", to=1)
+    world.destroy()
+    assert world.vms().keys() == {"db"}

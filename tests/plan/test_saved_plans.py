@@ -7,10 +7,12 @@ import signal
 import pytest
 import requests
 
+from setpoint.model.errors import BadInput
 from tests.people.helpers import IN_ZONE, PRUNE, REPLACE, RESTART, by_hand, disk, grow_disk, vm_ids
 from tests.support.manifests import stack, vm
 from tests.support.processes import Cli, eventually
 from tests.support.world import PROJECT, ZONE
+from tests.year.test_transfer import backup_of, restored
 
 SHOP = {"stack": "shop", "project": PROJECT, "zone": ZONE}
 DISK = {"kind": "gce_disk", "size_gb": 50}
@@ -182,3 +184,35 @@ def test_options_that_would_change_it_and_slips_are_refused(cli, tmp_path):
     for options in (["--var", "a=b"], ["--reclaim"]):
         assert "saved plan" in cli.run("apply", "saved", *options, status=2).stderr
     assert "saved plan" in cli.run("plan", "saved", status=2).stderr
+
+
+def test_a_move_into_the_stack_makes_its_plans_stale(world):
+    world.apply({"stack": "other"} | stack(db=vm()))
+    world.apply(stack(web=vm()))
+    expiring = {"expires_after": "1h"} | stack(web=vm(), db=vm())
+    apply, destroy = world.plan(expiring), world.plan_command("destroy")
+    world.command("move", "other", key="db", to="shop")
+    with pytest.raises(BadInput, match="the plan is stale"):
+        apply_as_planned(world, expiring, apply)
+    with pytest.raises(BadInput, match="the plan is stale"):
+        world.ask("destroy", review=destroy.review.model_dump())
+
+
+def test_a_restore_does_not_make_a_stale_plan_current_again(world):
+    world.apply(stack(data=DISK))
+    backup, edit = backup_of(world), REPLACE | stack(data=DISK | {"size_gb": 10})
+    plan = world.plan(edit)
+    world.apply(stack(data=DISK | {"protect": True}))
+    restored(world, backup)
+    with pytest.raises(BadInput, match="the plan is stale"):
+        apply_as_planned(world, edit, plan)
+
+
+def test_it_does_not_undo_a_later_extend_unless_it_showed_an_earlier_expiry(world):
+    world.apply({"expires_after": "2h"} | stack(web=vm()))
+    later, earlier = ({"expires_after": each} | stack(web=vm()) for each in ("3h", "1h"))
+    plans = world.plan(later), world.plan(earlier)
+    world.command("extend", **{"for": "7d"})
+    with pytest.raises(BadInput, match="would bring the expiry"):
+        apply_as_planned(world, later, plans[0])
+    assert apply_as_planned(world, earlier, plans[1]).stack.expiry.at < world.clock() + 3600

@@ -296,6 +296,7 @@ def move(
     resource: Resource,
     other: Annotated[str, Argument(metavar="OTHER", autocompletion=completion.stacks)],
     only_plan: OnlyPlan = False,
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Hand a resource to another stack. Its ownership and saved sizes go with it."""
@@ -303,7 +304,7 @@ def move(
     body = {"action": "move", "stack": stack, "key": key, "to": other}
     if only_plan:
         raise typer.Exit(0 if request.show_plan(session, request.parsed(body)) else 1)
-    raise typer.Exit(1 if session.move(body).damage else 0)
+    raise typer.Exit(1 if session.move(body if yes else request.agreed(session, body)).damage else 0)
 
 
 @app.command(epilog=_example("assign shop-dev shop"))

@@ -24,7 +24,7 @@ def reviewed(session: Session, command: StackCommand) -> Review:
     always_asks = command.action in ("destroy", "recreate")
     with session.draft(command) as draft:
         if not (always_asks or draft.may_disrupt):
-            return Review(edition=draft.before.edition)
+            return draft.review({})
         plan = session.plan_of(draft)
     if always_asks or plan.disrupts:
         session.show_plan(plan, stderr=True)

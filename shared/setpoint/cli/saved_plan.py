@@ -28,6 +28,7 @@ from setpoint.engine.admission.commands import check_edition
 from setpoint.engine.plan.plan import Plan
 from setpoint.model.commands import Review
 from setpoint.model.errors import BadInput
+from setpoint.model.kind import Json
 from setpoint.model.state.stacks import Stack
 from setpoint.runtime.settings import Settings
 
@@ -46,7 +47,7 @@ class Contents:
     digest: str
     """Of the revision that the apply makes."""
     reclaim: bool
-    disruptions: dict[str, list[str]]
+    review: Json
 
 
 class SavedPlan(BaseModel):
@@ -106,7 +107,7 @@ def read(path: Path, settings: Settings) -> SavedPlan:
     if (saved.state, saved.endpoint) != (settings.place, settings.endpoint):
         raise BadInput(
             f"{path}: this plan is for the state {_described(saved.state, saved.endpoint)}, and this command uses "
-            f"{_described(settings.place, settings.endpoint)}. Nothing was written. Use that state, or make a new plan."
+            f"{_described(settings.place, settings.endpoint)}. Nothing was written. Make a new plan for this state."
         )
     return saved
 
@@ -127,7 +128,7 @@ def opened(saved: SavedPlan, stack: Stack) -> tuple[Contents, Review]:
             f"the stack `{saved.stack}` is new, so its plan is encrypted with a key of the user and machine that made "
             f"the plan. Apply the plan there, or give `plan` and `apply` the same {_KEY_VARIABLE}. Nothing was written."
         )
-    return contents, Review(edition=stack.edition, disruptions=contents.disruptions)
+    return contents, Review.parse(contents.review | {"edition": stack.edition})
 
 
 def _decrypted(saved: SavedPlan, stack: Stack) -> Contents | None:

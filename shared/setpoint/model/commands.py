@@ -27,6 +27,8 @@ class Review(Options):
     """`Stack.edition` when the plan was made. The command is rejected if the stack has another by now."""
     disruptions: dict[_Short, list[_Short]] = Field(default_factory=dict)
     """For an apply or a rollback, `Consent.reviewed`."""
+    earlier_expiry: bool = False
+    """The plan shows a new or earlier expiry."""
 
 
 class _Command(Options):

@@ -35,7 +35,7 @@ def plan(session: Session, loaded: Loaded, file: Path, reclaim: bool, out: Path 
         from setpoint.cli import saved_plan  # Only this command and the apply of its file need the encryption.
 
         text, folder = source.decoded(loaded.data), str(file.parent.resolve())
-        contents = saved_plan.Contents(text, folder, draft.stack.revision.digest, reclaim, made.review.disruptions)
+        contents = saved_plan.Contents(text, folder, draft.stack.revision.digest, reclaim, made.review.model_dump())
         saved_plan.write(out, made, draft.before, contents, session.settings)
     return made
 

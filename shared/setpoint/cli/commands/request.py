@@ -12,9 +12,14 @@ def send(session: Session, body: Json, wait: bool, only_plan: bool, asks: bool) 
         body = body | {"until": session.moment(body["stack"], "--until", body["until"])}
     if only_plan:
         return show_plan(session, parsed(body))
-    if asks and consent.is_terminal():
-        body = body | {"review": consent.reviewed(session, parsed(body)).model_dump()}
-    return session.command(body, wait).fulfils(body["action"])
+    return session.command(agreed(session, body) if asks else body, wait).fulfils(body["action"])
+
+
+def agreed(session: Session, body: Json) -> Json:
+    """On a terminal, the body held to the plan that a person has agreed to. Elsewhere, the body as it is."""
+    if not consent.is_terminal():
+        return body
+    return body | {"review": consent.reviewed(session, parsed(body)).model_dump()}
 
 
 def show_plan(session: Session, command: StackCommand) -> bool:

@@ -108,7 +108,9 @@ class Admission:
             _check_review(stack, review)
             if stack.origin.source == vacated:
                 stack = replace(stack, origin=replace(stack.origin, source=None))
-            return commands.apply(stack, manifest, request, now, reclaim, review.disruptions if review else None)
+            after = commands.apply(stack, manifest, request, now, reclaim, review.disruptions if review else None)
+            _check_reviewed_expiry(stack, after, review)
+            return after
 
         return self._revise(manifest, request, change)
 
@@ -120,11 +122,7 @@ class Admission:
                 commands.check_possible(stack, "rollback", self._ports.clock())
             revision = commands.revision_to_restore(stack, number)
             with suppress(Conflict):
-                manifest = self._tables.read_revision(stack, revision)
-                declared = self._tables.read_revision(stack).entries if stack.revision.digest else ()
-                # A protected resource that has left the file is known only from its record.
-                now = {each.entry.key: each.entry for each in self._held(stack)} | {each.key: each for each in declared}
-                return commands.still_protected(manifest, now.values()), revision.number
+                return self._tables.read_revision(stack, revision), revision.number
 
     def _roll_back(self, command: Rollback, request: Request) -> Stack:
         stack = self._stack(command.stack, request)
@@ -135,9 +133,12 @@ class Admission:
 
         def change(stack: Stack, now: float) -> Stack:
             _check_review(stack, command.review)
+            after = commands.apply(stack, manifest, request, now, reviewed=reviewed)
+            _check_reviewed_expiry(stack, after, command.review)
             if not command.yes:
-                commands.check_no_earlier_expiry(stack, manifest, now)
-            return commands.apply(stack, manifest, request, now, reviewed=reviewed)
+                advice = 'To go ahead, add `--yes` to the rollback, or `"yes": true` to its message.'
+                commands.check_no_earlier_expiry(stack, after, advice)
+            return after
 
         return self._revise(manifest, request, change, restores=number)
 
@@ -147,6 +148,7 @@ class Admission:
         if request.delivery not in (*stack.inbox.deliveries, *heir.inbox.deliveries):
             commands.check_possible(stack, "move", self._ports.clock())
             commands.check_possible(heir, "take over", self._ports.clock())
+            _check_review(heir, command.review)
             if self._hand_over(command, request) and heir.name != stack.name:
                 self._commit(heir.name, request, lambda other, now: commands.next_run(other, request, now))
         return self._commit(stack.name, request, lambda same, _: same)
@@ -160,6 +162,8 @@ class Admission:
                 declared = {identity_id(entry): entry for entry in self._tables.read_revision(heir).entries}
                 records = move.handed_over(queries.report(self._tables, stack), command.key, command.to, declared)
                 self._check((record.entry for record in records), heir)
+                # The other stack's plans become stale first, since none of them shows these resources as its own.
+                self._tables.stacks.save(heir.with_inbox(moves=heir.inbox.moves + 1))
                 return any(record.id in declared for record in self._tables.records.save_all(records))
 
     def _obey(
@@ -332,6 +336,12 @@ class Admission:
 def _check_review(stack: Stack, review: Review | None) -> None:
     if review:
         commands.check_edition(stack, review.edition)
+
+
+def _check_reviewed_expiry(before: Stack, after: Stack, review: Review | None) -> None:
+    if review and not review.earlier_expiry:
+        advice = "The plan did not show that, since the expiry has been extended meanwhile. Make a new plan."
+        commands.check_no_earlier_expiry(before, after, advice)
 
 
 def _end(command: SetPower | SetPowerByLabel | SetPowerOfOne, request: Request) -> float | None:

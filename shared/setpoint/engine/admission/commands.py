@@ -1,6 +1,6 @@
 """What each request does to a stack record. Pure; `admit` commits the result."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -110,11 +110,9 @@ def check_origin(stack: Stack, manifest: Manifest, request: Request) -> None:
 def check_edition(stack: Stack, reviewed: str) -> None:
     """For a request whose sender has seen a plan of this edition of the stack."""
     if reviewed != stack.edition:
-        now = "has been destroyed" if stack.destroyed else f"is at revision {stack.revision.number}"
-        by = f", by {stack.revision.by}" if stack.revision.by and not stack.destroyed else ""
         raise BadInput(
-            f"the plan is stale: the stack `{stack.name}` has changed since the plan was made, and {now}{by}. "
-            "Nothing was written. Make a new plan."
+            f"the plan is stale: since it was made, the stack `{stack.name}` has had another revision, a move, a "
+            "restore or a teardown. Nothing was written. Make a new plan."
         )
 
 
@@ -134,8 +132,7 @@ def apply(
         stack = replace(stack, origin=origin, commands=(), snoozes=())
     stack = _with_expiry(next_run(stack, request, now), manifest, now)
     if request.action == "apply":
-        # A rollback's manifest comes from the restored state itself, so a rollback confirms nothing.
-        stack = _with_doubt(stack, applied=stack.run)
+        stack = stack.with_consent(applied=stack.run)
     listed = None if reviewed is None else {id: tuple(digests) for id, digests in reviewed.items()}
     timetables = {name: _timetable(stack.timetables.get(name), each, now) for name, each in manifest.schedules.items()}
     return replace(
@@ -186,23 +183,12 @@ def revision_to_restore(stack: Stack, number: int | None) -> Revision:
     raise BadInput(f"the stack `{stack.name}` has no revision {number}{there}")
 
 
-def still_protected(manifest: Manifest, held: Iterable[Entry]) -> Manifest:
-    """A rollback's manifest, with the protection that the stack's resources have now. Only an apply takes that out."""
-    protected = {name for entry in held if entry.rights.protect for name in (entry.key, identity_id(entry))}
-    entries = (
-        entry.with_protection(True) if protected & {entry.key, identity_id(entry)} else entry
-        for entry in manifest.entries
-    )
-    return replace(manifest, entries=tuple(entries)) if protected else manifest
-
-
-def check_no_earlier_expiry(stack: Stack, manifest: Manifest, now: float) -> None:
-    """For a rollback that was sent without a yes."""
-    expiry = _with_expiry(stack, manifest, now).expiry
-    if expiry and expires_sooner(expiry, stack.expiry):
+def check_no_earlier_expiry(before: Stack, after: Stack, advice: str) -> None:
+    """For an apply or a rollback whose sender has not agreed to a new or earlier expiry."""
+    if after.expiry and expires_sooner(after.expiry, before.expiry):
         raise BadInput(
-            f"that revision has an expiry, which would destroy the stack `{stack.name}` at {iso(expiry.at)}. "
-            'To go back to it all the same, add `--yes` to the rollback, or `"yes": true` to its message.'
+            f"this would bring the expiry of the stack `{after.name}` forward, and so would destroy the stack at "
+            f"{iso(after.expiry.at)}. {advice}"
         )
 
 

@@ -12,12 +12,14 @@ from random import Random
 from setpoint.engine.admission import commands
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Collection, Document, Scalar, Store, Versions
+from setpoint.engine.resource import claims
 from setpoint.engine.stack import clock
 from setpoint.engine.stack.goals import assign
 from setpoint.engine.stack.step import records_for
-from setpoint.model.commands import Apply, Move, StackCommand
+from setpoint.model.commands import Apply, Move, Review, StackCommand
 from setpoint.model.manifest.entries import Manifest
 from setpoint.model.state.attempt import Unchecked
+from setpoint.model.state.ownership import Created
 from setpoint.model.state.records import Record
 from setpoint.model.state.stacks import Request, Stack
 from setpoint.model.wakes import Wake
@@ -50,17 +52,32 @@ class Draft:
     def assigned(self, stack: Stack, existing: Mapping[str, Record]) -> list[Record]:
         return assign(stack, self.manifest, existing, lambda: "planned", self.now).records
 
+    def review(self, disruptions: dict[str, list[str]]) -> Review:
+        """Sent with the request, this holds the request to the draft, and to these disruptions."""
+        sooner = commands.expires_sooner(self.stack.expiry, self.before.expiry)
+        return Review(edition=self.before.edition, disruptions=disruptions, earlier_expiry=sooner)
+
     @property
     def expires_sooner(self) -> bool:
         """The request gives a stack that exists already an expiry, or an earlier one."""
         exists = self.before.run > 0 and not self.before.destroyed
         return exists and commands.expires_sooner(self.stack.expiry, self.before.expiry)
 
+    def was_own(self, record: Record) -> bool:
+        """Whether the stack held the resource before the request, as one that it had created."""
+        old = self.existing.get(record.id)
+        return old is not None and old.stack == record.stack and not old.gone and isinstance(old.proven, Created)
+
     @property
     def may_disrupt(self) -> bool:
         """False if the file and the state alone show that nothing will be deleted, replaced or restarted."""
-        permitted = (each.permits or isinstance(each.attempt.check, Unchecked) for each in self.records)
-        return self.expires_sooner or any(permitted)
+
+        def is_at_risk(record: Record) -> bool:
+            taken_over = claims.is_pending(record) or (isinstance(record.proven, Created) and not self.was_own(record))
+            checked = bool(record.permits) or isinstance(record.attempt.check, Unchecked)
+            return checked or (taken_over and self.stack.expiry is not None)
+
+        return self.expires_sooner or any(map(is_at_risk, self.records))
 
 
 def draft(engine: Engine, command: StackCommand, team: str | None = None) -> Draft:

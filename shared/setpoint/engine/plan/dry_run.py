@@ -254,7 +254,7 @@ class DryRun:
                 steps=tuple(action.summary for action in planned.actions),
                 changes=outcome.differences(planned.changes),
                 permits=planned.permits,
-                loses=tuple(lost for each in planned.actions if each.verb == "stop" for lost in each.loses),
+                loses=self._lost_by_stop(record, planned),
                 unmasked={change.field: change.unmasked for change in planned.changes if change.unmasked},
             )
         elif (
@@ -265,6 +265,14 @@ class DryRun:
             row = replace(row, steps=("take back as the stack's own", *row.steps))
         newly_declared = record.seen.outputs and not (before.seen.outputs or record.links.selector)
         return replace(row, steps=(*row.steps, *self._taken_from_selectors(record))) if newly_declared else row
+
+    def _lost_by_stop(self, record: Record, planned: _Writes) -> tuple[str, ...]:
+        """A restart's permit lists its own losses, and a resource that is stopped as soon as it is made has none."""
+        verbs = {action.verb for action in planned.actions}
+        if "stop" not in verbs or "create" in verbs or planned.permits:
+            return ()
+        now = (lost for action in planned.actions if action.verb == "stop" for lost in action.loses)
+        return tuple(dict.fromkeys((*self.lost_at_stop(record), *now)))
 
     def _taken_from_selectors(self, record: Record) -> list[str]:
         others = self._stored.twins(record) if record.entry.traits.powered else []

@@ -12,6 +12,12 @@ from setpoint.model.phrases import first_few
 _NAMED = 10
 
 
+def kept_protection(draft: Draft, report: Report) -> Iterator[str]:
+    unprotected = (each.key for each in draft.manifest.entries if not each.rights.protect)
+    if kept := [key for key in unprotected if key in report.records and report.records[key].entry.rights.protect]:
+        yield f"{first_few(kept, _NAMED)} stay{'' if kept[1:] else 's'} protected: only an apply takes `protect` out."
+
+
 def renamed_keys(report: Report) -> Iterator[str]:
     """A resource with no `name` is named after its key, so a new key makes a new resource."""
     leaving: dict[tuple[str, str], list[Entry]] = defaultdict(list)

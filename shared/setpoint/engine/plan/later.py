@@ -29,6 +29,8 @@ class Effect:
     loses: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For a schedule: what each stop loses, by key."""
     at: float | None = None
+    disruptive: bool = False
+    """It will delete a resource that exists now, and would not have deleted that resource so soon."""
 
     def as_json(self) -> Json:
         known = {"topic": self.topic, "summary": self.summary, "changed": self.changed, "keys": list(self.keys)}
@@ -69,9 +71,10 @@ def _expiry(draft: Draft, held: Mapping[str, Record]) -> Iterator[Effect]:
     if draft.stack.paused:
         summary += ", unless it is still paused"
     summary += ". The expiry deletes, with their data" if doomed else ". The expiry deletes nothing"
-    earlier = (draft.existing.get(held[key].id) for key in doomed)
-    changed = moved or not all(old and old.stack == draft.stack.name for old in earlier)
-    yield Effect("expiry", summary, changed, doomed, at=expiry.at)
+    # Such as a resource that is moved here or reclaimed. One that the apply has yet to create has no outputs.
+    taken_over = any(held[key].seen.outputs and not draft.was_own(held[key]) for key in doomed)
+    disruptive = draft.expires_sooner or taken_over
+    yield Effect("expiry", summary, moved or taken_over, doomed, at=expiry.at, disruptive=disruptive)
 
 
 def _schedules(draft: Draft, held: Mapping[str, Record], run: DryRun) -> Iterator[Effect]:
@@ -137,7 +140,7 @@ def _is_new_search(draft: Draft, selector: Record) -> bool:
 def _settings(draft: Draft, held: Mapping[str, Record]) -> Iterator[Effect]:
     groups = defaultdict(list)
     for key, record in held.items():
-        old = draft.existing.get(record.id)
+        old = next(filter(None, map(draft.existing.get, (record.id, *record.links.predecessors))), None)
         for change in _changed_settings(old if old and not old.gone else None, record):
             groups[change].append(key)
     for change, keys in groups.items():

@@ -33,7 +33,6 @@ class Plan(Report):
     notes: tuple[str, ...]
     review: Review
     """Sent with the request, this holds the request to the plan."""
-    expires_sooner: bool
     outcomes: Mapping[str, str] = field(repr=False)
     """Each row in a word or two, such as `to create`, by key."""
 
@@ -49,7 +48,7 @@ class Plan(Report):
     @property
     def disrupts(self) -> bool:
         """Whether the request deletes, replaces or restarts anything, now or by an expiry that it brings forward."""
-        return self.expires_sooner or any(row.permits for row in self.rows)
+        return any(row.permits for row in self.rows) or any(effect.disruptive for effect in self.later)
 
     def as_json(self) -> Json:
         return super().as_json() | {
@@ -79,8 +78,7 @@ def plan(draft: Draft, caller: Caller) -> Plan:
         report.stored,
         later=effects(draft, _by_key(report), run),
         notes=tuple(_notes(draft, report, outcomes)),
-        review=Review(edition=draft.before.edition, disruptions=run.disruptions()),
-        expires_sooner=draft.expires_sooner,
+        review=draft.review(run.disruptions()),
         outcomes=outcomes,
     )
 
@@ -142,6 +140,7 @@ def _notes(draft: Draft, report: Report, outcomes: Mapping[str, str]) -> Iterato
             yield f"{row.key}: {row.reason}"
     if isinstance(draft.command, Move) and draft.stack.run == draft.before.run:
         yield f"Nothing is written now: {draft.stack.name} does not declare `{draft.command.key}` yet."
+    yield from hints.kept_protection(draft, report)
     yield from hints.renamed_keys(report)
     yield from hints.omitted_options(draft, report)
     for notice in notices(report, draft.now):

@@ -53,7 +53,7 @@ def check(kind: Kind[Any], record: Record, neighbours: Neighbours, now: float) -
     if not isinstance(decision, Act):
         return record.with_attempt(check=Passed(group, coexists=True))
     if unlisted := reviews.objection(decision.permits, reviewed):
-        return _vetoing(record, Failure(Blocked(unlisted), "delete"))
+        return _vetoing(record, Failure(Blocked(f"{unlisted}. {reviews.advice(record)}"), "delete"))
     coexists = decision.handover is None or decision.handover.coexists
     record = record.with_seen(carried=decision.handover.carried) if decision.handover else record
     return record.with_attempt(check=Passed(group, decision.permits, forecast(situation, decision), None, coexists))

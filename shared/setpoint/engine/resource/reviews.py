@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from setpoint.model.state.attempt import Permit
 from setpoint.model.state.ids import digest
+from setpoint.model.state.records import Record
 
 _DIGEST_LENGTH = 8
 _ANY_CAUSE = "any cause"
@@ -30,11 +31,14 @@ def objection(permits: Sequence[Permit], reviewed: Sequence[str] | None) -> str 
         if _digest(permit, _ANY_CAUSE) not in listed and not listed.issuperset(_facts(permit)):
             cause = f" for {', '.join(permit.fields)}" if permit.fields else ""
             loss = f", losing {'; '.join(permit.loses)}" if permit.loses else ""
-            return (
-                f"this would {permit.effect} it{cause}{loss}, and nobody has agreed to that. Make a new plan and "
-                "apply it. To finish a rollback, send it again with `--to` and `--yes`"
-            )
+            return f"this would {permit.effect} it{cause}{loss}, and nobody has agreed to that"
     return None
+
+
+def advice(record: Record) -> str:
+    if record.goal.request and record.goal.request.action == "rollback":
+        return "To go ahead, send the rollback again with `--yes`, and name the same revision with `--to`"
+    return "Make a new plan, and apply that"
 
 
 def _facts(permit: Permit) -> list[str]:

@@ -95,12 +95,14 @@ class _Run:
         stack = self._stack
         id, barred = self._places.of(entry)
         old = self._existing.get(id)
+        was_protected = old is not None and old.entry.rights.protect and old.phase != "deleted" and not barred
         if old is None or old.stack != stack.name or _is_over(old):
             old = self._blank(id, entry, old)
         if old.goal.run == stack.run:
             return old
-        applying = self._is_new(stack.consent.run, old)
-        record = self._restarted(old, applying, declared=True)
+        applying, from_a_file = self._is_new(stack.consent.run, old), self._is_new(stack.consent.applied, old)
+        entry = entry.with_protection(True) if was_protected and not from_a_file else entry
+        record = self._restarted(old, applying, from_a_file)
         record = replacement.edited(record, entry) if applying else replace(record, entry=entry)
         record = self._with_what_its_key_had(record.with_goal(revision=stack.revision.number, rank=rank), old)
         if entry.state == "absent" and not barred:
@@ -157,7 +159,7 @@ class _Run:
         applying = self._is_new(self._stack.consent.run, old)
         successor = successor if not pruned and succession.is_replaced(old, successor) else None
         record = self._restarted(old, applying).with_links(successor=successor and successor.id)
-        if applying and successor:
+        if successor and self._is_new(self._stack.consent.applied, old):
             # The file says whether the key is protected, whichever identity the key has.
             record = replace(record, entry=old.entry.with_protection(successor.entry.rights.protect))
         if applying:
@@ -203,11 +205,13 @@ class _Run:
         return run > (old.goal.run or self._stack.runs.dispatched)
 
     def is_unconfirmed(self, old: Record, declared: bool = False) -> bool:
-        """Whether the record still rests on a restored state alone. `declared`: the manifest has the resource."""
+        """Whether the record still rests on a restored state alone. `declared`: a new apply's file has it."""
         doubt = self._stack.consent.doubt
-        if doubt is None or self._is_new(max(doubt.approved, doubt.applied if declared else 0), old):
+        if doubt is None or declared or self._is_new(doubt.approved, old):
             return False
-        return old.goal.unconfirmed or self._is_new(doubt.run, old)
+        # A resource that returns after its release has a new record, but its claim may come from the restored state.
+        returns = not old.goal.run and claims.is_pending(old) and not doubt.approved
+        return old.goal.unconfirmed or returns or self._is_new(doubt.run, old)
 
     def _blank(self, id: str, entry: Entry, old: Record | None) -> Record:
         record = Record(id, self._stack.name, entry, Goal(self._new_mark()))

@@ -69,6 +69,6 @@ def _paused(stack: Stack, why: str, now: float) -> Stack:
     if isinstance(stack.life, Destroyed):
         return woken(stack, now)
     stack = commands.set_paused(stack, Request("pause", "a restore", now), now)
-    doubt = Doubt(stack.run, expiry=stack.expiry or stack.suspended_expiry)
-    stack = stack.with_consent(doubt=doubt, approved=0)
+    doubt = Doubt(stack.run, now, expiry=stack.expiry or stack.suspended_expiry)
+    stack = stack.with_consent(doubt=doubt, approved=0, applied=0)
     return woken(replace(stack, origin=replace(stack.origin, restored=why), expiry=None), now)

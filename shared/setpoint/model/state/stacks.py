@@ -165,10 +165,9 @@ class Doubt:
 
     run: int
     """The run that the restore began. Every record that the stack had by then is unconfirmed."""
-    applied: int = 0
-    """The run of the latest apply since, which confirms the resources that its file declares."""
+    at: float = 0.0
     approved: int = 0
-    """The run of the latest `approve` since, which confirms every resource."""
+    """The run of the latest `approve` since, which confirms every resource. An apply confirms what it declares."""
     expiry: Expiry | None = None
     """The stack's expiry, which is suspended until an `extend`, or until an apply gives it another value."""
 
@@ -193,6 +192,8 @@ class Consent:
 
     It is emptied once the records have been given their parts. See `engine/resource/reviews.py`.
     """
+    applied: int = 0
+    """The run of the latest apply of a file. A rollback or a restore only brings back what an earlier file said."""
     doubt: Doubt | None = None
 
 
@@ -204,6 +205,8 @@ class Inbox:
     """The most recent ones admitted, to recognise a repeat."""
     unsettled: tuple[Request, ...] = ()
     """Those that have yet to get a `settled` event."""
+    moves: int = 0
+    """How often resources have been moved to the stack."""
 
 
 @dataclass(frozen=True)
@@ -319,8 +322,9 @@ class Stack:
 
     @property
     def edition(self) -> str:
-        """Changes with each revision and each teardown, so it tells whether a plan of the stack is still current."""
-        return digest(self.name, self.revision.id, "destroyed" if self.destroyed else "")
+        """Tells whether a plan is still current. It changes with a revision, a teardown, a move here and a restore."""
+        restored = self.consent.doubt.at if self.consent.doubt else None
+        return digest(self.name, self.revision.id, str((self.destroyed, self.inbox.moves, restored)))
 
     @property
     def zone(self) -> tzinfo:
