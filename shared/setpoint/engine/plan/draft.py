@@ -10,6 +10,7 @@ from functools import cached_property
 from random import Random
 
 from setpoint.engine.admission import commands
+from setpoint.engine.admission.admit import Admission
 from setpoint.engine.engine import Engine
 from setpoint.engine.ports import Collection, Document, Scalar, Store, Versions
 from setpoint.engine.resource import claims
@@ -83,11 +84,14 @@ class Draft:
 def draft(engine: Engine, command: StackCommand, team: str | None = None) -> Draft:
     """Raises `BadInput` if the request would be rejected. An `Apply` must hold a loaded `Manifest`."""
     now = engine.ports.clock()
-    ports = replace(engine.ports, store=_ScratchStore(engine.ports.store), waker=_NoWakes(), clock=lambda: now)
-    scratch = Engine(replace(ports, random=Random(now)))
+    scratch = Engine(
+        replace(engine.ports, store=_ScratchStore(engine.ports.store), waker=_NoWakes(), random=Random(now))
+    )
     name = stack_of(command)
     before = scratch.state.stacks.get(name) or Stack(name)
-    scratch.admit.submit(command, Request(command.action, "a plan", now, team=team))
+    # The whole plan is as of one moment. Only its cloud calls, which may have to wait, go by the running clock.
+    admission = Admission(replace(scratch.ports, clock=lambda: now), scratch.state)
+    admission.submit(command, Request(command.action, "a plan", now, team=team))
     stack = clock.advance(scratch.stack(name), now)
     if stack.destroyed:
         manifest = Manifest(name, None, (), {})

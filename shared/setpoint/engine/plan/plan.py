@@ -109,10 +109,8 @@ def _with_changes_after_moves(draft: Draft, caller: Caller, report: Report) -> R
     after = {key: run.row_for(run.records[each.id]) for key, each in moved.items() if each.id in run.records}
 
     def with_changes(row: Row) -> Row:
-        if row.key not in after or not after[row.key].changes:
-            return row
-        reason = f"{row.reason} After a move, this file would change it:"
-        return replace(row, reason=reason, changes=after[row.key].changes, unmasked=after[row.key].unmasked)
+        moved_row = after.get(row.key, row)
+        return replace(row, changes=moved_row.changes, unmasked=moved_row.unmasked)
 
     return replace(report, rows=tuple(map(with_changes, report.rows)))
 
@@ -138,6 +136,8 @@ def _notes(draft: Draft, report: Report, outcomes: Mapping[str, str]) -> Iterato
         # Such as how many VMs a selector matches, a match that it leaves alone, or drift that is only reported.
         if row.reason and not row.changed and outcomes[row.key] in (UNCHANGED, "to adopt"):
             yield f"{row.key}: {row.reason}"
+        if row.changes and isinstance(report.records[row.key].fate, Barred):
+            yield f"After a move, this file would change {', '.join(each.field for each in row.changes)} of {row.key}."
     if isinstance(draft.command, Move) and draft.stack.run == draft.before.run:
         yield f"Nothing is written now: {draft.stack.name} does not declare `{draft.command.key}` yet."
     yield from hints.kept_protection(draft, report)
