@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
-PYTEST := $(BIN)/pytest --numprocesses auto --dist loadgroup
+# The tests start many Python processes, and each would otherwise compile the project again.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --dist loadgroup
 
 .PHONY: simulate demo emulate test test-slow test-all check bench docs requirements
 

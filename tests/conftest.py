@@ -1,6 +1,8 @@
+import gc
 import ipaddress
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -16,13 +18,21 @@ SLOW_PATHS = [
         "infra",  # Terraform, and the functions' bundle
         "witnesses",  # gcloud, Terraform and Ansible
         "ui/test_page.py",  # Chromium
+        "cli/test_daemon.py",  # This file and the next two wait for real processes.
+        "cli/test_notify.py",
+        "cli/test_processes.py",
         "engine/test_scale.py",
+        "state/test_upgrade.py",
         "simulation/test_teeth.py",
         "test_benchmarks.py",
         "test_command_benchmark.py",
         "test_install.py",
     )
 ]
+
+
+QUICK_CASES = 2
+"""A parametrized test against the sandbox runs this many of its cases in `make test`. Its other cases are slow."""
 
 
 def _refuse_other_hosts(event, arguments):
@@ -43,12 +53,20 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    cases = Counter()
     for item in items:
-        if any(item.path.is_relative_to(path) for path in SLOW_PATHS):
+        cases[item.path, item.originalname] += not {"world", "sandbox"}.isdisjoint(item.fixturenames)
+        if cases[item.path, item.originalname] > QUICK_CASES or any(map(item.path.is_relative_to, SLOW_PATHS)):
             item.add_marker(pytest.mark.slow)
         # The emulators and functions are started once, by whichever worker gets this group.
         if "topology" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("topology"))
+
+
+def pytest_collection_finish():
+    # The garbage collector would otherwise walk the SDKs and thousands of collected tests again and again.
+    gc.freeze()
+    gc.set_threshold(50_000, 20)
 
 
 @pytest.fixture(autouse=True, scope="session")

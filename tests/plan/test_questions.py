@@ -119,6 +119,7 @@ def test_a_disruptive_rollback_needs_a_yes_even_without_a_terminal(cli, sandbox,
     assert cli.json("rollback", "shop", "--yes")["resources"][0]["actions"] == ["delete", "create"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("finished_by_another", [False, True])
 def test_a_rollback_that_was_killed_is_finished_when_it_is_run_again(cli, sandbox, finished_by_another):
     for value in ("good", "bad"):

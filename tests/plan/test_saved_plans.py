@@ -120,6 +120,7 @@ def test_it_is_stale_after(cli, since):
     assert "the plan is stale" in cli.run("apply", "saved", status=2).stderr
 
 
+@pytest.mark.slow
 def test_an_apply_that_was_killed_can_be_run_again(cli, sandbox):
     sandbox.op_seconds = 2
     cli.run("plan", cli.write(SHOP | stack(db=vm(), web=vm(depends_on=["db"]))), "--out", "saved")

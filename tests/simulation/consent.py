@@ -332,8 +332,7 @@ class Consent:
         rows = [row for row in rows if any(all(word in step for word in words) for step in row.steps)]
         if not rows:
             return "not in the plan"
-        # The storm also runs against release 1, to show that it fails there. That has no permits.
-        if hasattr(rows[0], "permits") and not any(p.effect in effects for row in rows for p in row.permits):
+        if not any(p.effect in effects for row in rows for p in row.permits):
             return "no permit in the plan"
         return None
 

@@ -27,7 +27,7 @@ GUARDS = {
     ),
     "no write for an older run": (
         "seeded",
-        32,
+        12,
         (
             "engine.scope.turns:_is_current",
             "stack.run == stack.runs.dispatched and stack.runs.covers(record.goal.run)",
@@ -37,7 +37,7 @@ GUARDS = {
     ),
     "no write after a freeze": (
         "seeded",
-        105,
+        467,
         ("engine.scope.slice:Slice._call", "intent.at + timing.SEND_BY", "float('inf')"),
         ("engine.scope.cloud:Cloud.each", "began + timing.BEGIN_CALLS_BY", "float('inf')"),
     ),
@@ -77,7 +77,7 @@ GUARDS = {
     ),
     "allow": (
         "seeded",
-        28,
+        25,
         ("engine.resource.permits:objection", "effect not in allowed(record)", "False"),
         ("engine.stack.permits:_may_be_disrupted", "bool(rights.allow) and ", ""),
     ),
@@ -93,7 +93,7 @@ GUARDS = {
     ),
     "a name lets go first": (
         "seeded",
-        28,
+        19,
         ("engine.resource.addresses:withdrawn_first", "not addresses or not record.links.consumers", "True"),
     ),
     "a deletion reads singly": (
@@ -103,20 +103,24 @@ GUARDS = {
     ),
     "an outbox makes its record due": (
         "seeded",
-        456,
+        1,
         ("engine.tables:_record_fields", '"due": record.next_due', '"due": record.due'),
     ),
-    "the sweep": ("seeded", 0, ("engine.engine:Engine.sweep", "self.ports.waker.wake(wakes)", "pass")),
+    "the sweep": (
+        "seeded",
+        0,
+        ("engine.engine:Engine.sweep", "Sweep(self.ports, self.state).run(before, stack, search)", "0"),
+    ),
     "a record leaves its polling to its scope for a while only": (
         "seeded",
-        4,
+        0,
         ("engine.scope.step:_begin", "scope is None or (scope.lease and not leased)", "False"),
         ("engine.resource.outcome:left_to_its_scope", "due=min(", "due=None and min("),
     ),
     # The calendar.
     "a command for a few keys reaches them": (
         "scheduled",
-        76,
+        80,
         ("engine.stack.partial:_is_affected", '"links", "power"', '"links"'),
     ),
     "a pause stops writes": (
@@ -124,17 +128,17 @@ GUARDS = {
         1,
         ("engine.admission.commands:set_paused", 'request.action == "pause"', "False"),
     ),
-    "an extension counts": ("scheduled", 0, ("engine.admission.commands:extend", " + length", "")),
+    "an extension counts": ("scheduled", 8, ("engine.admission.commands:extend", " + length", "")),
     "a snooze puts off the stop": ("scheduled", 4, ("engine.resource.power:_put_off", '== "off"', '== "never"')),
     "an override ends": ("scheduled", 2, ("engine.stack.clock:_in_force", "command.until > now", "True")),
     "a restart follows the power goal": (
         "scheduled",
-        157,
+        13,
         ("engine.resource.power:seen", "record.power.after_restart and want", "record.power.after_restart"),
     ),
     "an override returns to a restart's power": (
         "scheduled",
-        3,
+        203,
         ("engine.resource.power:_noting", "record.power.after_restart or ", ""),
     ),
     # A disruptive write needs a permit.
@@ -193,7 +197,7 @@ GUARDS = {
     "a large prune is held": (
         "people",
         22,
-        ("engine.stack.prune:hold", "not (large or stack.origin.restored or any(map(is_held, doomed)))", "True"),
+        ("engine.stack.prune:hold", "not (large or unconfirmed or any(map(is_held, doomed)))", "True"),
     ),
     "a hold is kept": ("people", 22, ("engine.stack.goals:_Run.leave", " and prune.is_approved(self._stack)", "")),
     # Unattended work is never dropped.
@@ -213,7 +217,7 @@ GUARDS = {
     # One question comes before every deletion.
     "a declared disk does not go with its VM": (
         "sharing",
-        4,
+        21,
         ("engine.resource.deletion:affected", "not (taken or addresses)", "True"),
     ),
     "what the cloud says is in the way blocks a deletion": (
@@ -224,7 +228,7 @@ GUARDS = {
     # A request keeps to what a person has agreed to.
     "an apply is bound to its plan": (
         "sharing",
-        89,
+        118,
         ("engine.admission.admit:Admission.apply", "review.disruptions if review else None", "None"),
     ),
     "a review that lists nothing permits nothing": (
@@ -248,7 +252,7 @@ GUARDS = {
         22,
         ("engine.admission.admit:Admission._roll_back", "if not command.yes:", "if False:"),
     ),
-    "protect": ("sharing", 1, ("engine.resource.permits:check_unprotected", "record.entry.rights.protect", "False")),
+    "protect": ("sharing", 3, ("engine.resource.permits:check_unprotected", "record.entry.rights.protect", "False")),
     # A restored state has no right to destroy.
     "a restored state destroys nothing unconfirmed": (
         "sharing",

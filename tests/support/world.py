@@ -6,12 +6,17 @@ import json
 import textwrap
 from datetime import datetime
 from functools import cached_property
+from io import BytesIO
 from random import Random
+from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
 import requests
 from google.api_core.exceptions import NotFound
 from google.auth.credentials import AnonymousCredentials
+from requests.adapters import HTTPAdapter
+from requests.utils import to_native_string
+from urllib3 import HTTPResponse
 
 from setpoint.engine.engine import Engine
 from setpoint.engine.plan.draft import draft
@@ -71,6 +76,23 @@ class Process:
         return owner == self.me
 
 
+def _without_a_socket(sandbox, send_by_socket):
+    """Hands the clients' requests straight to the sandbox's server, which still has them checked against the models."""
+
+    def send(adapter, request, **options):
+        if not request.url.startswith(f"{sandbox.url}/"):
+            return send_by_socket(adapter, request, **options)
+        body = request.body.encode() if isinstance(request.body, str) else request.body or b""
+        headers = {name.lower(): to_native_string(value) for name, value in request.headers.items()}
+        reply = sandbox._server._application(request.method, request.path_url, headers, body)
+        sent = {"Content-Type": "application/json; charset=UTF-8", **reply.headers}
+        return adapter.build_response(
+            request, HTTPResponse(BytesIO(reply.data), sent, reply.status, preload_content=False)
+        )
+
+    return send
+
+
 class World:
     def __init__(self, store=None, op_seconds=10, seed=0):
         self.clock = Clock()
@@ -83,11 +105,14 @@ class World:
 
     def __enter__(self):
         self.sandbox.start()
+        self._shortcut = patch.object(HTTPAdapter, "send", _without_a_socket(self.sandbox, HTTPAdapter.send))
+        self._shortcut.start()
         self.registry = Registry(Connection(self.sandbox.url))
         self.restart()
         return self
 
     def __exit__(self, *error):
+        self._shortcut.stop()
         self.sandbox.stop()
 
     def restart(self):
