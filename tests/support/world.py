@@ -115,6 +115,10 @@ class World:
         self._shortcut.stop()
         self.sandbox.stop()
 
+    def use_sockets(self):
+        """For a test of what the HTTP libraries themselves do or log."""
+        self._shortcut.stop()
+
     def restart(self):
         """The process dies, with its timers and caches, and another takes over the store."""
         self.queue = Queue(self.clock)

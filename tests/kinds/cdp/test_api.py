@@ -94,6 +94,7 @@ def test_every_return_field_is_an_output_and_the_proxy_password_is_masked(world)
 
 def test_a_trusted_key_is_verified_and_stays_out_of_debug_logs(world, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
+    world.use_sockets()
     monkeypatch.setenv("SETPOINT_SANDBOX_CDP_KEY", CANARY)
     world.sandbox.cdp.trust("sandbox", CANARY)
     converge(world, full(proxy="corp"))
