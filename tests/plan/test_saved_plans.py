@@ -61,6 +61,16 @@ def test_a_restart_that_the_plan_did_not_list_is_blocked_and_the_rest_goes_ahead
     assert world.apply(edit).ok
 
 
+def test_a_loss_that_the_plan_did_not_list_blocks_a_deletion_that_it_did(world):
+    world.apply(stack(web=vm(), db=vm()))
+    world.apply({"stack": "other"} | stack(db={"kind": "gce_disk", "manage": "observe"}))
+    edit = PRUNE | stack(web=vm())
+    plan = world.plan(edit)
+    world.destroy("other")
+    assert "losing the boot disk db" in apply_as_planned(world, edit, plan)["db"].reason
+    assert (world.vm("db").status, disk(world, "db")["name"]) == ("RUNNING", "db")
+
+
 def test_another_resource_under_the_same_name_is_not_deleted(world):
     world.add_vms("old")
     edit = stack(old=vm(state="absent"))

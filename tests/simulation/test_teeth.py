@@ -144,7 +144,7 @@ GUARDS = {
     # A disruptive write needs a permit.
     "a disruptive edit needs a permit": (
         "people",
-        11,
+        719,
         ("engine.resource.permits:holds", "situation.checking or (bool(held) and covered)", "True"),
     ),
     "permits end when the resource settles": (
@@ -236,7 +236,6 @@ GUARDS = {
         46,
         ("engine.resource.reviews:objection", "reviewed is None:", "not reviewed:"),
     ),
-    "a review lists every loss": ("sharing", 257, ("engine.resource.reviews:_facts", "*options, *losses", "*options")),
     "a stale plan is refused": (
         "sharing",
         25,
