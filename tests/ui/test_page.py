@@ -425,6 +425,7 @@ def test_savings_by_week_and_a_snooze(world, page):
     world.command("snooze", only=["web"], **{"for": "1h"})
     page.goto("/#stack=shop")
     expect(page.locator(".tiles")).to_contain_text("Snoozed (web)")
-    # Off for 105, 113 and 21 hours, at $0.4052 an hour for both.
-    expect(region(page, "Savings").get_by_role("listitem")).to_contain_text(["$42.5", "$45.7", "$8.5"])
+    # Off for 105, 113 and 21 hours, at a list price of $0.4052 an hour for both. Running all week, the N2 would
+    # have had 28% off those hours for sustained use, so the second week saves 113 * (0.3885 * 0.718 + 0.0168).
+    expect(region(page, "Savings").get_by_role("listitem")).to_contain_text(["$30.5", "$33.4", "$6.0"])
     expect(region(page, "Savings")).to_contain_text("Still billed while asleep")
