@@ -44,6 +44,10 @@ def test_a_deletion_that_gets_stuck_after_its_run_has_settled_does_not_cost_the_
     assert people.simulate(155)
 
 
+def test_a_hub_whose_owner_cannot_be_read_after_a_lost_reply_is_still_deleted():
+    assert environment.simulate(784)
+
+
 def test_a_listing_that_lacks_what_is_to_be_adopted_does_not_cost_its_permits():
     assert simulate(5494)
 

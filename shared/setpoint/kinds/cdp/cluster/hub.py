@@ -10,7 +10,7 @@ from setpoint.kinds.cdp.cluster.spec import HUB_ALIASES, HubSpec
 from setpoint.kinds.cdp.clusters import HUB
 from setpoint.kinds.cdp.creation import pruned
 from setpoint.kinds.cdp.inheritance import checked
-from setpoint.model.errors import Refusal
+from setpoint.model.errors import CloudError, Fault, Refusal
 from setpoint.model.kind import MARK_LABEL, Action, Allowance, Change, Export, Handover, Json, Observed, Subject
 from setpoint.model.machines import Machines, merged
 
@@ -169,11 +169,15 @@ class Hub(ClusterKind[HubSpec]):
 
 def _fits_a_lost_reply(raw: Json, memo: Json, sent: Sequence[float]) -> bool:
     """The key's own user made it, where and when the unanswered request would have."""
-    if not (raw.get(OURS) and raw.get("creationDate")):
+    if raw.get(OURS) is False or not raw.get("creationDate"):
         return False
     born = datetime.fromisoformat(raw["creationDate"]).timestamp()
     there = memo.get("environment") in (raw[HOME]["name"], raw.get("environmentCrn"))
-    return there and any(at - _EARLY <= born <= at + _LATE for at in sent)
+    fits = there and any(at - _EARLY <= born <= at + _LATE for at in sent)
+    if fits and not raw.get(OURS):
+        # Taking the hub for someone else's now would be final, and `destroy` would then leave it running.
+        raise CloudError(Fault.TRANSIENT, "CDP's IAM did not say who owns the hub, whose creation had no reply")
+    return fits
 
 
 def _sizes(raw: Json) -> dict[str, int]:

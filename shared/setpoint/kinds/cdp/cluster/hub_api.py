@@ -33,8 +33,8 @@ class HubApi(ClusterApi):
     def _completed(self, found: dict[str, Json]) -> dict[str, Json]:
         return {name: raw | {OURS: self._is_ours(raw["crn"])} for name, raw in super()._completed(found).items()}
 
-    def _is_ours(self, crn: str) -> bool:
-        """Asked once for each hub. It matters only after a lost reply, so no error here may hold up a start or stop."""
+    def _is_ours(self, crn: str) -> bool | None:
+        """`None` if CDP could not be asked just now. That matters only after a lost reply, so nothing is raised."""
         if crn not in self._owned:
             try:
                 owners = self._owners(crn)
@@ -43,12 +43,13 @@ class HubApi(ClusterApi):
             except (Denied, Rejected):
                 self._owned[crn] = False
             except CloudError:
-                return False
+                return None
         return self._owned.get(crn, False)
 
     def _owners(self, crn: str) -> set[str]:
         reply = self.client.call("listResourceAssignees", {"resourceCrn": crn}, "iam")
-        roles = reply.get("resourceAssignees", ())
+        if (roles := reply.get("resourceAssignees")) is None:
+            raise incomplete("listResourceAssignees")
         return {each.get("assigneeCrn") for each in roles if each.get("resourceRoleCrn", "").endswith(":Owner")}
 
     @cached_property
